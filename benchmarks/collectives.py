@@ -1,0 +1,92 @@
+"""Collectives against raw mpi4py, on two workers."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+from harness import BIN, CORES, begin, duration, faster, row
+
+import harpist
+from harpist import Job, Table
+
+
+def medians(job: Job, *contenders: Callable[[], object], runs: int = 21) -> list[float]:
+    """Each one's median time on its slowest worker. They take turns."""
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(runs + 1):
+        for contender, seconds in zip(contenders, times, strict=True):
+            job.comm.Barrier()
+            start = time.perf_counter()
+            contender()
+            seconds.append(job.allreduce(time.perf_counter() - start, "max"))
+    return [statistics.median(seconds[1:]) for seconds in times]
+
+
+def large_table(job: Job) -> None:
+    rows = np.random.default_rng(job.rank).random((1024, 8192))
+    table, received = Table.from_rows(np.arange(len(rows)), rows), np.empty_like(rows)
+    after, before = (job.rank + 1) % job.size, (job.rank - 1) % job.size
+    pairs = {
+        "Allreduce": (lambda: job.allreduce(table), lambda: job.comm.Allreduce(rows, received)),
+        "Sendrecv": (
+            lambda: job.rotate(table),
+            lambda: job.comm.Sendrecv(rows, after, 0, received, before),
+        ),
+    }
+    for work, (peer, contenders) in zip(("Allreduce", "Rotate"), pairs.items(), strict=True):
+        ours, theirs = medians(job, *contenders)
+        np.testing.assert_array_equal(contenders[0]().rows, received)
+        if job.rank == 0:
+            ratio = f"{ours / theirs:.2f}x the time"
+            row(
+                f"{work} of a 64 MB table",
+                duration(ours),
+                f"`{peer}` {duration(theirs)}",
+                ratio,
+                "within 1.3x",
+            )
+
+
+def many_partitions(job: Job) -> None:
+    """Half of a worker's ids are on every worker, scattered among those that are its own."""
+    pool = np.random.default_rng(0).permutation(10_000 * (job.size + 1)).reshape(job.size + 1, -1)
+    ids = np.sort(np.concatenate([pool[-1], pool[job.rank]]))
+    rows = np.random.default_rng(job.rank).random((len(ids), 64))
+    block, added, by_id = (
+        Table.from_rows(ids, rows),
+        Table(),
+        dict(zip(ids.tolist(), rows, strict=True)),
+    )
+    for id, data in by_id.items():
+        added.add(id, data)
+
+    def merge(left: dict, right: dict) -> dict:
+        for id, data in right.items():
+            left[id] = left[id] + data if id in left else data
+        return left
+
+    def peer() -> dict:
+        return job.comm.allreduce(by_id, op=merge)
+
+    as_block, as_added, theirs = medians(
+        job, lambda: job.allreduce(block), lambda: job.allreduce(added), peer
+    )
+    np.testing.assert_allclose(
+        job.allreduce(block).rows, [data for _, data in sorted(peer().items())]
+    )
+    if job.rank == 0:
+        work, name = "Allreduce of 20,000 partitions of 64 floats", "`allreduce` of a dict"
+        faster(f"{work}, by `from_rows`", as_block, name, theirs, "20x")
+        faster(f"{work}, by `add`", as_added, name, theirs, "report")
+
+
+if __name__ == "__main__":
+    if "PMI_SIZE" not in os.environ:
+        begin("mpi4py", "mpich")
+        os.execl(BIN / "mpiexec", "mpiexec", "-n", str(CORES), sys.executable, __file__)
+    with harpist.connect() as job:
+        large_table(job)
+        many_partitions(job)

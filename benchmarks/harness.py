@@ -1,0 +1,95 @@
+"""What the benchmarks share: side-by-side timing, a place for their data, and the table."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BIN = Path(sys.executable).parent
+HARPIST = str(BIN / "harpist")
+CORES = 2
+DATA = Path(os.getenv("HARPIST_BENCH_DATA", Path(tempfile.gettempdir(), "harpist-bench")))
+
+
+def begin(*packages: str) -> None:
+    """Keep this process and its children to CORES cores, and say what is being compared."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    print(f"{CORES} cores of {cpu}; {versions}\n")
+    print("| Work | Harpist | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def faster(work: str, ours: float, peer: str, theirs: float, target: str) -> None:
+    row(work, duration(ours), f"{peer} {duration(theirs)}", f"{theirs / ours:.2f}x as fast", target)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.2 else f"{1000 * seconds:.1f} ms"
+
+
+def medians(*contenders: Callable[[], object], runs: int = 5) -> list[float]:
+    """Each one's median time. They take turns, after a run each to warm up."""
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(runs + 1):
+        for contender, seconds in zip(contenders, times, strict=True):
+            start = time.perf_counter()
+            contender()
+            seconds.append(time.perf_counter() - start)
+    return [statistics.median(seconds[1:]) for seconds in times]
+
+
+def run(*command: object) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def generated(name: str, write: Callable[[Path], object]) -> Path:
+    """A file under DATA, which `write` makes the first time."""
+    path = DATA / name
+    if not path.exists():
+        DATA.mkdir(parents=True, exist_ok=True)
+        write(draft := path.with_name(f"draft-{name}"))
+        draft.rename(path)
+    return path
+
+
+def peak_memory(*command: object) -> float:
+    """The highest resident size of any worker, in MB, by the kernel's own high-water mark."""
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        for folder in _descendants(process.pid):
+            try:
+                status = dict(line.split(":", 1) for line in (folder / "status").open())
+                peak = max(peak, int(status["VmHWM"].split()[0]))
+            except (OSError, KeyError):
+                continue  # It just ended.
+        time.sleep(0.005)
+    if process.returncode:
+        sys.exit(f"{command} failed")
+    return peak * 1024 / 1e6
+
+
+def _descendants(pid: int) -> list[Path]:
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return []
+    return [
+        path for child in children for path in [Path("/proc", child), *_descendants(int(child))]
+    ]

@@ -1,0 +1,5 @@
+"""Low-order moments, as in Harp-DAAL."""
+
+from harpist.algorithms.moments.plugin import moments
+
+__all__ = ["moments"]

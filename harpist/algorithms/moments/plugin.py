@@ -1,0 +1,35 @@
+"""Workers accumulate their chunks, reduce the partial results, and the master finishes."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from harpist import Chunks, Dense, Frame, Job, Sparse, Table
+from harpist.algorithms.moments.partial import Partial, finish, merge
+
+
+def moments(
+    job: Job,
+    table: Annotated[Chunks[Dense | Sparse], "files, folders or globs"],
+    *,
+    backend: Annotated[Literal["numba", "daal"], "whose kernel to use"] = "numba",
+) -> dict[str, Any] | None:
+    """Count, range, sums, mean and variance of every numeric column."""
+    accumulate, partial = _kernel_of(backend), Partial.empty()
+    for chunk in table.unnumbered():
+        partial = accumulate(partial, chunk)
+
+    partials = Table(combiner=merge)
+    partials.add(0, partial)
+    total, columns = job.reduce(partials), table.columns
+    if total is None:
+        return None
+    statistics = finish(total[0], len(columns))
+    return {"moments": Frame({"column": list(columns), **statistics}), "rows": total[0].rows}
+
+
+def _kernel_of(backend: str) -> Callable[[Partial, Dense | Sparse], Partial]:
+    if backend == "daal":
+        from harpist.algorithms.moments.daal import accumulate
+    else:
+        from harpist.algorithms.moments.kernels import accumulate
+    return accumulate

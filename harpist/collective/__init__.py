@@ -1,0 +1,6 @@
+"""Partition tables and the collectives on them. Importing this does not start MPI."""
+
+from harpist.collective.aggregate import Aggregate
+from harpist.collective.table import Partition, Table
+
+__all__ = ["Aggregate", "Partition", "Table"]

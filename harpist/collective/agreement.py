@@ -1,0 +1,69 @@
+"""Workers check that they are in the same call, and fail together when they cannot go on."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist.errors import CollectiveError, listing
+
+if TYPE_CHECKING:
+    from harpist.collective.transport import Transport
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_FRAMEWORK = tuple(os.path.join(_PACKAGE, name, "") for name in ("collective", "runtime"))
+_FACTS = 2
+
+
+def digest(*parts: str | np.ndarray) -> int:
+    """A 63-bit hash that is the same in every process."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data)
+    return int.from_bytes(hasher.digest()[:8]) >> 1
+
+
+def meet(transport: Transport, call: str, facts: Iterable[int] = ()) -> np.ndarray:
+    """Wait until all workers are in `call`. Returns their facts: a row a fact, a column a rank."""
+    mine = [digest(call), *facts, *[0] * _FACTS][: 1 + _FACTS]
+    everyone = transport.allgather_integers(mine).T
+    if (everyone[0] != mine[0]).any():
+        ranks: dict[str, list[int]] = {}
+        for rank, place in enumerate(transport.allgather(call + _caller())):
+            ranks.setdefault(place, []).append(rank)
+        lines = [f"  worker {listing(group)}: {place}" for place, group in ranks.items()]
+        raise CollectiveError("\n".join(["the workers are not in the same collective:", *lines]))
+    return everyone[1:]
+
+
+@contextmanager
+def together(transport: Transport) -> Iterator[None]:
+    """Run local work that may fail. If it does on any worker, every worker raises."""
+    failure = None
+    try:
+        yield
+    except Exception as error:
+        failure = error
+    if not transport.allgather_integers([failure is not None]).any():
+        return
+    messages = transport.allgather(None if failure is None else _describe(failure, transport.rank))
+    raise CollectiveError(next(filter(None, messages))) from failure
+
+
+def _describe(error: Exception, rank: int) -> str:
+    if isinstance(error, CollectiveError):
+        return str(error)
+    return f"on worker {rank}, {type(error).__name__}: {error}"
+
+
+def _caller() -> str:
+    for frame in reversed(traceback.extract_stack()):
+        if not frame.filename.startswith(_FRAMEWORK) and "contextlib" not in frame.filename:
+            return "" if frame.filename.startswith("<frozen") else f" at {frame[0]}:{frame[1]}"
+    return ""

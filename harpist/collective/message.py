@@ -1,0 +1,87 @@
+"""Any value as one small frame and the raw buffers of its large arrays."""
+
+import io
+import pickle
+import weakref
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+_INLINE_BYTES = 1 << 13  # The bytes of a smaller array ride in the frame.
+_RECYCLED_BYTES = 1 << 22
+_CACHE_LINE = 64
+_spare: list[np.ndarray] = []  # The large buffer that was dropped last.
+
+
+class Message(NamedTuple):
+    """The frame holds the buffers' sizes. The first buffer describes the value, if that is long."""
+
+    frame: np.ndarray
+    buffers: list[np.ndarray]
+
+    @staticmethod
+    def of(value: Any) -> "Message":
+        """Shares memory with the arrays in `value`."""
+        buffers = []
+
+        def keep_inline(buffer: pickle.PickleBuffer) -> bool:
+            raw = np.frombuffer(buffer.raw(), np.uint8)
+            if len(raw) > _INLINE_BYTES:
+                buffers.append(raw)
+            return len(raw) <= _INLINE_BYTES
+
+        stream = io.BytesIO()
+        _Pickler(stream, protocol=5, buffer_callback=keep_inline).dump(value)
+        outline = np.frombuffer(stream.getbuffer(), np.uint8)
+        if len(outline) > 8 * _INLINE_BYTES:
+            buffers.insert(0, outline)
+            outline = outline[:0]
+        sizes = np.array([len(buffers), *map(len, buffers)], np.int64)
+        return Message(np.concatenate([sizes.view(np.uint8), outline]), buffers)
+
+    @staticmethod
+    def awaited(frame: np.ndarray) -> "Message":
+        """A message with room for the buffers that this frame announces."""
+        count = int(frame[:8].view(np.int64)[0])
+        sizes = frame[8 : 8 + 8 * count].view(np.int64).tolist()
+        return Message(frame, [allocate(size) for size in sizes])
+
+    def value(self) -> Any:
+        outline = self.frame[8 + 8 * len(self.buffers) :]
+        if len(outline):
+            return pickle.loads(outline.data, buffers=self.buffers)
+        return pickle.loads(self.buffers[0].data, buffers=self.buffers[1:])
+
+
+def allocate(size: int) -> np.ndarray:
+    """Uninitialised bytes that start on a cache line.
+
+    Fresh pages cost about as much as the transfer that fills them, so a loop of collectives
+    gets back the memory of the result that it dropped last.
+    """
+    needed = size + _CACHE_LINE
+    spare = _spare.pop() if _spare and size >= _RECYCLED_BYTES else None
+    if spare is None or not needed <= len(spare) <= 1.25 * needed:
+        del spare  # Free it first.
+        spare = np.empty(needed, np.uint8)
+    skip = -spare.ctypes.data % _CACHE_LINE
+    lease = np.frombuffer(spare[skip : skip + size].data, np.uint8)  # Views keep this one alive.
+    if size >= _RECYCLED_BYTES:
+        weakref.finalize(lease, _spare.__setitem__, slice(None), [spare])
+    return lease
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Hands over every array as a raw buffer, whatever its strides or flags."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
+            return super().reducer_override(value)
+        raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        return _array, (pickle.PickleBuffer(raw), value.dtype, value.shape)
+
+
+def _array(buffer: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.frombuffer(buffer, np.uint8).view(dtype).reshape(shape)
+    return array if array.flags.writeable else array.copy()

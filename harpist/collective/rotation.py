@@ -1,0 +1,70 @@
+"""The pipelined rotation: every partition visits every worker, and comes home."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist.clock import Clock
+from harpist.collective.bundle import Bundle
+from harpist.collective.table import Partition, Table
+
+if TYPE_CHECKING:
+    from harpist.collective.transport import Transport
+
+
+def lap(transport: Transport, clock: Clock, table: Table, hops: int) -> Iterator[Partition]:
+    """Yield `hops` partitions, as many as all workers hold together.
+
+    The table is emptied meanwhile, so that a partition's memory is freed once it has left.
+    """
+    block = table._held if isinstance(table._held, Bundle) else None
+    queue = deque(table)
+    table._held = {}
+    if transport.size == 1:
+        yield from queue
+    else:
+        yield from _circulate(transport, clock, queue, hops)
+    for partition in queue:
+        table[partition.id] = partition.data
+    if block is not None:
+        _restore_block(table, block)
+
+
+def _circulate(
+    transport: Transport, clock: Clock, queue: deque[Partition], hops: int
+) -> Iterator[Partition]:
+    """The queues of all workers form one ring, which moves on by one place at each hop."""
+    from harpist.collective.transport import ROTATION
+
+    before, after = (transport.rank - 1) % transport.size, (transport.rank + 1) % transport.size
+    # A worker with nothing of its own is no place in the ring: it hands on what it just got.
+    sources = [before] if queue else []
+    flight = transport.start({}, [], ROTATION)
+    for _ in range(hops):
+        if not queue:
+            with clock.phase("communicate"):
+                queue.extend(flight.wait().values())
+                if not sources:
+                    queue.extend(transport.start({}, [before], ROTATION).wait().values())
+        with transport.in_background(flight):
+            yield queue[0]
+        with clock.phase("communicate"):
+            queue.extend(flight.wait().values())
+            flight = transport.start({after: queue.popleft()}, sources, ROTATION)
+    with clock.phase("communicate"):
+        queue.extend(flight.wait().values())
+
+
+def _restore_block(table: Table, block: Bundle) -> None:
+    """Write the partitions back into the rows that they came from, if they still fit."""
+    rows = np.asarray(block.data)
+    values = [np.asarray(partition.data) for partition in table]
+    fits = all((value.shape, value.dtype) == (rows.shape[1:], rows.dtype) for value in values)
+    if fits and rows.flags.writeable:
+        for row, value in enumerate(values):
+            rows[row] = value
+        table._held = block

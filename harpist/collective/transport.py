@@ -1,0 +1,208 @@
+"""Moves values between workers. The only file that imports mpi4py, which starts MPI."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from harpist.collective.message import Message, allocate
+
+PIECE_BYTES = (1 << 30) - 64  # Older MPI libraries count in 32 bits.
+EXCHANGE, ROTATION, _ALARM = 0, 2, 4  # Tags: a frame goes under one, its buffers under the next.
+
+_OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
+_SPIN_SECONDS = 0.02  # A longer wait sleeps between polls and leaves the core to others.
+_NAP_SECONDS = 0.0002
+_BACKGROUND_SECONDS = 0.002
+_ALARM_SECONDS = 0.5
+
+
+def library() -> str:
+    """The name and version of the MPI library that is loaded."""
+    return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split())
+
+
+def wait_until(done: Callable[[], bool]) -> None:
+    sleep_from = time.perf_counter() + _SPIN_SECONDS
+    while not done():
+        if time.perf_counter() < sleep_from:
+            os.sched_yield()
+        else:
+            time.sleep(_NAP_SECONDS)
+
+
+class Transfer:
+    """Values on their way to and from other workers. It moves only while it is polled."""
+
+    def __init__(
+        self, comm: MPI.Comm, outgoing: Mapping[int, Message], sources: Iterable[int], tag: int
+    ) -> None:
+        self._comm, self._tag = comm, tag
+        self._unheard = list(sources)
+        self._incoming: dict[int, Message] = {}
+        self._requests = []  # Each keeps its buffer alive.
+        for rank, message in outgoing.items():
+            self._requests.append(comm.Isend(message.frame, rank, tag))
+            self._requests += [comm.Isend(p, rank, tag + 1) for p in _pieces(*message.buffers)]
+
+    def poll(self) -> bool:
+        self._unheard = [rank for rank in self._unheard if not self._hear(rank)]
+        if MPI.Request.Testall(self._requests):
+            self._requests.clear()
+        return not self._requests and not self._unheard
+
+    def wait(self) -> dict[int, Any]:
+        """What arrived, by the sender's rank."""
+        wait_until(self.poll)
+        incoming, self._incoming = self._incoming, {}
+        return {rank: message.value() for rank, message in incoming.items()}
+
+    def _hear(self, rank: int) -> bool:
+        status = MPI.Status()
+        if not self._comm.Iprobe(rank, self._tag, status):
+            return False
+        frame = np.empty(status.Get_count(MPI.BYTE), np.uint8)
+        self._comm.Recv(frame, rank, self._tag)
+        message = self._incoming[rank] = Message.awaited(frame)
+        for piece in _pieces(*message.buffers):
+            self._requests.append(self._comm.Irecv(piece, rank, self._tag + 1))
+        return True
+
+
+class Transport:
+    """A private copy of a communicator, so that our messages never meet the user's."""
+
+    def __init__(self, comm: MPI.Comm | None = None) -> None:
+        self.comm = MPI.COMM_WORLD if comm is None else comm
+        self.rank, self.size = self.comm.Get_rank(), self.comm.Get_size()
+        self._comm, request = self.comm.Idup()
+        wait_until(request.Test)
+
+    @staticmethod
+    def alone() -> "Transport":
+        return Transport(MPI.COMM_SELF)
+
+    def close(self) -> None:
+        self._comm.Free()
+
+    def allgather_integers(self, integers: Iterable[int]) -> np.ndarray:
+        """A row a worker. Waits politely, so a blocking call after it finds all workers ready."""
+        mine = np.array(integers, np.int64)
+        everyone = np.empty((self.size, len(mine)), np.int64)
+        wait_until(self._comm.Iallgather(mine, everyone).Test)
+        return everyone
+
+    def allgather(self, value: Any) -> list[Any]:
+        """Every worker's value. This worker's own is not copied."""
+        if self.size == 1:
+            return [value]
+        message = Message.of(value)
+        sizes, buffers = self.allgather_integers([len(message.frame), len(message.buffers)]).T
+        if buffers.any():
+            others = [rank for rank in range(self.size) if rank != self.rank]
+            values = Transfer(self._comm, dict.fromkeys(others, message), others, EXCHANGE).wait()
+            return [values.get(rank, value) for rank in range(self.size)]
+        frames = np.empty(sizes.sum(), np.uint8)
+        wait_until(self._comm.Iallgatherv(message.frame, (frames, sizes.tolist())).Test)
+        return [
+            value if rank == self.rank else Message(frame, []).value()
+            for rank, frame in enumerate(np.split(frames, sizes.cumsum()[:-1]))
+        ]
+
+    def broadcast(self, value: Any, root: int) -> Any:
+        message = Message.of(value) if self.rank == root else None
+        size = np.array([len(message.frame) if message else 0])
+        wait_until(self._comm.Ibcast(size, root).Test)
+        frame = message.frame if message else np.empty(size[0], np.uint8)
+        wait_until(self._comm.Ibcast(frame, root).Test)
+        message = message or Message.awaited(frame)
+        for piece in _pieces(*message.buffers):
+            wait_until(self._comm.Ibcast(piece, root).Test)
+        return value if self.rank == root else message.value()
+
+    def alltoall(self, outgoing: Mapping[int, Any]) -> dict[int, Any]:
+        """What each worker had for this one, in rank order. Its own is not copied."""
+        sends, receives = np.zeros((2, self.size), np.uint8)
+        sends[list(outgoing)] = 1
+        wait_until(self._comm.Ialltoall(sends, receives).Test)
+        sources = np.flatnonzero(receives).tolist()
+        others = {rank: value for rank, value in outgoing.items() if rank != self.rank}
+        arrived = self.start(others, (rank for rank in sources if rank != self.rank)).wait()
+        return {rank: arrived[rank] if rank in arrived else outgoing[rank] for rank in sources}
+
+    def reduce(self, array: np.ndarray, operation: str, root: int | None) -> np.ndarray | None:
+        """MPI's own reduction, to the root or, with none, to everyone."""
+        mine = np.ascontiguousarray(array).reshape(-1)
+        if root not in (None, self.rank):
+            for piece in _pieces(mine):
+                self._comm.Reduce(piece, None, _OPERATIONS[operation], root)
+            return None
+        total = allocate(mine.nbytes).view(mine.dtype)
+        for piece, into in zip(_pieces(mine), _pieces(total), strict=True):
+            if root is not None:
+                self._comm.Reduce(piece, into, _OPERATIONS[operation], root)
+            elif piece.nbytes < 1 << 16:
+                wait_until(self._comm.Iallreduce(piece, into, _OPERATIONS[operation]).Test)
+            else:
+                self._comm.Allreduce(piece, into, _OPERATIONS[operation])
+        return total.reshape(array.shape)
+
+    def start(
+        self, outgoing: Mapping[int, Any], sources: Iterable[int], tag: int = EXCHANGE
+    ) -> Transfer:
+        messages = {rank: Message.of(value) for rank, value in outgoing.items()}
+        return Transfer(self._comm, messages, sources, tag)
+
+    @contextmanager
+    def in_background(self, transfer: Transfer) -> Iterator[None]:
+        """Keep a transfer moving while the caller runs code that releases the GIL."""
+        if transfer.poll() or MPI.Query_thread() != MPI.THREAD_MULTIPLE:
+            yield
+            return
+        stop = threading.Event()
+
+        def keep_polling() -> None:
+            while not stop.wait(_BACKGROUND_SECONDS) and not transfer.poll():
+                pass
+
+        thread = threading.Thread(target=keep_polling, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def raise_alarm(self) -> list[int]:
+        """Tell the others that this worker failed, and learn which did at about the same time."""
+        nothing, status, failed = np.empty(0, np.uint8), MPI.Status(), [self.rank]
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        sends = [self._comm.Isend(nothing, rank, _ALARM) for rank in others]
+        deadline = time.monotonic() + _ALARM_SECONDS
+        while len(failed) < self.size and time.monotonic() < deadline:
+            if self._comm.Iprobe(MPI.ANY_SOURCE, _ALARM, status):
+                self._comm.Recv(nothing, status.Get_source(), _ALARM)
+                failed.append(status.Get_source())
+            else:
+                time.sleep(_NAP_SECONDS)
+        MPI.Request.Testall(sends)
+        return sorted(failed)
+
+    def abort(self, status: int) -> None:
+        self.comm.Abort(status)
+
+    @staticmethod
+    def finalize() -> None:
+        MPI.Finalize()
+
+
+def _pieces(*arrays: np.ndarray) -> Iterator[np.ndarray]:
+    for array in arrays:
+        step = max(1, PIECE_BYTES // array.itemsize)
+        for start in range(0, len(array), step):
+            yield array[start : start + step]

@@ -1,0 +1,1 @@
+"""Storage, readers and result files. Nothing here knows about MPI."""

@@ -1,0 +1,96 @@
+"""Column names, and which columns a job reads."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harpist.errors import UserError, listing, suggestion
+from harpist.io.options import TableOptions
+
+
+class NumberedColumns(Sequence[str]):
+    """column_1, column_2, ..., without a string in memory for each of millions."""
+
+    def __init__(self, width: int) -> None:
+        self._numbers = range(1, width + 1)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [f"column_{number}" for number in self._numbers[index]]
+        return f"column_{self._numbers[index]}"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, NumberedColumns):
+            return len(self) == len(other)
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+    def __repr__(self) -> str:
+        return f"[{listing(self)}]"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Positions among the first file's columns."""
+
+    numbers: Sequence[int]
+    id_column: int | None = None
+    # Read each cell as 1 for a number, -1 for text and 0 if it is missing.
+    is_census: bool = False
+
+    def through(self, positions: Sequence[int]) -> "Selection":
+        """For a file that has the first one's column c at positions[c]."""
+        id_column = None if self.id_column is None else positions[self.id_column]
+        return Selection([positions[c] for c in self.numbers], id_column, self.is_census)
+
+
+def name_key(name: str) -> str:
+    """Column names match whatever their letter case and spacing."""
+    return " ".join(name.split()).casefold()
+
+
+def unique_names(header: Iterable[str]) -> list[str]:
+    """A blank name becomes column_N, and a repeated one gets its position as a suffix."""
+    names: dict[str, None] = {}
+    for position, name in enumerate(header, 1):
+        name = name or f"column_{position}"
+        while name in names:
+            name = f"{name}_{position}"
+        names[name] = None
+    return list(names)
+
+
+def find_column(name: str, names: Sequence[str], flag: str) -> int:
+    """By its name, else by that in any letter case, else by its number from 1."""
+    if name in names:
+        return names.index(name)
+    alike = [column for column, known in enumerate(names) if name_key(known) == name_key(name)]
+    if len(alike) == 1:
+        return alike[0]
+    if name.isascii() and name.isdigit() and 1 <= int(name) <= len(names):
+        return int(name) - 1
+    hint = suggestion(name, names[:10_000]) or f" The columns are {listing(names)}."
+    raise UserError(f"{flag}: there is no column {name!r}.{hint}")
+
+
+def choose(names: Sequence[str], options: TableOptions) -> Selection:
+    """The columns that the options leave, whatever they hold."""
+    chosen = [find_column(name, names, "--columns") for name in options.columns or ()]
+    left_out = {find_column(name, names, "--exclude") for name in options.exclude or ()}
+    id_column = None
+    if options.id_column is not None:
+        id_column = find_column(options.id_column, names, "--id-column")
+        left_out |= {id_column} - set(chosen)
+    columns = dict.fromkeys(chosen or range(len(names)))
+    return Selection([column for column in columns if column not in left_out], id_column)
+
+
+def positions_in(names: Sequence[str], first: Sequence[str]) -> list[int] | None:
+    """Where a file has each of the first file's columns, or None if it has other columns."""
+    for key in (str, name_key):
+        places = {key(name): position for position, name in enumerate(names)}
+        if len(places) == len(names) == len(first) and places.keys() == set(map(key, first)):
+            return [places[key(name)] for name in first]
+    return None

@@ -1,0 +1,110 @@
+"""Undoes compression and UTF-16, which are told by a file's first bytes and never by its name."""
+
+import codecs
+import io
+import re
+import zlib
+from typing import Any, BinaryIO, cast
+
+from harpist.errors import UserError
+from harpist.io.storage import File
+
+_MAGIC = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    "xz": re.compile(rb"\xfd7zXZ\x00"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd"),
+}
+
+
+def compression_of(file: File) -> str | None:
+    with file.open_raw() as stream:
+        head = stream.read(10)
+    return next((name for name, magic in _MAGIC.items() if magic.match(head)), None)
+
+
+def open_decompressed(file: File) -> BinaryIO:
+    compression = compression_of(file)
+    raw = file.open_raw()
+    if compression is None:
+        return raw
+    return _buffered(_Guarded(_decompressor(compression, raw), raw, file.path, compression))
+
+
+def wide_encoding_of(head: bytes) -> str | None:
+    """UTF-16 or UTF-32, by the byte-order mark or by ASCII text with every other byte zero."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"([\t\n\r -\xff]\0){4}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(\0[\t\n\r -\xff]){4}", head) else None
+
+
+def open_text(file: File, wide_encoding: str | None) -> BinaryIO:
+    """The content with one byte for each ASCII character."""
+    stream = file.open()
+    if wide_encoding is None:
+        return stream
+    text = io.TextIOWrapper(stream, wide_encoding, newline="")
+    return _buffered(_Guarded(_AsUtf8(text), stream, file.path, wide_encoding))
+
+
+def _decompressor(compression: str, raw: BinaryIO) -> Any:
+    if compression == "gzip":
+        import gzip
+
+        return gzip.GzipFile(fileobj=raw)
+    if compression == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(raw)
+    if compression == "xz":
+        import lzma
+
+        return lzma.LZMAFile(raw)
+    import pyarrow
+
+    return pyarrow.CompressedInputStream(raw, compression)
+
+
+def _buffered(raw: io.RawIOBase) -> BinaryIO:
+    return cast(BinaryIO, io.BufferedReader(raw))
+
+
+class _AsUtf8:
+    def __init__(self, text: io.TextIOWrapper) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(max(1, size // 4)).encode()  # A character takes up to four bytes.
+
+
+class _Guarded(io.RawIOBase):
+    """Turns a decoder's complaints into an error that names the file."""
+
+    def __init__(self, decoder: Any, source: BinaryIO, path: str, coding: str) -> None:
+        self._decoder, self._source, self._path, self._coding = decoder, source, path, coding
+        self._unread = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        from lzma import LZMAError
+
+        try:
+            data = self._unread or self._decoder.read(len(buffer))
+        except (EOFError, OSError, UnicodeError, LZMAError, zlib.error) as error:
+            raise UserError(
+                f"{self._path} is truncated or damaged: its {self._coding} data cannot be read "
+                f"to the end ({error}). Copy or download it again."
+            ) from error
+        count = min(len(data), len(buffer))
+        buffer[:count], self._unread = data[:count], data[count:]
+        return count
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()

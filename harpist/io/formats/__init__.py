@@ -1,0 +1,42 @@
+"""One reader a table format, and the choice between them."""
+
+from harpist.errors import UserError
+from harpist.io.formats.base import TableFile
+from harpist.io.formats.csr import HarpCsrFile, NpzFile
+from harpist.io.formats.delimited import DelimitedFile
+from harpist.io.formats.libsvm import LibsvmFile
+from harpist.io.formats.npy import NpyFile
+from harpist.io.formats.parquet import ParquetFile
+from harpist.io.head import Head
+from harpist.io.options import TableOptions
+from harpist.io.storage import File
+
+# The last takes whatever the others do not.
+_FORMATS: list[type[TableFile]] = [
+    ParquetFile,
+    NpyFile,
+    NpzFile,
+    LibsvmFile,
+    HarpCsrFile,
+    DelimitedFile,
+]
+
+
+def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFile | None:
+    """What the file holds, or None if it is empty."""
+    head = Head.of(file)
+    if head.is_blank:
+        return None
+    if options.format:
+        kind = next(kind for kind in _FORMATS if kind.format == options.format)
+    elif first and first.is_sparse and first.recognises(head):
+        kind = type(first)
+    else:
+        kind = next(kind for kind in _FORMATS if kind.recognises(head))
+    table = kind(head, options, first if type(first) is kind else None)
+    if first and first.is_sparse != table.is_sparse and not table.is_empty:
+        raise UserError(
+            f"{first.file.path} is {first.description}, but {file.path} is {table.description}. "
+            "Name the files to read with a glob, or settle their format with --format."
+        )
+    return None if table.is_empty else table

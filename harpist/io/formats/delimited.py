@@ -1,0 +1,113 @@
+"""CSV and its relatives."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from harpist.errors import UserError, counted, printable
+from harpist.io.columns import NumberedColumns, Selection, unique_names
+from harpist.io.dialect import Dialect, detect
+from harpist.io.formats.base import TableFile
+from harpist.io.head import Head
+from harpist.io.header import is_number
+from harpist.io.options import TableOptions
+from harpist.io.parts import Part
+from harpist.io.records import BadData, Records
+from harpist.io.rows import Dense
+from harpist.io.text_part import TextLayout, TextPart
+
+_MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
+
+
+class DelimitedFile(TableFile):
+    format = "csv"
+    dialect: Dialect
+
+    def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        if not options.format and _MARKUP.match(head.data, head.start):
+            raise UserError(
+                f"{head.file.path} looks like JSON, XML, HTML or Matrix Market, not a table. "
+                "Save it as CSV or Parquet, or pass --format csv if it is one."
+            )
+        like = first.dialect if isinstance(first, DelimitedFile) else None
+        dialect, rows = detect(head, options, like)
+        self.dialect, self.has_names = dialect, dialect.names is not None
+        self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
+        self.description = ", ".join(
+            filter(None, [head.compression, head.wide_encoding, str(dialect)])
+        )
+        self.votes = np.zeros((2, dialect.width), np.int64)
+        for column, cells in enumerate(
+            zip(*(r for r in rows if len(r) >= dialect.width), strict=False)
+        ):
+            given = [cell for cell in cells if not dialect.notation.is_missing(cell)]
+            if given and column < dialect.width:
+                numbers = sum(map(is_number, given))
+                self.votes[:, column] = numbers, len(given) - numbers
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1)
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return True
+
+    @property
+    def is_empty(self) -> bool:
+        return self.dialect.width == 0
+
+    def parts(self, selection: Selection) -> list[Part]:
+        return [TextPart(self._layout, partial(self._decode, selection))]
+
+    def _decode(self, selection: Selection, records: Records) -> Dense:
+        firsts, ragged = even_rows(records, self.dialect.width)
+        values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
+        if selection.is_census:
+            values = 1.0 - np.isnan(values)
+            values.flat[bad] = -1
+        elif len(bad):
+            row, position = divmod(int(bad[0]), values.shape[1])
+            column = selection.numbers[position]
+            raise self._not_a_number(records, firsts[row] + column, self.names[column])
+        if ragged:
+            raise ragged
+        if selection.id_column is None:
+            return Dense(values)
+        return Dense(values, names=np.array(records.texts(firsts + selection.id_column), object))
+
+    def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
+        [cell] = records.texts(np.array([field]))
+        advice = "If it stands for a missing value, pass it to --missing"
+        if is_number(cell):
+            advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
+            advice += "; set it with --decimal"
+        elif not self.has_names:
+            advice += "; if the first row names the columns, pass --header"
+        return records.fault(
+            field,
+            f"column '{printable(column)}' holds '{printable(cell)}', which is not a number. "
+            f"{advice}; to leave the column out, use --exclude.",
+        )
+
+
+def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]:
+    """The first field of each row up to any ragged one, and the fault of that one.
+
+    Blank fields past the last column are trailing separators. A short row of blanks is no row.
+    """
+    firsts, widths = records.firsts[:-1], records.widths
+    if (widths == width).all():
+        return firsts, None
+    is_filled = records.bounds[:, 1] > records.bounds[:, 0]
+    filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
+    spare_from = firsts + np.where(widths < width, 0, width)
+    for row in np.flatnonzero(filled_before[records.firsts[1:]] > filled_before[spare_from]):
+        if any(records.texts(np.arange(spare_from[row], records.firsts[row + 1]))):
+            problem = (
+                f"the row has {counted(int(widths[row]), 'field')}, but the table has "
+                f"{counted(width, 'column')}: "
+                f"'{printable(records.syntax.separator.join(records.row(row)))}'"
+            )
+            return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
+    return firsts[widths >= width], None

@@ -1,0 +1,120 @@
+"""Parquet, cut by row group."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from harpist.errors import UserError, printable
+from harpist.io.columns import Selection, unique_names
+from harpist.io.formats.base import TableFile
+from harpist.io.head import Head
+from harpist.io.options import TableOptions
+from harpist.io.parts import Part
+from harpist.io.rows import Dense
+from harpist.io.storage import File
+
+
+@contextmanager
+def open_parquet(file: File) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with file.open_raw() as stream:
+        try:
+            yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            raise UserError(f"{file.path} is not a whole Parquet file: {error}") from error
+
+
+class ParquetFile(TableFile):
+    format, description, has_names = "parquet", "Parquet", True
+
+    def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
+        super().__init__(head, options, first)
+        self._require_uncompressed(head)
+        with open_parquet(self.file) as parquet:
+            schema, metadata = parquet.schema_arrow, parquet.metadata
+        self.stored_names: list[str] = schema.names
+        self.names = unique_names(schema.names)
+        if len(set(schema.names)) < len(schema.names):
+            raise UserError(f"{self.file.path} has two columns of one name")
+        self.groups = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
+        is_numeric = np.array(
+            [_is_numeric(f.type) and not f.name.startswith("__index_level_") for f in schema], bool
+        )
+        self.votes = np.array([is_numeric, ~is_numeric], np.int64)
+        self.sentinels = [float(text) for text in options.missing or () if _is_float(text)]
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return head.data.startswith(b"PAR1") and not head.data[4:5].isalnum() and b"\0" in head.data
+
+    @property
+    def is_empty(self) -> bool:
+        return not sum(self.groups) or not self.names
+
+    def parts(self, selection: Selection) -> list[Part]:
+        return [_RowGroup(self, g, selection) for g, rows in enumerate(self.groups) if rows]
+
+
+class _RowGroup(Part):
+    def __init__(self, table: ParquetFile, group: int, selection: Selection) -> None:
+        self._table, self._group, self._selection = table, group, selection
+        self._row_bytes = 8 * max(1, len(selection.numbers))
+        self.file, self.rows = table.file, table.groups[group]
+        self.size = self.rows * self._row_bytes
+
+    def stream(self, size: int) -> Iterator[Dense]:
+        stored, id_column = self._table.stored_names, self._selection.id_column
+        numbers = [stored[column] for column in self._selection.numbers]
+        wanted = list(dict.fromkeys(numbers + ([] if id_column is None else [stored[id_column]])))
+        with open_parquet(self.file) as parquet:
+            rows = -(-size // self._row_bytes)
+            for batch in parquet.iter_batches(rows, [self._group], wanted, use_threads=False):
+                values = np.empty((len(numbers), batch.num_rows))
+                for position, name in enumerate(numbers):
+                    values[position] = self._numbers(batch[name], name)
+                values[np.isin(values, self._table.sentinels)] = np.nan
+                names = None if id_column is None else _ids(batch[stored[id_column]])
+                yield Dense(np.ascontiguousarray(values.T), names=names)
+
+    def _numbers(self, column: Any, name: str) -> np.ndarray:
+        import pyarrow as pa
+
+        try:
+            if pa.types.is_decimal(column.type):
+                column = column.cast(pa.string())  # The direct cast is not correctly rounded.
+            doubles = column.cast(pa.float64(), safe=False)
+        except pa.ArrowException as error:
+            raise UserError(
+                f"{self.file.path}: column '{printable(name)}' does not hold numbers ({error}). "
+                "To leave it out, use --exclude."
+            ) from error
+        # From the buffers, because `to_numpy` would import pandas.
+        validity, data = doubles.buffers()
+        values = np.frombuffer(data, np.float64, len(doubles), 8 * doubles.offset)
+        if not doubles.null_count:
+            return values
+        is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+        return np.where(is_valid[doubles.offset :][: len(doubles)], values, np.nan)
+
+
+def _ids(column: Any) -> np.ndarray:
+    return np.array(["" if id is None else str(id) for id in column.to_pylist()], object)
+
+
+def _is_numeric(kind: Any) -> bool:
+    from pyarrow import types
+
+    checks = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null
+    return any(check(kind.value_type if types.is_dictionary(kind) else kind) for check in checks)
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

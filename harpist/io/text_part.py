@@ -1,0 +1,171 @@
+"""A file of text records, cut at any byte or streamed."""
+
+import re
+from collections.abc import Callable, Iterator, Sized
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from harpist.errors import UserError
+from harpist.io import tokenizer
+from harpist.io.compression import open_text
+from harpist.io.head import Head
+from harpist.io.parts import Extent, Part
+from harpist.io.records import (
+    LINE_END,
+    MAX_RECORD_BYTES,
+    PADDING,
+    BadData,
+    Records,
+    Syntax,
+    padded,
+    terminate,
+)
+from harpist.io.storage import File
+
+_OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
+_TAIL_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    """Where a file's records lie. It is small, and every worker gets a copy."""
+
+    file: File
+    syntax: Syntax
+    start: int
+    stop: int | None  # None if the file cannot be cut.
+    first_line: int
+    wide_encoding: str | None
+
+    @staticmethod
+    def of(head: Head, syntax: Syntax, start: int, first_line: int = 1) -> "TextLayout":
+        stop = max(start, _end_of_rows(head.file, syntax, start)) if head.can_be_cut else None
+        return TextLayout(head.file, syntax, start, stop, first_line, head.wide_encoding)
+
+
+class TextPart(Part):
+    def __init__(self, layout: TextLayout, decode: Callable[[Records], Sized]) -> None:
+        self.file, self.first_line = layout.file, layout.first_line
+        self.span = None if layout.stop is None else (layout.start, layout.stop)
+        self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
+        self._layout, self._decode = layout, decode
+
+    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
+        assert self.span
+        begin = start if is_exact else start - 1  # A record starts just after a line end.
+        overrun = _OVERRUN_BYTES
+        while True:
+            until = min(stop + overrun, self.span[1])
+            data, end = self._load(begin, until), PADDING + until - begin
+            if until == self.span[1]:
+                end = terminate(data, end)
+            shift = begin - PADDING  # From an offset in the buffer to one in the file.
+            first = PADDING if is_exact else _guess_start(data[:end], self._layout.syntax)
+            if first is None or first + shift >= stop:
+                return None, Extent()
+            records = Records.split(data, self._layout.syntax, first, stop - shift, end)
+            is_done = records.end + shift >= stop
+            is_hopeless = until == self.span[1] or records.state == tokenizer.STRAY_QUOTE
+            if is_done or is_hopeless or overrun >= MAX_RECORD_BYTES:
+                rows, extent = self._decoded(records, is_done)
+                return rows, replace(extent, start=first + shift, end=records.end + shift)
+            overrun = min(8 * overrun, MAX_RECORD_BYTES)
+
+    def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool]]:
+        """Each block, and whether it ends where a record does."""
+        syntax, held = self._layout.syntax, b""
+        with open_text(self.file, self._layout.wide_encoding) as stream:
+            stream.read(self._layout.start)
+            while more := stream.read(max(size, len(held))):
+                text = held + more
+                cut = _last_cut(text, syntax)
+                if not cut and len(text) > MAX_RECORD_BYTES:
+                    cut = Records.of(text, syntax, is_whole=False).end - PADDING
+                    if not cut:  # `unpack` finds out why, and the line number follows from there.
+                        yield np.frombuffer(text, np.uint8), False
+                        return
+                held = text[cut:]
+                if cut:
+                    yield np.frombuffer(text, np.uint8, cut), True
+        if kept := _without_empty_rows(held, syntax):
+            yield np.frombuffer(held, np.uint8, kept), True
+
+    def unpack(self, block: tuple[np.ndarray, bool]) -> tuple[Any, Extent]:
+        text, is_whole = block
+        records = Records.of(text.data, self._layout.syntax, is_whole)
+        return self._decoded(records, records.end >= PADDING + len(text))
+
+    def _load(self, start: int, stop: int) -> np.ndarray:
+        data = padded(stop - start)
+        with self.file.open_raw() as stream:
+            stream.seek(start)
+            count = stream.readinto(data[PADDING : PADDING + stop - start])  # type: ignore[attr-defined]
+        if count < stop - start:
+            raise UserError(f"{self.file.path} became shorter while it was being read")
+        return data
+
+    def _decoded(self, records: Records, is_done: bool) -> tuple[Any, Extent]:
+        try:
+            rows = self._decode(records)
+        except BadData as fault:
+            return None, Extent(fault=fault)
+        if not is_done:
+            return None, Extent(fault=records.unfinished())
+        return rows, Extent(len(rows), records.lines, records.skipped + len(records) - len(rows))
+
+
+def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
+    """The offset after the first line end that seems to lie outside quotes."""
+    line_end = LINE_END.search(data.data, PADDING)
+    if line_end is None or not syntax.quote:
+        return line_end and line_end.end()
+    window, quote = data[PADDING : PADDING + _TAIL_BYTES].tobytes(), syntax.quote.encode()
+    if quote not in window:
+        return line_end.end()
+    # The first quote that plainly opens or closes a field tells about those before it.
+    mark, edge = re.escape(quote), re.escape(syntax.separator.encode()) + rb"\r\n"
+    inner = b"[^ " + edge + mark + b"]"
+    telling = re.search(b"(%s%s[%s])|[%s]%s%s" % (inner, mark, edge, edge, mark, inner), window)
+    if telling is None:
+        return line_end.end()
+    is_quoted = (window.count(quote, 0, telling.start() + 1) % 2 == 1) != bool(telling[1])
+    for sign in re.compile(mark + b"|" + LINE_END.pattern).finditer(data.data, PADDING):
+        if sign[0] == quote:
+            is_quoted = not is_quoted
+        elif not is_quoted:
+            return sign.end()
+    return None
+
+
+def _last_cut(text: bytes, syntax: Syntax) -> int:
+    """The end of the last whole record that is not an empty row, which the file may end with."""
+    if syntax.quote and syntax.quote.encode() in text:
+        cut = Records.of(text, syntax, is_whole=False).end - PADDING
+    else:
+        cut = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+    return _without_empty_rows(text, syntax, cut)
+
+
+def _without_empty_rows(text: bytes, syntax: Syntax, end: int | None = None) -> int:
+    """The length of text[:end] without the rows of bare separators that spreadsheets leave."""
+    end = len(text) if end is None else end
+    filler = b" \t\r\n\x1a" + syntax.separator.encode()
+    tail = max(0, end - 256)
+    last = tail + len(text[tail:end].rstrip(filler))
+    if last == tail:
+        last = len(text[:end].rstrip(filler))
+    line_end = LINE_END.search(text, last, end)
+    return (line_end.end() if line_end else end) if last else 0
+
+
+def _end_of_rows(file: File, syntax: Syntax, start: int) -> int:
+    size = 1 << 10
+    with file.open_raw() as stream:
+        while True:
+            offset = stream.seek(max(start, file.size - size))
+            kept = _without_empty_rows(stream.read(size), syntax)
+            if kept or offset == start or size > MAX_RECORD_BYTES:
+                return offset + kept
+            size *= 16

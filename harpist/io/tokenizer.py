@@ -1,0 +1,113 @@
+"""The kernel that finds the records and fields in delimited text."""
+
+import numpy as np
+from numba import int64, uint64
+
+from harpist.kernels import helper, kernel
+from harpist.kernels.simd import bits, load
+from harpist.kernels.words import at, put, trailing_zeros
+
+STRIDE = 64  # Bytes looked at in one step. The data must be readable this far past its end.
+PLAIN, QUOTED, COMMENT, STRAY_QUOTE = range(4)
+
+_LF, _CR, _TAB, _SPACE = b"\n\r\t "
+
+
+@kernel
+def split_records(
+    data: np.ndarray,
+    start: int,
+    stop: int,
+    end: int,
+    marks: np.ndarray,
+    bounds: np.ndarray,
+    row_ends: np.ndarray,
+) -> tuple[int, int, int, int, int]:
+    """Split the records that start in data[start:stop] and end within data[:end].
+
+    `marks` holds the separator, the quote and the comment sign, with a line feed for none. A
+    space as the separator means any run of spaces and tabs. Field f is left at
+    data[bounds[f, 0] : bounds[f, 1]], quotes and all, and row r ends before field row_ends[r].
+    Returns the rows found, where they end, the lines and the empty lines passed, and the state.
+    """
+    separator, quote, comment = int64(marks[0]), int64(marks[1]), int64(marks[2])
+    aligned = separator == _SPACE
+    also_separator = _TAB if aligned else separator
+    rows = fields = row_start = lines = lines_in_quotes = skipped = 0
+    position = field_start = start
+    state, closed_at = PLAIN, -2
+
+    for base in range(start, end if start < stop else start, STRIDE):
+        window = load(data, base, STRIDE)
+        valid = ~uint64(0) >> uint64(max(0, base + STRIDE - end))
+        separators = bits((window == separator) | (window == also_separator)) & valid
+        others = (window == _LF) | (window == _CR) | (window == quote) | (window == comment)
+        events = separators | (bits(others) & valid)
+
+        if events == separators and state == PLAIN and not aligned:  # The usual case.
+            while events:
+                index = base + trailing_zeros(events)
+                events &= events - uint64(1)
+                fields = _add_field(bounds, fields, field_start, index)
+                field_start = index + 1
+            continue
+
+        while events:
+            index = base + trailing_zeros(events)
+            events &= events - uint64(1)
+            byte = at(data, index)
+            if byte in (_LF, _CR):
+                if byte == _CR and index + 1 == end:
+                    break  # Its line feed may follow.
+                if index < position:
+                    continue  # The line feed of a CRLF.
+                is_pair = byte == _CR and at(data, index + 1) == _LF
+                if state == QUOTED:
+                    lines_in_quotes += not is_pair
+                    continue
+                if state == PLAIN:
+                    has_fields = fields > row_start and not aligned
+                    if has_fields or not _is_blank(data, field_start, index):
+                        fields = _add_field(bounds, fields, field_start, index)
+                if fields > row_start:
+                    put(row_ends, rows, fields)
+                    rows, row_start = rows + 1, fields
+                else:
+                    skipped += 1
+                lines, lines_in_quotes, state = lines + lines_in_quotes + 1, 0, PLAIN
+                position = field_start = index + 1 + is_pair
+                if position >= stop:
+                    return rows, position, lines, skipped, state
+            elif state != PLAIN:
+                if state == QUOTED and byte == quote:
+                    state, closed_at = PLAIN, index
+                    # A quote that ran over line ends and closes in mid-field swallowed rows.
+                    after = at(data, index + 1)
+                    fits = after in (separator, quote, _LF, _CR, _SPACE, _TAB)
+                    if lines_in_quotes and index + 1 < end and not fits:
+                        return rows, position, lines, skipped, STRAY_QUOTE
+            elif byte == quote:
+                if index == closed_at + 1 or _is_blank(data, field_start, index):
+                    state = QUOTED
+            elif byte == comment:
+                if (aligned or fields == row_start) and _is_blank(data, field_start, index):
+                    state = COMMENT
+            else:
+                if index > field_start or not aligned:
+                    fields = _add_field(bounds, fields, field_start, index)
+                field_start = index + 1
+    return rows, position, lines, skipped, state
+
+
+@helper
+def _add_field(bounds: np.ndarray, fields: int, start: int, stop: int) -> int:
+    put(bounds, 2 * fields, start)
+    put(bounds, 2 * fields + 1, stop)
+    return fields + 1
+
+
+@helper
+def _is_blank(data: np.ndarray, start: int, stop: int) -> bool:
+    while stop > start and at(data, stop - 1) in (_SPACE, _TAB):
+        stop -= 1
+    return stop == start

@@ -1,0 +1,45 @@
+"""Charges Numba's work to the compile phase, and tells the user why a first run is slow."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from numba.core import event
+
+from harpist.clock import Clock
+from harpist.kernels.cache import CACHE_MISS
+
+
+class _Phase(event.Listener):
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._open: list[AbstractContextManager[None]] = []
+
+    def on_start(self, _: Any) -> None:
+        if self._clock.is_this_thread():
+            self._open.append(self._clock.phase("compile"))
+            self._open[-1].__enter__()
+
+    def on_end(self, _: Any) -> None:
+        if self._clock.is_this_thread():
+            self._open.pop().__exit__(None, None, None)
+
+
+class _Notice(event.Listener):
+    def __init__(self, on_miss: Callable[[], None]) -> None:
+        self._on_miss = on_miss
+
+    def on_start(self, _: Any) -> None:
+        self._on_miss()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def timed_compilation(clock: Clock, on_miss: Callable[[], None]) -> Iterator[None]:
+    with (
+        event.install_listener("numba:compiler_lock", _Phase(clock)),
+        event.install_listener(CACHE_MISS, _Notice(on_miss)),
+    ):
+        yield

@@ -1,0 +1,125 @@
+"""The `harpist` command."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from harpist import __version__
+from harpist.errors import BAD_USAGE, FAILED, UserError, suggestion
+from harpist.runtime import machine
+from harpist.runtime.events import Failure
+
+if TYPE_CHECKING:
+    from harpist.runtime.request import Request
+
+_USAGE = """\
+usage: harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
+       harpist run job.toml [options]           a job from a file; flags override it
+       harpist run file.py:function INPUT...    a plugin of your own
+       harpist list                             the installed plugins
+       harpist doctor                           check this installation
+       harpist sample KIND DIR                  write generated data to try things on
+
+`harpist PLUGIN --help` shows a plugin's options."""
+_COMMANDS = ("run", "list", "doctor", "sample")
+
+
+def main() -> NoReturn:
+    for name in machine.THREAD_VARIABLES:
+        os.environ.setdefault(name, "1")  # Else each library takes every core in every worker.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = FAILED
+    except (Exception, KeyboardInterrupt) as error:
+        status, message = Failure.of(error)
+        print(f"harpist: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _dispatch(words: list[str]) -> int:
+    match words:
+        case []:
+            print(_USAGE, file=sys.stderr)
+            return BAD_USAGE
+        case ["-h" | "--help" | "help"] | ["run" | "list" | "doctor" | "sample", "-h" | "--help"]:
+            print(_USAGE)
+        case ["--version"]:
+            print(f"harpist {__version__}")
+        case ["list"]:
+            _list_plugins()
+        case ["doctor"]:
+            from harpist.runtime.doctor import doctor
+
+            return doctor()
+        case ["sample", kind, folder]:
+            from harpist.runtime.samples import write_sample
+
+            write_sample(kind, Path(folder))
+            print(f"Wrote the {kind} sample to {folder}.", file=sys.stderr)
+        case ["run"] | ["list" | "doctor" | "sample", *_]:
+            raise UserError(f"that is not how `harpist {words[0]}` is used.\n{_USAGE}")
+        case _:
+            return _run_job(words)
+    return 0
+
+
+def _list_plugins() -> None:
+    from harpist.runtime.plugin import find_plugin, installed
+
+    names = sorted(installed())
+    for name in names:
+        try:
+            about = find_plugin(name).help.partition("\n")[0]
+        except Exception as error:  # One broken package must not hide the other plugins.
+            about = f"(cannot be loaded: {error})"
+        print(f"{name:{max(map(len, names))}}  {about}")
+
+
+def _run_job(words: list[str]) -> int:
+    with tempfile.TemporaryDirectory(prefix="harpist-") as scratch:
+        if machine.advertised_world()[1] > 1:
+            from harpist.runtime.joining import join
+
+            return join(lambda: _request(words, scratch))
+        from harpist.runtime.console import Console
+        from harpist.runtime.launcher import launch
+
+        request = _request(words, scratch)
+        with Console(request.settings.quiet, shows_summary=True) as console:
+            launch(request, console, shutil.get_terminal_size()[0] if sys.stdout.isatty() else None)
+    return 0
+
+
+def _request(words: list[str], scratch: str) -> Request:
+    from harpist.runtime.arguments import parse_arguments
+    from harpist.runtime.plugin import find_plugin
+    from harpist.runtime.request import prepare
+
+    split = 2 if words[0] == "run" else 1
+    command, target = " ".join(["harpist", *words[:split]]), words[split - 1]
+    if target.lower().endswith(".toml"):
+        from harpist.runtime.job_file import read_job_file
+
+        job = read_job_file(target)
+        inputs, options = parse_arguments(job.plugin, command, words[split:])
+        return prepare(job.plugin, inputs or job.inputs, job.options | options, scratch)
+    try:
+        plugin = find_plugin(target)
+    except UserError:
+        if split == 1 and (hint := suggestion(target, _COMMANDS)):
+            raise UserError(f"there is no command or plugin {target!r}.{hint}") from None
+        raise
+    return prepare(plugin, *parse_arguments(plugin, command, words[split:]), scratch)

@@ -1,0 +1,50 @@
+"""What workers tell whoever started them."""
+
+import traceback
+from collections.abc import Callable
+from typing import NamedTuple
+
+from harpist.errors import BAD_USAGE, FAILED, WORTH_RETRYING, JobError, UserError
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class Progress(NamedTuple):
+    label: str
+    done: int
+    total: int
+    values: dict[str, float]
+
+
+class Summary(NamedTuple):
+    """The finished job: what it found, and how it ran."""
+
+    results: str
+    closing: list[str]
+
+
+class Failure(NamedTuple):
+    status: int
+    message: str
+
+    @staticmethod
+    def of(error: BaseException, rank: int | None = None) -> "Failure":
+        if isinstance(error, UserError):
+            return Failure(BAD_USAGE, str(error))
+        if isinstance(error, JobError):
+            return Failure(error.status, str(error))
+        if isinstance(error, KeyboardInterrupt):
+            return Failure(WORTH_RETRYING, "interrupted")
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        return Failure(FAILED, trace if rank is None else f"worker {rank} failed:\n{trace}")
+
+    def as_error(self) -> Exception:
+        if self.status == BAD_USAGE:
+            return UserError(self.message)
+        return JobError(self.message, self.status)
+
+
+Event = Note | Progress | Summary
+Listener = Callable[[Event], None]

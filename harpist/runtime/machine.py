@@ -1,0 +1,71 @@
+"""What this machine offers: cores, an MPI launcher, and perhaps a world to join."""
+
+import math
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from harpist.errors import JobError, UserError
+
+THREAD_VARIABLES = tuple(
+    f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
+)
+_WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+_WORLD_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "SLURM_", "MPI_LOCAL", "HYDI_")
+
+
+def cores() -> int:
+    """The fewest that the affinity mask, a container's quota and a Slurm allocation allow."""
+    has_mask = hasattr(os, "sched_getaffinity")
+    limits = [len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1]
+    if (allocated := os.getenv("SLURM_CPUS_ON_NODE", "")).isdigit():
+        limits.append(int(allocated))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        limits.append(math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        pass  # No such file, or no quota.
+    return max(1, min(limits))
+
+
+def advertised_world() -> tuple[int, int]:
+    """This process's rank and the world's size, according to whatever started it."""
+    for rank, size in zip(_WORLD_RANKS, _WORLD_SIZES, strict=True):
+        if os.getenv(size, "").isdigit():
+            return int(os.getenv(rank, "0")), int(os.environ[size])
+    return 0, 1
+
+
+def worker_environment(threads: int) -> dict[str, str]:
+    """Without the marks of a world that the caller itself may be part of."""
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(_WORLD_PREFIXES)
+    }
+    kept.pop("MPI4PY_LIBMPI", None)  # The library must be that of the bundled launcher.
+    return kept | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUNBUFFERED": "1"}
+
+
+def mpiexec() -> str:
+    """The launcher that the `mpich` wheel installs beside the interpreter."""
+    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
+    folders = [
+        os.path.dirname(sys.executable),
+        *(sysconfig.get_path("scripts", s) for s in schemes),
+    ]
+    if found := shutil.which("mpiexec.hydra", path=os.pathsep.join(folders)):
+        return found
+    raise JobError(f"found no mpiexec beside {sys.executable}; install it with `pip install mpich`")
+
+
+def require_world(size: int) -> None:
+    """A launcher of another MPI than the loaded one silently starts many worlds of one worker."""
+    advertised = advertised_world()[1]
+    if advertised > 1 == size:
+        raise UserError(
+            f"{advertised} processes were started, but MPI sees each one alone: the launcher "
+            "belongs to another MPI library than the one loaded. Set MPI4PY_LIBMPI to the path "
+            "of that launcher's libmpi.so, or with Slurm use `srun --mpi=pmi2`."
+        )

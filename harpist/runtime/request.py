@@ -1,0 +1,160 @@
+"""A job as the user asked for it, checked before any worker starts."""
+
+import os
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harpist.errors import UserError, counted, suggestion
+from harpist.io.listing import list_files
+from harpist.io.output import MANIFEST, Output
+from harpist.io.result import load
+from harpist.io.storage import File, storage_for
+from harpist.runtime import machine
+from harpist.runtime.options import REQUIRED, Option
+from harpist.runtime.plugin import Input, Plugin
+from harpist.runtime.samples import resolve_sample
+from harpist.runtime.settings import Settings
+
+_TYPICAL_COMPRESSION = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    plugin: Plugin
+    paths: dict[str, list[str]]  # By input, as given.
+    files: dict[str, list[File]]
+    options: dict[str, Any]  # The plugin's and its readers', defaults included.
+    settings: Settings
+    output: Output
+    started: float = field(default_factory=time.time)
+
+    def workers(self) -> int:
+        if self.settings.workers:
+            return self.settings.workers
+        repaid = sum(
+            _estimated_size(file) / each.reader.bytes_per_worker
+            for each in self.plugin.inputs
+            for file in self.files.get(each.name, ())
+        )
+        return max(1, min(1 + int(repaid), machine.cores() // self.settings.threads))
+
+    def identity(self) -> dict[str, Any]:
+        """All that a result follows from, as result.json records it."""
+        inputs: list[dict[str, Any]] = [
+            {"input": name, "path": file.path, "size": file.size, "modified": file.modified}
+            for name, files in self.files.items()
+            for file in map(_stamp, files)
+        ]
+        source = self.plugin.source()
+        return {
+            "plugin": self.plugin.name,
+            "options": {name: _as_json(value) for name, value in self.options.items()},
+            "seed": self.settings.seed,
+            "inputs": [*inputs, source] if source else inputs,
+        }
+
+    def command(self, workers: int) -> str | None:
+        """What repeats this run, if a command can."""
+        plugin = self.plugin
+        if plugin.origin is None:
+            return None
+        words = ["harpist", *(["run"] if ":" in plugin.origin else []), plugin.origin]
+        for each in plugin.inputs:
+            paths = [f"./{p}" if p.startswith("-") else p for p in self.paths.get(each.name, ())]
+            words += paths if each.is_positional else [f"{each.option.flag}={p}" for p in paths]
+        values = self.options | vars(self.settings)
+        for option in [*plugin.options, *plugin.reader_options, *plugin.job_options]:
+            if values[option.name] != option.default and option.name not in ("workers", "seed"):
+                words += _flag_words(option, values[option.name])
+        return shlex.join([*words, "-n", str(workers), "--seed", str(self.settings.seed)])
+
+
+def prepare(
+    plugin: Plugin, inputs: Sequence[Sequence[str]], given: Mapping[str, Any], scratch: str
+) -> Request:
+    """`inputs` are groups of paths. Without an output of its own, the job writes to `scratch`."""
+    known = [option.name for option in plugin.all_options]
+    if unknown := [name for name in given if name not in known]:
+        raise UserError(
+            f"{plugin.name} has no option {unknown[0]!r}.{suggestion(unknown[0], known)}"
+        )
+    options = _parsed([*plugin.options, *plugin.reader_options], given, plugin)
+    settings = Settings(**_parsed(plugin.job_options, given, plugin))
+    if (settings.resume or settings.checkpoint_every) and not settings.output:
+        raise UserError("checkpoints are kept beside the output, so name one with -o")
+
+    paths = _assigned(plugin, inputs, given)
+    files = {
+        each.name: _files(each, paths[each.name]) for each in plugin.inputs if each.name in paths
+    }
+    output = Output.at(settings.output or os.path.join(scratch, "result"), settings.overwrite)
+    return Request(plugin, paths, files, options, settings, output)
+
+
+def _parsed(options: list[Option], given: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
+    for option in options:
+        if option.name not in given and option.default is REQUIRED:
+            raise UserError(f"{plugin.name} needs {option.flag}")
+    return {o.name: o.parse(given[o.name]) if o.name in given else o.default for o in options}
+
+
+def _assigned(
+    plugin: Plugin, groups: Sequence[Sequence[str]], given: Mapping[str, Any]
+) -> dict[str, list[str]]:
+    """Each input takes one group of paths, and the last takes all that remain."""
+    names = [each.name for each in plugin.inputs if each.is_positional]
+    if groups and not names:
+        raise UserError(f"{plugin.name} takes no input, but was given {groups[0][0]}")
+    paths = {name: list(group) for name, group in zip(names, groups, strict=False)}
+    for group in groups[len(names) :]:
+        paths[names[-1]] += group
+    for option in plugin.named_inputs:
+        if (value := given.get(option.name)) is not None:
+            group = value if isinstance(value, list | tuple) else [value]
+            paths[option.name] = [option.parse(path) for path in group]
+    for each in plugin.inputs:
+        if not paths.get(each.name) and each.option.default is REQUIRED:
+            needed = f"{counted(len(names), 'input')}: {' '.join(names).upper()}"
+            raise UserError(
+                f"{plugin.name} needs {needed if each.is_positional else each.option.flag}"
+            )
+    return paths
+
+
+def _files(input: Input, paths: list[str]) -> list[File]:
+    if not input.reader.takes_result:
+        return list_files([resolve_sample(path) for path in paths])
+    if len(paths) > 1:
+        raise UserError(f"{input.name.upper()} is one result folder, not {len(paths)}")
+    return [File(load(paths[0]).path, 0, 0, is_folder=True)]
+
+
+def _stamp(file: File) -> File:
+    """A result folder changes when, and only when, its manifest does."""
+    if not file.is_folder:
+        return file
+    return storage_for(file.path).find(os.path.join(file.path, MANIFEST)) or file
+
+
+def _estimated_size(file: File) -> int:
+    is_compressed = file.name.endswith((".gz", ".bz2", ".xz", ".zst", ".parquet"))
+    return file.size * (_TYPICAL_COMPRESSION if is_compressed else 1)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    is_odd = isinstance(value, os.PathLike) or (isinstance(value, float) and value - value != 0)
+    return str(value) if is_odd else value
+
+
+def _flag_words(option: Option, value: Any) -> list[str]:
+    if option.kind is bool:
+        return [option.flag if value else option.flag.replace("--", "--no-", 1)]
+    if option.is_list and value is not None:
+        items = [str(item).replace('"', '""') for item in value]
+        value = ",".join(f'"{item}"' if "," in item or '"' in item else item for item in items)
+    return [f"{option.flag}={value}"] if str(value).startswith("-") else [option.flag, str(value)]

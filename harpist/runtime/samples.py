@@ -1,0 +1,60 @@
+"""Generated inputs, so that there is something to try Harpist on."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from harpist import __version__
+from harpist.errors import UserError, suggestion
+from harpist.folders import cache_folder
+
+PREFIX = "sample:"
+
+
+def _table(folder: Path, random: np.random.Generator) -> None:
+    """Weather readings in four files, with a text column and some missing values."""
+    rows = 25_000
+    for part, station in enumerate(["north", "east", "south", "west"]):
+        temperature = random.normal(8 + 3 * part, 6, rows)
+        humidity = np.clip(random.normal(80 - temperature, 10), 5, 100)
+        pressure = random.normal(1013, 9, rows)
+        rain = np.where(random.random(rows) < 0.02, np.nan, random.gamma(0.3, 6, rows))
+        with open(folder / f"part-{part}.csv", "w") as file:
+            file.write("station,temperature,humidity,pressure,rain\n")
+            readings = np.stack([temperature, humidity, pressure, rain], axis=1)
+            np.savetxt(file, readings, fmt=f"{station},%.1f,%.0f,%.1f,%.2f")
+
+
+KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {"table": _table}
+
+
+def write_sample(kind: str, folder: Path) -> None:
+    if kind not in KINDS:
+        hint = suggestion(kind, KINDS) or f" The kinds are: {', '.join(KINDS)}."
+        raise UserError(f"there is no sample {kind!r}.{hint}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UserError(f"{folder} is not empty; name another folder")
+        KINDS[kind](folder, np.random.default_rng(0))
+    except OSError as error:
+        raise UserError(f"cannot write the sample to {folder}: {error.strerror}") from error
+
+
+def resolve_sample(path: str) -> str:
+    """The input `sample:KIND` is that sample, made on first use. Other paths are themselves."""
+    if not path.startswith(PREFIX) or os.path.exists(path):
+        return path
+    kind, home = path.removeprefix(PREFIX), cache_folder("samples", __version__)
+    if kind not in KINDS or not (home / kind).exists():
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            write_sample(kind, Path(scratch, "sample"))
+            try:
+                Path(scratch, "sample").rename(home / kind)
+            except OSError:
+                if not (home / kind).exists():  # Else another job just made it.
+                    raise
+    return str(home / kind)

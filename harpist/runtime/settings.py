@@ -1,0 +1,35 @@
+"""The options that every job has."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from harpist.runtime.options import Range
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    output: Annotated[str | None, "the folder to write the result to"] = None
+    workers: Annotated[
+        int | None, "processes (default: what the cores and the input justify)", Range(1, 4096)
+    ] = None
+    threads: Annotated[int, "threads in each worker", Range(1, 1024)] = 1
+    seed: Annotated[int, "the seed of all random numbers", Range(0, 2**64 - 1)] = 0
+    overwrite: Annotated[bool, "replace an earlier result in the output folder"] = False
+    output_format: Annotated[
+        Literal["csv", "raw-csv", "parquet"],
+        "raw-csv does not guard text from spreadsheets; with parquet each worker writes its part",
+    ] = "csv"
+    checkpoint_every: Annotated[int | None, "save the state after this many steps", Range(1)] = None
+    resume: Annotated[bool, "go on from the output's last checkpoint, if it has one"] = False
+    quiet: Annotated[bool, "show no progress or notes"] = False
+
+
+# A plugin may not use these names. The list never grows: if a later release adds an option
+# whose name a plugin already uses, the plugin keeps it.
+RESERVED = frozenset(
+    """
+    checkpoint_every columns decimal exclude first_index format header help id_column in_process
+    input missing output output_format overwrite plugin quiet quote resume seed separator
+    skip_lines threads workers
+    """.split()  # noqa: SIM905
+)
