@@ -1,5 +1,6 @@
 """What the benchmarks share: side-by-side timing, a place for their data, and the table."""
 
+import compileall
 import os
 import platform
 import statistics
@@ -21,6 +22,7 @@ DATA = Path(os.getenv("HARPIST_BENCH_DATA", Path(tempfile.gettempdir(), "harpist
 def begin(*packages: str) -> None:
     """Keep this process and its children to CORES cores, and say what is being compared."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    compileall.compile_dir(HERE.parent / "harpist", quiet=1)  # As pip did for the peers.
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)

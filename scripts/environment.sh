@@ -26,6 +26,7 @@ use_environment() {
             "$python" -m venv "$venv" >&2
         fi
         "$venv/bin/python" -m pip install --quiet --editable "$root${extra:+[$extra]}" >&2
+        "$venv/bin/python" -m compileall -q "$root/harpist" >&2 || true  # As pip does for a wheel.
         echo "$wanted" | tee "$venv/installed" >"$stamp"
     fi
     export PATH="$venv/bin:$PATH"

@@ -33,8 +33,9 @@ def with_duckdb(path: str, names: list[str], threads: str) -> list[float]:
     wanted = ", ".join(f"{f}(columns(*))" for f in ("count", "min", "max", "sum", "var_samp"))
     connection = duckdb.connect(config={"threads": threads})
     connection.execute("set enable_progress_bar = false")
-    table = connection.read_csv(path, header=True, columns=dict.fromkeys(names, "double"))
-    return list(table.aggregate(wanted).fetchone()[-len(names) :])
+    types = ", ".join(f"'{name}': 'double'" for name in names)
+    query = f"select {wanted} from read_csv(?, header = true, columns = {{{types}}})"
+    return list(connection.execute(query, [path]).fetchall()[0][-len(names) :])
 
 
 if __name__ == "__main__":

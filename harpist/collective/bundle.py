@@ -47,10 +47,10 @@ class Bundle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = self.data
-        if isinstance(values, list) and len(values) > 1 and all(map(_is_small, values)):
-            if len({(value.ndim, value.dtype) for value in values}) == 1:
-                shapes = np.array([value.shape for value in values], np.int64)
-                return _unpack, (self.ids, shapes, np.concatenate(values, axis=None))
+        are_small = isinstance(values, list) and len(values) > 1 and all(map(_is_small, values))
+        if are_small and len({(value.ndim, value.dtype) for value in values}) == 1:
+            shapes = np.array([value.shape for value in values], np.int64)
+            return _unpack, (self.ids, shapes, np.concatenate(values, axis=None))
         return Bundle, (self.ids, values)
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -94,8 +94,7 @@ class Collectives:
                 self._transport, updates._bundle(), held.ids, into.combiner, routing.check_push
             )
             with together(self._transport):
-                pushed = into._merged([held.copy(), arrived])
-            return pushed
+                return into._merged([held.copy(), arrived])
 
     def pull(self, ids: ArrayLike, source: Table) -> Table:
         """Copies of these ids' partitions, from the one worker that holds each."""
@@ -114,6 +113,11 @@ class Collectives:
             return moving._like(
                 routing.deliver(self._transport, bundle, static.ids, moving.combiner, None)
             )
+
+    def exchange(self, outgoing: Mapping[int, Any]) -> dict[int, Any]:
+        """Send `outgoing[rank]` to each rank. Returns what came, by sender, in rank order."""
+        with self._call("exchange"):
+            return self._transport.alltoall({self._checked(r): v for r, v in outgoing.items()})
 
     def rotate(self, table: Table, to: Sequence[int] | None = None) -> Table:
         """The previous rank's table. With `to`, worker r's table goes to worker `to[r]`."""
@@ -168,7 +172,7 @@ class Collectives:
         with self._clock.phase("communicate"):
             yield meet(self._transport, name, facts) if name else None
 
-    def _checked(self, root: int) -> int:
-        if root not in range(self.size):
-            raise CollectiveError(f"the root must be a rank from 0 to {self.size - 1}, not {root}")
-        return root
+    def _checked(self, rank: int) -> int:
+        if rank not in range(self.size):
+            raise CollectiveError(f"there is no worker {rank}: the ranks are 0 to {self.size - 1}")
+        return int(rank)

@@ -79,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):
         if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
             return super().reducer_override(value)
         raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return _array, (pickle.PickleBuffer(raw), value.dtype, value.shape)
+        return _array, (pickle.PickleBuffer(raw.data), value.dtype, value.shape)
 
 
 def _array(buffer: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def deliver(
         {rank: matches[:, rows] for rank, rows in _by_rank(np.repeat(holders, counts))}
     )
     ids, ranks = np.concatenate([matches[:, :0], *orders.values()], axis=1)
-    positions = np.searchsorted(held.ids, ids)
+    positions: Any = np.searchsorted(held.ids, ids)
     routes = {rank: np.sort(positions[rows], kind="stable") for rank, rows in _by_rank(ranks)}
     return _send(transport, held, routes, combiner)
 
@@ -118,8 +118,7 @@ def _send(
     routes.setdefault(transport.rank, EMPTY.ids)  # So that an empty result keeps its rows' shape.
     arrived = transport.alltoall({rank: bundle.take(rows) for rank, rows in routes.items()})
     with together(transport):
-        merged = merge_arrivals(transport, arrived, combiner)
-    return merged
+        return merge_arrivals(transport, arrived, combiner)
 
 
 def _by_rank(ranks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,14 +1,15 @@
 """The kernel that reads plain decimal numbers, each to exactly the nearest double.
 
-Eight digits are converted at a time inside a 64-bit word. A mantissa that a double holds is
-scaled by an exact power of ten (Clinger); one of up to 19 digits by a 128-bit power of five
-(Eisel and Lemire). Anything else is left to the caller.
+Most cells go through vectors, a cell in each lane. The rest are read one by one: exponents,
+quotes, spellings of missing. What neither can read exactly is left to the caller.
 """
 
 import numpy as np
 from numba import int64, uint64
 
+from harpist.io.decimal_lanes import LANES, read_lanes
 from harpist.kernels import helper, kernel
+from harpist.kernels.simd import load_first, store
 from harpist.kernels.words import (
     as_float,
     at,
@@ -23,7 +24,7 @@ _LOWEST, _HIGHEST = -342, 308  # The decimal exponents that can give a double.
 _TAB, _SPACE, _QUOTE, _PLUS, _MINUS, _ZERO, _E = b'\t "+-0e'
 _ZEROS, _HIGH_BITS = uint64(0x3030303030303030), uint64(0x8080808080808080)
 _OVER_NINE = uint64(0x7676767676767676)
-_ONE, _EIGHT, _BYTE = uint64(1), uint64(8), uint64(0xFF)
+_ONE, _EIGHT = uint64(1), uint64(8)
 
 
 def _power_of_five(exponent: int) -> tuple[int, int]:
@@ -44,54 +45,31 @@ _WHOLE_TENS = np.array([10**e for e in range(9)], np.uint64)
 def read_numbers(
     data: np.ndarray,
     bounds: np.ndarray,
-    firsts: np.ndarray,
-    columns: np.ndarray,
     point: int,
     missing: np.ndarray,
     values: np.ndarray,
     unread: np.ndarray,
 ) -> int:
-    """values[r, c] = the number in field firsts[r] + columns[c], or NaN for a missing one.
+    """values[c] = the number in cell c, or NaN if it is missing. `values` has LANES to spare.
 
-    `missing` holds the spellings of missing, each packed into a word. The flat positions of
-    the cells that could not be read go to `unread`, and their count is returned.
+    bounds[c] has the cell's start in `data` in its low half and its stop in the high one.
+    `missing` holds the spellings of missing, each packed into a word. The cells that could
+    not be read are listed in `unread`, and their count is returned.
     """
-    cell = count = 0
-    for first in firsts:
-        for column in columns:
-            field = 2 * (int64(first) + column)
-            start, stop = int64(at(bounds, field)), int64(at(bounds, field + 1))
-            is_read, value = _short_number(data, start, stop, point)
-            if not is_read:
-                is_read, value = _any_cell(data, start, stop, point, missing)
-                if not is_read:
-                    put(unread, count, cell)
-                    count += 1
+    count = 0
+    for first in range(0, len(bounds), LANES):
+        cells = min(LANES, len(bounds) - first)
+        numbers, failures = read_lanes(data, load_first(bounds, first, cells, LANES), point)
+        store(values, first, numbers)
+        while failures:
+            cell = first + trailing_zeros(failures)
+            failures &= failures - _ONE
+            start, stop = int64(at(bounds, cell)) & 0xFFFFFFFF, int64(at(bounds, cell)) >> 32
+            is_read, value = _any_cell(data, start, stop, point, missing)
             put(values, cell, value)
-            cell += 1
+            put(unread, count, cell)
+            count += not is_read
     return count
-
-
-@helper
-def _short_number(data: np.ndarray, start: int, stop: int, point: int) -> tuple[bool, float]:
-    """An optional minus, then up to eight characters: digits and at most one point."""
-    negative = at(data, start) == _MINUS
-    length = stop - start - negative
-    if uint64(length - 1) >= _EIGHT:
-        return False, 0.0
-    before = uint64(64 - 8 * length)
-    digits = (load_word(data, stop - 8) ^ _ZEROS) >> before << before
-    decimals = 0
-    strangers = _not_digits(digits)
-    if strangers:
-        place = uint64(trailing_zeros(strangers) - 7)
-        is_point = (digits >> place) & _BYTE == uint64(point ^ _ZERO)
-        if strangers & (strangers - _ONE) or not is_point or length == 1:
-            return False, 0.0
-        whole = (_ONE << place) - _ONE
-        digits = (digits & whole) << _EIGHT | (digits & (~whole << _EIGHT))
-        decimals = 7 - int64(place >> uint64(3))
-    return True, _signed(int64(_eight_digits(digits)) / at(_TENS, decimals), negative)
 
 
 @helper
@@ -160,7 +138,7 @@ def _digit_run(data: np.ndarray, position: int, stop: int, number: int) -> tuple
 
 @helper
 def _nearest_double(mantissa: int, exponent: int) -> tuple[bool, float]:
-    """mantissa * 10 ** exponent, unless that is subnormal or overflows."""
+    """mantissa * 10 ** exponent, unless that is subnormal or overflows (Eisel and Lemire)."""
     if mantissa < uint64(10**15) and -22 <= exponent <= 0:
         return True, int64(mantissa) / at(_TENS, -exponent)
     if mantissa == 0 or not _LOWEST <= exponent <= _HIGHEST:

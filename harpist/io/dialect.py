@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def detect(head: Head, options: DialectOptions, like: Dialect | None) -> tuple[D
     rows = _first_rows(records, _SAMPLE_CELLS)
     missing = MISSING.union(options.missing or ())
     point = options.decimal or _decimal_mark(rows, syntax, like, path)
-    top, has_header = find_header(rows, missing, options, like and like.names)
+    top, has_header = find_header(rows, missing, options, like.names if like else None)
     names, body = (rows[top], rows[top + 1 :]) if has_header else (None, rows[top:])
     line = _lines(head.data[: offset_of(top)])
     if top and body and not has_header and line == _lines(head.data[: offset_of(top - 1)]) + 1:
@@ -187,7 +187,7 @@ def _first_rows(records: Records, cells: int, most: int = 2_000) -> Rows:
     count = max(int(np.searchsorted(records.firsts, cells)), _FEWEST_ROWS)
     firsts = records.firsts[: min(count, most) + 1].tolist()
     texts = records.texts(np.arange(firsts[-1]))
-    return [texts[first:stop] for first, stop in zip(firsts, firsts[1:], strict=False)]
+    return [texts[first:stop] for first, stop in pairwise(firsts)]
 
 
 def _usual_width(rows: Rows) -> tuple[int, float]:

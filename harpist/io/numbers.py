@@ -2,11 +2,12 @@
 
 import functools
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from harpist.io.decimal_lanes import LANES
 from harpist.io.decimals import read_numbers
 from harpist.io.records import Records
 
@@ -36,22 +37,23 @@ class Notation:
         return cell.translate(_to_plain(self.point)).lstrip("+")
 
     def read(
-        self, records: Records, firsts: np.ndarray, columns: Iterable[int] = (0,)
+        self, records: Records, firsts: np.ndarray, columns: ArrayLike = (0,)
     ) -> tuple[np.ndarray, np.ndarray]:
         """The numbers in the fields firsts[r] + columns[c], with NaN for missing ones.
 
         Also returns the flat positions of the cells that are not numbers.
         """
-        firsts, columns = np.ascontiguousarray(firsts, np.int32), np.array(columns, np.int32)
-        values = np.empty((len(firsts), len(columns)))
-        unread = np.empty(values.size, np.int32)
+        columns = np.asarray(columns, np.intp)
+        bounds = records.bounds.view(np.uint64).reshape(-1)
+        is_all = len(firsts) * len(columns) == len(bounds) and (np.diff(columns) == 1).all()
+        fields = None if is_all else np.add.outer(firsts, columns).reshape(-1)
+        bounds = bounds if fields is None else bounds.take(fields)
+        room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
         words, sentinels = _missing_forms(self)
-        count = read_numbers(
-            records.data, records.bounds, firsts, columns, ord(self.point), words, values, unread
-        )
-        unread = unread[:count]
+        count = read_numbers(records.data, bounds, ord(self.point), words, room, unread)
+        values, unread = room[: len(bounds)].reshape(len(firsts), len(columns)), unread[:count]
         if count:
-            cells = records.texts(firsts[unread // len(columns)] + columns[unread % len(columns)])
+            cells = records.texts(unread if fields is None else fields[unread])
             plain = ["nan" if self.is_missing(cell) else self.plain(cell) for cell in cells]
             values.flat[unread] = _read_with_arrow([text or "nan" for text in plain])
             unread = unread[[text is None for text in plain]]

@@ -114,7 +114,7 @@ def terminate(data: np.ndarray, end: int) -> int:
 
 
 def decoded(raw: bytes | memoryview) -> str:
-    """UTF-8 or, failing that, Windows-1252: text in the second is almost never valid as the first."""
+    """UTF-8 or else Windows-1252, whose accented text is almost never valid UTF-8."""
     try:
         return str(raw, "utf-8")
     except UnicodeDecodeError:

@@ -19,7 +19,7 @@ FORMAT = 1
 
 
 class Result(Mapping[str, Any]):
-    """A finished job. `result[name]` reads one of its files, by the name that the plugin gave it."""
+    """A finished job. `result[name]` reads the file that the plugin returned under `name`."""
 
     def __init__(self, path: str, manifest: dict[str, Any]) -> None:
         self.path, self._manifest = path, manifest

@@ -116,6 +116,15 @@ class TextPart(Part):
         return rows, Extent(len(rows), records.lines, records.skipped + len(records) - len(rows))
 
 
+def last_line(head: Head, layout: TextLayout) -> bytes:
+    """The file's last row, if that is short and can be reached without reading all of it."""
+    tail = head.data[layout.start :] if head.is_whole else b""
+    if layout.stop is not None and not head.is_whole:
+        with head.file.open_raw() as stream:
+            tail = stream.read(layout.stop - stream.seek(max(layout.start, layout.stop - 4096)))
+    return b"".join(tail[: _without_empty_rows(tail, layout.syntax)].splitlines()[-1:])
+
+
 def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
     """The offset after the first line end that seems to lie outside quotes."""
     line_end = LINE_END.search(data.data, PADDING)

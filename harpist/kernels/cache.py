@@ -57,7 +57,8 @@ class _LockedCache(FunctionCache):
         self._lock_path = folder / "lock"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # Numba's own method first imports all that compiling needs, which takes 0.3 s.
+        compiled = self._load_overload(signature, context)
         if compiled is None and _LockedCache._held is None:
             _LockedCache._held = self._lock_path.open("wb")
             with event.trigger_event(CACHE_MISS):

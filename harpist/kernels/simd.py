@@ -127,6 +127,56 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, indices: Any, kind: Any) -> Any:
+    """A `kind` of number, such as `uint64`, from the memory at each of array.flat[indices]."""
+    vector = Vector(kind.instance_type, indices.lanes)
+    count = max(1, vector.dtype.bitwidth // array.dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        gathered = context.get_value_type(vector)(None)
+        for lane in map(_INT, range(vector.lanes)):
+            index = builder.extract_element(args[1], lane)
+            index = context.cast(builder, index, indices.dtype, types.intp)
+            start = address(context, builder, array, args[0], index, count)
+            pointer = builder.bitcast(start, gathered.type.element.as_pointer())
+            gathered = builder.insert_element(gathered, builder.load(pointer, align=1), lane)
+        return gathered
+
+    return vector(array, indices, kind), emit
+
+
+@intrinsic
+def view(_: Any, vector: Any, kind: Any) -> Any:
+    """The same bits as another kind of number, in more or fewer lanes if its size differs."""
+    dtype = kind.instance_type
+    viewed = Vector(dtype, vector.lanes * vector.dtype.bitwidth // dtype.bitwidth)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(viewed))
+
+    return viewed(vector, kind), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any, kind: Any) -> Any:
+    """Each lane as another kind of number. Floats become integers by truncation."""
+    old, new = vector.dtype, kind.instance_type
+    converted = Vector(new, vector.lanes)
+    if isinstance(old, types.Float):
+        narrower = "fptrunc" if new.bitwidth < old.bitwidth else "fpext"
+        instruction = narrower if isinstance(new, types.Float) else "fptosi"
+    elif isinstance(new, types.Float):
+        instruction = "sitofp" if old.signed else "uitofp"
+    else:
+        instruction = "trunc" if new.bitwidth <= old.bitwidth else "sext" if old.signed else "zext"
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(args[0], context.get_value_type(converted))
+
+    return converted(vector, kind), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading the cache line of array.flat[index], which may lie past the end."""
 
@@ -151,17 +201,25 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return vector and (vector(mask, chosen, otherwise), emit)
 
 
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left * right + addend, in one instruction where there is one."""
-    vector = _common(left, right, addend)
+def _multiply_add(instruction: str) -> Any:
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any, addend: Any) -> Any:
+        vector = _common(left, right, addend)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        assert vector
-        operands = _operands(context, builder, signature.args, args, vector)
-        return call_llvm(builder, f"llvm.fmuladd.{_suffix(vector)}", operands[0].type, operands)
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            assert vector
+            operands = _operands(context, builder, signature.args, args, vector)
+            return call_llvm(
+                builder, f"{instruction}.{_suffix(vector)}", operands[0].type, operands
+            )
 
-    return vector and (vector(left, right, addend), emit)
+        return vector and (vector(left, right, addend), emit)
+
+    return operation
+
+
+# left * right + addend: in the fastest way, and with a single rounding on every machine.
+multiply_add, fused_multiply_add = _multiply_add("llvm.fmuladd"), _multiply_add("llvm.fma")
 
 
 @intrinsic
@@ -205,7 +263,8 @@ def _arithmetic(on_floats: str, on_integers: str) -> Callable[..., Any]:
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
         if isinstance(dtype, types.Float):
-            return builder.fcmp_ordered(symbol, left, right)
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+            return compare(symbol, left, right)
         return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, left, right)
 
     return emit
@@ -218,8 +277,18 @@ for _name, _on_floats, _on_integers in [
     ("truediv", "fdiv", ""),
     ("and", "", "and_"),
     ("or", "", "or_"),
+    ("xor", "", "xor"),
+    ("lshift", "", "shl"),
+    ("rshift", "", "lshr"),
 ]:
     for _operation in (getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")):
         _define(_operation, _arithmetic(_on_floats, _on_integers))
-for _operation, _symbol in [(operator.eq, "=="), (operator.lt, "<"), (operator.gt, ">")]:
-    _define(_operation, _comparison(_symbol), gives_mask=True)
+for _name, _symbol in {
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}.items():
+    _define(getattr(operator, _name), _comparison(_symbol), gives_mask=True)

@@ -26,7 +26,7 @@ class _Phase(event.Listener):
 
 
 class _Notice(event.Listener):
-    def __init__(self, on_miss: Callable[[], None]) -> None:
+    def __init__(self, on_miss: Callable[[], object]) -> None:
         self._on_miss = on_miss
 
     def on_start(self, _: Any) -> None:
@@ -37,7 +37,7 @@ class _Notice(event.Listener):
 
 
 @contextmanager
-def timed_compilation(clock: Clock, on_miss: Callable[[], None]) -> Iterator[None]:
+def timed_compilation(clock: Clock, on_miss: Callable[[], object]) -> Iterator[None]:
     with (
         event.install_listener("numba:compiler_lock", _Phase(clock)),
         event.install_listener(CACHE_MISS, _Notice(on_miss)),

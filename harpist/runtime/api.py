@@ -109,7 +109,9 @@ def _paths(value: Any, stem: str) -> list[str]:
     if isinstance(value, Frame | dict) or hasattr(value, "iloc") or hasattr(value, "schema"):
         return [_save_frame(value, f"{stem}.parquet")]
     try:
-        array = value.astype(float).filled(np.nan) if np.ma.isMA(value) else np.asarray(value)
+        array = (
+            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+        )
         np.save(f"{stem}.npy", array.astype(float) if array.dtype.hasobject else array)
     except (TypeError, ValueError) as error:
         raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error

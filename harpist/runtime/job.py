@@ -93,8 +93,8 @@ class Job(Collectives):
     def shuffle(self, rows: Any) -> Any:
         """Rows dealt to the workers at random, and evenly.
 
-        Takes an array, a sparse matrix, a list, a `Dense` or `Sparse`, or a tuple of those whose
-        rows stay together.
+        Takes an array, a sparse matrix, a list, a `Dense` or `Sparse`, or a tuple of those
+        whose rows stay together.
         """
         self._shuffles += 1
         return self._shuffle(rows, self.random("shuffle", self._shuffles, self.rank))

@@ -1,4 +1,4 @@
-"""Jobs in a world that someone else started: a cluster's `mpiexec` or `srun`, or a user's program."""
+"""Jobs in a world that someone else started: a cluster's `mpiexec` or `srun`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def join(prepare: Callable[[], Request]) -> int:
     from harpist.collective.transport import Transport
     from harpist.runtime.execution import execute
 
+    machine.keep_freed_memory()
     transport, request = Transport(), None
     try:
         machine.require_world(transport.size)

@@ -1,5 +1,6 @@
 """What this machine offers: cores, an MPI launcher, and perhaps a world to join."""
 
+import ctypes
 import math
 import os
 import shutil
@@ -58,6 +59,14 @@ def mpiexec() -> str:
     if found := shutil.which("mpiexec.hydra", path=os.pathsep.join(folders)):
         return found
     raise JobError(f"found no mpiexec beside {sys.executable}; install it with `pip install mpich`")
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed buffers: faulting in fresh pages would double the time of reading."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(mmap_threshold, 16 << 20)
+        mallopt(trim_threshold, 128 << 20)
 
 
 def require_world(size: int) -> None:

@@ -126,13 +126,12 @@ def options_of(function: Callable[..., Any]) -> list[Option]:
 
 def describe(parameter: inspect.Parameter, hint: Any) -> Option:
     """Without an annotation, the default's type serves."""
-    default, extras, may_be_none = parameter.default, [], parameter.default is None
-    if hint is None and default is not REQUIRED and default is not None:
-        hint = (
-            list[type(default[0])]
-            if isinstance(default, list | tuple) and default
-            else type(default)
-        )  # type: ignore[misc]
+    default, may_be_none = parameter.default, parameter.default is None
+    extras: list[Any] = []
+    if hint is None and isinstance(default, list | tuple) and default:
+        hint = types.GenericAlias(type(default), type(default[0]))
+    elif hint is None and default is not REQUIRED and default is not None:
+        hint = type(default)
     while True:
         origin, arguments = get_origin(hint), get_args(hint)
         if origin is Annotated:

@@ -145,12 +145,13 @@ def _from_signature(function: Callable[..., Any], name: str, origin: str | None)
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:
         raise refusal(f"in its annotations, {error}") from error
-    first, *parameters = list(inspect.signature(function).parameters.values()) or [None]
+    parameters = list(inspect.signature(function).parameters.values())
+    first = parameters.pop(0) if parameters else None
     if not first or first.kind is first.KEYWORD_ONLY or hints.get(first.name, Job) is not Job:
         raise refusal("its first parameter must be a harpist.Job")
 
     inputs, options = [], []
-    for parameter in filter(None, parameters):
+    for parameter in parameters:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise refusal(f"it takes {parameter}, but each input and option must be named")
         option = describe(parameter, hints.get(parameter.name))

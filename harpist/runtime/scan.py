@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harpist.collective import Table
 from harpist.errors import UserError
 from harpist.io.parts import Extent, Part
 from harpist.runtime.job import Job
@@ -102,7 +101,7 @@ class Scan:
         return None
 
     def _stream(self, parts: list[int]) -> Iterator[Block]:
-        """Each part has one reader, which deals blocks to workers that have no part of their own."""
+        """Each part has one reader, which deals blocks to the workers that have no part."""
         job, waiting = self._job, deque(parts)
         size = min(4 * BLOCK_BYTES, 1 + sum(self._parts[part].size for part in parts) // job.size)
         readers: dict[int, int] = {}
@@ -120,7 +119,7 @@ class Scan:
             for rank in teams.get(job.rank, ()):
                 if ahead is not None:
                     hands[rank], ahead = ahead, next(stream, None)
-            block = self._deal(hands) if idle else hands.get(job.rank)
+            block = next(iter(job.exchange(hands).values()), None)
             part = next(readers[reader] for reader, team in teams.items() if job.rank in team)
             rows, extent = (None, Extent()) if block is None else self._parts[part].unpack(block)
 
@@ -132,13 +131,6 @@ class Scan:
             job._show_progress("reading", len(parts) - len(waiting) - len(readers), len(parts))
             if extent.rows:
                 yield Block(part, firsts[job.rank], rows)
-
-    def _deal(self, hands: dict[int, Any]) -> Any:
-        outgoing = Table(combiner=lambda first, _: first)  # No worker gets two.
-        for rank in hands.keys() - {self._job.rank}:
-            outgoing[rank] = hands[rank]
-        dealt = [partition.data for partition in self._job.regroup(outgoing)]
-        return dealt[0] if dealt else hands.get(self._job.rank)
 
     def _enter(self, part: int, extent: Extent) -> int:
         """Account for a part's next block. Returns the number of its first row."""

@@ -1,6 +1,7 @@
 """Sharded values on their way to a file: as frames, and gathered in order in bounded pieces."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def in_order(job: Job, shard: Any) -> Iterator[Any]:
     if (keys[1:] < keys[:-1]).any():
         shard = shard[np.argsort(keys, kind="stable")]
         keys = _keys(shard)
-    # Every worker marks off its keys in short runs, and a piece spans as many runs as there are workers.
+    # Each worker marks off its keys in short runs, and a piece spans `size` of anyone's runs.
     cells = (
         np.diff(shard.values.indptr) + 1
         if isinstance(shard, Sparse)
@@ -32,18 +33,14 @@ def in_order(job: Job, shard: Any) -> Iterator[Any]:
     marks = keys[1:][np.diff(cells.cumsum() // max(1, PIECE_CELLS // job.size)) > 0]
     edges = np.unique(np.concatenate(job.allgather(marks)))[job.size - 1 :: job.size]
     cuts = [0, *np.searchsorted(keys, edges).tolist(), len(keys)]
-    for start, stop in zip(cuts, cuts[1:], strict=False):
-        mine = Table(combiner=lambda earlier, later: earlier + later)
-        mine[0] = [shard[start:stop]]
-        if gathered := job.reduce(mine):
-            piece = shard.concatenate(
-                [each for each in gathered[0] if len(each)] or gathered[0][:1]
-            )
+    for start, stop in pairwise(cuts):
+        if pieces := list(job.exchange({0: shard[start:stop]}).values()):
+            piece = shard.concatenate([each for each in pieces if len(each)] or pieces[:1])
             yield piece[np.argsort(_keys(piece), kind="stable")] if job.size > 1 else piece
 
 
 def table_as_frame(job: Job, name: str, table: Table) -> Frame:
-    """`id, value` for numbers; `id, value_1, ...` for arrays of one size; else `id, position, value`."""
+    """`id, value`; for arrays `id, value_1, ...`, or if ragged `id, position, value`."""
     require_disjoint(job, name, table.ids)
     arrays = [np.asarray(values) for values in table._bundle().arrays()] if len(table) else []
     is_block = isinstance(table._bundle().data, np.ndarray)
@@ -82,7 +79,7 @@ def require_disjoint(job: Job, name: str, ids: np.ndarray) -> None:
     doubled = np.concatenate(job.allgather(holders.ids[holders.rows > 1][:1]))
     if len(doubled):
         raise CollectiveError(
-            f"id {doubled.min()} of {name!r} is held more than once, but here each worker must hold "
+            f"id {doubled.min()} of {name!r} is held more than once, but each worker must hold "
             "its own part: regroup it, or keep it on one worker with reduce"
         )
 
@@ -94,4 +91,4 @@ def _value_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _keys(shard: Any) -> np.ndarray:
-    return shard.order if isinstance(shard, Frame) else shard.row_ids
+    return np.asarray(shard.order if isinstance(shard, Frame) else shard.row_ids)

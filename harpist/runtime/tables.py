@@ -39,8 +39,8 @@ def probe_files(
             mine.append(error)
     shares = job.allgather(mine)
     probes = [shares[index % job.size][index // job.size] for index in range(len(others))]
-    for error in (found for found in probes if isinstance(found, UserError)):
-        raise error
+    if refusals := [found for found in probes if isinstance(found, UserError)]:
+        raise refusals[0]
     return [first, *filter(None, probes)]
 
 
@@ -53,6 +53,8 @@ def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[ty
         probe_files(job, files, lambda file, first: formats.probe(file, options, first))
     )
     job.note(f"Reading {counted(len(files), 'file')}: {table.description}.")
+    for warning in [file.warning for file in table.files if file.warning][:3]:
+        job.note(warning)
     if table.is_sparse:
         return _SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
     selection = _numeric_columns(job, table, options)
@@ -69,8 +71,9 @@ def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Sele
         chosen = replace(chosen, numbers=[c for c in chosen.numbers if texts[c] <= numbers[c]])
         if skipped and not chosen.numbers:
             raise UserError(
-                f"{table.files[0].file.path} has no numeric column, only text in {listing(skipped)}. "
-                f"It was read as: {table.description}. If that is wrong, set --separator or --decimal."
+                f"{table.files[0].file.path} has no numeric column, only text in "
+                f"{listing(skipped)}. It was read as: {table.description}. "
+                "If that is wrong, set --separator or --decimal."
             )
         if skipped:
             job.note(f"Skipped {counted(len(skipped), 'text column')}: {listing(skipped, 100)}.")

@@ -18,6 +18,7 @@ from harpist.runtime.events import Failure
 def main(address: str) -> None:
     faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
+    machine.keep_freed_memory()
     rank, _ = machine.advertised_world()
     launcher = Client(address, "AF_UNIX")
     launcher.send((rank, os.getpid()))

@@ -13,7 +13,7 @@ COUNT, MISSING, MINIMUM, MAXIMUM, SUM, SUM_SQUARES, CENTRE, RESIDUAL, SQUARES = 
 
 
 class Partial(NamedTuple):
-    """`fields` is FIELDS x columns. Cells neither counted nor missing are a sparse table's zeros."""
+    """`fields` is FIELDS x columns. Cells neither counted nor missing are implicit zeros."""
 
     rows: int
     fields: np.ndarray
@@ -45,10 +45,8 @@ def merge(left: Partial, right: Partial) -> Partial:
     total[MINIMUM] = np.minimum(a[MINIMUM], b[MINIMUM])
     total[MAXIMUM] = np.maximum(a[MAXIMUM], b[MAXIMUM])
     total[CENTRE] = a[CENTRE] + (b[CENTRE] - a[CENTRE]) * (b[COUNT] / total[COUNT])
-    total[[RESIDUAL, SQUARES]] = sum(
-        np.array(recentred(*side[[COUNT, CENTRE, RESIDUAL, SQUARES]], total[CENTRE]))  # type: ignore[call-arg]
-        for side in (a, b)
-    )
+    moved = [recentred(f[COUNT], f[CENTRE], f[RESIDUAL], f[SQUARES], total[CENTRE]) for f in (a, b)]
+    total[[RESIDUAL, SQUARES]] = np.sum(moved, axis=0)
     total[CENTRE:] = np.where(
         a[COUNT] == 0, b[CENTRE:], np.where(b[COUNT] == 0, a[CENTRE:], total[CENTRE:])
     )

@@ -24,6 +24,7 @@ class TableFile(ABC):
     description: str
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
+    warning = ""
     # A column a column: how many sampled cells are numbers, and how many are text.
     votes: np.ndarray | None = None  # None if all are numbers.
 

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class _CsrPart(Part):
                 raise table.fault(_OFFSETS, row + int(is_wrong.argmax()), problem)
             cost = (offsets + np.arange(len(offsets))) // max(1, size // 12)
             cuts = np.unique([0, *(np.flatnonzero(np.diff(cost)) + 1), len(offsets) - 1])
-            for first, last in zip(cuts, cuts[1:], strict=False):
+            for first, last in pairwise(cuts):
                 yield self._block(offsets[first : last + 1] - offsets[first], indices, values)
             row += len(offsets) - 1
         indices.require_end()

@@ -15,9 +15,11 @@ from harpist.io.options import TableOptions
 from harpist.io.parts import Part
 from harpist.io.records import BadData, Records
 from harpist.io.rows import Dense
-from harpist.io.text_part import TextLayout, TextPart
+from harpist.io.text_part import TextLayout, TextPart, last_line
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
+
+_TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re.IGNORECASE)
 
 
 class DelimitedFile(TableFile):
@@ -48,6 +50,11 @@ class DelimitedFile(TableFile):
                 numbers = sum(map(is_number, given))
                 self.votes[:, column] = numbers, len(given) - numbers
         self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1)
+        if _TOTAL.match(last_line(head, self._layout)):
+            self.warning = (
+                f"The last row of {head.file.path} is labelled as a total, but is read as data. "
+                "If it sums the other rows, delete it."
+            )
 
     @staticmethod
     def recognises(head: Head) -> bool:
@@ -102,7 +109,8 @@ def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]
     is_filled = records.bounds[:, 1] > records.bounds[:, 0]
     filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
     spare_from = firsts + np.where(widths < width, 0, width)
-    for row in np.flatnonzero(filled_before[records.firsts[1:]] > filled_before[spare_from]):
+    is_suspect = filled_before[records.firsts[1:]] > filled_before[spare_from]
+    for row in np.flatnonzero(is_suspect).tolist():
         if any(records.texts(np.arange(spare_from[row], records.firsts[row + 1]))):
             problem = (
                 f"the row has {counted(int(widths[row]), 'field')}, but the table has "

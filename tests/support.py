@@ -1,0 +1,38 @@
+"""The public data, and the command as a user runs it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+_DATA = ROOT.parent / "shared" / "data"
+
+
+def public(name):
+    if not _DATA.is_dir():
+        (pytest.fail if os.getenv("CI") else pytest.skip)(f"the public data is not in {_DATA}")
+    return _DATA / name
+
+
+def run(*command, status=0, timeout=180, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def command(*words, **options):
+    return run(BIN / "harpist", *words, **options)
+
+
+def refusal(*words, **options):
+    """The one message of a command that blames the user's input."""
+    done = command(*words, status=2, **options)
+    assert done.stdout == "" and "Traceback" not in done.stderr
+    assert done.stderr.count("harpist: ") == 1, done.stderr
+    return done.stderr[done.stderr.index("harpist: ") :]

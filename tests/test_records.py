@@ -1,0 +1,61 @@
+"""Splitting text into records, against Python's csv module."""
+
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import public
+
+from harpist.io.records import Records, Syntax
+
+
+def rows_of(text, syntax=Syntax()):  # noqa: B008
+    records = Records.of(text, syntax)
+    return [records.row(row) for row in range(len(records))]
+
+
+CELLS = st.text('ab1,"\r\né', max_size=40)
+
+
+@given(
+    st.lists(st.lists(CELLS, min_size=2, max_size=30), max_size=6),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_what_the_csv_module_writes_is_read_back(rows, line_end):
+    def line(row):
+        csv.writer(text := io.StringIO()).writerow(row)
+        return text.getvalue().removesuffix("\r\n")
+
+    text = line_end.join(map(line, rows)).encode()
+    assert rows_of(text) == rows
+    assert Records.of(text, Syntax()).lines == len(text.splitlines())
+
+
+def test_the_csv_spectrum_cases_parse_as_given():
+    paths = sorted(public("tables/csv-spectrum/csvs").iterdir())
+    assert len(paths) == 11
+    for path in paths:
+        names, *rows = rows_of(path.read_bytes())
+        expected = json.loads((path.parent.parent / "json" / f"{path.stem}.json").read_text())
+        assert [dict(zip(names, row, strict=True)) for row in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "syntax", "rows"),
+    [
+        (b'5" pipe,2\n \n\na, "b, c"', Syntax(), [['5" pipe', "2"], ["a", "b, c"]]),
+        (
+            b'  1   2\t"a b" \n#no\n3 4 c # no',
+            Syntax(" ", comment="#"),
+            [["1", "2", "a b"], ["3", "4", "c"]],
+        ),
+        (b'# "open\na,#b\n', Syntax(comment="#"), [["a", "#b"]]),
+        (b'"a\t1\n"b\t2\n', Syntax("\t", quote=""), [['"a', "1"], ['"b', "2"]]),
+        (b"caf\xe9,caf\xc3\xa9", Syntax(), [["café", "café"]]),
+    ],
+)
+def test_untidy_records(text, syntax, rows):
+    assert rows_of(text, syntax) == rows

@@ -1,0 +1,164 @@
+"""Runs tests on real MPI workers: all of a module's cases in one launch for each worker count.
+
+    @on_workers
+    def test_something(job, folder): ...
+
+runs on 1, 2, 3 and 5 workers at once, with a folder that they share.
+"""
+
+import functools
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+import harpist
+from harpist.runtime import machine
+from harpist.runtime.launcher import worker_command
+
+COUNTS = (1, 2, 3, 5)
+TESTS = Path(__file__).parent
+TIMEOUT = 400
+
+
+def on_workers(case=None, *, counts=COUNTS):
+    if case is None:
+        return functools.partial(on_workers, counts=counts)
+
+    @pytest.mark.parametrize("workers", counts)
+    def test(workers):
+        outcomes, log = _launch(case.__module__, workers)
+        outcome = outcomes.get(case.__name__, f"The launch ended before this case.\n{log}")
+        if outcome.startswith("skipped: "):
+            pytest.skip(outcome.removeprefix("skipped: "))
+        if outcome != "passed":
+            pytest.fail(outcome, pytrace=False)
+
+    test.case, test.counts = case, counts
+    return test
+
+
+def run_here(job, plugin, *inputs, **options):
+    """A whole job on the workers of this launch. Every worker gets the result."""
+    from harpist.collective.transport import Transport
+    from harpist.runtime.execution import execute
+    from harpist.runtime.plugin import find_plugin
+    from harpist.runtime.request import prepare
+
+    def prepared():
+        groups = [[str(p) for p in g] if isinstance(g, list) else [str(g)] for g in inputs]
+        return prepare(find_plugin(plugin), groups, options, tempfile.mkdtemp())
+
+    request, transport = on_master(job, prepared), Transport(job.comm)
+    try:
+        execute(request, transport, lambda event: None, None)
+    finally:
+        transport.close()
+        if job.rank == 0:
+            request.output.discard()
+    job.barrier()
+    return harpist.load(request.output.path)
+
+
+def resumed(job, folder, plugin, *inputs, after, first_on=2, **options):
+    """Stop a job on the first few workers once it has saved step `after`; resume it on all."""
+    from harpist.runtime.checkpoints import Checkpoints
+
+    class Stopped(Exception):
+        pass
+
+    def save_and_stop(self, loop, done, save=Checkpoints._save):
+        save(self, loop, done)
+        raise Stopped
+
+    options |= {"output": folder / f"resumed-{first_on}"}
+    some = job.comm.Split(job.rank < first_on)
+    if job.rank < first_on:
+        with (
+            harpist.connect(some) as few,
+            patch.object(Checkpoints, "_save", save_and_stop),
+            pytest.raises(Stopped),
+        ):
+            run_here(few, plugin, *inputs, checkpoint_every=after, **options)
+    job.barrier()
+    result = run_here(job, plugin, *inputs, resume=True, **options)
+    assert f"Resuming after step {after}." in result.notes
+    return result
+
+
+def on_master(job, action):
+    """The master's result, or its `UserError`, on every worker."""
+    try:
+        outcome = action() if job.rank == 0 else None
+    except harpist.UserError as error:
+        outcome = error
+    if isinstance(outcome := job.broadcast(outcome), harpist.UserError):
+        raise outcome
+    return outcome
+
+
+def write(job, path, content):
+    data = content.encode() if isinstance(content, str) else content
+    on_master(job, lambda: path.parent.mkdir(exist_ok=True) or path.write_bytes(data))
+    return path
+
+
+@functools.cache
+def _launch(module, workers):
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = os.pathsep.join(map(str, [TESTS, TESTS.parent / "examples"]))
+        # With two workers, the kernels check their indices.
+        environment = {
+            "PYTHONPATH": paths,
+            "TMPDIR": scratch,
+            "NUMBA_BOUNDSCHECK": str(int(workers == 2)),
+        }
+        try:
+            done = subprocess.run(
+                worker_command(workers, __file__, module, scratch),
+                env=machine.worker_environment(1) | environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=TIMEOUT,
+            )
+            log = done.stdout
+        except subprocess.TimeoutExpired as expired:
+            log = (expired.stdout or b"") + b"\nTimed out."
+        outcomes = {path.stem: path.read_text() for path in Path(scratch).glob("*.outcome")}
+        return outcomes, log.decode(errors="replace")[-4000:]
+
+
+def _work(module, scratch):
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    pytest.register_assert_rewrite(module)
+    for name, test in vars(importlib.import_module(module)).items():
+        if world.size not in getattr(test, "counts", ()):
+            continue
+        outcome, folder = scratch / f"{name}.outcome", scratch / name
+        folder.mkdir(exist_ok=True)
+        try:
+            with harpist.connect() as job:
+                try:
+                    test.case(job, folder)
+                except BaseException as error:
+                    is_skip = isinstance(error, pytest.skip.Exception)
+                    trace = f"On worker {job.rank}: {traceback.format_exc()}"
+                    outcome.write_text(f"skipped: {error}" if is_skip else trace)
+                    raise
+        except BaseException:
+            continue
+        if world.rank == 0:
+            outcome.write_text("passed")
+
+
+if __name__ == "__main__":
+    _work(sys.argv[1], Path(sys.argv[2]))
