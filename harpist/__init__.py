@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harpist.algorithms.text.corpus import Corpus
     from harpist.collective import Partition, Table
     from harpist.errors import CollectiveError, JobError, UserError
     from harpist.io.frame import Frame
+    from harpist.io.options import DocumentOptions
     from harpist.io.result import Result, load
     from harpist.io.rows import Dense, Sparse
     from harpist.io.storage import File
     from harpist.runtime.api import connect, run
     from harpist.runtime.chunks import Chunks
-    from harpist.runtime.job import Job
+    from harpist.runtime.documents import Documents
+    from harpist.runtime.job import Job, Snapshot
     from harpist.runtime.options import Range
 
 __version__ = "0.1.0"
@@ -20,7 +23,10 @@ __version__ = "0.1.0"
 __all__ = [
     "Chunks",
     "CollectiveError",
+    "Corpus",
     "Dense",
+    "DocumentOptions",
+    "Documents",
     "File",
     "Frame",
     "Job",
@@ -28,6 +34,7 @@ __all__ = [
     "Partition",
     "Range",
     "Result",
+    "Snapshot",
     "Sparse",
     "Table",
     "UserError",
@@ -38,15 +45,18 @@ __all__ = [
 
 # Names are imported when first used, so that a command pays only for what it touches.
 _HOMES = {
+    "algorithms.text.corpus": ("Corpus",),
     "collective": ("Partition", "Table"),
     "errors": ("CollectiveError", "JobError", "UserError"),
     "io.frame": ("Frame",),
+    "io.options": ("DocumentOptions",),
     "io.result": ("Result", "load"),
     "io.rows": ("Dense", "Sparse"),
     "io.storage": ("File",),
     "runtime.api": ("connect", "run"),
     "runtime.chunks": ("Chunks",),
-    "runtime.job": ("Job",),
+    "runtime.documents": ("Documents",),
+    "runtime.job": ("Job", "Snapshot"),
     "runtime.options": ("Range",),
 }
 

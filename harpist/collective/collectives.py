@@ -16,6 +16,7 @@ from harpist.collective.aggregate import Aggregate
 from harpist.collective.agreement import digest, meet, together
 from harpist.collective.bundle import repeated
 from harpist.collective.combiners import Combiner
+from harpist.collective.running_sum import RunningSum
 from harpist.collective.shuffle import shuffle
 from harpist.collective.table import Partition, Table, as_ids
 from harpist.errors import CollectiveError, listing
@@ -152,6 +153,10 @@ class Collectives:
             self._refusal = "a rotation was left before the end of its lap"
             raise
         self._rotating, self._refusal = False, ""
+
+    def running_sum(self, mine: np.ndarray) -> RunningSum:
+        """The sum of the workers' small arrays, which each may go on changing."""
+        return RunningSum(self._transport, self._clock, self.allreduce(mine))
 
     def aggregate(self, aggregate: Aggregate, chunks: Iterable[Any]) -> Any:
         """Everywhere: `terminate` of the state that all workers' chunks accumulate to."""

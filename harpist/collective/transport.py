@@ -1,10 +1,11 @@
 """Moves values between workers. The only file that imports mpi4py, which starts MPI."""
 
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ EXCHANGE, ROTATION, _ALARM = 0, 2, 4  # Tags: a frame goes under one, its buffer
 _OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
 _SPIN_SECONDS = 0.02  # A longer wait sleeps between polls and leaves the core to others.
 _NAP_SECONDS = 0.0002
-_BACKGROUND_SECONDS = 0.002
+_BACKGROUND_SECONDS = 0.004
 _ALARM_SECONDS = 0.5
 
 
@@ -72,6 +73,36 @@ class Transfer:
         for piece in _pieces(*message.buffers):
             self._requests.append(self._comm.Irecv(piece, rank, self._tag + 1))
         return True
+
+
+class _Courier:
+    """A thread that polls a transfer now and then, and sleeps when there is none."""
+
+    def __init__(self) -> None:
+        self._transfer: Transfer | None = None
+        self._polling, self._needed = threading.Lock(), threading.Event()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    @contextmanager
+    def carrying(self, transfer: Transfer) -> Iterator[None]:
+        self._transfer = transfer
+        self._needed.set()
+        try:
+            yield
+        finally:
+            with self._polling:
+                self._transfer = None
+
+    def _work(self) -> None:
+        while self._needed.wait():
+            time.sleep(_BACKGROUND_SECONDS)
+            with self._polling:
+                self._needed.clear()
+                if self._transfer and not self._transfer.poll():
+                    self._needed.set()
+
+
+_courier = functools.cache(_Courier)
 
 
 class Transport:
@@ -158,25 +189,22 @@ class Transport:
         messages = {rank: Message.of(value) for rank, value in outgoing.items()}
         return Transfer(self._comm, messages, sources, tag)
 
-    @contextmanager
-    def in_background(self, transfer: Transfer) -> Iterator[None]:
+    def start_sum(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+        """Begin a small allreduce. Returns the function that waits for its result."""
+        total = np.empty_like(array)
+        request = self._comm.Iallreduce(array, total)
+
+        def result(_sent: np.ndarray = array) -> np.ndarray:
+            wait_until(request.Test)
+            return total
+
+        return result
+
+    def in_background(self, transfer: Transfer) -> AbstractContextManager[None]:
         """Keep a transfer moving while the caller runs code that releases the GIL."""
         if transfer.poll() or MPI.Query_thread() != MPI.THREAD_MULTIPLE:
-            yield
-            return
-        stop = threading.Event()
-
-        def keep_polling() -> None:
-            while not stop.wait(_BACKGROUND_SECONDS) and not transfer.poll():
-                pass
-
-        thread = threading.Thread(target=keep_polling, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+            return nullcontext()
+        return _courier().carrying(transfer)
 
     def raise_alarm(self) -> list[int]:
         """Tell the others that this worker failed, and learn which did at about the same time."""

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
@@ -43,8 +44,13 @@ class Dialect:
         return ", ".join(filter(None, facts))
 
 
-def detect(head: Head, options: DialectOptions, like: Dialect | None) -> tuple[Dialect, Rows]:
-    """The dialect, and the first rows of data. `like` is that of the input's first file."""
+def detect(
+    head: Head, options: DialectOptions, like: Dialect | None, wanted: Sequence[str] = ()
+) -> tuple[Dialect, Rows]:
+    """The dialect, and the first rows of data.
+
+    `like` is the dialect of the input's first file. A row with all the `wanted` names is the header.
+    """
     head, start = _enough_of(head, options)
     text, path = head.data[start:], head.file.path
     syntax = _syntax(text, head.is_whole, options, like)
@@ -64,7 +70,9 @@ def detect(head: Head, options: DialectOptions, like: Dialect | None) -> tuple[D
     rows = _first_rows(records, _SAMPLE_CELLS)
     missing = MISSING.union(options.missing or ())
     point = options.decimal or _decimal_mark(rows, syntax, like, path)
-    top, has_header = find_header(rows, missing, options, like.names if like else None)
+    top, has_header = find_header(
+        rows, missing, options, like.names if like and like.names else wanted
+    )
     names, body = (rows[top], rows[top + 1 :]) if has_header else (None, rows[top:])
     line = _lines(head.data[: offset_of(top)])
     if top and body and not has_header and line == _lines(head.data[: offset_of(top - 1)]) + 1:

@@ -1,7 +1,7 @@
 """Finds where a table starts among a file's first rows, and whether a header names its columns."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from harpist.io.columns import name_key
@@ -28,15 +28,15 @@ def table_width(names: list[str] | None, body: Rows) -> int:
 
 
 def find_header(
-    rows: Rows, missing: Collection[str], options: DialectOptions, known: list[str] | None
+    rows: Rows, missing: Collection[str], options: DialectOptions, known: Sequence[str]
 ) -> tuple[int, bool]:
-    """The table's first row, and whether that is a header. `known` is another file's header."""
+    """The table's first row, and whether that is a header. A header has the `known` names."""
     if not any(map(any, rows)):
         return len(rows), False
     if known and options.header is not False:
-        keys = sorted(name_key(name) for name in known if name)
+        keys = {name_key(name) for name in known if name and not name.isdigit()}
         for top, row in enumerate(rows[:100]):
-            if sorted(name_key(cell) for cell in row if cell) == keys:
+            if keys and keys <= set(map(name_key, row)):
                 return top, True
     top = 0 if options.skip_lines is not None else _below_titles(rows, missing)
     if options.header is not None:

@@ -34,6 +34,18 @@ class DialectOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DocumentOptions(DialectOptions):
+    format: Annotated[
+        Literal["text", "csv", "jsonl", "parquet", "ldac", "uci", "harp"] | None,
+        "the input's format, if detection is in doubt",
+    ] = None
+    document: Annotated[Literal["file", "line"] | None, "what a document is in plain text"] = None
+    text_column: Annotated[str | None, "the column with the text (default: text)"] = None
+    id_column: Annotated[str | None, "the column that names each document (default: id)"] = None
+    keep_columns: Annotated[list[str] | None, "columns to carry into the output"] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class TableOptions(DialectOptions):
     format: Annotated[
         Literal["csv", "parquet", "npy", "npz", "libsvm", "csr"] | None,

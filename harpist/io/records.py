@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import AnyStr
 
 import numpy as np
 
+from harpist.errors import printable
 from harpist.io import tokenizer
 
 PADDING = tokenizer.STRIDE  # Kernels may read this far before and after the text.
@@ -78,7 +80,14 @@ class Records:
     def texts(self, fields: np.ndarray) -> list[str]:
         """Without quotes or the spaces around them."""
         raw, quote = self.data.data, self.syntax.quote
-        return [unquoted(decoded(raw[a:b]), quote) for a, b in self.bounds[fields].tolist()]
+        return [
+            unquoted(decoded(raw[a:b]).strip(" \t"), quote) for a, b in self.bounds[fields].tolist()
+        ]
+
+    def raw_texts(self, fields: np.ndarray) -> list[bytes]:
+        """Likewise, but not decoded."""
+        raw, quote = self.data.data, self.syntax.quote.encode()
+        return [unquoted(bytes(raw[a:b]).strip(), quote) for a, b in self.bounds[fields].tolist()]
 
     def row(self, row: int) -> list[str]:
         return self.texts(np.arange(self.firsts[row], self.firsts[row + 1]))
@@ -89,6 +98,14 @@ class Records:
 
     def fault(self, field: int, problem: str) -> BadData:
         return BadData(self.line_at(self.bounds[field, 0]), problem)
+
+    def refuse(self, faults: dict[str, np.ndarray]) -> None:
+        """Given the fields that have each problem, raise for the earliest, if there is one."""
+        if found := [
+            (f.min(), n, problem) for n, (problem, f) in enumerate(faults.items()) if len(f)
+        ]:
+            field, _, problem = min(found)
+            raise self.fault(field, f"'{printable(self.texts(np.array([field]))[0])}' {problem}")
 
     def unfinished(self) -> BadData:
         """Why the record after the last whole one does not end."""
@@ -121,8 +138,7 @@ def decoded(raw: bytes | memoryview) -> str:
         return str(raw, "cp1252", errors="replace")
 
 
-def unquoted(field: str, quote: str) -> str:
-    field = field.strip(" \t")
-    if quote and len(field) > 1 and field[0] == field[-1] == quote:
+def unquoted(field: AnyStr, quote: AnyStr) -> AnyStr:
+    if quote and len(field) > 1 and field[:1] == field[-1:] == quote:
         return field[1:-1].replace(2 * quote, quote)
     return field

@@ -4,16 +4,16 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
 from harpist.errors import UserError, listing, suggestion
-from harpist.io.frame import Frame
+from harpist.io import loaders
 from harpist.io.output import MANIFEST, MARKER
-from harpist.io.spreadsheet import unescaped
 from harpist.io.storage import storage_for
-from harpist.io.writers import ORDER_COLUMN
 
 FORMAT = 1
 
@@ -47,11 +47,23 @@ class Result(Mapping[str, Any]):
             raise KeyError(f"the result has no {name!r}.{hint}")
         if name not in self._loaded:
             file, entry = self._files[name]
-            try:
+            with self._reading(file):
                 self._loaded[name] = self._read(file, entry)
-            except (OSError, ValueError, EOFError) as error:
-                raise UserError(f"cannot read {file} of the result {self.path}: {error}") from error
         return self._loaded[name]
+
+    def take(self, name: str, rows: np.ndarray) -> Any:
+        """Some rows of a table or sparse matrix, by ascending position, without holding the rest.
+
+        Of a matrix that was returned transposed, these are the rows as they were returned.
+        """
+        file, entry = self._files[name]
+        with self._reading(file):
+            if "parts" in entry:
+                parts = [partial(self._open, file, part) for part in entry["parts"]]
+                return loaders.take_from_parts(parts, entry, rows)
+            with self._open(file) as stream:
+                take = loaders.take_from_npz if entry["kind"] == "sparse" else loaders.take_from_csv
+                return take(stream, entry, rows)
 
     def __contains__(self, name: object) -> bool:
         return name in self._files or name in self.metrics
@@ -67,16 +79,25 @@ class Result(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<Result of {self.plugin}: metrics {self.metrics}, files {list(self._files)}>"
 
+    @contextmanager
+    def _reading(self, file: str) -> Iterator[None]:
+        from zipfile import BadZipFile
+
+        try:
+            yield
+        except (OSError, ValueError, EOFError, BadZipFile) as error:
+            raise UserError(f"cannot read {file} of the result {self.path}: {error}") from error
+
     def _open(self, *names: str) -> IO[bytes]:
         return storage_for(self.path).open(os.path.join(self.path, *names))
 
     def _read(self, file: str, entry: dict[str, Any]) -> Any:
         if "parts" in entry:
-            return _from_parts([self._read_part(file, part) for part in entry["parts"]], entry)
+            return loaders.read_parts([partial(self._open, file, p) for p in entry["parts"]], entry)
         with self._open(file) as stream:
             match entry["kind"]:
                 case "table":
-                    return _read_csv(stream, entry)
+                    return loaders.take_from_csv(stream, entry, None)
                 case "array":
                     return np.load(stream)
                 case "sparse":
@@ -86,12 +107,6 @@ class Result(Mapping[str, Any]):
                 case "lines":
                     return stream.read().decode().split("\n")[:-1]
             return json.load(stream)
-
-    def _read_part(self, folder: str, part: str) -> Any:
-        import pyarrow.parquet as pq
-
-        with self._open(folder, part) as stream:
-            return pq.ParquetFile(stream).read()
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -118,49 +133,3 @@ def load(path: str | os.PathLike[str]) -> Result:
 def _with_nans(numbers: dict[str, Any]) -> dict[str, Any]:
     """JSON has no NaN or infinity, so they are stored as null."""
     return {name: math.nan if value is None else value for name, value in numbers.items()}
-
-
-def _read_csv(stream: IO[bytes], entry: dict[str, Any]) -> Frame:
-    import pyarrow as pa
-    from pyarrow import csv
-
-    types = {
-        name: pa.large_string() if kind == "text" else pa.from_numpy_dtype(np.dtype(kind))
-        for name, kind in entry["columns"].items()
-    }
-    if not entry["rows"]:
-        table = pa.schema(types).empty_table()
-    else:
-        table = csv.read_csv(
-            stream,
-            csv.ReadOptions(column_names=list(types), skip_rows_after_names=1, block_size=1 << 27),
-            csv.ParseOptions(newlines_in_values=True),
-            csv.ConvertOptions(column_types=types, null_values=[]),
-        )
-    if len(table) != entry["rows"]:
-        raise ValueError(f"it has {len(table):,} rows, but {entry['rows']:,} were written")
-    columns = {name: table[name].to_numpy().copy() for name in types}
-    for name, kind in entry["columns"].items():
-        if kind == "text" and entry["escaped"]:
-            columns[name] = unescaped(columns[name].tolist())
-    return Frame(columns)
-
-
-def _from_parts(tables: list[Any], entry: dict[str, Any]) -> Any:
-    import pyarrow as pa
-
-    table = pa.concat_tables(tables, promote_options="permissive")
-    columns = {name: table[name].to_numpy() for name in table.column_names}
-    order = columns.pop(ORDER_COLUMN)
-    if entry["kind"] == "sparse":
-        from scipy.sparse import csr_array
-
-        # Every row has an entry in column -1, so that rows of zeros keep their places.
-        rows, is_entry = np.unique(order, return_inverse=True)[1], columns["column"] >= 0
-        places = rows[is_entry], columns["column"][is_entry]
-        places = places[::-1] if entry["transposed"] else places
-        return csr_array((columns["value"][is_entry], places), shape=entry["shape"])
-    frame = Frame(columns)[np.argsort(order, kind="stable")]
-    if entry["kind"] == "table":
-        return frame
-    return np.stack([frame[name] for name in frame], axis=1).reshape(entry["shape"])

@@ -133,14 +133,18 @@ def gather(_: Any, array: Any, indices: Any, kind: Any) -> Any:
     count = max(1, vector.dtype.bitwidth // array.dtype.bitwidth)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        gathered = context.get_value_type(vector)(None)
-        for lane in map(_INT, range(vector.lanes)):
-            index = builder.extract_element(args[1], lane)
+        kind, lanes = context.get_value_type(vector), range(vector.lanes)
+        for lane in lanes if config.BOUNDSCHECK else ():
+            index = builder.extract_element(args[1], _INT(lane))
             index = context.cast(builder, index, indices.dtype, types.intp)
-            start = address(context, builder, array, args[0], index, count)
-            pointer = builder.bitcast(start, gathered.type.element.as_pointer())
-            gathered = builder.insert_element(gathered, builder.load(pointer, align=1), lane)
-        return gathered
+            address(context, builder, array, args[0], index, count)
+        data = context.make_array(array)(context, builder, args[0]).data
+        pointers = ir.GEPInstr(builder.block, data, [args[1]], inbounds=False, name="")
+        pointers.type = ir.VectorType(data.type, vector.lanes)  # Which llvmlite does not infer.
+        builder._insert(pointers)
+        every = ir.VectorType(ir.IntType(1), vector.lanes)([1] * vector.lanes)
+        name = f"llvm.masked.gather.{_suffix(vector)}.v{vector.lanes}p0"
+        return call_llvm(builder, name, kind, [pointers, _INT(1), every, kind(None)])
 
     return vector(array, indices, kind), emit
 

@@ -52,6 +52,22 @@ def leading_zeros(_: Any, word: Any) -> Any:
     return types.intp(types.uint64), lambda c, builder, s, args: builder.ctlz(*args, _DEFINED)
 
 
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return types.intp(types.uint64), lambda c, builder, s, args: builder.ctpop(*args)
+
+
+@intrinsic
+def add_at(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """array.flat[index] += amount, for integers."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        cell = address(context, builder, array, args[0], args[1], 1)
+        builder.store(builder.add(builder.load(cell), args[2]), cell)
+
+    return types.void(array, types.intp, array.dtype), emit
+
+
 _DEFINED = ir.IntType(1)(0)  # A word of zeros has 64 of them.
 
 

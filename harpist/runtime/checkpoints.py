@@ -18,7 +18,7 @@ from harpist.collective.bundle import Bundle, merge
 from harpist.errors import UserError, listing
 from harpist.io.archive import read_archive, write_archive
 from harpist.io.storage import storage_for
-from harpist.runtime.job import Job
+from harpist.runtime.job import Job, Snapshot
 from harpist.runtime.request import Request
 from harpist.runtime.sameness import require_same
 from harpist.runtime.shards import require_disjoint
@@ -57,7 +57,11 @@ class Checkpoints:
         vars(state).update(self._shared[index]["values"])
         for name in self._shared[index]["tables"]:
             saved = [Bundle(*shard[index].pop(name)) for shard in self._shards]
-            setattr(state, name, self._restored(saved, declared.get(name, Table())))
+            if isinstance(value := declared.get(name, Table()), Snapshot):
+                value.restore(self._restored(saved, value.take()))
+                setattr(state, name, value)
+            else:
+                setattr(state, name, self._restored(saved, value))
 
     def first_step(self, loop: int, count: int) -> int:
         resumed_loop, done = self._resumed
@@ -79,7 +83,8 @@ class Checkpoints:
     def _save(self, loop: int, done: int) -> None:
         job, name = self._job, f"loop-{loop}-step-{done}"
         shared, shard = [], []
-        for values in map(vars, self._states):
+        for state in self._states:
+            values = {k: v.take() if isinstance(v, Snapshot) else v for k, v in vars(state).items()}
             require_same(job, values, "job.state")
             tables = sorted(key for key, value in values.items() if isinstance(value, Table))
             for key in tables:

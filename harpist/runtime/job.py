@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import numbers
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from harpist.clock import Clock
+from harpist.collective import Table
 from harpist.collective.agreement import digest
 from harpist.collective.collectives import Collectives
+from harpist.errors import UserError
+from harpist.runtime import machine
 from harpist.runtime.events import Listener, Note, Progress
 
 if TYPE_CHECKING:
@@ -20,6 +25,17 @@ if TYPE_CHECKING:
     from harpist.runtime.checkpoints import Checkpoints
 
 _PROGRESS_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """For `job.state`: a `Table` that is costly to keep current, and so is made only when saved.
+
+    On resume, `take` tells which ids this worker holds, and `restore` gets their saved rows.
+    """
+
+    take: Callable[[], Table]
+    restore: Callable[[Table], None]
 
 
 class Job(Collectives):
@@ -99,13 +115,24 @@ class Job(Collectives):
         self._shuffles += 1
         return self._shuffle(rows, self.random("shuffle", self._shuffles, self.rank))
 
+    def require_memory(self, size: float, purpose: str, advice: str) -> None:
+        """Refuse to go on unless each machine has the bytes free that its workers say they need."""
+        needs = self.allgather((os.uname().nodename, size, machine.free_memory()))
+        for host in dict.fromkeys(host for host, _, _ in needs):
+            _, sizes, frees = zip(*(need for need in needs if need[0] == host), strict=True)
+            if sum(sizes) > min(frees):
+                raise UserError(
+                    f"{purpose} needs about {sum(sizes) / 1e9:,.1f} GB on {host}, "
+                    f"which has {min(frees) / 1e9:,.1f} GB free. {advice}"
+                )
+
     def note(self, text: str) -> None:
         """Tell the user the master's text on standard error, and keep it in the result."""
         if self._tell(text):
             self._notes.append(text)
 
     def show(self, value: Any) -> None:
-        """Have the command print the master's text or `Frame` in place of a preview of the files."""
+        """Have the command print the master's text or `Frame`, in place of the files' preview."""
         self._shown.append(value)
 
     def _tell(self, text: str) -> bool:

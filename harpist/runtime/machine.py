@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 from harpist.errors import JobError, UserError
@@ -30,6 +31,22 @@ def cores() -> int:
     except (OSError, ValueError):
         pass  # No such file, or no quota.
     return max(1, min(limits))
+
+
+def free_memory() -> float:
+    """Bytes, within a container's limit. Infinite where the system does not tell."""
+
+    def entry(path: str, name: str) -> int:
+        words = Path(path).read_text().split()
+        return int(words[words.index(name) + 1])
+
+    limits = [math.inf]
+    with suppress(OSError, ValueError):
+        limits.append(1024 * entry("/proc/meminfo", "MemAvailable:"))
+    with suppress(OSError, ValueError):
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        limits.append(limit - entry("/sys/fs/cgroup/memory.stat", "anon"))
+    return min(limits)
 
 
 def advertised_world() -> tuple[int, int]:

@@ -1,9 +1,9 @@
 """Picks the reader of an input by its annotation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import partial
-from typing import Any, get_args, get_origin
+from typing import Any, get_args, get_origin, get_type_hints
 
 from harpist.io.options import TableOptions
 from harpist.io.result import Result, load
@@ -36,8 +36,17 @@ def reader_for(annotation: Any) -> Reader | None:
         return Reader(partial(_read_table, kinds, is_streamed), options_of(TableOptions), size)
     method = getattr(kind, "stream" if is_streamed else "read", None)
     if isinstance(kind, type) and method:
+        group = get_type_hints(method).get("options")
+        if isinstance(group, type) and is_dataclass(group):
+            return Reader(partial(_read_with_group, method, group), options_of(group), size)
         return Reader(method, options_of(method), size)
     return None
+
+
+def _read_with_group(
+    method: Callable[..., Any], group: type, job: Job, files: list[File], **options: Any
+) -> Any:
+    return method(job, files, group(**options))
 
 
 def _read_result(job: Job, files: list[File]) -> Result:

@@ -48,6 +48,12 @@ class Request:
             for name, files in self.files.items()
             for file in map(_stamp, files)
         ]
+        for name, path in self.options.items():
+            if isinstance(path, os.PathLike) and os.path.isfile(path):
+                size, modified = os.path.getsize(path), os.path.getmtime(path)
+                inputs.append(
+                    {"input": name, "path": str(path), "size": size, "modified": modified}
+                )
         source = self.plugin.source()
         return {
             "plugin": self.plugin.name,

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,31 @@ def _table(folder: Path, random: np.random.Generator) -> None:
             np.savetxt(file, readings, fmt=f"{station},%.1f,%.0f,%.1f,%.2f")
 
 
-KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {"table": _table}
+def _text(folder: Path, random: np.random.Generator) -> None:
+    """The longer docstrings of Python's standard library, labelled by package."""
+    import ast
+    import csv
+    import sysconfig
+
+    root = Path(sysconfig.get_path("stdlib"))
+    documented = ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
+    with open(
+        folder / "docstrings.csv", "w", newline="", encoding="utf-8", errors="replace"
+    ) as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "label", "text"])
+        for path in sorted([*root.glob("*.py"), *root.glob("[a-z]*/*.py")]):
+            module = path.relative_to(root).with_suffix("").parts
+            if module[0] in ("test", "site-packages", "dist-packages", "pydoc_data", "encodings"):
+                continue
+            nodes: list[tuple[str, Any]] = [(".".join(module), ast.parse(path.read_bytes()))]
+            for name, node in nodes:  # The list grows meanwhile.
+                if len((text := ast.get_docstring(node) or "").split()) >= 25:
+                    writer.writerow([name, module[0], text])
+                nodes += [(f"{name}.{n.name}", n) for n in node.body if isinstance(n, documented)]
+
+
+KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {"table": _table, "text": _text}
 
 
 def write_sample(kind: str, folder: Path) -> None:

@@ -42,6 +42,15 @@ class Scan:
         self._ends = [part.span[0] if part.span else 0 for part in parts]
 
     def __iter__(self) -> Iterator[Block]:
+        blocks = self._blocks()
+        while True:
+            with self._job._clock.phase("load"):
+                block = next(blocks, None)
+            if block is None:
+                return
+            yield block
+
+    def _blocks(self) -> Iterator[Block]:
         cut = [index for index, part in enumerate(self._parts) if part.span]
         streamed = [index for index, part in enumerate(self._parts) if not part.span]
         if cut:

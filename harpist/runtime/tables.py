@@ -1,8 +1,8 @@
 """Opens an input as a table: decides its dialect and columns once, for all workers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,37 +15,10 @@ from harpist.io.storage import File
 from harpist.io.table import TableInput
 from harpist.runtime.chunks import Chunks
 from harpist.runtime.job import Job
+from harpist.runtime.probing import no_rows, probe_files
 from harpist.runtime.scan import Block, Scan
 
-Probe = TypeVar("Probe")
-
 _DENSE_CELLS = 1 << 20  # In a chunk made dense from sparse rows.
-
-
-def probe_files(
-    job: Job, files: Sequence[File], probe: Callable[[File, Probe | None], Probe | None]
-) -> list[Probe]:
-    """Probe the first file that is not empty, then share out the rest to be probed like it."""
-    remaining = iter(files)
-    first = next(filter(None, (probe(file, None) for file in remaining)), None)
-    if first is None:
-        raise no_rows(files)
-    others = list(remaining)
-    mine: list[Any] = []
-    for file in others[job.rank :: job.size]:
-        try:
-            mine.append(probe(file, first))
-        except UserError as error:
-            mine.append(error)
-    shares = job.allgather(mine)
-    probes = [shares[index % job.size][index // job.size] for index in range(len(others))]
-    if refusals := [found for found in probes if isinstance(found, UserError)]:
-        raise refusals[0]
-    return [first, *filter(None, probes)]
-
-
-def no_rows(files: Sequence[File]) -> UserError:
-    return UserError(f"there are no rows of data in {listing([f.path for f in files], 3, 4096)}")
 
 
 def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[type]) -> Chunks[Any]:
@@ -148,12 +121,8 @@ class _TableChunks(Chunks[Rows]):
                 pass
 
     def _blocks(self, scan: Scan) -> Iterator[Block]:
-        blocks, width = iter(scan), 0
-        while True:
-            with self._job._clock.phase("load"):
-                block = next(blocks, None)
-            if block is None:
-                break
+        width = 0
+        for block in scan:
             width = max(width, len(block.rows.columns))
             yield block
         if not scan.rows.any():

@@ -17,6 +17,7 @@ from harpist.algorithms.moments.partial import (
     Partial,
 )
 from harpist.kernels import helper, kernel
+from harpist.kernels.memory import padded
 from harpist.kernels.simd import (
     REGISTER_BYTES,
     bits,
@@ -40,7 +41,7 @@ def accumulate(partial: Partial, chunk: Dense | Sparse) -> Partial:
     width = len(chunk.columns)
     if width > partial.fields.shape[1]:
         room = max(width, partial.fields.shape[1] * 9 // 8)  # Sparse chunks may widen bit by bit.
-        partial = partial.widened(-(-room // LANES) * LANES)
+        partial = partial.widened(padded(room, LANES))
     if isinstance(chunk, Sparse):
         _add_entries(chunk.values.indices, chunk.values.data, partial.fields)
     else:

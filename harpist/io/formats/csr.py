@@ -10,8 +10,8 @@ import numpy as np
 from harpist.errors import UserError, printable
 from harpist.io.columns import NumberedColumns, Selection
 from harpist.io.compression import open_text
+from harpist.io.entries import repeated_entries
 from harpist.io.formats.base import MAX_SPARSE_COLUMNS, TableFile
-from harpist.io.formats.libsvm import repeated_entries
 from harpist.io.formats.npy import read_header
 from harpist.io.head import Head
 from harpist.io.numbers import Notation

@@ -1,12 +1,9 @@
 """LIBSVM: a line a row, `label index:value index:value ...`."""
 
 import re
-from dataclasses import replace
 
-import numpy as np
-
-from harpist.errors import printable
 from harpist.io.columns import Selection
+from harpist.io.entries import Entries, repeated_entries
 from harpist.io.formats.base import MAX_SPARSE_COLUMNS, TableFile
 from harpist.io.head import Head
 from harpist.io.numbers import MISSING, Notation
@@ -55,58 +52,18 @@ class LibsvmFile(TableFile):
         return [TextPart(self._layout, self._decode)]
 
     def _decode(self, records: Records) -> Sparse:
-        (starts, stops), firsts = records.bounds.T, records.firsts
-        colons = np.flatnonzero(records.data[records.start : records.end] == ord(":"))
-        colons = np.append(colons + records.start, records.end)
-        colon = colons[np.searchsorted(colons, starts)]  # The first at or after each field's start.
-        is_label = np.zeros(len(starts), bool)
-        is_label[firsts[:-1]] = colon[firsts[:-1]] >= stops[firsts[:-1]]
-        is_query = (records.data[starts] == ord("q")) & (colon == starts + len("qid"))
-        is_entry = ~is_label & ~is_query
-        entries = np.flatnonzero(is_entry)
-
-        labels = np.full(len(records), np.nan)
-        labelled, bad_labels = self._notation.read(records, np.flatnonzero(is_label))
-        labels[is_label[firsts[:-1]]] = labelled[:, 0]
-        colon, stops = np.minimum(colon, stops)[entries], stops[entries]
-        indices, _ = _read(Notation(), records, starts[entries], colon)
-        values, bad_values = _read(self._notation, records, np.minimum(colon + 1, stops), stops)
-        indices -= self.first_index
-        is_malformed = (colon + 1 >= stops) | (indices != np.floor(indices))
-
-        zero_advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
-        faults = {
-            "is not a number, as a label must be": np.flatnonzero(is_label)[bad_labels],
-            "is not of the form index:value": entries[is_malformed],
-            "has a value that is not a number": entries[bad_values],
-            f"has an index below {self.first_index}{zero_advice}": entries[indices < 0],
-            f"is past the limit of {MAX_SPARSE_COLUMNS:,} columns": entries[
-                indices >= MAX_SPARSE_COLUMNS
-            ],
-        }
-        offsets = np.concatenate([[0], np.cumsum(is_entry)])[firsts]
-        faults["repeats an index of its row"] = entries[repeated_entries(indices, offsets)]
-        if found := [(fields.min(), problem) for problem, fields in faults.items() if len(fields)]:
-            field, problem = min(found)
-            [text] = records.texts(np.array([field]))
-            raise records.fault(field, f"'{printable(text)}' {problem}")
-        return Sparse(
-            csr(values, indices, offsets, int(indices.max(initial=-1)) + 1), labels=labels
+        entries = Entries.of(records, self._notation)
+        fields, indices = entries.fields, entries.indices - self.first_index
+        advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
+        records.refuse(
+            {
+                **entries.faults,
+                f"has an index below {self.first_index}{advice}": fields[indices < 0],
+                f"is past the limit of {MAX_SPARSE_COLUMNS:,} columns": fields[
+                    indices >= MAX_SPARSE_COLUMNS
+                ],
+                "repeats an index of its row": fields[repeated_entries(indices, entries.offsets)],
+            }
         )
-
-
-def repeated_entries(indices: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The positions of entries whose index an earlier entry of the row has too."""
-    rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    if ((np.diff(indices) > 0) | (np.diff(rows) > 0)).all():
-        return np.empty(0, np.intp)
-    order = np.lexsort((indices, rows))
-    return order[1:][(np.diff(indices[order]) == 0) & (np.diff(rows[order]) == 0)]
-
-
-def _read(
-    notation: Notation, records: Records, starts: np.ndarray, stops: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    pieces = replace(records, bounds=np.stack([starts, stops], axis=1).astype(np.int32))
-    values, bad = notation.read(pieces, np.arange(len(starts)))
-    return values[:, 0], bad
+        width = int(indices.max(initial=-1)) + 1
+        return Sparse(csr(entries.values, indices, entries.offsets, width), labels=entries.labels)

@@ -1,0 +1,150 @@
+"""The topics of documents that the model was not trained on.
+
+Each document's mixture is fitted by EM with the topics held fixed. Nothing in that is random
+and no document affects another, so one gets the same answer alone as in any batch.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from harpist import Corpus, Job, UserError
+from harpist.algorithms.lda.model import Model
+from harpist.kernels import helper, kernel
+from harpist.kernels.dealing import chances, cut_by_weight
+from harpist.kernels.words import at, put
+
+_MOST_ROUNDS, _SETTLED = 100, 1e-3  # It stops once less than this share of the tokens moved.
+_CHUNK_CELLS = 1 << 22
+_NEGLIGIBLE = 1e-3  # Of a document's tokens.
+
+
+class _Matrix(NamedTuple):
+    offsets: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def expected_counts(job: Job, corpus: Corpus, model: Model) -> Any:
+    """How many of each document's tokens each topic has, as a CSR array without the negligible."""
+    pieces = []
+    for counts, _ in _fitted(job, model, corpus.values, corpus.values[:, :0]):
+        floor = np.minimum(_NEGLIGIBLE * counts.sum(axis=1), counts.max(axis=1))
+        pieces.append(csr_array(np.where(counts >= floor[:, np.newaxis], counts, 0)))
+    return vstack(pieces, format="csr")
+
+
+def halves(job: Job, corpus: Corpus) -> tuple[Any, Any]:
+    """Each token goes to one half or the other by a coin that no worker count changes."""
+    counts = corpus.values
+    entries = np.repeat(np.arange(counts.nnz), counts.data)
+    documents = np.repeat(corpus.row_ids, np.diff(counts.indptr))[entries]
+    repeats = np.arange(len(entries)) - (counts.data.cumsum() - counts.data)[entries]
+    is_seen = chances(job.seed, documents, counts.indices[entries], repeats) < 0.5
+    seen = counts.copy()
+    seen.data = np.bincount(entries[is_seen], minlength=counts.nnz).astype(np.int32)
+    seen.eliminate_zeros()
+    if not job.allreduce(len(entries) - int(is_seen.sum())):
+        raise UserError(
+            "the documents for measuring perplexity have too few words that the model knows"
+        )
+    return seen, counts - seen
+
+
+def perplexity(job: Job, model: Model, seen: Any, hidden: Any) -> float:
+    """By document completion: the mixture is fitted to one half, and predicts the other."""
+    mine = sum(log_probability for _, log_probability in _fitted(job, model, seen, hidden))
+    total, tokens = job.allreduce((float(mine), hidden.sum(dtype=np.int64)))
+    return float(np.exp(-total / tokens))
+
+
+def _fitted(job: Job, model: Model, seen: Any, hidden: Any) -> Iterator[tuple[np.ndarray, float]]:
+    """For each chunk of documents: expected counts, and the hidden tokens' log-probability.
+
+    A worker fetches the model's rows for one chunk's words at a time.
+    """
+    topics = len(model.totals)
+    cost = topics + (np.diff(seen.indptr) + np.diff(hidden.indptr)).astype(np.int64) * min(
+        topics, 64
+    )
+    chunks = job.allreduce(1 + int(cost.sum()) // _CHUNK_CELLS, "max")
+    edges = np.searchsorted(cut_by_weight(cost, chunks), np.arange(chunks + 1))
+    for chunk in range(chunks):
+        parts = [matrix[edges[chunk] : edges[chunk + 1]] for matrix in (seen, hidden)]
+        words = np.unique(np.concatenate([part.indices for part in parts]))
+        rows = model.rows(job, words)
+        rows.sort_indices()
+        counts = np.zeros((parts[0].shape[0], topics))
+        documents = [_matrix(part, np.searchsorted(words, part.indices)) for part in parts]
+        priors = model.priors.alpha, model.priors.beta, model.scale
+        yield (
+            counts,
+            _fit(*documents, _matrix(rows, rows.indices), *priors, counts, np.empty((2, topics))),
+        )
+
+
+def _matrix(matrix: Any, columns: np.ndarray) -> _Matrix:
+    return _Matrix(
+        matrix.indptr.astype(np.int64), columns.astype(np.int32), matrix.data.astype(float)
+    )
+
+
+@kernel
+def _fit(
+    seen: _Matrix,
+    hidden: _Matrix,
+    word_topic: _Matrix,
+    alpha: np.ndarray,
+    beta: float,
+    scale: np.ndarray,
+    expected: np.ndarray,
+    room: np.ndarray,
+) -> float:
+    """Fill `expected`, which is documents x topics and all zeros."""
+    weights, credit, log_probability = room[0], room[1], 0.0
+    for document in range(len(expected)):
+        counts = expected[document]
+        for _ in range(_MOST_ROUNDS):
+            smoothing, everywhere = beta * _weigh(counts, alpha, scale, weights), 0.0
+            credit[:] = 0.0
+            for entry in range(seen.offsets[document], seen.offsets[document + 1]):
+                word = seen.columns[entry]
+                share = seen.values[entry] / (smoothing + _dot(word_topic, word, weights))
+                everywhere += share * beta
+                for cell in range(word_topic.offsets[word], word_topic.offsets[word + 1]):
+                    topic = at(word_topic.columns, cell)
+                    put(credit, topic, at(credit, topic) + share * at(word_topic.values, cell))
+            moved = tokens = 0.0
+            for topic in range(len(counts)):
+                count = weights[topic] * (credit[topic] + everywhere)
+                moved, tokens = moved + abs(count - counts[topic]), tokens + count
+                counts[topic] = count
+            if moved <= _SETTLED * tokens:
+                break
+        smoothing = beta * _weigh(counts, alpha, scale, weights)
+        for entry in range(hidden.offsets[document], hidden.offsets[document + 1]):
+            probability = smoothing + _dot(word_topic, hidden.columns[entry], weights)
+            log_probability += hidden.values[entry] * np.log(probability)
+    return log_probability
+
+
+@helper
+def _weigh(counts: np.ndarray, alpha: np.ndarray, scale: np.ndarray, weights: np.ndarray) -> float:
+    """weights = each topic's share of the document, times its scale. Returns their sum."""
+    whole = total = 0.0
+    for topic in range(len(counts)):
+        whole += counts[topic] + alpha[topic]
+    for topic in range(len(counts)):
+        weights[topic] = (counts[topic] + alpha[topic]) / whole * scale[topic]
+        total += weights[topic]
+    return total
+
+
+@helper
+def _dot(matrix: _Matrix, row: int, vector: np.ndarray) -> float:
+    total = 0.0
+    for cell in range(matrix.offsets[row], matrix.offsets[row + 1]):
+        total += at(matrix.values, cell) * at(vector, at(matrix.columns, cell))
+    return total

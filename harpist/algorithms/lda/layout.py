@@ -1,0 +1,137 @@
+"""Where everything lies: words in groups, and this worker's tokens in the order of sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist import Corpus, Job
+from harpist.kernels import kernel
+from harpist.kernels.dealing import cut_by_weight, deal_by_weight
+from harpist.kernels.random import advance, below, seeds
+from harpist.kernels.words import add_at, at, put
+
+# One slice is sampled while the other travels, and room for a third is needed as it arrives.
+SLICES_A_WORKER = 2
+
+
+class Tokens(NamedTuple):
+    """Those of one thread's documents and one group's words."""
+
+    rows: np.ndarray  # The word's, in its group.
+    documents: np.ndarray
+    topics: np.ndarray
+
+
+class Tiles(NamedTuple):
+    """Tokens are sampled a tile at a time: so many documents by so many words."""
+
+    documents: int
+    words: int
+    are_shuffled: bool
+
+
+class Layout:
+    """A slice of the model has a group of words for each thread. Groups are equal in size and
+    about equal in tokens, and list their words from the most frequent down."""
+
+    def __init__(
+        self, job: Job, corpus: Corpus, frequencies: np.ndarray, topics: int, tiles: Tiles
+    ) -> None:
+        per_worker = SLICES_A_WORKER if job.size > 1 else 1
+        self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
+        group_count = job.size * per_worker * job.threads
+        group = deal_by_weight(frequencies, group_count)
+        self.owners = group // (per_worker * job.threads)  # The worker at which a word is at home.
+        by_group = np.lexsort((-frequencies, group))
+        self.groups = np.split(by_group, np.bincount(group, minlength=group_count).cumsum()[:-1])
+        rows = np.empty(len(group), np.int32)
+        for words in self.groups:
+            rows[words] = np.arange(len(words))
+
+        # Tiles are numbered by thread, group, documents and words, in that order.
+        thread = cut_by_weight(corpus.lengths, job.threads)
+        document_tile = (
+            np.arange(len(thread)) - np.searchsorted(thread, thread)
+        ) // tiles.documents
+        word_tiles = int(rows.max()) // tiles.words + 1
+        block_tiles = (int(document_tile.max(initial=0)) + 1) * word_tiles
+        self._plan = _Plan(
+            corpus.values.indptr.astype(np.int64),
+            corpus.values.indices.astype(np.int32, copy=False),
+            corpus.values.data,
+            thread * group_count * block_tiles + document_tile * word_tiles,
+            group * block_tiles + rows // tiles.words,
+            rows,
+        )
+        self._starts = np.zeros(job.threads * group_count * block_tiles + 1, np.int64)
+        _measure(self._plan, self._starts[1:])
+        np.cumsum(self._starts, out=self._starts)
+
+        random = job.random("layout", job.rank)
+        self._seed = seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0)
+        self.topics = random.integers(topics, size=self._starts[-1], dtype=np.uint16)
+        arrays = *self._placed(by_serial=False), self.topics
+        edges = self._starts[::block_tiles].tolist()
+        blocks = [
+            Tokens(*(a[edges[n] : edges[n + 1]] for a in arrays)) for n in range(len(edges) - 1)
+        ]
+        self.tokens = [
+            blocks[first : first + group_count] for first in range(0, len(blocks), group_count)
+        ]
+
+    def serial_numbers(self) -> np.ndarray:
+        """Each token's number when they are counted document by document, word by word."""
+        return self._placed(by_serial=True)[1]
+
+    def _placed(self, by_serial: bool) -> tuple[np.ndarray, np.ndarray]:
+        rows, documents = np.empty((2, self._starts[-1]), np.int32)
+        _place(self._plan, self._starts.copy(), by_serial, self._seed, rows, documents)
+        return rows, documents
+
+
+class _Plan(NamedTuple):
+    offsets: np.ndarray  # These three are the corpus's CSR arrays.
+    words: np.ndarray
+    counts: np.ndarray
+    document_keys: np.ndarray  # A token's tile is the sum of its document's and its word's keys.
+    word_keys: np.ndarray
+    rows: np.ndarray
+
+
+@kernel
+def _measure(plan: _Plan, sizes: np.ndarray) -> None:
+    for document, key in enumerate(plan.document_keys):
+        for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
+            add_at(sizes, key + at(plan.word_keys, at(plan.words, entry)), at(plan.counts, entry))
+
+
+@kernel
+def _place(
+    plan: _Plan,
+    ends: np.ndarray,
+    by_serial: bool,
+    state: int,
+    rows: np.ndarray,
+    documents: np.ndarray,
+) -> None:
+    """A counting sort into tiles, which `ends` gives the starts of. A seed of 0 means no shuffle."""
+    serial = 0
+    for document, key in enumerate(plan.document_keys):
+        for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
+            word, count = at(plan.words, entry), at(plan.counts, entry)
+            tile = key + at(plan.word_keys, word)
+            for place in range(at(ends, tile), at(ends, tile) + count):
+                put(rows, place, at(plan.rows, word))
+                put(documents, place, serial if by_serial else document)
+                serial += 1
+            add_at(ends, tile, count)
+    start = 0
+    for tile in range(len(ends) - 1 if state else 0):
+        for place in range(start + 1, at(ends, tile)):
+            state = advance(state)
+            other = start + below(state, place - start + 1)
+            for array in (rows, documents):
+                moved = at(array, place)
+                put(array, place, at(array, other))
+                put(array, other, moved)
+        start = at(ends, tile)

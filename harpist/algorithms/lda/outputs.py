@@ -1,0 +1,129 @@
+"""A model's files, and what the command shows of it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from harpist import Corpus, Frame, Job, Sparse
+from harpist.algorithms.lda.inference import expected_counts
+from harpist.algorithms.lda.model import Model
+from harpist.algorithms.lda.ranking import Ranking, top
+from harpist.algorithms.lda.selection import Fit, Split
+
+MAIN_WEIGHT = 0.05  # A document's main topics are its largest, and any others with this much.
+_LABEL_WORDS, _SHOWN_TOPICS = 10, 100
+
+
+def of_training(
+    job: Job,
+    corpus: Corpus,
+    split: Split,
+    fit: Fit,
+    comparison: Frame,
+    top_words: int,
+    top_documents: int,
+) -> dict[str, Any]:
+    model, is_held_out = fit.model, split.is_held_out
+    counts = expected = fit.doc_topic
+    if split.training is not corpus:
+        # A held-out document has no counts in the model, but its topics are inferred.
+        order = np.argsort(np.argsort(is_held_out, kind="stable"))
+        inferred = expected_counts(job, corpus[is_held_out], model)
+        expected = vstack([counts, inferred], format="csr")[order]
+        counts = vstack([counts, csr_array(inferred.shape, dtype=np.int32)], format="csr")[order]
+    weights = _weights(corpus, expected, model)
+
+    words = top(job, model.word_topic, model.words, max(top_words, _LABEL_WORDS))
+    summary = _summary(corpus, fit, words)
+    job.show(Frame({name: summary[name][:_SHOWN_TOPICS] for name in ("topic", "share", "words")}))
+    if len(summary) > _SHOWN_TOPICS:
+        job.show(f"... and {len(summary) - _SHOWN_TOPICS:,} smaller topics")
+    if len(comparison) > 1:
+        job.show(comparison)
+        job.show(f"Kept the model of {len(summary)} topics, which has the highest NPMI coherence.")
+    return {
+        "topics": _topic_words(corpus, model, Ranking(*(a[:, :top_words] for a in words))),
+        "topic_summary": summary,
+        "doc_topics": _main_topics(corpus, weights),
+        "top_documents": _top_documents(
+            job, corpus, top(job, weights, corpus.row_ids, top_documents)
+        ),
+        "documents": corpus.per_row(tokens=corpus.lengths, held_out=is_held_out),
+        "topic_word": Sparse(model.word_topic, model.words, is_transposed=True),
+        "doc_topic": Sparse(counts, corpus.row_ids),
+        "alpha": model.priors.alpha,
+        **({"comparison": comparison} if len(comparison) > 1 else {}),
+        **corpus.pipeline(),
+        **fit.scores,
+        "beta": model.priors.beta,
+        "topic_count": len(summary),
+        **corpus.sizes(job),
+    }
+
+
+def of_inference(job: Job, corpus: Corpus, model: Model) -> dict[str, Any]:
+    weights = _weights(corpus, expected_counts(job, corpus, model), model)
+    return {
+        "doc_topics": _main_topics(corpus, weights),
+        "documents": corpus.per_row(tokens=corpus.lengths),
+        **corpus.sizes(job),
+    }
+
+
+def _weights(corpus: Corpus, counts: Any, model: Model) -> Any:
+    """The posterior mean of each topic's share, for the topics that a document has tokens of."""
+    alpha = model.priors.alpha
+    wholes = np.repeat(corpus.lengths + alpha.sum(), np.diff(counts.indptr))
+    shares = (counts.data + alpha[counts.indices]) / wholes
+    return csr_array((shares, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def _main_topics(corpus: Corpus, weights: Any) -> Frame:
+    """An empty document has one row, with topic -1."""
+    sizes = np.diff(weights.indptr)
+    empty, starts = np.flatnonzero(sizes == 0), weights.indptr[:-1][sizes > 0]
+    largest = np.maximum.reduceat(weights.data, starts)
+    cells = np.flatnonzero(
+        weights.data >= np.repeat(np.minimum(largest, MAIN_WEIGHT), sizes[sizes > 0])
+    )
+    rows = np.append(np.searchsorted(weights.indptr, cells, side="right") - 1, empty)
+    columns = {
+        "id": corpus.documents["id"][rows],
+        "topic": np.append(weights.indices[cells], np.full(len(empty), -1)),
+        "weight": np.append(weights.data[cells], np.zeros(len(empty))),
+    }
+    return Frame(columns, order=corpus.row_ids[rows])[np.lexsort((-columns["weight"], rows))]
+
+
+def _topic_words(corpus: Corpus, model: Model, ranking: Ranking) -> Frame:
+    topics, places = np.nonzero(ranking.ids >= 0)
+    words = np.array(corpus.vocabulary, object)[ranking.ids[topics, places]]
+    weights = (ranking.values[topics, places] + model.priors.beta) * model.scale[topics]
+    return Frame({"topic": topics, "rank": places + 1, "word": words, "weight": weights})
+
+
+def _top_documents(job: Job, corpus: Corpus, ranking: Ranking) -> Frame:
+    topics, places = np.nonzero(ranking.ids >= 0)
+    row_ids = ranking.ids[topics, places]
+    mine = np.flatnonzero(np.isin(row_ids, corpus.row_ids))
+    ids = corpus.documents["id"][np.searchsorted(corpus.row_ids, row_ids[mine])]
+    weights = ranking.values[topics, places][mine]
+    return Frame(
+        {"topic": topics[mine], "rank": places[mine] + 1, "id": ids, "weight": weights}, order=mine
+    )
+
+
+def _summary(corpus: Corpus, fit: Fit, words: Ranking) -> Frame:
+    totals, labels = fit.model.totals, words.ids[:, :_LABEL_WORDS].tolist()
+    return Frame(
+        {
+            "topic": np.arange(len(totals)),
+            "tokens": totals,
+            "share": totals / totals.sum(),
+            "alpha": fit.model.priors.alpha,
+            "coherence_umass": fit.coherence.umass,
+            "coherence_npmi": fit.coherence.npmi,
+            "words": [" ".join(corpus.vocabulary[id] for id in ids if id >= 0) for ids in labels],
+        }
+    )

@@ -1,0 +1,62 @@
+"""The `lda` and `lda-infer` commands."""
+
+from typing import Annotated, Any, Literal
+
+from harpist import Corpus, Documents, Job, Range, Result, UserError
+from harpist.algorithms.lda.settings import MAX_TOPICS, Settings
+
+
+def lda(
+    job: Job,
+    corpus: Annotated[Corpus, "texts, ready counts, or a result of `harpist corpus`"],
+    *,
+    topics: Annotated[
+        tuple[int, ...], "how many; several values are compared", Range(1, MAX_TOPICS)
+    ] = (20,),
+    iterations: Annotated[int, "sweeps over all tokens", Range(0)] = 500,
+    alpha: Annotated[
+        float | None,
+        "each topic's prior weight in a document (default: 0.1, or 10 / topics if that is less)",
+        Range(1e-6, 1e6),
+    ] = None,
+    beta: Annotated[float, "each word's prior weight in a topic", Range(1e-6, 1e6)] = 0.01,
+    fixed_priors: Annotated[bool, "do not learn alpha and beta"] = False,
+    sampler: Annotated[Literal["auto", "dense", "ftree"], "for few topics or for many"] = "auto",
+    sync: Annotated[Literal["rotate"], "how the workers share the model"] = "rotate",
+    stop_early: Annotated[bool, "stop once coherence levels off"] = False,
+    test: Annotated[Documents | None, "documents to measure perplexity on"] = None,
+    holdout: Annotated[
+        float | None,
+        "the share of documents to keep for that instead (default: 0.1 when comparing)",
+        Range(0, below=1),
+    ] = None,
+    top_words: Annotated[int, "words to list for each topic", Range(1, 1000)] = 20,
+    top_documents: Annotated[int, "documents to list for each topic", Range(1, 1000)] = 10,
+) -> dict[str, Any]:
+    """Find the topics of a collection of texts (latent Dirichlet allocation)."""
+    from harpist.algorithms.lda import outputs, selection
+
+    counts = list(dict.fromkeys(topics))
+    if not counts or (test and holdout):
+        raise UserError("give --test or --holdout, not both" if counts else "--topics is empty")
+    if holdout is None and not test and len(counts) > 1:
+        holdout = 0.1
+    split = selection.split(job, corpus, holdout or 0, test)
+    settings = Settings(iterations, alpha, beta, fixed_priors, sampler, stop_early)
+    best, comparison = selection.best_of(job, split, counts, settings)
+    return outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
+
+
+def lda_infer(
+    job: Job,
+    model: Annotated[Result, "a result of `harpist lda`"],
+    documents: Annotated[Documents, "texts or counts"],
+) -> dict[str, Any]:
+    """The topics of new documents, by a trained LDA model."""
+    from harpist.algorithms.lda import outputs
+    from harpist.algorithms.lda.model import Model
+
+    if model.plugin != "lda":
+        raise UserError(f"{model.path} is a result of {model.plugin}, not of lda")
+    corpus = Corpus.pipeline_of(model).alike(job, documents)
+    return outputs.of_inference(job, corpus, Model.load(job, model))

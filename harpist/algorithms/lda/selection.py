@@ -1,0 +1,92 @@
+"""Trains a model for each number of topics, scores it, and keeps the best."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harpist import Corpus, Documents, Frame, Job, Snapshot, Table, UserError
+from harpist.algorithms.lda import coherence, inference
+from harpist.algorithms.lda.model import Model
+from harpist.algorithms.lda.priors import Priors, log_likelihood
+from harpist.algorithms.lda.settings import Settings
+from harpist.algorithms.lda.training import train
+from harpist.kernels.dealing import chances
+
+
+class Split(NamedTuple):
+    training: Corpus
+    is_held_out: np.ndarray  # For each document of the input.
+    halves: tuple[Any, Any] | None  # Of the documents that perplexity is measured on.
+
+
+class Fit(NamedTuple):
+    """Its topics are numbered from the largest down."""
+
+    model: Model
+    doc_topic: Any  # A row for each training document.
+    coherence: coherence.Coherence
+    scores: dict[str, float]
+
+
+def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> Split:
+    is_held_out = chances(job.seed, corpus.row_ids) < holdout
+    if not holdout:
+        return Split(corpus, is_held_out, test and inference.halves(job, corpus.alike(job, test)))  # type: ignore[arg-type]
+    held, documents, tokens = job.allreduce(
+        (is_held_out.sum(), len(corpus), corpus.lengths[~is_held_out].sum())
+    )
+    if not held or not tokens:
+        raise UserError(
+            f"--holdout {holdout} of {documents:,} documents leaves none to "
+            f"{'train' if held else 'test'} on; change it, or pass --holdout 0"
+        )
+    job.note(f"Holding out {held:,} of {documents:,} documents to measure perplexity.")
+    return Split(corpus[~is_held_out], is_held_out, inference.halves(job, corpus[is_held_out]))
+
+
+def best_of(job: Job, split: Split, counts: list[int], settings: Settings) -> tuple[Fit, Frame]:
+    """The most coherent fit, and a table of all. Perplexity nearly always favours more topics."""
+    best, rows = None, []
+    for topics in counts:
+        fit = _fit(job, split, topics, settings, is_last=topics == counts[-1])
+        rows.append({"topics": topics, **fit.scores})
+        if best is None or fit.scores["coherence_npmi"] > np.nan_to_num(
+            best.scores["coherence_npmi"], nan=-2
+        ):
+            best = fit
+        del fit
+    assert best
+    return best, Frame({name: [row[name] for row in rows] for name in rows[0]})
+
+
+def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool) -> Fit:
+    chain, state = train(job, split.training, topics, settings)
+    priors = Priors(state.alpha, state.beta)
+    scores = {"log_likelihood": log_likelihood(job, chain.tally(), priors)}
+    model, doc_topic = _by_size(chain.model(priors), chain.doc_topic())
+    state.assignments = None if is_last else _compact(chain.assignments())
+    del chain
+
+    coherences = coherence.of(job, split.training, model)
+    scores["coherence_umass"], scores["coherence_npmi"] = map(coherence.mean, coherences)
+    if split.halves:
+        scores["perplexity"] = inference.perplexity(job, model, *split.halves)
+    return Fit(model, doc_topic, coherences, scores)
+
+
+def _compact(assignments: Table) -> Snapshot:
+    """What checkpoints need of a finished chain while later ones run, in two bytes a token."""
+    first, topics = int(assignments.ids[:1].sum()), assignments.rows
+    return Snapshot(lambda: Table.from_rows(first + np.arange(len(topics)), topics), lambda _: None)
+
+
+def _by_size(model: Model, doc_topic: Any) -> tuple[Model, Any]:
+    order = np.argsort(-model.totals, kind="stable")
+    numbers = np.argsort(order).astype(np.int32)
+    for counts in (model.word_topic, doc_topic):
+        counts.indices[:] = numbers[counts.indices]
+        counts.has_sorted_indices = False
+        counts.sort_indices()
+    priors = Priors(model.priors.alpha[order], model.priors.beta)
+    return replace(model, totals=model.totals[order], priors=priors), doc_topic

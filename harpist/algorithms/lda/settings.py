@@ -1,0 +1,14 @@
+"""What a user decides about training."""
+
+from typing import NamedTuple
+
+MAX_TOPICS = 65_535  # A topic is 16 bits, and one value marks padding.
+
+
+class Settings(NamedTuple):
+    iterations: int
+    alpha: float | None
+    beta: float
+    fixed_priors: bool
+    sampler: str
+    stop_early: bool

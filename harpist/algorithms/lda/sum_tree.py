@@ -1,0 +1,64 @@
+"""A sum tree with wide nodes: leaves, sums of groups of them, and the total.
+
+Setting a leaf takes constant time, and a search goes through two nodes of about the square root
+of the leaves each. The weights are integers, so no number of changes lets the sums drift.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist.kernels import helper
+from harpist.kernels.lanes import locate, prefix_sum
+from harpist.kernels.memory import aligned_zeros, padded
+from harpist.kernels.simd import REGISTER_BYTES, load, splat, store
+from harpist.kernels.words import add_at, at, put
+
+_LANES = REGISTER_BYTES // 8
+
+
+class SumTree(NamedTuple):
+    leaves: np.ndarray
+    groups: np.ndarray  # Then a vector's padding, whose first cell is the total.
+    running: np.ndarray  # Room for a search.
+    shift: int  # A group has 2 ** shift leaves.
+
+
+def empty(leaves: int) -> SumTree:
+    shift = max(3, ((leaves - 1).bit_length() + 1) // 2)
+    groups = padded(-((-leaves) >> shift), _LANES)
+    sizes = groups << shift, groups + _LANES, max(groups, 1 << shift)
+    arrays = [aligned_zeros((size,), np.int64) for size in sizes]
+    return SumTree(arrays[0], arrays[1], arrays[2], shift)
+
+
+@helper
+def total(tree: SumTree) -> int:
+    return at(tree.groups, len(tree.groups) - _LANES)
+
+
+@helper
+def set_leaf(tree: SumTree, leaf: int, weight: int) -> None:
+    change = weight - at(tree.leaves, leaf)
+    put(tree.leaves, leaf, weight)
+    add_at(tree.groups, leaf >> tree.shift, change)
+    add_at(tree.groups, len(tree.groups) - _LANES, change)
+
+
+@helper
+def find(tree: SumTree, target: int) -> int:
+    """The leaf for a target below the total. Each has as many targets as its weight."""
+    group, rest = _search(tree.groups, 0, len(tree.groups) - _LANES, tree.running, target)
+    first = group << tree.shift
+    return first + _search(tree.leaves, first, 1 << tree.shift, tree.running, rest)[0]
+
+
+@helper
+def _search(
+    weights: np.ndarray, first: int, count: int, running: np.ndarray, target: int
+) -> tuple[int, int]:
+    sums = splat(np.int64(0), _LANES)
+    for offset in range(0, count, _LANES):
+        sums += load(weights, first + offset, _LANES)
+        store(running, offset, sums)
+    return locate(running, 0, count // _LANES, sums, prefix_sum(sums), target)

@@ -1,0 +1,1 @@
+"""From documents to counts of words, for every algorithm that works on text."""

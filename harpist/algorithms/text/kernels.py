@@ -1,0 +1,130 @@
+"""Splits raw text into pieces, and counts the words of each document."""
+
+import numpy as np
+
+from harpist.kernels import helper, kernel
+from harpist.kernels.words import add_at, at, load_word, put
+
+_SPACE, _LESS, _GREATER, _AMPERSAND, _SLASH, _BANG, _QUESTION = b" <>&/!?"
+_LONGEST_TAG = 2000
+_LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
+_IS_LETTER = np.array([bytes([byte]).isalpha() for byte in range(256)], np.uint8)
+# What is trimmed from a piece's ends: ASCII punctuation, except the start of an entity.
+_IS_TRIMMED = np.array(
+    [b < 128 and not chr(b).isalnum() and b != _AMPERSAND for b in range(256)], np.uint8
+)
+
+
+def _spelling(text: bytes) -> tuple[int, int]:
+    return int.from_bytes(text, "little"), 256 ** len(text) - 1
+
+
+# The opening and the closing of markup whose content is no text either.
+_HIDDEN = np.array(
+    [
+        [*_spelling(opening), *_spelling(closing)]
+        for opening, closing in [
+            (b"<!--", b"-->"),
+            (b"<script", b"</script"),
+            (b"<style", b"</style"),
+        ]
+    ],
+    np.uint64,
+)
+
+
+@kernel
+def split_pieces(
+    data: np.ndarray, ends: np.ndarray, is_raw: bool, bounds: np.ndarray, firsts: np.ndarray
+) -> None:
+    """Document d ends at data[ends[d]], which is a space; its pieces start at bounds[firsts[d]].
+
+    ASCII letters are put in lower case, in place. If the text `is_raw`, HTML tags separate pieces
+    too, and punctuation is trimmed, so that far fewer distinct pieces are left to clean.
+    """
+    for index in range(len(data)):
+        put(data, index, at(_LOWER, at(data, index)))
+    count = position = 0
+    for document, end in enumerate(ends):
+        put(firsts, document, count)
+        unclosed = 0  # A bit for each kind of hidden markup that this document does not close.
+        while position < end:
+            start, has_entity = position, False
+            byte = at(data, position)
+            while byte > _SPACE and (byte != _LESS or not is_raw):
+                has_entity |= byte == _AMPERSAND
+                position += 1
+                byte = at(data, position)
+            stop = position
+            if is_raw:
+                while start < stop and at(_IS_TRIMMED, at(data, start)):
+                    start += 1
+                while start < stop and at(_IS_TRIMMED, at(data, stop - 1)) and not has_entity:
+                    stop -= 1
+            put(bounds, 2 * count, start)
+            put(bounds, 2 * count + 1, stop)
+            count += start < stop
+            if byte == _LESS:
+                position, unclosed = _end_of_markup(data, position, end, unclosed)
+            position += 1
+        position = end + 1
+    put(firsts, len(ends), count)
+
+
+@helper
+def _end_of_markup(data: np.ndarray, start: int, end: int, unclosed: int) -> tuple[int, int]:
+    """The position of its last character: that of the < itself, if this is no markup."""
+    position = start + 1
+    for kind in range(len(_HIDDEN)):
+        opening, opening_mask, closing, closing_mask = _HIDDEN[kind]
+        if load_word(data, start) & opening_mask == opening and not unclosed >> kind & 1:
+            while position < end and load_word(data, position) & closing_mask != closing:
+                position += 1
+            while position < end and at(data, position) != _GREATER:
+                position += 1
+            if position < end:
+                return position, unclosed
+            position, unclosed = start + 1, unclosed | 1 << kind
+    name = position + (at(data, position) in (_SLASH, _BANG, _QUESTION))
+    if at(_IS_LETTER, at(data, name)):
+        for position in range(name, min(end, start + _LONGEST_TAG)):
+            if at(data, position) == _GREATER:
+                return position, unclosed
+            if at(data, position) == _LESS:
+                break
+    return start, unclosed
+
+
+@kernel
+def count_words(
+    pieces: np.ndarray,
+    firsts: np.ndarray,
+    piece_starts: np.ndarray,
+    piece_words: np.ndarray,
+    places: np.ndarray,
+    offsets: np.ndarray,
+    words: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Fill the CSR arrays offsets, words and counts, with a row a document.
+
+    Piece p stands for piece_words[piece_starts[p] : piece_starts[p + 1]]. `places` has a zero for
+    each word, and does so again at the end.
+    """
+    size = 0
+    for document in range(len(firsts) - 1):
+        first = size
+        for index in range(at(firsts, document), at(firsts, document + 1)):
+            piece = at(pieces, index)
+            for source in range(at(piece_starts, piece), at(piece_starts, piece + 1)):
+                word = at(piece_words, source)
+                is_new = at(places, word) == 0
+                place = size if is_new else at(places, word) - 1
+                put(counts, size, 0)
+                put(words, size, word)
+                add_at(counts, place, 1)
+                put(places, word, place + 1)
+                size += is_new
+        for place in range(first, size):
+            put(places, at(words, place), 0)
+        put(offsets, document + 1, size)

@@ -1,0 +1,140 @@
+"""From any input of documents to a balanced corpus."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from harpist import DocumentOptions, Documents, Frame, Job, Result, Table, UserError
+from harpist.algorithms.text.cleaning import Cleaning, read_lines
+from harpist.algorithms.text.corpus import Corpus
+from harpist.algorithms.text.options import CorpusOptions
+from harpist.algorithms.text.vocabulary import build_vocabulary
+from harpist.kernels.dealing import cut_by_weight
+
+MAX_DOCUMENT_TOKENS = 2**31 - 1
+_STRETCHES = 1024  # Of the input, for each worker. Documents are dealt a stretch at a time.
+
+
+def build(job: Job, documents: Documents, options: CorpusOptions) -> Corpus:
+    """Clean and count, with a vocabulary that follows from these documents unless it is given."""
+    listed = read_lines(options.vocabulary, "--vocabulary") if options.vocabulary else None
+    if listed is not None and (not listed or not all(listed)):
+        raise UserError(f"--vocabulary: {options.vocabulary} is empty or has a blank line")
+    if documents.result is not None:
+        _refuse_text_options(options, "a saved corpus", allowed=())
+        corpus = _balanced(
+            job, *_saved(job, documents.result), Corpus.pipeline_of(documents.result)
+        )
+    elif documents.has_counts:
+        _refuse_text_options(options, "ready counts", allowed=("vocabulary",))
+        counts, about = documents.count(None, len(listed) if listed else None)
+        first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
+        words = listed or [str(id) for id in range(first, first + width)]
+        corpus = _balanced(job, counts, about, Corpus(None, about, words, None))
+    else:
+        cleaning = Cleaning.of(options)
+        counts, about, words = _counted(documents, cleaning)
+        vocabulary = listed or build_vocabulary(job, words, counts, options)
+        counts = _renumbered(counts, words, vocabulary)
+        corpus = _balanced(job, counts, about, Corpus(None, about, vocabulary, cleaning))
+    if not _describe(job, corpus):
+        raise UserError("no document holds a word of the vocabulary")
+    return corpus
+
+
+def apply(
+    job: Job, documents: Documents, vocabulary: list[str], cleaning: Cleaning | None
+) -> Corpus:
+    """Count new documents as a model's own were. Words that it does not know are dropped."""
+    if documents.has_counts:
+        (counts, about), words = documents.count(None, len(vocabulary)), vocabulary
+    elif documents.result is not None:
+        (counts, about), words = _saved(job, documents.result), documents.result["vocabulary"]
+    elif cleaning is None and all(word.isdigit() for word in vocabulary):
+        raise UserError("the model knows its words only by number, so it needs counts, not text")
+    else:
+        plain = CorpusOptions(stop_words="none", min_length=1, keep_digits=True)
+        counts, about, words = _counted(documents, cleaning or Cleaning.of(plain))
+    known = counts if words is vocabulary else _renumbered(counts, words, vocabulary)
+    tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
+    if kept < tokens:
+        job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
+    corpus = _balanced(job, known, about, Corpus(None, about, vocabulary, cleaning))
+    _describe(job, corpus)
+    return corpus
+
+
+def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list[str]]:
+    from harpist.algorithms.text.counter import WordCounter
+
+    counter = WordCounter(cleaning)
+    return *documents.count(counter), list(counter.words)
+
+
+def _saved(job: Job, result: Result) -> tuple[Any, Frame]:
+    if result.plugin != "corpus":
+        raise UserError(f"{result.path} is a result of {result.plugin}, not of corpus")
+    rows = np.array_split(np.arange(int(result.metrics["document_count"])), job.size)[job.rank]
+    about = result.take("documents", rows)
+    return result.take("counts", rows), Frame({name: about[name] for name in about}, order=rows)
+
+
+def _renumbered(counts: Any, words: list[str], vocabulary: list[str]) -> Any:
+    ids = {word: id for id, word in reversed(list(enumerate(vocabulary)))}
+    new = np.array([ids.get(word, -1) for word in words], np.int32)[counts.indices]
+    is_kept = new >= 0
+    offsets = np.concatenate(
+        [np.zeros(1, counts.indptr.dtype), is_kept.cumsum(dtype=counts.indptr.dtype)]
+    )
+    return csr_array(
+        (counts.data[is_kept], new[is_kept], offsets[counts.indptr]),
+        (counts.shape[0], len(vocabulary)),
+    )
+
+
+def _balanced(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
+    """Each worker gets a run of the input, by tokens, whichever worker happened to read it."""
+    row_ids, lengths = np.asarray(about.order), counts.sum(axis=1, dtype=np.int64)
+    total, longest = job.allreduce(len(row_ids)), job.allreduce(lengths.max(initial=0), "max")
+    if longest > MAX_DOCUMENT_TOKENS:
+        raise UserError(f"a document has {longest:,} tokens; the limit is {MAX_DOCUMENT_TOKENS:,}")
+    stretches = min(total, _STRETCHES * job.size)
+    stretch = row_ids * stretches // total
+    weights = job.allreduce(np.bincount(stretch, lengths + 1, stretches).astype(np.int64))
+    owners = cut_by_weight(weights, job.size)[stretch]
+
+    counts.resize(counts.shape[0], len(pipeline.vocabulary))
+    counts.data = counts.data.astype(np.int32, copy=False)
+    if job.size > 1:
+        shares = {rank: np.flatnonzero(owners == rank) for rank in range(job.size)}
+        arrived = job.exchange({rank: (counts[rows], about[rows]) for rank, rows in shares.items()})
+        matrices, frames = zip(*arrived.values(), strict=True)
+        counts, about = vstack(matrices, format="csr"), Frame.concatenate(frames)
+        del arrived, matrices
+    corpus = Corpus(counts, about, pipeline.vocabulary, pipeline.cleaning)
+    if (np.diff(corpus.row_ids) < 0).any():
+        corpus = corpus[np.argsort(corpus.row_ids)]
+    corpus.values.sort_indices()
+    return corpus
+
+
+def _describe(job: Job, corpus: Corpus) -> int:
+    """Tell the user what a document turned out to be. Returns the number of tokens."""
+    sizes = job.allreduce(Table.from_rows(corpus.lengths, np.ones(len(corpus), np.int64)))
+    count, tokens = sizes.rows.sum(), int(sizes.ids @ sizes.rows)
+    median = sizes.ids[np.searchsorted(sizes.rows.cumsum(), (count + 1) // 2)]
+    empty = f", {sizes[0]:,} of them empty" if 0 in sizes else ""
+    job.note(
+        f"Documents: {count:,}{empty}, of median length {median:,}. "
+        f"Tokens: {tokens:,}. Words: {len(corpus.vocabulary):,}."
+    )
+    return tokens
+
+
+def _refuse_text_options(options: CorpusOptions, source: str, allowed: tuple[str, ...]) -> None:
+    for field in fields(CorpusOptions)[len(fields(DocumentOptions)) :]:
+        if getattr(options, field.name) != field.default and field.name not in allowed:
+            flag = "--" + field.name.replace("_", "-")
+            raise UserError(f"{flag} applies to raw text, but the input is {source}, used as it is")

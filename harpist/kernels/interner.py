@@ -1,0 +1,123 @@
+"""Numbers the distinct pieces of text in a buffer, without a Python object for each piece."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from harpist.kernels.cache import helper, kernel
+from harpist.kernels.words import at, load_word, multiply_high, put
+
+
+class _Store(NamedTuple):
+    slots: np.ndarray  # Open addressing: 24 bits of hash, then a record's place in `records`.
+    records: np.ndarray  # For each text: its length and number in one word, then its bytes.
+    places: np.ndarray  # Of each text's record, and of the next free word.
+
+
+class Interner:
+    """The first text that it sees gets 0, the next new one 1, and so on."""
+
+    def __init__(self) -> None:
+        self._store = _Store(
+            np.zeros(1 << 12, np.uint64), np.empty(1 << 12, np.uint64), np.ones(1 << 11, np.int64)
+        )
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def number(self, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """The number of each data[start:stop]. Eight bytes past any stop must be readable."""
+        numbers, done = np.empty(len(bounds), np.int32), 0
+        while True:
+            done, self._count = _intern(data, bounds, done, self._store, self._count, numbers)
+            if done == len(bounds):
+                return numbers
+            self._grow(int(bounds[done, 1] - bounds[done, 0]))
+
+    def texts(self, first: int = 0) -> list[bytes]:
+        """Those numbered `first` and up."""
+        _, records, places = self._store
+        places = places[first : self._count + 1]
+        raw, starts = records[places[0] : places[-1]].tobytes(), 8 * (places[:-1] - places[0] + 1)
+        stops = starts + (records[places[:-1]] >> np.uint64(32)).astype(np.int64)
+        return [
+            raw[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+        ]
+
+    def _grow(self, length: int) -> None:
+        slots, records, places = self._store
+        if places[self._count] + length // 8 + 2 > len(records):
+            records = np.concatenate([records, np.empty(len(records) + length // 8, np.uint64)])
+        if self._count + 1 == len(places):
+            slots, places = np.zeros(2 * len(slots), np.uint64), np.concatenate([places, places])
+            _refill(_Store(slots, records, places), records.view(np.uint8), self._count)
+        self._store = _Store(slots, records, places)
+
+
+_PLACE = uint64(2**40 - 1)
+
+
+@kernel
+def _intern(
+    data: np.ndarray, bounds: np.ndarray, first: int, store: _Store, count: int, numbers: np.ndarray
+) -> tuple[int, int]:
+    """Stops early when the store is full. Returns how far it came, and the new count."""
+    slots, records, places = store
+    for piece in range(first, len(bounds)):
+        start = int64(at(bounds, 2 * piece))
+        length = at(bounds, 2 * piece + 1) - start
+        words, code = (length + 7) >> 3, _hash(data, start, length)
+        slot = int64(code) & (len(slots) - 1)
+        while True:
+            entry = at(slots, slot)
+            place = int64(entry & _PLACE)
+            if entry == 0:
+                place = at(places, count)
+                if count + 1 == len(places) or place + 1 + words > len(records):
+                    return piece, count
+                put(slots, slot, code & ~_PLACE | uint64(place))
+                put(records, place, length << 32 | count)
+                for word in range(words):
+                    put(records, place + 1 + word, _word(data, start, length, word))
+                count += 1
+                put(places, count, place + 1 + words)
+                break
+            if (entry ^ code) <= _PLACE and int64(at(records, place)) >> 32 == length:
+                differences = uint64(0)
+                for word in range(words):
+                    differences |= at(records, place + 1 + word) ^ _word(data, start, length, word)
+                if differences == 0:
+                    break
+            slot = (slot + 1) & (len(slots) - 1)
+        put(numbers, piece, int64(at(records, place)) & 0xFFFFFFFF)
+    return len(bounds), count
+
+
+@kernel
+def _refill(store: _Store, raw: np.ndarray, count: int) -> None:
+    slots, records, places = store
+    for number in range(count):
+        place = at(places, number)
+        code = _hash(raw, 8 * (place + 1), int64(at(records, place)) >> 32)
+        slot = int64(code) & (len(slots) - 1)
+        while at(slots, slot):
+            slot = (slot + 1) & (len(slots) - 1)
+        put(slots, slot, code & ~_PLACE | uint64(place))
+
+
+@helper
+def _hash(data: np.ndarray, start: int, length: int) -> int:
+    code = uint64(length)
+    for word in range((length + 7) >> 3):
+        mixed = code ^ _word(data, start, length, word)
+        code = mixed * uint64(0x9E3779B97F4A7C15) ^ multiply_high(mixed, uint64(0x9E3779B97F4A7C15))
+    return code
+
+
+@helper
+def _word(data: np.ndarray, start: int, length: int, word: int) -> int:
+    """Eight bytes of a text, with zeros past its end."""
+    spare = uint64(8 * max(0, 8 * word + 8 - length))
+    return load_word(data, start + 8 * word) << spare >> spare
