@@ -76,12 +76,15 @@ class _Pickler(cloudpickle.Pickler):
     """Hands over every array as a raw buffer, whatever its strides or flags."""
 
     def reducer_override(self, value: Any) -> Any:
+        if value is _array:
+            return NotImplemented  # By name, without cloudpickle's slow check that this is safe.
         if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
             return super().reducer_override(value)
         raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return _array, (pickle.PickleBuffer(raw.data), value.dtype, value.shape)
+        dtype = value.dtype.str if value.dtype.kind in "biuf" else value.dtype
+        return _array, (pickle.PickleBuffer(raw.data), dtype, value.shape)
 
 
-def _array(buffer: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+def _array(buffer: Any, dtype: np.dtype | str, shape: tuple[int, ...]) -> np.ndarray:
     array = np.frombuffer(buffer, np.uint8).view(dtype).reshape(shape)
     return array if array.flags.writeable else array.copy()

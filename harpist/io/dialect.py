@@ -49,7 +49,7 @@ def detect(
 ) -> tuple[Dialect, Rows]:
     """The dialect, and the first rows of data.
 
-    `like` is the dialect of the input's first file. A row with all the `wanted` names is the header.
+    `like` is that of the input's first file. A row with all the `wanted` names is the header.
     """
     head, start = _enough_of(head, options)
     text, path = head.data[start:], head.file.path

@@ -1,6 +1,6 @@
 """Reads back what `writers` wrote, whole or some rows of it. An `entry` is from result.json."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -76,20 +76,20 @@ def take_from_npz(stream: IO[bytes], entry: dict[str, Any], rows: np.ndarray) ->
         return csr_array((wanted("data"), wanted("indices"), starts), (len(rows), _width(entry)))
 
 
-def read_parts(parts: list[Opener], entry: dict[str, Any]) -> Any:
+def read_parts(parts: Sequence[Opener], entry: dict[str, Any]) -> Any:
     value = _assembled(list(_batches(parts)), entry)
     if entry["kind"] == "array":
         return np.stack([value[name] for name in value], axis=1).reshape(entry["shape"])
     return value.T.tocsr() if entry.get("transposed") else value
 
 
-def take_from_parts(parts: list[Opener], entry: dict[str, Any], rows: np.ndarray) -> Any:
+def take_from_parts(parts: Sequence[Opener], entry: dict[str, Any], rows: np.ndarray) -> Any:
     keys = [np.unique(batch[ORDER_COLUMN]) for batch in _batches(parts, [ORDER_COLUMN])]
     wanted = np.unique(np.concatenate(keys))[rows]
     return _assembled([b.filter(np.isin(b[ORDER_COLUMN], wanted)) for b in _batches(parts)], entry)
 
 
-def _batches(parts: list[Opener], columns: list[str] | None = None) -> Iterator[Any]:
+def _batches(parts: Sequence[Opener], columns: list[str] | None = None) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -15,7 +15,7 @@ class BlockSchedule:
             self._pool = ThreadPoolExecutor(threads - 1)
 
     def rounds(self, work: Callable[[int, int], Any]) -> Iterator[list[Any]]:
-        """Run work(thread, group) for every pair. Yields a round's results, by thread, at its end."""
+        """Run work(thread, group) for every pair. Yields each round's results, by thread."""
         threads = self.threads
         for round in range(threads):
             others = [self._pool.submit(work, t, (t + round) % threads) for t in range(1, threads)]

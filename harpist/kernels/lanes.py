@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import float32, float64, int32, types
 from numba.extending import intrinsic
 
 from harpist.kernels.cache import helper
-from harpist.kernels.simd import Vector, bits
-from harpist.kernels.words import at, count_ones
+from harpist.kernels.simd import Vector, bits, convert, load_like, view, where
+from harpist.kernels.words import count_ones
 
 _INT = ir.IntType(32)
 
@@ -49,21 +49,29 @@ def prefix_sum(_: Any, vector: Any) -> Any:
 
 
 @helper
-def locate(
-    running: np.ndarray, start: int, rows: int, sums: Any, ends: Any, target: Any
-) -> tuple[int, Any]:
-    """Which weight a point of their total falls in, and how far into it.
+def as_float32(counts: Any) -> Any:
+    """From int64 below 2**51, through a double's bits: AVX2 would convert lane by lane."""
+    return convert(view(counts + 0x4338000000000000, float64) - 1.5 * 2.0**52, float32)
 
-    The weights are `rows` vectors. Their running sums lie at running[start:], of which `sums`
-    is the last and `ends` its prefix sum. A lane is found, then a row in it, without branches.
-    Rounding may give a position in the last row's padding, so the caller must clamp it.
+
+@helper
+def choose_lane(sums: Any, ends: Any, target: Any) -> tuple[int, Any]:
+    """The first half of a draw from weights that lie in several vectors.
+
+    `sums` are the lanes' totals and `ends` is their prefix sum. Returns the lane that a point of
+    the whole falls in, and for each lane how far the point is past its start.
     """
-    lanes = lane_count(sums)
-    column = min(count_ones(bits(ends <= target)), lanes - 1)
-    rest = target - lane(ends - sums, column)
-    row, passed = 0, rest - rest
-    for earlier in range(rows - 1):
-        so_far = at(running, start + earlier * lanes + column)
-        row += so_far <= rest
-        passed = so_far if so_far <= rest else passed
-    return row * lanes + column, rest - passed
+    return min(count_ones(bits(ends <= target)), lane_count(sums) - 1), target - (ends - sums)
+
+
+@helper
+def choose_row(running: np.ndarray, start: int, rows: int, column: int, rests: Any) -> int:
+    """The second half: the weight's position, by the lanes' running sums at running[start:].
+
+    Rounding may give one in the last row's padding, so the caller must clamp it.
+    """
+    lanes, passed = lane_count(rests), convert(rests, int32) & 0
+    for row in range(rows - 1):
+        is_past = load_like(running, start + row * lanes, rests) <= rests
+        passed = where(is_past, passed + 1, passed)
+    return lane(passed, column) * lanes + column

@@ -86,17 +86,27 @@ def splat(_: Any, number: Any, lanes: Any) -> Any:
     return vector(number, lanes), emit
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """array.flat[index : index + lanes]"""
-    vector = Vector(array.dtype, lanes.literal_value)
+def _loader(array: Any, lanes: int, last: Any) -> Any:
+    vector = Vector(array.dtype, lanes)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        start = address(context, builder, array, args[0], args[1], vector.lanes)
+        start = address(context, builder, array, args[0], args[1], lanes)
         pointer = builder.bitcast(start, context.get_value_type(vector).as_pointer())
         return builder.load(pointer, align=1)
 
-    return vector(array, types.intp, lanes), emit
+    return vector(array, types.intp, last), emit
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """array.flat[index : index + lanes]"""
+    return _loader(array, lanes.literal_value, lanes)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Likewise, with as many lanes as another vector has."""
+    return _loader(array, vector.lanes, vector)
 
 
 @intrinsic(prefer_literal=True)
@@ -139,9 +149,8 @@ def gather(_: Any, array: Any, indices: Any, kind: Any) -> Any:
             index = context.cast(builder, index, indices.dtype, types.intp)
             address(context, builder, array, args[0], index, count)
         data = context.make_array(array)(context, builder, args[0]).data
-        pointers = ir.GEPInstr(builder.block, data, [args[1]], inbounds=False, name="")
-        pointers.type = ir.VectorType(data.type, vector.lanes)  # Which llvmlite does not infer.
-        builder._insert(pointers)
+        pointers = builder.gep(data, [_INT(0)])  # llvmlite refuses to build one on a vector.
+        pointers.indices, pointers.type = [args[1]], ir.VectorType(data.type, vector.lanes)
         every = ir.VectorType(ir.IntType(1), vector.lanes)([1] * vector.lanes)
         name = f"llvm.masked.gather.{_suffix(vector)}.v{vector.lanes}p0"
         return call_llvm(builder, name, kind, [pointers, _INT(1), every, kind(None)])

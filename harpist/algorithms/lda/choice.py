@@ -6,24 +6,24 @@ from harpist import Job, UserError
 from harpist.algorithms.lda.dense import DenseSampler
 from harpist.algorithms.lda.ftree import TreeSampler
 from harpist.algorithms.lda.layout import SLICES_A_WORKER
-from harpist.algorithms.lda.sampler import Sampler
+from harpist.algorithms.lda.sampler import LANES, Sampler
 
 MAX_WORKER_TOKENS = 2**31 - 1
 _TOKEN_BYTES = 10
-# A token costs the tree sampler as much as this many topics cost the dense one, plus so many for
-# each topic in its document.
-_TREE_OVERHEAD, _TREE_PER_TOPIC = 250, 2
+# A token costs the tree sampler as much as this many vectors of topics cost the dense one, plus so
+# many for each topic in its document.
+_TREE_OVERHEAD, _TREE_PER_TOPIC = 12, 0.14
 
 
 def choose_sampler(
     job: Job, lengths: np.ndarray, frequencies: np.ndarray, topics: int, name: str
 ) -> type[Sampler]:
     """`lengths` are of this worker's documents, and `frequencies` of the whole corpus's words."""
+    tokens = frequencies.sum()
     if name == "auto":
-        listed = (
-            job.allreduce(float(lengths @ np.minimum(lengths / 2, topics / 2))) / frequencies.sum()
-        )
-        name = "dense" if topics <= _TREE_OVERHEAD + _TREE_PER_TOPIC * listed else "ftree"
+        listed = job.allreduce(float(lengths @ np.minimum(lengths, topics))) / (2 * tokens)
+        vectors = topics / job.allreduce(LANES, "min")
+        name = "dense" if vectors <= _TREE_OVERHEAD + _TREE_PER_TOPIC * listed else "ftree"
     kind: type[Sampler] = DenseSampler if name == "dense" else TreeSampler
 
     documents, model = kind.row_bytes(lengths, topics)[0], kind.row_bytes(frequencies, topics)[1]
@@ -32,7 +32,7 @@ def choose_sampler(
     entries = np.minimum(lengths, topics).sum() + np.minimum(frequencies, topics).sum() / job.size
     job.require_memory(
         _TOKEN_BYTES * float(lengths.sum()) + documents + share * model + 8.0 * entries,
-        f"a model of {topics:,} topics and {len(frequencies):,} words, over {frequencies.sum():,} tokens,",
+        f"a model of {topics:,} topics and {len(frequencies):,} words, over {tokens:,} tokens,",
         "Use fewer topics, prune the words (--max-words), or spread the job over more machines"
         + (". --sampler ftree stores only the counts above zero." if name == "dense" else "."),
     )

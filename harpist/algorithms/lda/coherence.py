@@ -47,7 +47,7 @@ def has_levelled_off(scores: list[float]) -> bool:
 
 
 def _co_occurrences(corpus: Corpus, words: np.ndarray) -> np.ndarray:
-    """[k, i, j] is how many of this worker's documents hold words[k, i] and words[k, j], for j <= i."""
+    """[k, i, j], for j <= i: how many documents here hold both words[k, i] and words[k, j]."""
     distinct, places = np.unique(words, return_inverse=True)
     row_of = np.full(len(corpus.vocabulary) + 1, -1)
     row_of[distinct] = np.arange(len(distinct))
@@ -55,15 +55,11 @@ def _co_occurrences(corpus: Corpus, words: np.ndarray) -> np.ndarray:
     for first in range(0, len(corpus), _DOCUMENTS_AT_ONCE):
         counts = corpus.values[first : first + _DOCUMENTS_AT_ONCE]
         rows = row_of[counts.indices]
-        documents = np.repeat(np.arange(counts.shape[0], dtype=np.uint64), np.diff(counts.indptr))[
-            rows >= 0
-        ]
-        holders = np.zeros(
-            (len(distinct), -(-counts.shape[0] // 64)), np.uint64
-        )  # A bit a document.
-        np.bitwise_or.at(
-            holders, (rows[rows >= 0], documents >> 6), np.uint64(1) << (documents & 63)
-        )
+        documents = np.repeat(np.arange(counts.shape[0], dtype=np.uint64), np.diff(counts.indptr))
+        rows, documents = rows[rows >= 0], documents[rows >= 0]
+        # A bit for each document.
+        holders = np.zeros((len(distinct), -(-counts.shape[0] // 64)), np.uint64)
+        np.bitwise_or.at(holders, (rows, documents >> 6), np.uint64(1) << (documents & 63))
         for i in range(TOP_WORDS):
             shared = holders[places[:, i : i + 1]] & holders[places[:, : i + 1]]
             together[:, i, : i + 1] += np.bitwise_count(shared).sum(axis=2, dtype=np.int64)

@@ -14,31 +14,36 @@ from harpist.algorithms.lda.layout import Layout, Tiles, Tokens
 from harpist.algorithms.lda.priors import Priors
 from harpist.algorithms.lda.sampler import LANES, Sampler
 from harpist.kernels import helper, kernel
-from harpist.kernels.lanes import lane, locate, prefix_sum
+from harpist.kernels.lanes import as_float32, choose_lane, choose_row, lane, prefix_sum
 from harpist.kernels.memory import aligned_zeros, padded
 from harpist.kernels.random import advance, unit
 from harpist.kernels.simd import convert, load, multiply_add, prefetch, splat, store
 from harpist.kernels.words import add_at, at, put
 
-BATCH = 16
+BATCH = 32
 _TOKENS_A_BATCH = 256  # In a smaller block, batches shrink, so that they never hide much of it.
-_TILE_CELLS = 1 << 16  # Of each matrix, so that a tile's rows stay in the level 2 cache.
+_NARROW = 256  # Topics.
+_TILE_CELLS = 1 << 15  # Of each matrix, so that a tile's rows stay in the level 2 cache.
 
 
 class _Room(NamedTuple):
-    """A thread's own. Each array has a cell a topic, and zeros in the padding."""
+    """A thread's own. Alpha is zero in a row's padding, which is therefore never drawn."""
 
     alpha: np.ndarray
     scale: np.ndarray
-    running: np.ndarray
+    running: np.ndarray  # A row for each token of a batch.
 
 
 class DenseSampler(Sampler):
-    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int) -> None:
-        super().__init__(layout, lengths, topics)
+    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
+        super().__init__(layout, lengths, topics, width)
         dtype = np.int32 if self.has_long_documents else np.uint16
         self._doc_topic = aligned_zeros((len(lengths), self.width), dtype)
-        self._rooms = [_Room(*aligned_zeros((3, self.width), np.float32)) for _ in layout.tokens]
+        sizes = self.width, self.width, BATCH * self.width
+        self._rooms = [
+            _Room(*(aligned_zeros((n,), np.float32) for n in sizes)) for _ in layout.tokens
+        ]
+        self._vectors = (True,) * (self.width // LANES) if self.width <= _NARROW else ()
 
     @staticmethod
     def tiles(topics: int) -> Tiles:
@@ -65,10 +70,10 @@ class DenseSampler(Sampler):
         priors: Priors | None,
         seed: Any,
     ) -> Any:
-        counts = _Counts(self._doc_topic, block, totals)
         if priors is None:
-            _count(tokens, counts)
+            _count(tokens, _Counts(self._doc_topic, block, totals, ()))
             return block
+        counts = _Counts(self._doc_topic, block, totals, self._vectors)
         room, batch = self._rooms[thread], min(BATCH, 1 + len(tokens.topics) // _TOKENS_A_BATCH)
         room.alpha[: self.topics] = priors.alpha
         _resample(
@@ -100,6 +105,9 @@ class _Counts(NamedTuple):
     doc_topic: np.ndarray  # documents x width
     word_topic: np.ndarray  # the group's words x width
     totals: np.ndarray  # width
+    # An item for each vector of a narrow row. A tuple's length is part of its type, so such rows
+    # get a kernel of their own, without loops over topics.
+    vectors: tuple[bool, ...]
 
 
 @kernel
@@ -120,48 +128,62 @@ def _resample(
     state: int,
 ) -> None:
     """`mass` is V beta. With batches of one, this is the exact Gibbs sampler."""
-    size, width = len(tokens.topics), len(counts.totals)
-    for first in range(0, size, batch):
-        last = min(first + batch, size)
-        for token in range(first, last):
+    size, width, first = len(tokens.topics), _width(counts), 0
+    while first < size:
+        count = min(batch, size - first)
+        for token in range(first, first + count):
             _change(tokens, token, counts, -1)
         for topic in range(0, width, LANES):
-            totals = convert(load(counts.totals, topic, LANES), float32)
+            totals = as_float32(load(counts.totals, topic, LANES))
             store(room.scale, topic, 1.0 / (totals + mass))
-        for token in range(first, last):
-            state = advance(state)
-            ahead = min(token + batch, size - 1)
-            drawn = _draw(tokens, token, ahead, counts, room, float32(beta), unit(state))
-            put(tokens.topics, token, min(drawn, topics - 1))
-        for token in range(first, last):
+        ahead = min(batch, size - first - count)
+        for place in range(count):
+            _weigh(tokens, first + place, ahead, counts, room, float32(beta), place * width)
+        for place in range(count):
+            state, last = advance(state), (place + 1) * width - LANES
+            sums = load(room.running, last, LANES)
+            ends = prefix_sum(sums)
+            column, rests = choose_lane(sums, ends, unit(state) * lane(ends, LANES - 1))
+            put(tokens.topics, first + place, column)
+            store(room.running, last, rests)
+        for place in range(count):
+            column = at(tokens.topics, first + place)
+            rests = load(room.running, (place + 1) * width - LANES, LANES)
+            drawn = choose_row(room.running, place * width, width // LANES, column, rests)
+            put(tokens.topics, first + place, min(drawn, topics - 1))
+        for token in range(first, first + count):
             _change(tokens, token, counts, 1)
+        first += count
 
 
 @helper
-def _draw(
-    tokens: Tokens, token: int, ahead: int, counts: _Counts, room: _Room, beta: float, chance: float
-) -> int:
-    width = len(counts.totals)
+def _weigh(
+    tokens: Tokens, token: int, ahead: int, counts: _Counts, room: _Room, beta: float, start: int
+) -> None:
+    """Leave each lane's running sum of the token's weights at room.running[start:]."""
+    width = _width(counts)
     document, word = at(tokens.documents, token) * width, at(tokens.rows, token) * width
-    next_document, next_word = at(tokens.documents, ahead) * width, at(tokens.rows, ahead) * width
+    for topic in range(0, width, 16):  # A cache line at a time.
+        prefetch(counts.word_topic, at(tokens.rows, token + ahead) * width + topic)
+    for topic in range(0, width, 32):
+        prefetch(counts.doc_topic, at(tokens.documents, token + ahead) * width + topic)
     sums = splat(float32(0), LANES)
     for topic in range(0, width, LANES):
-        prefetch(counts.doc_topic, next_document + topic)
-        prefetch(counts.word_topic, next_word + topic)
-        in_document = convert(
-            convert(load(counts.doc_topic, document + topic, LANES), int32), float32
-        )
+        stored = convert(load(counts.doc_topic, document + topic, LANES), int32)
+        in_document = convert(stored, float32) + load(room.alpha, topic, LANES)
         in_word = convert(load(counts.word_topic, word + topic, LANES), float32) + beta
-        in_word *= load(room.scale, topic, LANES)
-        sums = multiply_add(in_document + load(room.alpha, topic, LANES), in_word, sums)
-        store(room.running, topic, sums)
-    ends = prefix_sum(sums)
-    return locate(room.running, 0, width // LANES, sums, ends, chance * lane(ends, LANES - 1))[0]
+        sums = multiply_add(in_document, in_word * load(room.scale, topic, LANES), sums)
+        store(room.running, start + topic, sums)
 
 
 @helper
 def _change(tokens: Tokens, token: int, counts: _Counts, amount: int) -> None:
-    width, topic = len(counts.totals), at(tokens.topics, token)
+    width, topic = _width(counts), at(tokens.topics, token)
     add_at(counts.doc_topic, at(tokens.documents, token) * width + topic, amount)
     add_at(counts.word_topic, at(tokens.rows, token) * width + topic, amount)
     add_at(counts.totals, topic, amount)
+
+
+@helper
+def _width(counts: _Counts) -> int:
+    return LANES * len(counts.vectors) if len(counts.vectors) else len(counts.totals)

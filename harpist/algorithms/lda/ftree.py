@@ -17,7 +17,7 @@ from harpist.algorithms.lda.priors import Priors
 from harpist.algorithms.lda.sampler import LANES, TOPIC_BITS, TOPIC_MASK, Sampler
 from harpist.algorithms.lda.sum_tree import SumTree
 from harpist.kernels import helper, kernel
-from harpist.kernels.lanes import lane, locate, prefix_sum
+from harpist.kernels.lanes import choose_lane, choose_row, lane, prefix_sum
 from harpist.kernels.memory import aligned_zeros, padded
 from harpist.kernels.random import advance, below, unit
 from harpist.kernels.simd import (
@@ -73,8 +73,8 @@ class _Model(NamedTuple):
 
 
 class TreeSampler(Sampler):
-    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int) -> None:
-        super().__init__(layout, lengths, topics)
+    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
+        super().__init__(layout, lengths, topics, width)
         self._rooms = _room_for(lengths, topics)
         spans = np.stack([self._rooms.cumsum() - self._rooms, np.zeros_like(lengths)], axis=1)
         dtype = np.uint64 if self.has_long_documents else np.uint32
@@ -153,7 +153,7 @@ class TreeSampler(Sampler):
 
 def _room_for(lengths: np.ndarray, topics: int) -> np.ndarray:
     """A move lists the new topic before it drops the old one, so there is one entry to spare."""
-    return padded(np.minimum(lengths + 1, topics), LANES)  # type: ignore[arg-type,return-value]
+    return padded(np.minimum(lengths + 1, topics), LANES)  # type: ignore[return-value]
 
 
 @kernel
@@ -239,7 +239,8 @@ def _move(
     in_document = lane(ends, LANES - 1)
     target = unit(state) * (in_document + float32(sum_tree.total(tree) * model.tree_unit))
     if target < in_document:
-        place = locate(word.running, 0, (size + LANES - 1) // LANES, sums, ends, target)[0]
+        column, rests = choose_lane(sums, ends, target)
+        place = choose_row(word.running, 0, (size + LANES - 1) // LANES, column, rests)
         place = start + min(place, size - 1)
         new = int64(at(lists.entries, place)) & TOPIC_MASK
         add_at(lists.entries, place, _ONE)

@@ -66,9 +66,8 @@ def _fitted(job: Job, model: Model, seen: Any, hidden: Any) -> Iterator[tuple[np
     A worker fetches the model's rows for one chunk's words at a time.
     """
     topics = len(model.totals)
-    cost = topics + (np.diff(seen.indptr) + np.diff(hidden.indptr)).astype(np.int64) * min(
-        topics, 64
-    )
+    entries = np.diff(seen.indptr).astype(np.int64) + np.diff(hidden.indptr)
+    cost = topics + entries * min(topics, 64)
     chunks = job.allreduce(1 + int(cost.sum()) // _CHUNK_CELLS, "max")
     edges = np.searchsorted(cut_by_weight(cost, chunks), np.arange(chunks + 1))
     for chunk in range(chunks):
@@ -77,12 +76,9 @@ def _fitted(job: Job, model: Model, seen: Any, hidden: Any) -> Iterator[tuple[np
         rows = model.rows(job, words)
         rows.sort_indices()
         counts = np.zeros((parts[0].shape[0], topics))
-        documents = [_matrix(part, np.searchsorted(words, part.indices)) for part in parts]
-        priors = model.priors.alpha, model.priors.beta, model.scale
-        yield (
-            counts,
-            _fit(*documents, _matrix(rows, rows.indices), *priors, counts, np.empty((2, topics))),
-        )
+        seen_here, hidden_here = (_matrix(p, np.searchsorted(words, p.indices)) for p in parts)
+        fixed = _matrix(rows, rows.indices), model.priors.alpha, model.priors.beta, model.scale
+        yield counts, _fit(seen_here, hidden_here, *fixed, counts, np.empty((2, topics)))
 
 
 def _matrix(matrix: Any, columns: np.ndarray) -> _Matrix:

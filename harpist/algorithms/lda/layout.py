@@ -1,6 +1,6 @@
 """Where everything lies: words in groups, and this worker's tokens in the order of sampling."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,9 +50,8 @@ class Layout:
 
         # Tiles are numbered by thread, group, documents and words, in that order.
         thread = cut_by_weight(corpus.lengths, job.threads)
-        document_tile = (
-            np.arange(len(thread)) - np.searchsorted(thread, thread)
-        ) // tiles.documents
+        place_in_thread = np.arange(len(thread)) - np.searchsorted(thread, thread)
+        document_tile = place_in_thread // tiles.documents
         word_tiles = int(rows.max()) // tiles.words + 1
         block_tiles = (int(document_tile.max(initial=0)) + 1) * word_tiles
         self._plan = _Plan(
@@ -68,7 +67,7 @@ class Layout:
         np.cumsum(self._starts, out=self._starts)
 
         random = job.random("layout", job.rank)
-        self._seed = seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0)
+        self._seed: Any = seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0)
         self.topics = random.integers(topics, size=self._starts[-1], dtype=np.uint16)
         arrays = *self._placed(by_serial=False), self.topics
         edges = self._starts[::block_tiles].tolist()
@@ -114,7 +113,7 @@ def _place(
     rows: np.ndarray,
     documents: np.ndarray,
 ) -> None:
-    """A counting sort into tiles, which `ends` gives the starts of. A seed of 0 means no shuffle."""
+    """A counting sort into the tiles that start at `ends`. A state of 0 means no shuffle."""
     serial = 0
     for document, key in enumerate(plan.document_keys):
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):

@@ -14,6 +14,11 @@ def lda(
         tuple[int, ...], "how many; several values are compared", Range(1, MAX_TOPICS)
     ] = (20,),
     iterations: Annotated[int, "sweeps over all tokens", Range(0)] = 500,
+    warm_up: Annotated[
+        int | None,
+        "how many of them use heavier priors (default: 60, or a third if that is less)",
+        Range(0),
+    ] = None,
     alpha: Annotated[
         float | None,
         "each topic's prior weight in a document (default: 0.1, or 10 / topics if that is less)",
@@ -42,7 +47,8 @@ def lda(
     if holdout is None and not test and len(counts) > 1:
         holdout = 0.1
     split = selection.split(job, corpus, holdout or 0, test)
-    settings = Settings(iterations, alpha, beta, fixed_priors, sampler, stop_early)
+    warm_up = min(60, iterations // 3) if warm_up is None else warm_up
+    settings = Settings(iterations, warm_up, alpha, beta, fixed_priors, sampler, stop_early)
     best, comparison = selection.best_of(job, split, counts, settings)
     return outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
 

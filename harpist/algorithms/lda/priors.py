@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from harpist import Job
+from harpist import Corpus, Job
 
 _ROUNDS = 5
 _LOWEST, _HIGHEST = 1e-6, 1e6
@@ -14,6 +14,30 @@ _LOWEST, _HIGHEST = 1e-6, 1e6
 class Priors(NamedTuple):
     alpha: np.ndarray  # A topic each.
     beta: float
+
+
+class WarmUp(NamedTuple):
+    """The first sweeps use priors that weigh about as much as the data, and fall to the real ones.
+
+    Topics then form together, and do not freeze around whatever words they happened to get first.
+    """
+
+    sweeps: int
+    alpha: float
+    beta: float
+
+    @staticmethod
+    def of(job: Job, corpus: Corpus, topics: int, sweeps: int) -> "WarmUp":
+        documents, tokens = job.allreduce((len(corpus), int(corpus.lengths.sum())))
+        size = tokens / topics
+        return WarmUp(sweeps, size / documents / 4, size / len(corpus.vocabulary) / 2)
+
+    def priors(self, real: Priors, sweep: int) -> Priors:
+        if sweep >= self.sweeps:
+            return real
+        left = 1 - sweep / self.sweeps
+        alpha = real.alpha * np.maximum(1, self.alpha / real.alpha) ** left
+        return Priors(alpha, real.beta * max(1, self.beta / real.beta) ** left)
 
 
 class Tally(NamedTuple):

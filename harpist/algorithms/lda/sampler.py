@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from harpist.algorithms.lda.layout import Layout, Tiles, Tokens
 from harpist.algorithms.lda.priors import Priors
 from harpist.kernels import helper, kernel
-from harpist.kernels.memory import padded
 from harpist.kernels.simd import REGISTER_BYTES
 from harpist.kernels.words import add_at, at, put
 
@@ -24,8 +24,8 @@ class Sampler(ABC):
     none of the three counts includes the token itself.
     """
 
-    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int) -> None:
-        self.topics, self.width, self.words = topics, padded(topics, LANES), len(layout.owners)
+    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
+        self.topics, self.width, self.words = topics, width, len(layout.owners)
         self.has_long_documents = bool(lengths.max(initial=0) >= 2**16 - 1)
 
     @staticmethod
@@ -95,9 +95,7 @@ def _tally_matrix(cells: np.ndarray, common: np.ndarray, rare: np.ndarray) -> in
 def _tally_packed(cells: np.ndarray, common: np.ndarray, rare: np.ndarray) -> int:
     size = 0
     for cell in cells:
-        size = _tally_one(
-            np.int64(cell) & TOPIC_MASK, np.int64(cell) >> TOPIC_BITS, common, rare, size
-        )
+        size = _tally_one(int64(cell) & TOPIC_MASK, int64(cell) >> TOPIC_BITS, common, rare, size)
     return size
 
 

@@ -7,6 +7,7 @@ MAX_TOPICS = 65_535  # A topic is 16 bits, and one value marks padding.
 
 class Settings(NamedTuple):
     iterations: int
+    warm_up: int
     alpha: float | None
     beta: float
     fixed_priors: bool

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist.kernels import helper
-from harpist.kernels.lanes import locate, prefix_sum
+from harpist.kernels.lanes import choose_lane, choose_row, lane, prefix_sum
 from harpist.kernels.memory import aligned_zeros, padded
 from harpist.kernels.simd import REGISTER_BYTES, load, splat, store
 from harpist.kernels.words import add_at, at, put
@@ -61,4 +61,6 @@ def _search(
     for offset in range(0, count, _LANES):
         sums += load(weights, first + offset, _LANES)
         store(running, offset, sums)
-    return locate(running, 0, count // _LANES, sums, prefix_sum(sums), target)
+    column, rests = choose_lane(sums, prefix_sum(sums), target)
+    place = choose_row(running, 0, count // _LANES, column, rests)
+    return place, lane(rests, column) - at(running, max(0, place - _LANES)) * (place >= _LANES)

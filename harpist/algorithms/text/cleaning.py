@@ -28,19 +28,13 @@ class Cleaning:
 
     @staticmethod
     def of(options: CorpusOptions) -> "Cleaning":
-        built_in = {"english": ENGLISH, "none": ()}.get(options.stop_words)
-        listed = (
-            " ".join(read_lines(Path(options.stop_words), "--stop-words"))
-            if built_in is None
-            else ""
-        )
-        words = [
-            *(built_in or ()),
-            *listed.replace(",", " ").split(),
-            *(options.extra_stop_words or ()),
-        ]
+        stopped = {"english": ENGLISH, "none": frozenset[str]()}.get(options.stop_words)
+        if stopped is None:
+            lines = read_lines(Path(options.stop_words), "--stop-words")
+            stopped = frozenset(" ".join(lines).replace(",", " ").split())
         given = {field.name: getattr(options, field.name) for field in fields(Cleaning)}
-        return Cleaning(**given | {"stop_words": sorted(set(map(_folded, words)))})
+        given["stop_words"] = sorted({*map(_folded, stopped.union(options.extra_stop_words or ()))})
+        return Cleaning(**given)
 
     def words(self, piece: bytes) -> list[str]:
         """The piece's ASCII letters must be in lower case already."""

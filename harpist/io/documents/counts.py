@@ -95,8 +95,8 @@ class UciFile(_CountsFile):
         self.documents, self.words, self.entries = map(int, header.groups()[:3])
         if self.words > MAX_WORDS or self.documents > max(1000 * self.entries, 1000):
             raise UserError(
-                f"{head.file.path} states {self.documents:,} documents and {self.words:,} words; the "
-                f"limits are 1,000 documents an entry and {MAX_WORDS:,} words"
+                f"{head.file.path} states {self.documents:,} documents and {self.words:,} words; "
+                f"the limits are 1,000 documents an entry and {MAX_WORDS:,} words"
             )
         line = len(head.data[: header.end()].splitlines()) + 1
         self._layout = TextLayout.of(head, _SYNTAX, header.end(), line)

@@ -1,0 +1,168 @@
+"""LDA against tomotopy and MALLET. `lda.py --help` lists the parts; all of them take hours."""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import corpora
+import numpy as np
+from harness import CORES, HARPIST, HERE, begin, duration, faster, medians, peak_memory, row, run
+from peers import mallet
+
+import harpist
+from harpist import Corpus, Job
+
+SWEEPS, MOST_SWEEPS, WARM_UP = 200, 600, 60
+FIXED = "--fixed-priors", "--alpha", 0.1, "--beta", 0.01
+Peer = Callable[[int], tuple[float, float]]  # From a seed to seconds and likelihood.
+
+
+def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> dict[str, Any]:
+    """The seconds to a likelihood, and for `least` sweeps. Looking at the likelihood is free."""
+    from harpist.algorithms.lda.chain import Chain
+    from harpist.algorithms.lda.priors import Priors, WarmUp, log_likelihood
+
+    priors = Priors(np.full(topics, 0.1), 0.01)
+    Chain(job, corpus[:20], topics, "dense").sweep(priors)  # Load the kernels.
+    Chain(job, corpus[:20], topics, "ftree").sweep(priors)
+    job.barrier()
+    start, found = time.perf_counter(), {"seconds": np.inf, "sweeps": np.inf}
+    chain, warm_up = Chain(job, corpus, topics, "auto"), WarmUp.of(job, corpus, topics, WARM_UP)
+    for sweep in job.steps(MOST_SWEEPS):
+        chain.sweep(warm_up.priors(priors, sweep))
+        if (sweep + 1) % 5:
+            continue
+        seconds = job.allreduce(time.perf_counter() - start, "max")
+        if found["sweeps"] > sweep and log_likelihood(job, chain.tally(), priors) >= goal:
+            found |= {"seconds": seconds, "sweeps": sweep + 1}
+        if sweep + 1 == least:
+            found["least"] = seconds
+        if sweep + 1 >= max(least, found["sweeps"]):
+            break
+        job.barrier()
+        start = time.perf_counter() - seconds
+    return found
+
+
+def ours(path: Path, topics: int, goal: float, least: int, **options: int) -> dict[str, float]:
+    options = {"workers": CORES, "topics": topics, "least": least} | options
+    return harpist.run(f"{__file__}:timed", path, goal=goal, quiet=True, **options).metrics
+
+
+def tomotopy(path: Path, topics: int, sweeps: int, seed: int, *output: object) -> Any:
+    """By PARTITION: it is as fast as COPY_MERGE, and gets further in as many sweeps."""
+    script = HERE / "peers/lda.py"
+    return json.loads(run(sys.executable, script, path, topics, sweeps, seed, "PARTITION", *output))
+
+
+def race(corpus: str, topics: int, name: str, peer: Peer, seeds: int, target: str) -> None:
+    runs = []
+    for seed in range(seeds):
+        seconds, likelihood = peer(seed)
+        found = ours(corpora.counts(corpus), topics, likelihood, SWEEPS, seed=seed)
+        runs.append((seconds, *map(found.get, ("seconds", "sweeps", "least"))))
+    theirs, seconds, sweeps, least = np.median(np.nan_to_num(runs, nan=np.inf), axis=0)
+    row(
+        f"{corpus}, K = {topics}" + (", one seed" if seeds == 1 else ""),
+        f"{duration(seconds)}, {sweeps:.0f} sweeps",
+        f"{name} {duration(theirs)}",
+        f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
+        target,
+    )
+
+
+def against_tomotopy(options: argparse.Namespace) -> None:
+    for corpus in options.corpora:
+        for topics in options.topics:
+            peer = partial(tomotopy, corpora.counts(corpus), topics, SWEEPS)
+            race(corpus, topics, "tomotopy", peer, options.seeds, _target(topics))
+
+
+def against_mallet(options: argparse.Namespace) -> None:
+    for corpus in options.corpora:
+        for topics in (topics for topics in options.topics if topics >= 100):
+            peer = partial(mallet.train, corpora.counts(corpus), topics, SWEEPS)
+            race(corpus, topics, "MALLET", peer, options.seeds, "ahead")
+
+
+def whole_command(options: argparse.Namespace) -> None:
+    """As many sweeps on each side, from the file of counts to a saved model."""
+    for corpus, topics in (("generated third", 16), ("generated third", 100), ("AP", 1000)):
+        path, sweeps = corpora.counts(corpus), {16: 300, 100: 120, 1000: 200}[topics]
+        with tempfile.TemporaryDirectory() as folder:
+            flags = "--topics", topics, *FIXED, "-o", f"{folder}/ours", "--overwrite", "-n", CORES
+            run(HARPIST, "lda", path, *flags, "--iterations", 1)  # Compile.
+            start = time.perf_counter()
+            run(HARPIST, "lda", path, *flags, "--iterations", sweeps)
+            middle = time.perf_counter()
+            _, theirs = tomotopy(path, topics, sweeps, 0, f"{folder}/theirs")
+            seconds = middle - start, time.perf_counter() - middle
+            gain = harpist.load(f"{folder}/ours").metrics["log_likelihood"] - theirs
+        work = f"Whole command, {corpus}, K = {topics}, {sweeps} sweeps (likelihood {gain:+.3f})"
+        faster(work, seconds[0], "tomotopy", seconds[1], _target(topics))
+
+
+def scaling(options: argparse.Namespace) -> None:
+    path = corpora.counts("generated third")
+    ways = {"one": {"workers": 1}, "workers": {}, "threads": {"workers": 1, "threads": CORES}}
+    for topics in options.topics:
+        runs = [
+            {way: ours(path, topics, -np.inf, 15, **flags)["least"] for way, flags in ways.items()}
+            for _ in range(3)
+        ]
+        seconds = {way: median(each[way] for each in runs) for way in ways}
+        for way in ("workers", "threads"):
+            work = f"Two {way}, generated third, K = {topics}, 15 sweeps"
+            faster(work, seconds[way], "one", seconds["one"], "1.7x")
+
+
+def text(options: argparse.Namespace) -> None:
+    path = corpora.raw_text(100_000)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, theirs = medians(
+            partial(run, HARPIST, "corpus", path, "-o", f"{folder}/ours", "--overwrite"),
+            partial(run, sys.executable, HERE / "peers/count_vectorizer.py", path, f"{folder}/x"),
+            runs=3,
+        )
+    faster("Raw text to saved counts, 100,000 documents", seconds, "CountVectorizer", theirs, "2x")
+
+
+def memory(options: argparse.Namespace) -> None:
+    def peak(path: object, workers: int, topics: int) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            flags = "--topics", topics, "--iterations", 3, "-n", workers, "-q", "-o", folder
+            return peak_memory(HARPIST, "lda", path, *flags)
+
+    tiny = corpora.counts("tiny")
+    for topics in (100, 1000):
+        one, four = (
+            peak(corpora.counts("generated"), n, topics) - min(peak(tiny, n, topics) for _ in "ab")
+            for n in (1, 4)
+        )
+        work = f"A worker's memory above idle, 4 workers, generated, K = {topics}"
+        row(work, f"{four:.0f} MB", f"one worker {one:.0f} MB", f"{four / one:.0%}", "under 40%")
+
+
+def _target(topics: int) -> str:
+    return "4x" if topics >= 1000 else "2.5x"
+
+
+if __name__ == "__main__":
+    parts = against_tomotopy, against_mallet, whole_command, scaling, text, memory
+    by_name = {part.__name__.removeprefix("against_"): part for part in parts}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=by_name)
+    parser.add_argument("--corpora", nargs="+", default=["AP", "20 newsgroups", "generated"])
+    parser.add_argument("--topics", nargs="+", type=int, default=[16, 100, 1000])
+    parser.add_argument("--seeds", type=int, default=3)
+    chosen = parser.parse_args()
+    begin("tomotopy", "scikit-learn", "numba")
+    for name in chosen.parts:
+        by_name[name](chosen)
