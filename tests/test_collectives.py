@@ -376,3 +376,15 @@ def test_from_rows_combines_repeated_ids_in_order(combiner):
     ids, rows = [3, -1, 3, 3, 0, -1], np.random.default_rng(0).integers(1, 9, (6, 2, 2))
     expected = combined([{id: row} for id, row in zip(ids, rows, strict=True)], combiner)
     check(copy.deepcopy(Table.from_rows(ids, rows, combiner)), expected)
+
+
+@on_workers
+def test_a_running_sum_applies_others_changes_exactly_one_exchange_late(job, folder):
+    totals, others = job.running_sum(np.array([1, 0])), job.size - 1
+    for hop in range(1, 4):
+        totals.local[1] += 10**hop
+        totals.exchange()
+        earlier = sum(10**each for each in range(1, hop))
+        assert totals.local.tolist() == [job.size, earlier + 10**hop + others * earlier]
+    totals.settle()
+    assert totals.local.tolist() == [job.size, 1110 * job.size]

@@ -1,0 +1,211 @@
+"""LDA as users run it."""
+
+import gzip
+import tomllib
+
+import numpy as np
+import pytest
+from scipy.optimize import linear_sum_assignment
+from support import ROOT, command, public, refusal, run
+from workers import on_workers, resumed, run_here, write
+
+import harpist
+from harpist import UserError
+from harpist.algorithms.lda import pyldavis_arrays
+
+_RANDOM = np.random.default_rng(0)
+PLANTED = _RANDOM.dirichlet(np.full(120, 0.05), 5)
+MIXTURES = _RANDOM.dirichlet(np.full(5, 0.2), 400)
+COUNTS = _RANDOM.multinomial(80, MIXTURES @ PLANTED)
+COUNTS[0, -1] += 1  # So that the vocabulary has every word.
+
+
+def ldac(job, path, counts=COUNTS):
+    pairs = [[f"{word}:{n}" for word, n in enumerate(row) if n] for row in counts]
+    return write(job, path, "".join(f"{len(row)} {' '.join(row)}\n" for row in pairs))
+
+
+def weights(result, documents, topics):
+    table, matrix = result["doc_topics"], np.zeros((documents, topics))
+    matrix[table["id"].astype(int), table["topic"]] = table["weight"]
+    return matrix
+
+
+def assert_planted(result):
+    arrays = pyldavis_arrays(result)
+    distances = np.abs(PLANTED[:, None] - arrays["topic_term_dists"]).sum(axis=2) / 2
+    planted, found = linear_sum_assignment(distances)
+    assert distances[planted, found].max() < 0.08
+    assert np.abs(weights(result, 400, 5)[:, found] - MIXTURES).mean() < 0.04
+
+
+@on_workers
+def test_planted_topics_are_recovered(job, folder):
+    for sampler in ("dense", "ftree"):
+        result = run_here(job, "lda", ldac(job, folder / "c"), topics=5, iterations=90, sampler=sampler)
+        assert_planted(result)
+        assert result["alpha"] == pytest.approx(np.full(5, 0.2), rel=0.35)
+        np.testing.assert_array_equal(result["topic_word"].sum(axis=0), COUNTS.sum(axis=0))
+        np.testing.assert_array_equal(result["doc_topic"].sum(axis=1), COUNTS.sum(axis=1))
+
+
+@on_workers(counts=(1, 3))
+def test_a_topic_has_one_number_everywhere(job, folder):
+    for output_format in ("csv", "parquet"):
+        options = {"topics": 7, "iterations": 30, "output_format": output_format}
+        result = run_here(job, "lda", ldac(job, folder / "c"), **options)
+        arrays, summary = pyldavis_arrays(result), result["topic_summary"]
+        words, documents, dists = result["topics"], result["top_documents"], arrays["doc_topic_dists"]
+        assert summary["tokens"].tolist() == sorted(result["doc_topic"].sum(axis=0), reverse=True)
+        np.testing.assert_array_equal(summary["tokens"], result["topic_word"].sum(axis=1))
+        np.testing.assert_array_equal(summary["alpha"], result["alpha"])
+        expected = arrays["topic_term_dists"][words["topic"], words["word"].astype(int)]
+        np.testing.assert_allclose(words["weight"], expected)
+        np.testing.assert_allclose(expected[words["rank"] == 1], arrays["topic_term_dists"].max(1))
+        np.testing.assert_allclose(documents["weight"][documents["rank"] == 1], dists.max(axis=0))
+        np.testing.assert_allclose(weights(result, 400, 7).max(axis=1), dists.max(axis=1))
+        assert arrays["doc_lengths"].tolist() == COUNTS.sum(axis=1).tolist()
+
+
+@on_workers(counts=(1, 3))
+def test_coherence_agrees_with_gensim(job, folder):
+    result = run_here(job, "lda", ldac(job, folder / "c"), topics=6, iterations=20)
+    if job.rank == 0:
+        from gensim.corpora import Dictionary
+        from gensim.models import CoherenceModel
+
+        texts = [np.repeat(result["vocabulary"], row).tolist() for row in COUNTS]
+        topics = [words.split() for words in result["topic_summary"]["words"]]
+        given = {"topics": topics, "texts": texts, "dictionary": Dictionary(texts), "processes": 1}
+        for ours, theirs in {"coherence_umass": "u_mass", "coherence_npmi": "c_npmi"}.items():
+            model = CoherenceModel(**given, coherence=theirs, topn=10, window_size=1000)
+            expected = model.get_coherence_per_topic()  # The window holds a whole document.
+            np.testing.assert_allclose(result["topic_summary"][ours], expected, atol=1e-9)
+            assert result.metrics[ours] == pytest.approx(np.mean(expected))
+
+
+@on_workers(counts=(1, 2, 5))
+def test_inference_matches_numpy_and_ignores_the_batch(job, folder):
+    for output_format in ("csv", "parquet"):
+        options = {"topics": 5, "iterations": 30, "output_format": output_format}
+        model = run_here(job, "lda", ldac(job, folder / "c"), **options)
+        batch = run_here(job, "lda-infer", model.path, ldac(job, folder / "new", COUNTS[:30]))
+        alone = run_here(job, "lda-infer", model.path, ldac(job, folder / "one", COUNTS[7:8]))
+        found = weights(batch, 30, 5)
+        assert found[7].tolist() == weights(alone, 1, 5)[0].tolist()
+
+        topics, mixtures = pyldavis_arrays(model)["topic_term_dists"], np.ones((30, 5))
+        for _ in range(200):
+            mixtures = model["alpha"] + mixtures * ((COUNTS[:30] / (mixtures @ topics)) @ topics.T)
+        expected = mixtures / mixtures.sum(axis=1, keepdims=True)
+        assert np.abs(found - expected)[found > 0].max() < 0.01
+        assert expected[found == 0].max() < 0.06
+
+
+@on_workers(counts=(1, 3))
+def test_perplexity_nears_that_of_the_true_model(job, folder):
+    files = ldac(job, folder / "c", COUNTS[:300]), ldac(job, folder / "t", COUNTS[300:])
+    result = run_here(job, "lda", files[0], test=files[1], topics=5, iterations=90)
+    chances = (MIXTURES @ PLANTED)[300:]
+    best = np.exp(-(COUNTS[300:] * np.log(chances + 1e-300)).sum() / COUNTS[300:].sum())
+    assert best < result.metrics["perplexity"] < 1.1 * best
+
+
+@on_workers(counts=(1, 3))
+def test_several_topic_counts_are_compared_on_held_out_documents(job, folder):
+    result = run_here(job, "lda", ldac(job, folder / "c"), topics=[1, 5, 2], iterations=60)
+    table, is_held_out = result["comparison"], result["documents"]["held_out"]
+    assert table["topics"].tolist() == [1, 5, 2] and table["perplexity"].argmin() == 1
+    assert result.metrics["coherence_npmi"] == table["coherence_npmi"].max()
+    assert result["topic_word"].shape[0] == table["topics"][table["coherence_npmi"].argmax()]
+    assert 20 < is_held_out.sum() < 60 and len(set(result["doc_topics"]["id"])) == 400
+    assert result["topic_word"].sum() == COUNTS[~is_held_out].sum()
+
+
+@on_workers(counts=(2,))
+def test_training_stops_once_coherence_levels_off(job, folder):
+    result = run_here(job, "lda", ldac(job, folder / "c"), topics=5, iterations=5000, stop_early=True)
+    assert result.history[-1]["step"] < 500 and "levelled off" in result.notes[-1]
+    assert_planted(result)
+
+
+@on_workers(counts=(1, 2))
+def test_threads_are_reproducible(job, folder):
+    for sampler in ("dense", "ftree"):
+        options = {"topics": 5, "iterations": 60, "threads": 3, "sampler": sampler}
+        first, again, other = (
+            run_here(job, "lda", ldac(job, folder / "c"), seed=seed, **options) for seed in (1, 1, 2)
+        )
+        assert (first["doc_topic"] != again["doc_topic"]).nnz == 0
+        assert (first["doc_topic"] != other["doc_topic"]).nnz > 0
+        assert_planted(first)
+
+
+@on_workers(counts=(3,))
+def test_a_chain_saved_at_two_workers_restores_at_three(job, folder):
+    for sampler in ("dense", "ftree"):
+        path, options = ldac(job, folder / "c"), {"topics": 5, "iterations": 90, "sampler": sampler}
+        result = resumed(job, folder / sampler, "lda", path, after=89, **options)
+        assert_planted(result)  # One sweep from a lost state would not get there.
+        assert [row["step"] for row in result.history] == list(range(10, 91, 10))
+
+
+@on_workers
+def test_odd_corpora_work(job, folder):
+    one_topic = run_here(job, "lda", ldac(job, folder / "c"), topics=1, iterations=12)
+    assert one_topic["topic_word"].toarray().tolist() == [COUNTS.sum(axis=0).tolist()]
+    lone = run_here(job, "lda", write(job, folder / "lone", "one lonely document\n"), iterations=12)
+    assert lone["vocabulary"] == ["document", "lonely"] and lone["doc_topic"].shape == (1, 20)
+    text = write(job, folder / "long", "the\n" + "apple pear " * 500_000 + "\nplum\n")
+    long = run_here(job, "lda", text, topics=3, iterations=2)
+    assert long["doc_topic"].sum(axis=1).tolist() == [0, 1_000_000, 1]
+    assert long["doc_topics"]["topic"][0] == -1 and long.metrics["empty_documents"] == 1
+
+
+@on_workers(counts=(2,))
+def test_bad_requests_are_refused_before_training(job, folder):
+    wide, path = write(job, folder / "w", "2 0:1 1999999:1\n"), ldac(job, folder / "c")
+    with pytest.raises(UserError, match=r"65,535 topics .* needs about [\d,.]+ GB on"):
+        run_here(job, "lda", wide, topics=65_535, sampler="dense")
+    with pytest.raises(UserError, match="--test or --holdout"):
+        run_here(job, "lda", path, test=path, holdout=0.1)
+    with pytest.raises(UserError, match="leaves none to test on"):
+        run_here(job, "lda", wide, holdout=0.001)
+    with pytest.raises(UserError, match="result of corpus, not of lda"):
+        run_here(job, "lda-infer", run_here(job, "corpus", path).path, path)
+
+
+def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
+    import tomotopy
+
+    peer = tomotopy.LDAModel(k=50, alpha=0.1, eta=0.01, seed=0)
+    peer.optim_interval = 0
+    with gzip.open(public("text/ap.ldac.gz"), "rt") as lines:
+        for line in lines:
+            pairs = (pair.split(":") for pair in line.split()[1:])
+            peer.add_doc([word for word, count in pairs for _ in range(int(count))])
+    peer.train(200, workers=1)
+    options = {"topics": 50, "iterations": 200, "alpha": 0.1, "beta": 0.01, "fixed_priors": True}
+    for workers, warm_up in ((1, None), (2, None), (4, None), (4, 0)):
+        result = harpist.run("lda", public("text/ap.ldac.gz"), workers=workers, warm_up=warm_up, **options)
+        assert result.metrics["log_likelihood"] > peer.ll_per_word - 0.03
+        assert result.metrics["beta"] == 0.01 and result.metrics["tokens"] == 435_838
+
+
+def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
+    news, model = public("text/bbc.csv.gz"), tmp_path / "model"
+    done = command("lda", news, "--iterations", 100, "--stem", "english", "-o", model, "-n", 2)
+    assert "Documents: 2,225" in done.stderr and "coherence_npmi" in done.stdout
+    (tmp_path / "new.txt").write_text("<p>Actors STARRING in films won Oscars</p>\nzzzz\n")
+    found = harpist.run("lda-infer", model, tmp_path / "new.txt")["doc_topics"]
+    words = harpist.load(model)["topic_summary"]["words"][found["topic"][0]].split()
+    assert {"film", "actor"} <= set(words) and found["topic"][-1] == -1
+    assert "no column named text" in refusal("lda", public("tables/penguins.csv"))
+
+
+def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
+    assert "topic_count: 20" in run(ROOT / "scripts/run-lda.sh", cwd=tmp_path).stdout
+    command("run", ROOT / "configs/lda.toml", "--iterations", 20, "-o", tmp_path / "out")
+    result, job = harpist.load(tmp_path / "out"), tomllib.loads((ROOT / "configs/lda.toml").read_text())
+    assert result["comparison"]["topics"].tolist() == job["topics"]
+    assert {"asyncio", "email"} <= set(result["documents"]["label"])
