@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from harpist.collective import Partition, Table
     from harpist.errors import CollectiveError, JobError, UserError
     from harpist.io.frame import Frame
+    from harpist.io.names import Names
     from harpist.io.options import DocumentOptions
     from harpist.io.result import Result, load
     from harpist.io.rows import Dense, Sparse
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
     from harpist.runtime.chunks import Chunks
     from harpist.runtime.documents import Documents
     from harpist.runtime.job import Job, Snapshot
+    from harpist.runtime.numbering import Numbering
     from harpist.runtime.options import Range
+    from harpist.runtime.ratings import Pairs, Ratings
+    from harpist.runtime.raw_table import RawTable
 
 __version__ = "0.1.0"
 
@@ -31,8 +35,13 @@ __all__ = [
     "Frame",
     "Job",
     "JobError",
+    "Names",
+    "Numbering",
+    "Pairs",
     "Partition",
     "Range",
+    "Ratings",
+    "RawTable",
     "Result",
     "Snapshot",
     "Sparse",
@@ -49,6 +58,7 @@ _HOMES = {
     "collective": ("Partition", "Table"),
     "errors": ("CollectiveError", "JobError", "UserError"),
     "io.frame": ("Frame",),
+    "io.names": ("Names",),
     "io.options": ("DocumentOptions",),
     "io.result": ("Result", "load"),
     "io.rows": ("Dense", "Sparse"),
@@ -57,7 +67,10 @@ _HOMES = {
     "runtime.chunks": ("Chunks",),
     "runtime.documents": ("Documents",),
     "runtime.job": ("Job", "Snapshot"),
+    "runtime.numbering": ("Numbering",),
     "runtime.options": ("Range",),
+    "runtime.ratings": ("Pairs", "Ratings"),
+    "runtime.raw_table": ("RawTable",),
 }
 
 

@@ -14,7 +14,10 @@ from harpist.kernels.interner import Interner
 @given(st.lists(st.lists(st.binary(max_size=20), max_size=30), max_size=4))
 def test_texts_are_numbered_as_by_a_dict(batches):
     interner, numbers = Interner(), {}
-    for texts in [*batches, [b"%d" % (n % 5000) * (n % 7) for n in range(6000 * (len(batches) == 4))]]:
+    for texts in [
+        *batches,
+        [b"%d" % (n % 5000) * (n % 7) for n in range(6000 * (len(batches) == 4))],
+    ]:
         ends = np.cumsum([0, *map(len, texts)], dtype=np.int32)
         data = np.frombuffer(bytearray(b"".join(texts) + b"12345678"), np.uint8)
         found = interner.number(data, np.stack([ends[:-1], ends[1:]], axis=1))

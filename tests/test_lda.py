@@ -42,7 +42,9 @@ def assert_planted(result):
 @on_workers
 def test_planted_topics_are_recovered(job, folder):
     for sampler in ("dense", "ftree"):
-        result = run_here(job, "lda", ldac(job, folder / "c"), topics=5, iterations=90, sampler=sampler)
+        result = run_here(
+            job, "lda", ldac(job, folder / "c"), topics=5, iterations=90, sampler=sampler
+        )
         assert_planted(result)
         assert result["alpha"] == pytest.approx(np.full(5, 0.2), rel=0.35)
         np.testing.assert_array_equal(result["topic_word"].sum(axis=0), COUNTS.sum(axis=0))
@@ -55,7 +57,11 @@ def test_a_topic_has_one_number_everywhere(job, folder):
         options = {"topics": 7, "iterations": 30, "output_format": output_format}
         result = run_here(job, "lda", ldac(job, folder / "c"), **options)
         arrays, summary = pyldavis_arrays(result), result["topic_summary"]
-        words, documents, dists = result["topics"], result["top_documents"], arrays["doc_topic_dists"]
+        words, documents, dists = (
+            result["topics"],
+            result["top_documents"],
+            arrays["doc_topic_dists"],
+        )
         assert summary["tokens"].tolist() == sorted(result["doc_topic"].sum(axis=0), reverse=True)
         np.testing.assert_array_equal(summary["tokens"], result["topic_word"].sum(axis=1))
         np.testing.assert_array_equal(summary["alpha"], result["alpha"])
@@ -124,7 +130,9 @@ def test_several_topic_counts_are_compared_on_held_out_documents(job, folder):
 
 @on_workers(counts=(2,))
 def test_training_stops_once_coherence_levels_off(job, folder):
-    result = run_here(job, "lda", ldac(job, folder / "c"), topics=5, iterations=5000, stop_early=True)
+    result = run_here(
+        job, "lda", ldac(job, folder / "c"), topics=5, iterations=5000, stop_early=True
+    )
     assert result.history[-1]["step"] < 500 and "levelled off" in result.notes[-1]
     assert_planted(result)
 
@@ -134,7 +142,8 @@ def test_threads_are_reproducible(job, folder):
     for sampler in ("dense", "ftree"):
         options = {"topics": 5, "iterations": 60, "threads": 3, "sampler": sampler}
         first, again, other = (
-            run_here(job, "lda", ldac(job, folder / "c"), seed=seed, **options) for seed in (1, 1, 2)
+            run_here(job, "lda", ldac(job, folder / "c"), seed=seed, **options)
+            for seed in (1, 1, 2)
         )
         assert (first["doc_topic"] != again["doc_topic"]).nnz == 0
         assert (first["doc_topic"] != other["doc_topic"]).nnz > 0
@@ -169,7 +178,7 @@ def test_bad_requests_are_refused_before_training(job, folder):
         run_here(job, "lda", wide, topics=65_535, sampler="dense")
     with pytest.raises(UserError, match="--test or --holdout"):
         run_here(job, "lda", path, test=path, holdout=0.1)
-    with pytest.raises(UserError, match="leaves none to test on"):
+    with pytest.raises(UserError, match="leaves none to train on"):
         run_here(job, "lda", wide, holdout=0.001)
     with pytest.raises(UserError, match="result of corpus, not of lda"):
         run_here(job, "lda-infer", run_here(job, "corpus", path).path, path)
@@ -187,7 +196,9 @@ def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
     peer.train(200, workers=1)
     options = {"topics": 50, "iterations": 200, "alpha": 0.1, "beta": 0.01, "fixed_priors": True}
     for workers, warm_up in ((1, None), (2, None), (4, None), (4, 0)):
-        result = harpist.run("lda", public("text/ap.ldac.gz"), workers=workers, warm_up=warm_up, **options)
+        result = harpist.run(
+            "lda", public("text/ap.ldac.gz"), workers=workers, warm_up=warm_up, **options
+        )
         assert result.metrics["log_likelihood"] > peer.ll_per_word - 0.03
         assert result.metrics["beta"] == 0.01 and result.metrics["tokens"] == 435_838
 
@@ -206,6 +217,9 @@ def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "topic_count: 20" in run(ROOT / "scripts/run-lda.sh", cwd=tmp_path).stdout
     command("run", ROOT / "configs/lda.toml", "--iterations", 20, "-o", tmp_path / "out")
-    result, job = harpist.load(tmp_path / "out"), tomllib.loads((ROOT / "configs/lda.toml").read_text())
+    result, job = (
+        harpist.load(tmp_path / "out"),
+        tomllib.loads((ROOT / "configs/lda.toml").read_text()),
+    )
     assert result["comparison"]["topics"].tolist() == job["topics"]
     assert {"asyncio", "email"} <= set(result["documents"]["label"])

@@ -81,20 +81,24 @@ def test_long_run_frequencies_match_the_exact_posterior(job, folder):
 
 
 def test_that_check_catches_a_token_left_in_its_topics_total():
+    """By the exact long-run frequencies of a sweep, with the fault and without."""
     (documents, words), (alpha, beta) = tokens_of(TINY), TINY_PRIORS
-    random, assigned, visits = np.random.default_rng(0), np.zeros(TINY.sum(), int), Counter()
-    doc_topic, word_topic = recount(TINY, assigned, 19)
-    for _ in range(15_000):
+    states = list(itertools.product(LIKELY, repeat=TINY.sum()))
+    for left_in, (least, most) in {1: (0.02, 1), 0: (0, 1e-9)}.items():
+        sweep = np.eye(len(states))
         for token, (d, w) in enumerate(zip(documents, words, strict=True)):
-            totals = word_topic.sum(0)  # The fault.
-            doc_topic[d, assigned[token]] -= 1
-            word_topic[w, assigned[token]] -= 1
-            ends = ((doc_topic[d] + alpha) * (word_topic[w] + beta) / (totals + 2 * beta)).cumsum()
-            assigned[token] = np.searchsorted(ends, random.random() * ends[-1])
-            doc_topic[d, assigned[token]] += 1
-            word_topic[w, assigned[token]] += 1
-        visits[tuple(assigned.tolist())] += 1
-    assert distance_from_the_posterior(visits) > 0.08  # Chance alone gives about 0.03.
+            moves = np.zeros_like(sweep)
+            for row, state in enumerate(states):
+                doc_topic, word_topic = recount(TINY, list(state), 19)
+                own = np.arange(19) == state[token]
+                weights = (doc_topic[d] - own + alpha) * (word_topic[w] - own + beta)
+                weights /= word_topic.sum(0) - own * (1 - left_in) + 2 * beta
+                for topic in LIKELY:
+                    moved = states.index((*state[:token], topic, *state[token + 1 :]))
+                    moves[row, moved] = weights[topic] / weights[LIKELY].sum()
+            sweep = sweep @ moves
+        visits = Counter(dict(zip(states, np.linalg.matrix_power(sweep, 999)[0], strict=True)))
+        assert least <= distance_from_the_posterior(visits) < most
 
 
 @on_workers(counts=(1,))
@@ -112,7 +116,9 @@ def test_a_batched_dense_sweep_matches_its_numpy_twin(job, folder):
             d, w = tokens.documents[batch], words[batch]
             np.add.at(doc_topic, (d, expected[batch]), -1)
             np.add.at(word_topic, (w, expected[batch]), -1)
-            weights = (doc_topic[d] + priors.alpha) * (word_topic[w] + 0.1) / (word_topic.sum(0) + 4)
+            weights = (
+                (doc_topic[d] + priors.alpha) * (word_topic[w] + 0.1) / (word_topic.sum(0) + 4)
+            )
             for token, ends in zip(batch, weights[:, by_lane].cumsum(1), strict=True):
                 state = (state * MULTIPLIER + INCREMENT) % 2**64
                 expected[token] = by_lane[np.searchsorted(ends, (state >> 40) / 2**24 * ends[-1])]

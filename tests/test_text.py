@@ -78,7 +78,9 @@ def test_lemmas_and_nouns_come_from_spacy(tmp_path):
     rules.add([[{"LOWER": "ran"}]], {"LEMMA": "run", "POS": "VERB"})
     model.to_disk(tmp_path)
     for lemmas, expected in {"all": "mouse run fast", "nouns": "mouse"}.items():
-        assert words_of("<b>Mice</b> ran fast", lemmas=lemmas, spacy_model=str(tmp_path)) == expected
+        assert (
+            words_of("<b>Mice</b> ran fast", lemmas=lemmas, spacy_model=str(tmp_path)) == expected
+        )
     with pytest.raises(UserError, match="spacy download absent"):
         words_of("", lemmas="all", spacy_model="absent")
 
@@ -86,7 +88,9 @@ def test_lemmas_and_nouns_come_from_spacy(tmp_path):
 @on_workers
 def test_every_text_format_gives_the_same_corpus(job, folder):
     ids = [f"d{number:02}" for number in range(len(TEXTS))]
-    rows = [{"ID": id, "text": text.replace(" ", '"\n', 1)} for id, text in zip(ids, TEXTS, strict=True)]
+    rows = [
+        {"ID": id, "text": text.replace(" ", '"\n', 1)} for id, text in zip(ids, TEXTS, strict=True)
+    ]
     table = io.StringIO()
     csv.writer(table, delimiter=";").writerows([rows[0], *(row.values() for row in rows)])
     on_master(job, lambda: pq.write_table(pa.Table.from_pylist(rows), folder / "t.parquet", 7))
@@ -163,7 +167,12 @@ def test_encodings_mix_and_users_lists_apply(job, folder):
 def test_bad_input_names_its_place(job, folder):
     words, good = write(job, folder / "words", "a\nb\n"), "1 0:1\n" * 500
     cases = [
-        ("c", good + "1 2:1\n", {"vocabulary": words}, r"line 501: '2:1' .* outside the vocabulary"),
+        (
+            "c",
+            good + "1 2:1\n",
+            {"vocabulary": words},
+            r"line 501: '2:1' .* outside the vocabulary",
+        ),
         ("c", good + "1 1:-4\n", {}, r"line 501: '1:-4' has a negative count"),
         ("c", good + "3 0:1 1:1", {}, r"line 501: '3' .* cut short"),
         ("c", "2\n2\n2\n1 1 1\n2 3 1\n", {}, r"line 5: '3' .* outside the vocabulary"),

@@ -105,6 +105,7 @@ def on_master(job, action):
 
 def write(job, path, content):
     data = content.encode() if isinstance(content, str) else content
+    job.barrier()  # Someone may still be reading what is there.
     on_master(job, lambda: path.parent.mkdir(parents=True, exist_ok=True) or path.write_bytes(data))
     return path
 

@@ -1,8 +1,10 @@
 """Column names, and which columns a job reads."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
 
 from harpist.errors import UserError, listing, suggestion
 from harpist.io.options import TableOptions
@@ -39,11 +41,31 @@ class Selection:
     id_column: int | None = None
     # Read each cell as 1 for a number, -1 for text and 0 if it is missing.
     is_census: bool = False
+    texts: Sequence[int] = ()  # Blocks have these columns as `cells`.
+    # To refuse what is missing is also to refuse blank texts and infinite numbers.
+    refuses: Literal["nothing", "infinite", "missing"] = "nothing"
 
     def through(self, positions: Sequence[int]) -> "Selection":
         """For a file that has the first one's column c at positions[c]."""
         id_column = None if self.id_column is None else positions[self.id_column]
-        return Selection([positions[c] for c in self.numbers], id_column, self.is_census)
+        numbers, texts = ([positions[c] for c in each] for each in (self.numbers, self.texts))
+        return replace(self, numbers=numbers, id_column=id_column, texts=texts)
+
+    def first_refused(self, block: Any) -> tuple[int, int, str] | None:
+        """The row and column of the first cell that may not be, and what is wrong with it."""
+        if self.refuses == "nothing":
+            return None
+        is_wrong, problem = np.isinf(block.values), "must hold finite numbers"
+        found = []
+        if self.refuses == "missing":
+            is_wrong, problem = ~np.isfinite(block.values), "needs a number in every row"
+            for column, cells in zip(self.texts, block.cells, strict=True):
+                if not cells.lengths.all():
+                    found.append((int(cells.lengths.argmin()), column, "needs an id in every row"))
+        if is_wrong.any():
+            row, position = divmod(int(is_wrong.argmax()), is_wrong.shape[1])
+            found.append((row, self.numbers[position], problem))
+        return min(found, default=None)
 
 
 def name_key(name: str) -> str:

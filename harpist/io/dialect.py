@@ -16,7 +16,14 @@ from harpist.io.options import DialectOptions
 from harpist.io.records import LINE_END, MAX_RECORD_BYTES, PADDING, Records, Syntax, decoded
 
 MAX_COLUMNS = 1_000_000
-_SEPARATORS = {"\x01": "Ctrl-A", "\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe"}
+_SEPARATORS = {
+    "\x01": "Ctrl-A",
+    "\t": "tab",
+    ",": "comma",
+    ";": "semicolon",
+    "|": "pipe",
+    "::": "double-colon",
+}
 _SAMPLE_CELLS, _JUDGED_CELLS, _FEWEST_ROWS = 20_000, 1_000, 4
 _COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*#([^\r\n]*)")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")

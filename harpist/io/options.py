@@ -10,7 +10,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 @dataclass(frozen=True, kw_only=True)
 class DialectOptions:
-    separator: Annotated[str | None, "between fields: a character, tab or space"] = None
+    separator: Annotated[str | None, "between fields: a character, ::, tab or space"] = None
     header: Annotated[bool | None, "whether the first row names the columns"] = None
     skip_lines: Annotated[int | None, "lines to pass over at the top of each file"] = None
     decimal: Annotated[Literal[".", ","] | None, "the decimal mark"] = None
@@ -19,6 +19,7 @@ class DialectOptions:
 
     def __post_init__(self) -> None:
         for flag, sign in (("--separator", self.separator_sign), ("--quote", self.quote_sign)):
+            sign = ":" if (flag, sign) == ("--separator", "::") else sign
             if sign and (len(sign) > 1 or not sign.isascii() or sign.isalnum() or sign in "\r\n"):
                 raise UserError(f"{flag} must be one punctuation character, not {sign!r}")
         if self.skip_lines is not None and self.skip_lines < 0:
@@ -43,6 +44,19 @@ class DocumentOptions(DialectOptions):
     text_column: Annotated[str | None, "the column with the text (default: text)"] = None
     id_column: Annotated[str | None, "the column that names each document (default: id)"] = None
     keep_columns: Annotated[list[str] | None, "columns to carry into the output"] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatingOptions(DialectOptions):
+    format: Annotated[
+        Literal["csv", "parquet", "npy", "npz"] | None,
+        "the input's format, if detection is in doubt",
+    ] = None
+    user_column: Annotated[str | None, "by name or number (default: by its name, or the first)"] = (
+        None
+    )
+    item_column: Annotated[str | None, "likewise, or the second"] = None
+    rating_column: Annotated[str | None, "likewise, or the third"] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,11 @@
 """What the workers share out: a file, or a piece of one that can be read by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from harpist.errors import printable
+from harpist.io.columns import Selection
 from harpist.io.records import BadData
 from harpist.io.storage import File
 
@@ -27,7 +29,8 @@ class Part:
     size: int  # In bytes. An estimate for a part that is streamed.
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
-    first_line = 1
+    stated_rows: int | None = None  # By a header, which reading must bear out.
+    unit, first_line = "line", 1  # How a message names a place.
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
         """The rows that start in [start, stop). Unless `is_exact`, the first must be guessed."""
@@ -39,3 +42,19 @@ class Part:
 
     def unpack(self, block: Any) -> tuple[Any, Extent]:
         return block, Extent(rows=len(block))
+
+
+class RowPart(Part):
+    """Of a table that is not text, where a place is a row."""
+
+    unit = "row"
+
+    def __init__(self, file: File, selection: Selection, names: Sequence[str]) -> None:
+        self.file, self._selection, self._names = file, selection, names
+
+    def unpack(self, block: Any) -> tuple[Any, Extent]:
+        if refused := self._selection.first_refused(block):
+            row, column, problem = refused
+            fault = BadData(row, f"column '{printable(self._names[column])}' {problem}")
+            return None, Extent(fault=fault)
+        return block, Extent(len(block), lines=len(block))

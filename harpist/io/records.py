@@ -33,7 +33,7 @@ class Syntax:
     @property
     def marks(self) -> np.ndarray:
         signs = (self.separator or "\0", self.quote or "\n", self.comment or "\n")
-        return np.array([ord(sign) for sign in signs], np.uint8)
+        return np.array([*(ord(sign[0]) for sign in signs), len(self.separator) > 1], np.uint8)
 
 
 @dataclass(frozen=True)

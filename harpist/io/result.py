@@ -51,6 +51,11 @@ class Result(Mapping[str, Any]):
                 self._loaded[name] = self._read(file, entry)
         return self._loaded[name]
 
+    def require(self, plugin: str) -> None:
+        """Refuse the result of any other plugin."""
+        if self.plugin != plugin:
+            raise UserError(f"{self.path} is a result of {self.plugin}, not of {plugin}")
+
     def take(self, name: str, rows: np.ndarray) -> Any:
         """Some rows of a table or sparse matrix, by ascending position, without holding the rest.
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from harpist.io.columns import NumberedColumns
 from harpist.io.frame import Frame
 
-_PER_ROW = ("row_ids", "names", "labels")
+_PER_ROW = ("row_ids", "names", "labels", "codes")
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +22,7 @@ class Rows:
     columns: Sequence[str] = ()
     names: np.ndarray | None = None  # From --id-column.
     labels: np.ndarray | None = None  # The first field of each line of LIBSVM.
+    codes: np.ndarray | None = None  # A column for each text column that was asked for.
 
     def __post_init__(self) -> None:
         self.row_ids = np.asarray(self.row_ids, np.int64)
@@ -69,6 +70,13 @@ class Dense(Rows):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
+
+
+@dataclass(eq=False, repr=False)
+class Uncoded(Dense):
+    """As a format gives it: with `Cells` for each text column, which become the `codes`."""
+
+    cells: Sequence[Any] = ()
 
 
 @dataclass(eq=False, repr=False)

@@ -25,13 +25,14 @@ def split_records(
 ) -> tuple[int, int, int, int, int]:
     """Split the records that start in data[start:stop] and end within data[:end].
 
-    `marks` holds the separator, the quote and the comment sign, with a line feed for none. A
-    space as the separator means any run of spaces and tabs. Field f is left at
-    data[bounds[f, 0] : bounds[f, 1]], quotes and all, and row r ends before field row_ends[r].
+    `marks` holds the separator, the quote and the comment sign, with a line feed for none, and
+    whether the separator is doubled. A space as the separator means any run of spaces and tabs.
+    Field f is left at data[bounds[f, 0] : bounds[f, 1]], quotes and all, and row r ends before
+    field row_ends[r].
     Returns the rows found, where they end, the lines and the empty lines passed, and the state.
     """
     separator, quote, comment = int64(marks[0]), int64(marks[1]), int64(marks[2])
-    aligned = separator == _SPACE
+    aligned, doubled = separator == _SPACE, marks[3] != 0
     also_separator = _TAB if aligned else separator
     rows = fields = row_start = lines = lines_in_quotes = skipped = 0
     position = field_start = start
@@ -44,7 +45,7 @@ def split_records(
         others = (window == _LF) | (window == _CR) | (window == quote) | (window == comment)
         events = separators | (bits(others) & valid)
 
-        if events == separators and state == PLAIN and not aligned:  # The usual case.
+        if events == separators and state == PLAIN and not (aligned or doubled):  # The usual case.
             while events:
                 index = base + trailing_zeros(events)
                 events &= events - uint64(1)
@@ -92,6 +93,10 @@ def split_records(
             elif byte == comment:
                 if (aligned or fields == row_start) and _is_blank(data, field_start, index):
                     state = COMMENT
+            elif doubled:
+                if index >= field_start and index + 1 < end and at(data, index + 1) == separator:
+                    fields = _add_field(bounds, fields, field_start, index)
+                    field_start = index + 2
             else:
                 if index > field_start or not aligned:
                     fields = _add_field(bounds, fields, field_start, index)

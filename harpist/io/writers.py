@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -74,9 +75,19 @@ def write_npz(
                 np.save(member, np.array(value))
 
 
-def write_parquet(stream: IO[bytes], frame: Frame) -> None:
-    import pyarrow as pa
+def write_parquet(stream: IO[bytes], frames: Iterable[Frame]) -> None:
+    """There must be a frame, and all must have the same types."""
     import pyarrow.parquet as pq
+
+    tables = map(_as_arrow, frames)
+    first = next(tables)
+    with pq.ParquetWriter(stream, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _as_arrow(frame: Frame) -> Any:
+    import pyarrow as pa
 
     columns = {name: frame[name] for name in frame}
     if frame.order is not None:
@@ -84,7 +95,7 @@ def write_parquet(stream: IO[bytes], frame: Frame) -> None:
     arrays = [
         pa.array(c, pa.large_string() if c.dtype.hasobject else None) for c in columns.values()
     ]
-    pq.write_table(pa.table(arrays, names=list(columns)), stream)
+    return pa.table(arrays, names=list(columns))
 
 
 def _write_npy_header(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:

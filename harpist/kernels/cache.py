@@ -9,7 +9,7 @@ import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -29,7 +29,14 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and cannot allocate arrays."""
+    """Compile a function that Python calls. It releases the GIL and cannot allocate arrays.
+
+    The numbers and helpers that a nested function closes over are compiled into it.
+    """
+    if function.__closure__:
+        function.__qualname__ += "_" + _fingerprint(
+            cell.cell_contents for cell in function.__closure__
+        )
     dispatcher = numba.njit(**_OPTIONS)(function)
     source = Path(inspect.getfile(function))
     if source.is_file() and not numba.config.DISABLE_JIT:
@@ -66,6 +73,10 @@ class _LockedCache(FunctionCache):
             compiled = super().load_overload(signature, context)
         return compiled
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # Numba's own pickles the closure, which differs in every process. Our names tell it.
+        return signature, codegen.magic_tuple()
+
     @staticmethod
     def unlocking(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @global_compiler_lock
@@ -79,6 +90,15 @@ class _LockedCache(FunctionCache):
                     _LockedCache._held = None
 
         return compile_and_unlock
+
+
+def _fingerprint(constants: Iterable[Any]) -> str:
+    hasher = hashlib.sha256()
+    for constant in constants:
+        if function := getattr(constant, "py_func", None):
+            constant = function.__qualname__, Path(inspect.getfile(function)).read_bytes()
+        hasher.update(repr(constant).encode())
+    return hasher.hexdigest()[:16]
 
 
 @functools.cache

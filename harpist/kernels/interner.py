@@ -38,13 +38,14 @@ class Interner:
 
     def texts(self, first: int = 0) -> list[bytes]:
         """Those numbered `first` and up."""
-        _, records, places = self._store
-        places = places[first : self._count + 1]
-        raw, starts = records[places[0] : places[-1]].tobytes(), 8 * (places[:-1] - places[0] + 1)
-        stops = starts + (records[places[:-1]] >> np.uint64(32)).astype(np.int64)
-        return [
-            raw[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-        ]
+        data, bounds = self.bounded(first)
+        return [bytes(data.data[start:stop]) for start, stop in bounds.tolist()]
+
+    def bounded(self, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The same texts as data and bounds, in the form that `number` takes."""
+        records, places = self._store.records, self._store.places[first : self._count]
+        lengths = (records[places] >> np.uint64(32)).astype(np.int64)
+        return records.view(np.uint8), 8 * (places[:, None] + 1) + [0, 1] * lengths[:, None]
 
     def _grow(self, length: int) -> None:
         slots, records, places = self._store
@@ -56,7 +57,20 @@ class Interner:
         self._store = _Store(slots, records, places)
 
 
+def hashes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Of each data[start:stop], the same in every process."""
+    codes = np.empty(len(bounds), np.uint64)
+    _hash_all(data, bounds, codes)
+    return codes
+
+
 _PLACE = uint64(2**40 - 1)
+
+
+@kernel
+def _hash_all(data: np.ndarray, bounds: np.ndarray, codes: np.ndarray) -> None:
+    for text in range(len(bounds)):
+        codes[text] = _hash(data, bounds[text, 0], bounds[text, 1] - bounds[text, 0])
 
 
 @kernel

@@ -8,7 +8,7 @@ from numba import float32, float64, int32, types
 from numba.extending import intrinsic
 
 from harpist.kernels.cache import helper
-from harpist.kernels.simd import Vector, bits, convert, load_like, view, where
+from harpist.kernels.simd import Vector, bits, call_llvm, convert, load_like, view, where
 from harpist.kernels.words import count_ones
 
 _INT = ir.IntType(32)
@@ -46,6 +46,20 @@ def prefix_sum(_: Any, vector: Any) -> Any:
         return sums
 
     return vector(vector), emit
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Of any number of floats, in whichever order is fastest on this machine."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = args[0].type.element
+        name = f"llvm.vector.reduce.fadd.v{vector.lanes}f{vector.dtype.bitwidth}"
+        total = call_llvm(builder, name, kind, [kind(-0.0), args[0]])
+        total.fastmath.add("reassoc")
+        return total
+
+    return vector.dtype(vector), emit
 
 
 @helper

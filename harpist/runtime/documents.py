@@ -91,24 +91,17 @@ class Documents:
         nothing = csr(np.empty(0, np.int32), np.empty(0), np.zeros(1), 0)
         counts = Sparse.concatenate([*map(Sparse, matrices or [nothing])]).values
         if stated:
-            return self._gather_lines(counts, row_ids, int(starts[-1]), scan.rows)
+            return self._gather_lines(counts, row_ids, int(starts[-1]))
         columns: dict[str, Any] = {"id": row_ids}
         for name in self._columns:
             columns[name] = np.array([cell for *_, kept in places for cell in kept[name]], object)
         return counts, Frame(columns, order=row_ids)
 
-    def _gather_lines(
-        self, lines: Any, row_ids: np.ndarray, documents: int, read: np.ndarray
-    ) -> tuple[Any, Frame]:
+    def _gather_lines(self, lines: Any, row_ids: np.ndarray, documents: int) -> tuple[Any, Frame]:
         """UCI has a line for each word of a document, so bring each document's lines together."""
         from scipy.sparse import coo_array
 
         job, files = self._job, list[Any](self._found)
-        for file, count in zip(files, read.tolist(), strict=True):
-            if count != file.entries:
-                raise UserError(
-                    f"{file.file.path} states {file.entries:,} entries but has {count:,}"
-                )
         edges = np.arange(job.size + 1) * documents // job.size
         triples = np.stack([np.repeat(row_ids, np.diff(lines.indptr)), lines.indices, lines.data])
         owners = np.searchsorted(edges, triples[0], side="right") - 1

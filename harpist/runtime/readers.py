@@ -36,6 +36,7 @@ def reader_for(annotation: Any) -> Reader | None:
         return Reader(partial(_read_table, kinds, is_streamed), options_of(TableOptions), size)
     method = getattr(kind, "stream" if is_streamed else "read", None)
     if isinstance(kind, type) and method:
+        size = getattr(kind, "_bytes_per_worker", size)
         group = get_type_hints(method).get("options")
         if isinstance(group, type) and is_dataclass(group):
             return Reader(partial(_read_with_group, method, group), options_of(group), size)

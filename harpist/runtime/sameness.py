@@ -14,7 +14,8 @@ from harpist.runtime.job import Job
 
 
 def is_sharded(value: Any) -> bool:
-    return isinstance(value, Table | Rows) or (isinstance(value, Frame) and value.order is not None)
+    is_ordered = isinstance(value, Frame) and value.order is not None
+    return is_ordered or isinstance(value, Table | Rows | Iterator)
 
 
 def require_same(job: Job, values: Mapping[str, Any], where: str) -> None:

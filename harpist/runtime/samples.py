@@ -53,7 +53,47 @@ def _text(folder: Path, random: np.random.Generator) -> None:
                 nodes += [(f"{name}.{n.name}", n) for n in node.body if isinstance(n, documented)]
 
 
-KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {"table": _table, "text": _text}
+def _ratings(folder: Path, random: np.random.Generator) -> None:
+    """Stars from 1 to 5, by biases and four hidden tastes, with some items far more popular."""
+    users, items, count = 3000, 800, 200_000
+    popularity = 1 / (np.arange(items) + 20)
+    pairs = random.integers(users, size=count) * items + random.choice(
+        items, count, p=popularity / popularity.sum()
+    )
+    user, item = np.divmod(np.unique(pairs), items)
+    p, q = random.normal(0, 0.6, (users, 5)), random.normal(0, 0.6, (items, 5))
+    scores = 3.4 + (p[user, 0] + q[item, 0]) / 2 + (p[user, 1:] * q[item, 1:]).sum(axis=1)
+    stars = np.rint(random.normal(scores, 0.4)).clip(1, 5)
+    rows = np.stack([user, item, stars], axis=1)
+    np.savetxt(
+        folder / "ratings.csv", rows, "user%d,film%d,%d", header="user,item,rating", comments=""
+    )
+
+
+def _labelled(folder: Path, random: np.random.Generator) -> None:
+    """Customers, and whether each left: a logistic model of numbers and a category."""
+    rows, plans = 50_000, np.array(["basic", "family", "premium"])
+    plan, months = random.integers(3, size=rows), random.integers(1, 72, rows)
+    bill, calls = random.normal(30 + 20 * plan, 8).round(2), random.poisson(1.5, rows)
+    odds = -0.05 * months + 0.03 * bill + 0.6 * calls - 1.2 * plan - 0.5
+    label = np.where(random.logistic(odds) > 0, "left", "stayed")
+    cells = np.stack([plans[plan], months, bill, calls, label], axis=1)
+    np.savetxt(
+        folder / "customers.csv",
+        cells,
+        "%s",
+        ",",
+        header="plan,months,bill,calls,label",
+        comments="",
+    )
+
+
+KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {
+    "table": _table,
+    "text": _text,
+    "ratings": _ratings,
+    "labelled": _labelled,
+}
 
 
 def write_sample(kind: str, folder: Path) -> None:

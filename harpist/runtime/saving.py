@@ -3,7 +3,8 @@
 import json
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,9 @@ class Saver:
         if isinstance(value, Rows):
             self._save_matrix(name, value)
             return
+        if isinstance(value, Iterator):
+            self._save_rounds(name, value)
+            return
         frame = shards.table_as_frame(job, name, value) if isinstance(value, Table) else value
         layouts = job.allgather((len(frame), _types(frame)))
         rows = sum(count for count, _ in layouts)
@@ -91,7 +95,7 @@ class Saver:
             {c: frame[c].astype(_dtype(k), copy=False) for c, k in types.items()}, frame.order
         )
         if self._format == "parquet":
-            self._write_parts(name, frame, kind="table", rows=rows)
+            self._write_parts(name, [frame], kind="table", rows=rows)
         else:
             self._write_csv(name, self._previewed(name, shards.in_order(job, frame)), types, rows)
 
@@ -114,7 +118,7 @@ class Saver:
             values = rows.values.reshape(len(rows), *shape[1:]).astype(dtype, copy=False)
             bare, entry = type(rows)(values, rows.row_ids), {"kind": "array", "shape": shape}
         if self._format == "parquet":
-            self._write_parts(name, shards.matrix_as_frame(bare), **entry)
+            self._write_parts(name, [shards.matrix_as_frame(bare)], **entry)
             return
         pieces = (piece.values for piece in shards.in_order(job, bare))
         if job.rank != 0:
@@ -125,6 +129,29 @@ class Saver:
         else:
             with self._create(name, ".npy", **entry) as stream:
                 writers.write_npy(stream, pieces, shape, dtype)
+
+    def _save_rounds(self, name: str, rounds: Iterator[Any]) -> None:
+        """A sparse matrix too large to hold. Each round's rows come after the round before."""
+        job, first = self._job, next(rounds, None)
+        if not isinstance(first, Sparse):
+            raise JobError(f"the result {name!r} is an iterator, which must yield Sparse rows")
+        shape = [0, first.values.shape[1]]
+
+        def counting() -> Iterator[Sparse]:
+            for rows in chain([first], rounds):
+                shape[0] += job.allreduce(len(rows))
+                yield rows
+
+        if self._format == "parquet":
+            frames = map(shards.matrix_as_frame, counting())
+            self._write_parts(name, frames, kind="sparse", shape=shape)
+            return
+        pieces = (piece.values for rows in counting() for piece in shards.in_order(job, rows))
+        if job.rank != 0:
+            list(pieces)
+            return
+        with self._create(name, ".npz", kind="sparse", shape=shape) as stream:
+            writers.write_npz(stream, pieces, shape[1], first.values.dtype)
 
     def _write_csv(
         self, name: str, pieces: Iterable[Frame], types: dict[str, str], rows: int
@@ -143,11 +170,11 @@ class Saver:
                 "runs them. harpist.load undoes that, and --output-format raw-csv avoids it."
             )
 
-    def _write_parts(self, name: str, frame: Frame, **entry: Any) -> None:
+    def _write_parts(self, name: str, frames: Iterable[Frame], **entry: Any) -> None:
         parts = [f"part-{rank:05}.parquet" for rank in range(self._job.size)]
         self.files[name] = {"name": name, "parts": parts, **entry}
         with self._output.create(f"{name}/{parts[self._job.rank]}") as stream:
-            writers.write_parquet(stream, frame)
+            writers.write_parquet(stream, frames)
 
     def _create(self, name: str, suffix: str, **entry: Any) -> Any:
         self.files[name + suffix] = {"name": name, **entry}

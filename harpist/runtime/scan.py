@@ -59,6 +59,11 @@ class Scan:
                 yield from self._read_round(shares)
                 self._job._show_progress("reading", done, len(rounds))
         yield from self._stream(streamed)
+        for part, rows in zip(self._parts, self.rows, strict=True):
+            if part.stated_rows not in (None, rows):
+                raise UserError(
+                    f"{part.file.path} states {part.stated_rows:,} entries but has {rows:,}"
+                )
 
     def _read_round(self, shares: list[list[_Cut]]) -> list[Block]:
         mine = shares[self._job.rank]
@@ -144,8 +149,8 @@ class Scan:
     def _enter(self, part: int, extent: Extent) -> int:
         """Account for a part's next block. Returns the number of its first row."""
         if extent.fault:
-            line = self._lines[part] + extent.fault.line
-            raise UserError(f"{self._parts[part].file.path}, line {line:,}: {extent.fault.problem}")
+            place = f"{self._parts[part].unit} {self._lines[part] + extent.fault.line:,}"
+            raise UserError(f"{self._parts[part].file.path}, {place}: {extent.fault.problem}")
         self.rows[part] += extent.rows
         self._lines[part] += extent.lines
         self._ends[part] = max(self._ends[part], extent.end)

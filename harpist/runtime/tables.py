@@ -1,6 +1,6 @@
 """Opens an input as a table: decides its dialect and columns once, for all workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,40 +8,51 @@ import numpy as np
 
 from harpist.errors import UserError, counted, listing
 from harpist.io import formats
-from harpist.io.columns import NumberedColumns, Selection, choose
+from harpist.io.columns import Selection, choose
 from harpist.io.options import TableOptions
-from harpist.io.rows import Dense, Rows, Sparse, csr, widened
+from harpist.io.rows import Dense, Sparse
 from harpist.io.storage import File
 from harpist.io.table import TableInput
 from harpist.runtime.chunks import Chunks
 from harpist.runtime.job import Job
-from harpist.runtime.probing import no_rows, probe_files
-from harpist.runtime.scan import Block, Scan
-
-_DENSE_CELLS = 1 << 20  # In a chunk made dense from sparse rows.
+from harpist.runtime.probing import probe_files
+from harpist.runtime.scan import Scan
+from harpist.runtime.table_chunks import DenseChunks, SparseChunks
 
 
 def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[type]) -> Chunks[Any]:
-    table = TableInput(
-        probe_files(job, files, lambda file, first: formats.probe(file, options, first))
-    )
+    table = probe_table(job, files, options)
+    if table.is_sparse:
+        return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
+    selection = _numeric_columns(job, table, options)
+    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse)
+
+
+def probe_table(
+    job: Job, files: list[File], options: Any, probe: Callable[..., Any] = formats.probe
+) -> TableInput:
+    table = TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
     job.note(f"Reading {counted(len(files), 'file')}: {table.description}.")
     for warning in [file.warning for file in table.files if file.warning][:3]:
         job.note(warning)
-    if table.is_sparse:
-        return _SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
-    selection = _numeric_columns(job, table, options)
-    return _DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse)
+    return table
+
+
+def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]:
+    """Those in which most of the sampled cells are text."""
+    numbers, texts = table.votes()
+    if blank := [column for column in among if not numbers[column] + texts[column]]:
+        numbers[blank], texts[blank] = _census(job, table, blank)
+    return [column for column in among if texts[column] > numbers[column]]
 
 
 def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Selection:
-    """A column is numeric unless most of its sampled cells are text, or the user names it."""
-    chosen, (numbers, texts) = choose(table.names, options), table.votes()
+    """A column that the user names must be numeric. Of the others, text is skipped."""
+    chosen = choose(table.names, options)
     if not options.columns:
-        if blank := [column for column in chosen.numbers if not numbers[column] + texts[column]]:
-            numbers[blank], texts[blank] = _census(job, table, blank)
-        skipped = [table.names[c] for c in chosen.numbers if texts[c] > numbers[c]]
-        chosen = replace(chosen, numbers=[c for c in chosen.numbers if texts[c] <= numbers[c]])
+        texts = dict.fromkeys(text_columns(job, table, chosen.numbers))
+        skipped = [table.names[column] for column in texts]
+        chosen = replace(chosen, numbers=[c for c in chosen.numbers if c not in texts])
         if skipped and not chosen.numbers:
             raise UserError(
                 f"{table.files[0].file.path} has no numeric column, only text in "
@@ -64,130 +75,3 @@ def _census(job: Job, table: TableInput, columns: list[int]) -> np.ndarray:
     for block in scan:
         counts += (block.rows.values > 0).sum(axis=0), (block.rows.values < 0).sum(axis=0)
     return job.allreduce(counts)
-
-
-class _TableChunks(Chunks[Rows]):
-    def __init__(self, job: Job, table: TableInput, selection: Selection, kind: type[Rows]) -> None:
-        self._job, self._table, self._selection, self._kind = job, table, selection, kind
-        self._parts = table.parts(selection)
-        known = [part.rows for part in self._parts]
-        self._counts = None if None in known else np.array(known, np.int64)  # Rows in each part.
-        self._is_surveyed = False
-
-    def __iter__(self) -> Iterator[Rows]:
-        # Parts that are cut are read in order, so their counts are known by the time of need.
-        in_order = len(self._parts) == 1 or all(part.span for part in self._parts)
-        if self._counts is None and not in_order:
-            self._survey()
-        self.columns  # noqa: B018 (It may need a pass of its own, which must come first.)
-        scan = Scan(self._job, self._parts)
-        for block in self._blocks(scan):
-            yield from self._converted(self._numbered(block, scan.rows))
-
-    def unnumbered(self) -> Iterator[Rows]:
-        if self._needs_width():
-            self._survey()
-        for block in self._blocks(Scan(self._job, self._parts)):
-            yield from self._converted(block.rows)
-
-    def whole(self) -> Rows:
-        scan = Scan(self._job, self._parts)
-        blocks = sorted(self._blocks(scan), key=lambda block: (block.part, block.first))
-        chunks = [c for block in blocks for c in self._converted(self._numbered(block, scan.rows))]
-        del blocks
-        if chunks:
-            return self._kind.concatenate(chunks)
-        names = None if self._selection.id_column is None else np.empty(0, object)
-        nothing = np.empty((0, len(self.columns)))
-        values = nothing if self._kind is Dense else _sparse(nothing)
-        labels = np.empty(0) if self._table.files[0].format == "libsvm" else None
-        return self._kind(values, columns=self.columns, names=names, labels=labels)
-
-    def _converted(self, rows: Rows) -> Iterator[Rows]:
-        raise NotImplementedError
-
-    def _needs_width(self) -> bool:
-        return False
-
-    def _numbered(self, block: Block, counts_so_far: np.ndarray) -> Rows:
-        counts = counts_so_far if self._counts is None else self._counts
-        first = int(counts[: block.part].sum()) + block.first
-        block.rows.row_ids = np.arange(first, first + len(block.rows))
-        return block.rows
-
-    def _survey(self) -> None:
-        if not self._is_surveyed:
-            for _ in self._blocks(Scan(self._job, self._parts)):
-                pass
-
-    def _blocks(self, scan: Scan) -> Iterator[Block]:
-        width = 0
-        for block in scan:
-            width = max(width, len(block.rows.columns))
-            yield block
-        if not scan.rows.any():
-            raise no_rows([table.file for table in self._table.files])
-        if not self._is_surveyed:
-            self._is_surveyed, self._counts = True, scan.rows
-            self._width = self._job.allreduce(width, "max")
-            if scan.skipped:
-                self._job.note(f"Skipped {counted(scan.skipped, 'blank or comment line')}.")
-
-
-class _DenseChunks(_TableChunks):
-    def __init__(self, job: Job, table: TableInput, selection: Selection, kind: type[Rows]) -> None:
-        super().__init__(job, table, selection, kind)
-        self._columns = [table.names[column] for column in selection.numbers]
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return self._columns
-
-    def _converted(self, rows: Rows) -> Iterator[Rows]:
-        values = rows.values if self._kind is Dense else _sparse(rows.values)
-        yield self._kind(values, rows.row_ids, self._columns, rows.names)
-
-
-class _SparseChunks(_TableChunks):
-    """Sparse text stores no width, so columns can be chosen only after a pass."""
-
-    def __init__(
-        self, job: Job, table: TableInput, options: TableOptions, kind: type[Rows]
-    ) -> None:
-        if options.id_column is not None:
-            raise UserError(f"--id-column does not apply to {table.description}")
-        super().__init__(job, table, Selection(()), kind)
-        self._options = options
-        self._is_narrowed = bool(options.columns or options.exclude)
-        self._chosen: Sequence[int] | None = None
-
-    @property
-    def columns(self) -> Sequence[str]:
-        self._survey()
-        names = NumberedColumns(self._width)
-        if not self._is_narrowed:
-            return names
-        self._chosen = self._chosen or choose(names, self._options).numbers
-        return [names[column] for column in self._chosen]
-
-    def _needs_width(self) -> bool:
-        return self._is_narrowed or self._kind is Dense
-
-    def _converted(self, rows: Rows) -> Iterator[Rows]:
-        if self._is_surveyed:
-            columns, values = self.columns, widened(rows.values, self._width)
-            values = values[:, self._chosen] if self._is_narrowed else values
-            rows = Sparse(values, rows.row_ids, columns, labels=rows.labels)
-        if self._kind is Sparse:
-            yield rows
-            return
-        step = max(1, _DENSE_CELLS // max(1, len(rows.columns)))
-        for first in range(0, len(rows), step):
-            slab = rows[first : first + step]
-            yield Dense(slab.values.toarray(), slab.row_ids, slab.columns, labels=slab.labels)
-
-
-def _sparse(values: np.ndarray) -> Any:
-    rows, columns = np.nonzero(values)
-    offsets = np.searchsorted(rows, np.arange(len(values) + 1))
-    return csr(values[rows, columns], columns, offsets, values.shape[1])

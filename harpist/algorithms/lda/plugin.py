@@ -62,7 +62,6 @@ def lda_infer(
     from harpist.algorithms.lda import outputs
     from harpist.algorithms.lda.model import Model
 
-    if model.plugin != "lda":
-        raise UserError(f"{model.path} is a result of {model.plugin}, not of lda")
+    model.require("lda")
     corpus = Corpus.pipeline_of(model).alike(job, documents)
     return outputs.of_inference(job, corpus, Model.load(job, model))

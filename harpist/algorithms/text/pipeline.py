@@ -74,8 +74,7 @@ def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list
 
 
 def _saved(job: Job, result: Result) -> tuple[Any, Frame]:
-    if result.plugin != "corpus":
-        raise UserError(f"{result.path} is a result of {result.plugin}, not of corpus")
+    result.require("corpus")
     rows = np.array_split(np.arange(int(result.metrics["document_count"])), job.size)[job.rank]
     about = result.take("documents", rows)
     return result.take("counts", rows), Frame({name: about[name] for name in about}, order=rows)

@@ -108,6 +108,11 @@ class UciFile(_CountsFile):
             header and re.compile(rb"\s*\d+[ \t]+-?\d+[ \t]").match(head.data, header.end())
         )
 
+    def parts(self, words: int | None) -> list[Part]:
+        [part] = super().parts(words)
+        part.stated_rows = self.entries
+        return [part]
+
     def _decode(self, words: int | None, records: Records) -> Block:
         firsts, ragged = even_rows(records, 3)
         documents, ids, counts = Notation().read(records, firsts, range(3))[0].T

@@ -1,5 +1,7 @@
 """One reader a table format, and the choice between them."""
 
+from collections.abc import Collection
+
 from harpist.errors import UserError
 from harpist.io.formats.base import TableFile
 from harpist.io.formats.csr import HarpCsrFile, NpzFile
@@ -22,8 +24,10 @@ _FORMATS: list[type[TableFile]] = [
 ]
 
 
-def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFile | None:
-    """What the file holds, or None if it is empty."""
+def probe(
+    file: File, options: TableOptions, first: TableFile | None, among: Collection[str] = ()
+) -> TableFile | None:
+    """What the file holds, or None if it is empty. With `among`, only those formats are tried."""
     head = Head.of(file)
     if head.is_blank:
         return None
@@ -32,9 +36,10 @@ def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFi
     elif first and first.is_sparse and first.recognises(head):
         kind = type(first)
     else:
-        kind = next(kind for kind in _FORMATS if kind.recognises(head))
+        kinds = (kind for kind in _FORMATS if kind.format in among or not among)
+        kind = next(kind for kind in kinds if kind.recognises(head))
     table = kind(head, options, first if type(first) is kind else None)
-    if first and first.is_sparse != table.is_sparse and not table.is_empty:
+    if first and first.is_sparse != table.is_sparse and not table.is_empty and not among:
         raise UserError(
             f"{first.file.path} is {first.description}, but {file.path} is {table.description}. "
             "Name the files to read with a glob, or settle their format with --format."

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from harpist.errors import UserError, counted, printable
+from harpist.io.cells import Cells
 from harpist.io.columns import NumberedColumns, Selection, unique_names
 from harpist.io.dialect import Dialect, detect
 from harpist.io.formats.base import TableFile
@@ -14,7 +15,7 @@ from harpist.io.header import is_number
 from harpist.io.options import TableOptions
 from harpist.io.parts import Part
 from harpist.io.records import BadData, Records
-from harpist.io.rows import Dense
+from harpist.io.rows import Dense, Uncoded
 from harpist.io.text_part import TextLayout, TextPart, last_line
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
@@ -70,18 +71,24 @@ class DelimitedFile(TableFile):
     def _decode(self, selection: Selection, records: Records) -> Dense:
         firsts, ragged = even_rows(records, self.dialect.width)
         values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
+        cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
+        rows = Uncoded(values, cells=cells)
         if selection.is_census:
-            values = 1.0 - np.isnan(values)
-            values.flat[bad] = -1
+            rows.values = 1.0 - np.isnan(values)
+            rows.values.flat[bad] = -1
+        elif refused := selection.first_refused(rows):
+            row, column, problem = refused
+            name, [cell] = printable(self.names[column]), records.texts(firsts[[row]] + column)
+            raise records.fault(firsts[row], f"column '{name}' {problem}, not '{printable(cell)}'")
         elif len(bad):
             row, position = divmod(int(bad[0]), values.shape[1])
             column = selection.numbers[position]
             raise self._not_a_number(records, firsts[row] + column, self.names[column])
         if ragged:
             raise ragged
-        if selection.id_column is None:
-            return Dense(values)
-        return Dense(values, names=np.array(records.texts(firsts + selection.id_column), object))
+        if selection.id_column is not None:
+            rows.names = np.array(records.texts(firsts + selection.id_column), object)
+        return rows
 
     def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
         [cell] = records.texts(np.array([field]))

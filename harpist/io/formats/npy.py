@@ -1,17 +1,19 @@
 """NumPy's .npy, cut by rows."""
 
 import math
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from harpist.errors import UserError
+from harpist.io.cells import Cells
 from harpist.io.columns import NumberedColumns, Selection
 from harpist.io.formats.base import TableFile
 from harpist.io.head import Head
 from harpist.io.options import TableOptions
-from harpist.io.parts import Extent, Part
-from harpist.io.rows import Dense
+from harpist.io.parts import Extent, Part, RowPart
+from harpist.io.rows import Dense, Uncoded
 
 
 def read_header(stream: IO[bytes], path: str) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -54,22 +56,27 @@ class NpyFile(TableFile):
         return [_NpyPart(self, selection)]
 
 
-class _NpyPart(Part):
+def selected(block: np.ndarray, selection: Selection) -> Dense:
+    names = None if selection.id_column is None else block[:, selection.id_column].copy()
+    cells = [Cells.of_numbers(block[:, column]) for column in selection.texts]
+    if list(selection.numbers) != list(range(block.shape[1])):
+        block = block.take(np.array(selection.numbers, np.intp), axis=1)
+    return Uncoded(np.ascontiguousarray(block, np.float64), names=names, cells=cells)
+
+
+class _NpyPart(RowPart):
     """Its span is that of the rows as doubles, which is what a block costs in memory."""
 
     def __init__(self, table: NpyFile, selection: Selection) -> None:
-        self._table, self._selection, self._row_bytes = table, selection, 8 * len(table.names)
-        self.file, self.rows, self.size = table.file, table.rows, table.rows * self._row_bytes
+        super().__init__(table.file, selection, table.names)
+        self._table, self._row_bytes = table, 8 * len(table.names)
+        self.rows, self.size = table.rows, table.rows * self._row_bytes
         self.span = 0, self.size
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
         first, last = -(-start // self._row_bytes), -(-stop // self._row_bytes)
-        block, selection = self._load(first, last - first), self._selection
-        names = None if selection.id_column is None else block[:, selection.id_column].copy()
-        if list(selection.numbers) != list(range(block.shape[1])):
-            block = block[:, selection.numbers]
-        rows = Dense(np.ascontiguousarray(block, np.float64), names=names)
-        return rows, Extent(len(rows), start=first * self._row_bytes, end=last * self._row_bytes)
+        rows, extent = self.unpack(selected(self._load(first, last - first), self._selection))
+        return rows, replace(extent, start=first * self._row_bytes, end=last * self._row_bytes)
 
     def _load(self, first: int, count: int) -> np.ndarray:
         table, width = self._table, len(self._table.names)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from harpist.errors import UserError, printable
+from harpist.io.cells import Cells
 from harpist.io.columns import Selection, unique_names
 from harpist.io.formats.base import TableFile
 from harpist.io.head import Head
 from harpist.io.options import TableOptions
-from harpist.io.parts import Part
-from harpist.io.rows import Dense
+from harpist.io.parts import Part, RowPart
+from harpist.io.rows import Dense, Uncoded
 from harpist.io.storage import File
 
 
@@ -59,17 +60,19 @@ class ParquetFile(TableFile):
         return [_RowGroup(self, g, selection) for g, rows in enumerate(self.groups) if rows]
 
 
-class _RowGroup(Part):
+class _RowGroup(RowPart):
     def __init__(self, table: ParquetFile, group: int, selection: Selection) -> None:
-        self._table, self._group, self._selection = table, group, selection
-        self._row_bytes = 8 * max(1, len(selection.numbers))
-        self.file, self.rows = table.file, table.groups[group]
+        super().__init__(table.file, selection, table.names)
+        self._table, self._group = table, group
+        self._row_bytes = 8 * max(1, len(selection.numbers) + 3 * len(selection.texts))
+        self.rows, self.first_line = table.groups[group], 1 + sum(table.groups[:group])
         self.size = self.rows * self._row_bytes
 
     def stream(self, size: int) -> Iterator[Dense]:
         stored, id_column = self._table.stored_names, self._selection.id_column
         numbers = [stored[column] for column in self._selection.numbers]
-        wanted = list(dict.fromkeys(numbers + ([] if id_column is None else [stored[id_column]])))
+        texts = [stored[column] for column in self._selection.texts]
+        wanted = list({*numbers, *texts, *([] if id_column is None else [stored[id_column]])})
         with open_parquet(self.file) as parquet:
             rows = -(-size // self._row_bytes)
             for batch in parquet.iter_batches(rows, [self._group], wanted, use_threads=False):
@@ -78,7 +81,20 @@ class _RowGroup(Part):
                     values[position] = self._numbers(batch[name], name)
                 values[np.isin(values, self._table.sentinels)] = np.nan
                 names = None if id_column is None else _ids(batch[stored[id_column]])
-                yield Dense(np.ascontiguousarray(values.T), names=names)
+                cells = [self._cells(batch[name], name) for name in texts]
+                yield Uncoded(np.ascontiguousarray(values.T), names=names, cells=cells)
+
+    def _cells(self, column: Any, name: str) -> Cells:
+        import pyarrow as pa
+
+        try:
+            if pa.types.is_floating(column.type):
+                return Cells.of_numbers(self._numbers(column, name))
+            return Cells.of_arrow(column)
+        except pa.ArrowException as error:
+            raise UserError(
+                f"{self.file.path}: column '{printable(name)}' holds {column.type}, not text"
+            ) from error
 
     def _numbers(self, column: Any, name: str) -> np.ndarray:
         import pyarrow as pa

@@ -1,0 +1,1 @@
+"""Linear models, as two aggregates: one that trains and one that measures the loss."""

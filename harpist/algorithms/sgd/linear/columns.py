@@ -1,0 +1,151 @@
+"""Which column of a table is what: decided for training, and matched by name afterwards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harpist import Names, RawTable, UserError
+
+_USUAL_TARGETS = ("target", "label", "class", "y")
+
+
+class Columns(NamedTuple):
+    """By name. A sparse table has none: its labels are the target and all else is numbers."""
+
+    all: list[str]
+    numbers: list[str]
+    texts: list[str]
+    target: str
+    target_is_text: bool
+    first_index: int | None  # Of LIBSVM.
+
+    @staticmethod
+    def of(table: RawTable, target: str | None, categories: Sequence[str]) -> "Columns":
+        if table.is_sparse:
+            if target or categories or table.first_index is None:
+                raise UserError(
+                    f"{table.path} is sparse, so it must be LIBSVM, whose labels are the target"
+                )
+            return Columns([], [], [], "label", False, table.first_index)
+        names = list(table.columns)
+        usual = [name for name in names if name.lower() in _USUAL_TARGETS]
+        if target is None and len(usual) != 1:
+            raise UserError(f"name a --target to predict. {table.path} has {', '.join(names[:20])}")
+        aim = table.find(usual[0] if target is None else target, "--target")
+        chosen = [column for column in table.chosen() if column != aim]
+        if not chosen:
+            raise UserError(f"{table.path} has no column left to predict '{names[aim]}' from")
+        texts = {
+            *table.text_columns([*chosen, aim]),
+            *(table.find(name, "--categories") for name in categories),
+        }
+        return Columns(
+            names,
+            [names[column] for column in chosen if column not in texts],
+            [names[column] for column in chosen if column in texts],
+            names[aim],
+            aim in texts,
+            None,
+        )
+
+
+class Raw(NamedTuple):
+    """A chunk of rows as read."""
+
+    numbers: Any  # An array, with NaN for missing cells, or a CSR array.
+    codes: np.ndarray  # rows x text columns.
+    targets: np.ndarray  # Numbers with NaN, or codes.
+
+    def take(self, rows: Any) -> "Raw":
+        return Raw(self.numbers[rows], self.codes[rows], self.targets[rows])
+
+
+class Source:
+    """A table's rows under the columns of a model."""
+
+    def __init__(self, table: RawTable, columns: Columns, needs_target: bool) -> None:
+        self.table, self.columns = table, columns
+        self.texts, self.target_texts = [Names() for _ in columns.texts], Names()
+        if table.is_sparse != (columns.first_index is not None):
+            kinds = ("LIBSVM", "dense") if table.is_sparse else ("dense", "LIBSVM")
+            raise UserError(
+                "{} is {}, but the model's training data was {}".format(table.path, *kinds)
+            )
+        self._places = {} if table.is_sparse else self._match(needs_target)
+        self.has_target = table.is_sparse or columns.target in self._places
+
+    def rows(self, numbered: bool = False) -> Iterator[tuple[Any, Raw]]:
+        """Each chunk, both as the table gives it and as a `Raw`."""
+        table, columns, places = self.table, self.columns, self._places
+        numbers = [places[name] for name in columns.numbers]
+        texts = {places[name]: names for name, names in zip(columns.texts, self.texts, strict=True)}
+        if columns.target in places and columns.target_is_text:
+            texts[places[columns.target]] = self.target_texts
+        elif columns.target in places:
+            numbers.append(places[columns.target])
+        id_column = (
+            table.find(table.id_column, "--id-column")
+            if numbered and table.id_column and places
+            else None
+        )
+        chunks = table.chunks(numbers, texts, id_column)
+        for chunk in chunks if numbered else chunks.unnumbered():
+            yield chunk, self._sparse(chunk) if table.is_sparse else self._dense(chunk)
+
+    def _dense(self, chunk: Any) -> Raw:
+        columns, targets = self.columns, np.full(len(chunk), np.nan)
+        if self.has_target:
+            targets = (chunk.codes if columns.target_is_text else chunk.values)[:, -1]
+        parts = (
+            chunk.values[:, : len(columns.numbers)],
+            chunk.codes[:, : len(columns.texts)],
+            targets,
+        )
+        return Raw(*map(np.ascontiguousarray, parts))
+
+    def _sparse(self, chunk: Any) -> Raw:
+        from scipy.sparse import csr_array, hstack
+
+        values, shift = (
+            chunk.values,
+            (self.table.first_index or 0) - (self.columns.first_index or 0),
+        )
+        if np.isinf(values.data).any() or np.isinf(chunk.labels).any():
+            raise UserError(f"{self.table.path} holds an infinite number")
+        if (
+            shift and self.table.first_index is not None
+        ):  # An index means what it meant in training.
+            values = (
+                values[:, 1:] if shift < 0 else hstack([csr_array((len(chunk), 1)), values], "csr")
+            )
+        labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
+        return Raw(values, np.empty((len(chunk), 0), np.int32), labels)
+
+    def _match(self, needs_target: bool) -> Mapping[str, int]:
+        """By name or, without a header, by position, with or without the target's column."""
+        table, columns = self.table, self.columns
+        features, names = [*columns.numbers, *columns.texts], list(table.columns)
+        if not table.has_header:
+            others = [name for name in columns.all if name != columns.target]
+            layouts = [
+                columns.all,
+                *([] if needs_target else [others, [n for n in others if n in features]]),
+            ]
+            fitting = [layout for layout in layouts if len(layout) == len(names)]
+            if not fitting:
+                raise UserError(
+                    f"{table.path} has {len(names):,} columns and no header, "
+                    f"but the training data had {len(columns.all):,}"
+                )
+            names = fitting[0]
+        loosely = {" ".join(name.lower().split()): place for place, name in enumerate(names)}
+        exactly, places = {name: place for place, name in enumerate(names)}, {}
+        for name in [*features, columns.target]:
+            if (
+                place := exactly.get(name, loosely.get(" ".join(name.lower().split())))
+            ) is not None:
+                places[name] = place
+            elif name != columns.target or needs_target:
+                raise UserError(f"{table.path} has no column {name!r}, which the model needs")
+        return places

@@ -1,0 +1,147 @@
+"""The steps of SGD on a chunk of examples, for any loss."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba import float32, float64, int64
+
+from harpist.algorithms.sgd.linear.losses import Loss
+from harpist.kernels import helper, kernel
+from harpist.kernels.lanes import lane_sum
+from harpist.kernels.simd import convert, load, multiply_add, prefetch, splat, store
+from harpist.kernels.words import at, put
+
+LANES = 8
+_AHEAD = 512  # Floats by which the examples are fetched early.
+
+
+class Chunk(NamedTuple):
+    dense: np.ndarray  # float32, rows x a multiple of LANES.
+    offsets: np.ndarray  # These three are the sparse features' CSR arrays.
+    indices: np.ndarray
+    values: np.ndarray
+    targets: np.ndarray
+
+
+class Step(NamedTuple):
+    rate: float
+    longest: float  # A row's rate is at most this over its squared length.
+
+
+class Kernels(NamedTuple):
+    """Weights are outputs x (dense features, sparse features, intercept)."""
+
+    # (chunk, first row, stop, weights, into, step): adds each row's step to `into`, which is
+    # `weights` itself for SGD. Returns the sum of the losses that the rows met.
+    descend: Callable[..., float]
+    # (chunk, weights): the sum of the losses, and of the right classes or the squared errors.
+    measure: Callable[..., tuple[float, float]]
+
+
+@functools.cache
+def kernels_for(loss: Loss) -> Kernels:
+    evaluate, classifies = helper(loss.function), loss.classifies
+
+    @kernel
+    def descend(
+        chunk: Chunk, first: int, stop: int, weights: np.ndarray, into: np.ndarray, step: Step
+    ) -> float:
+        total = 0.0
+        for row in range(first, stop):
+            rate = min(step.rate, step.longest / _squared_length(chunk, row))
+            for output in range(len(weights)):
+                target = _target(chunk, row, output, len(weights), classifies)
+                value, slope = evaluate(_prediction(chunk, row, weights, output), target)
+                total += value
+                if slope != 0:
+                    _add_row(chunk, row, -rate * slope, into, output)
+        return total
+
+    @kernel
+    def measure(chunk: Chunk, weights: np.ndarray) -> tuple[float, float]:
+        total = score = 0.0
+        for row in range(len(chunk.targets)):
+            best, chosen, truth = -np.inf, 0, at(chunk.targets, row)
+            for output in range(len(weights)):
+                prediction = _prediction(chunk, row, weights, output)
+                total += evaluate(
+                    prediction, _target(chunk, row, output, len(weights), classifies)
+                )[0]
+                if prediction > best:
+                    best, chosen = prediction, output
+            if classifies:
+                score += truth == (chosen if len(weights) > 1 else int64(best > 0))
+            else:
+                score += (best - truth) ** 2
+        return total, score
+
+    return Kernels(descend, measure)
+
+
+@kernel
+def penalise(weights: np.ndarray, penalties: np.ndarray, l1: float, l2: float) -> None:
+    """The proximal step. `l1` and `l2` include the step's length."""
+    for row in weights:
+        for column, unit in enumerate(penalties):
+            size = max(abs(row[column]) - l1 * unit, 0.0) / (1 + l2 * unit * unit)
+            row[column] = size if row[column] > 0 else -size
+
+
+@kernel
+def standardise(
+    numbers: np.ndarray, centres: np.ndarray, factors: np.ndarray, into: np.ndarray
+) -> None:
+    for row in range(len(numbers)):
+        for column in range(len(centres)):
+            into[row, column] = (numbers[row, column] - centres[column]) * factors[column]
+
+
+@helper
+def _target(chunk: Chunk, row: int, output: int, outputs: int, classifies: bool) -> float:
+    target = float64(at(chunk.targets, row))
+    if classifies:
+        return 1.0 if target == (output if outputs > 1 else 1) else -1.0
+    return target
+
+
+@helper
+def _squared_length(chunk: Chunk, row: int) -> float:
+    width, squares, length = chunk.dense.shape[1], splat(float32(0), LANES), 1.0
+    for place in range(row * width, (row + 1) * width, LANES):
+        values = load(chunk.dense, place, LANES)
+        squares = multiply_add(values, values, squares)
+    for entry in range(at(chunk.offsets, row), at(chunk.offsets, row + 1)):
+        length += at(chunk.values, entry) ** 2
+    return length + lane_sum(squares)
+
+
+@helper
+def _prediction(chunk: Chunk, row: int, weights: np.ndarray, output: int) -> float:
+    width, first = chunk.dense.shape[1], output * weights.shape[1]
+    sums, total = splat(0.0, LANES), at(weights, first + weights.shape[1] - 1)
+    for column in range(0, width, LANES):
+        prefetch(chunk.dense, row * width + column + _AHEAD)
+        values = convert(load(chunk.dense, row * width + column, LANES), float64)
+        sums = multiply_add(values, load(weights, first + column, LANES), sums)
+    for entry in range(at(chunk.offsets, row), at(chunk.offsets, row + 1)):
+        total += at(chunk.values, entry) * at(weights, first + width + at(chunk.indices, entry))
+    return total + lane_sum(sums)
+
+
+@helper
+def _add_row(chunk: Chunk, row: int, amount: float, weights: np.ndarray, output: int) -> None:
+    width, first = chunk.dense.shape[1], output * weights.shape[1]
+    for column in range(0, width, LANES):
+        values = convert(load(chunk.dense, row * width + column, LANES), float64)
+        store(
+            weights,
+            first + column,
+            multiply_add(values, amount, load(weights, first + column, LANES)),
+        )
+    for entry in range(at(chunk.offsets, row), at(chunk.offsets, row + 1)):
+        place = first + width + at(chunk.indices, entry)
+        put(weights, place, at(weights, place) + amount * at(chunk.values, entry))
+    last = first + weights.shape[1] - 1
+    put(weights, last, at(weights, last) + amount)

@@ -1,0 +1,63 @@
+"""The losses. Each takes a prediction and a target, and gives its value and its slope there."""
+
+import math
+import runpy
+from collections.abc import Callable
+from typing import NamedTuple
+
+from harpist import UserError
+
+Function = Callable[[float, float], tuple[float, float]]
+
+
+class Loss(NamedTuple):
+    function: Function
+    classifies: bool
+
+
+def classification(function: Function) -> Loss:
+    """Marks a loss whose target is 1 for the class and -1 for the rest."""
+    return Loss(function, classifies=True)
+
+
+def regression(function: Function) -> Loss:
+    """Marks a loss whose target is a number, standardised."""
+    return Loss(function, classifies=False)
+
+
+@classification
+def logistic(prediction: float, target: float) -> tuple[float, float]:
+    margin = prediction * target
+    odds = math.exp(-abs(margin))
+    doubt = (odds if margin > 0 else 1.0) / (1 + odds)
+    return math.log(1 + odds) - min(margin, 0.0), -target * doubt
+
+
+@classification
+def hinge(prediction: float, target: float) -> tuple[float, float]:
+    shortfall = 1 - prediction * target
+    return (0.0, 0.0) if shortfall <= 0 else (shortfall, -target)
+
+
+@regression
+def squared(prediction: float, target: float) -> tuple[float, float]:
+    return (prediction - target) ** 2 / 2, prediction - target
+
+
+BUILT_IN = {name: loss for name, loss in dict(globals()).items() if isinstance(loss, Loss)}
+
+
+def find_loss(name: str) -> Loss:
+    """A built-in one, or `file.py:function`."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    file, _, function = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise UserError(f"--loss must be {', '.join(BUILT_IN)} or file.py:function, not {name!r}")
+    try:
+        loss = runpy.run_path(file).get(function)
+    except OSError as error:
+        raise UserError(f"--loss: cannot read {file}: {error.strerror}") from error
+    if not isinstance(loss, Loss):
+        raise UserError(f"--loss: {file} has no {function!r} marked @classification or @regression")
+    return loss

@@ -1,0 +1,66 @@
+"""The `linear` and `linear-predict` commands."""
+
+from typing import Annotated, Any, Literal
+
+from harpist import Job, Range, RawTable, Result
+from harpist.algorithms.sgd.linear.losses import find_loss
+from harpist.algorithms.sgd.linear.settings import Settings
+from harpist.algorithms.sgd.shelf import Shelf
+
+
+def linear(
+    job: Job,
+    table: Annotated[RawTable, "a table with a column to predict, or LIBSVM"],
+    *,
+    target: Annotated[
+        str | None, "the column to predict (default: one named target, label, class or y)"
+    ] = None,
+    loss: Annotated[
+        str, "logistic, hinge, squared, file.py:function, or auto by the target's values"
+    ] = "auto",
+    categories: Annotated[list[str] | None, "numeric columns to take as text"] = None,
+    epochs: Annotated[
+        int | None, "passes over the rows (default: 5 to 200, by their number)", Range(1)
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        "the first step, on scaled features (default: by their number)",
+        Range(above=0),
+    ] = None,
+    l1: Annotated[float, "the penalty on the sizes of scaled coefficients", Range(0, 1e6)] = 0.0,
+    l2: Annotated[float | None, "on half their squares (default: 1 / rows)", Range(0, 1e6)] = None,
+    sync: Annotated[
+        Literal["average", "gradient"], "whether workers average models or gradients"
+    ] = "average",
+    test: Annotated[RawTable | None, "rows to measure the model on"] = None,
+    memory: Annotated[
+        str | None, "for a worker's rows, like 2GB; the rest stream from disk"
+    ] = None,
+) -> dict[str, Any]:
+    """Learn to predict a column from the others (logistic or linear regression, or an SVM)."""
+    from harpist.algorithms.sgd.linear.columns import Columns
+    from harpist.algorithms.sgd.linear.fitting import fit
+
+    if loss != "auto":
+        find_loss(loss)  # A wrong name is better refused before reading.
+    columns, settings = (
+        Columns.of(table, target, categories or ()),
+        Settings(loss, epochs, learning_rate, l1, l2, sync),
+    )
+    return fit(job, table, test, columns, Shelf.within(memory), settings)
+
+
+def linear_predict(
+    job: Job,
+    model: Annotated[Result, "a result of `harpist linear`"],
+    table: Annotated[RawTable, "rows with the columns that it was trained on"],
+    *,
+    all_probabilities: Annotated[
+        bool, "give each class's, and not only the predicted one's"
+    ] = False,
+) -> dict[str, Any]:
+    """Predict with a linear model."""
+    from harpist.algorithms.sgd.linear.prediction import predict
+
+    model.require("linear")
+    return predict(job, model, table, all_probabilities)

@@ -1,0 +1,85 @@
+"""Applies a linear model's coefficients, as the user sees them, to new rows."""
+
+from typing import Any
+
+import numpy as np
+
+from harpist import Frame, Job, RawTable, Result
+from harpist.algorithms.sgd.linear.columns import Source
+from harpist.algorithms.sgd.linear.schema import Schema, Translator
+
+
+def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -> dict[str, Any]:
+    schema = Schema.load(model)
+    coefficients = model["coefficients"]["coefficient"].reshape(schema.outputs, -1).T
+    intercepts, of_numbers, of_categories = np.split(coefficients, [1, 1 + len(schema.means)])
+    source = Source(table, schema.columns, needs_target=False)
+
+    # Numbers are used up as they come; text can be translated only once all of it has been seen.
+    filler, read, missing = Translator(schema, source), [], 0
+    for chunk, raw in source.rows(numbered=True):
+        missing += int(
+            np.isnan(raw.numbers if isinstance(raw.numbers, np.ndarray) else raw.numbers.data).sum()
+        )
+        read.append(
+            (
+                chunk.per_row(),
+                filler.numbers(raw) @ of_numbers + intercepts,
+                raw._replace(numbers=None),
+            )
+        )
+    translator, frames, unknown, scores = Translator(schema, source), [], 0, [np.empty(0)]
+    for ids, margins, raw in read:
+        ones, strangers = translator.categories(raw)
+        guesses, columns = _decided(schema, margins + ones @ of_categories, all_probabilities)
+        frames.append(Frame({"id": ids["id"], **columns}, order=ids.order))
+        targets, unknown = translator.targets(raw), unknown + strangers
+        scores.append(
+            (guesses == targets if schema.classes else (guesses - targets) ** 2)[~np.isnan(targets)]
+        )
+
+    nothing = next(
+        frame for frame in job.allgather(frames[0][:0] if frames else None) if frame is not None
+    )
+    predictions, known = Frame.concatenate([nothing, *frames]), np.concatenate(scores)
+    rows, missing, unknown, count, total = job.allreduce(
+        (len(predictions), missing, unknown, len(known), known.sum())
+    )
+    if missing:
+        job.note(
+            f"Missing numeric cells: {missing:,}. Each counts as its column's mean in training."
+        )
+    if unknown:
+        job.note(f"Cells of a category that training did not have: {unknown:,}. They add nothing.")
+    quality = (
+        {}
+        if not count
+        else {"accuracy": total / count}
+        if schema.classes
+        else {"rmse": (total / count) ** 0.5}
+    )
+    return {"predictions": predictions, "rows": rows, "unknown": unknown, **quality}
+
+
+def _decided(
+    schema: Schema, margins: np.ndarray, all_probabilities: bool
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each row's number or the number of its class, and the columns to write."""
+    if schema.classes is None:
+        return margins[:, 0], {"prediction": margins[:, 0]}
+    margins = margins if schema.outputs > 1 else np.hstack([-margins, margins])
+    guesses = margins.argmax(axis=1)
+    columns = {
+        "prediction": np.array(schema.classes, object if schema.columns.target_is_text else None)[
+            guesses
+        ]
+    }
+    if schema.loss == "logistic":
+        logs = -np.logaddexp(0, -margins)
+        chances = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        columns["probability"] = chances.max(axis=1)
+        if all_probabilities:
+            columns |= {
+                f"probability_{name}": chances[:, n] for n, name in enumerate(schema.classes)
+            }
+    return guesses, columns

@@ -1,0 +1,81 @@
+"""Features as the kernels see them, and the way back to the user's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from harpist.algorithms.sgd.linear.columns import Raw
+from harpist.algorithms.sgd.linear.kernels import LANES, standardise
+from harpist.algorithms.sgd.linear.schema import Translator
+from harpist.algorithms.sgd.linear.survey import Survey
+from harpist.kernels.memory import padded
+
+_RARE = 0.01  # Features rarer than this share get no longer steps for it.
+
+
+class Examples(NamedTuple):
+    dense: np.ndarray  # float32, rows x a multiple of LANES.
+    sparse: csr_array | None
+    targets: np.ndarray  # Standardised numbers, or the numbers of classes.
+
+
+class Scaling:
+    """Weights are those of the dense features and padding, of the sparse ones, and the intercept.
+
+    Numeric features that most rows have are dense, with mean 0 and deviation 1. The others stay
+    sparse, with a mean square of 1 unless they are rare. A constant feature is 0.
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        means, shares, self.target = survey.schema.means, survey.shares, survey.target
+        is_dense = np.append(shares[: len(means)] > 0.5, np.zeros(len(shares) - len(means), bool))
+        self._dense, self._sparse = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
+        self.dense_width = padded(len(self._dense), LANES)
+        self._places = np.append(
+            np.arange(len(self._dense)), self.dense_width + np.arange(len(self._sparse))
+        )
+        self._places = self._places[
+            np.argsort(np.append(self._dense, self._sparse))
+        ]  # Of each feature's weight.
+
+        # Penalties take a sparse feature in units of its typical entry, so that 0/1 stays 0/1.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            typical = np.hypot(survey.deviations, means) / shares[: len(means)] ** 0.5
+            units = np.append(
+                np.where(is_dense[: len(means)], survey.deviations, typical),
+                np.ones(len(shares) - len(means)),
+            )
+            boosts = np.where(is_dense, 1, np.maximum(shares, _RARE) ** -0.5)
+            self._factors = np.where(units > 0, boosts / units, 0)
+        self._centres = means[self._dense]
+        self.penalties = np.zeros(self.dense_width + len(self._sparse) + 1)
+        self.penalties[self._places] = boosts
+        self.entries = 1 + self.dense_width + shares[self._sparse].sum()  # In a mean row,
+        self.squares = 1 + (shares * boosts**2)[self._factors > 0].sum()  # and its squared length.
+
+    def examples(self, raw: Raw, translator: Translator) -> tuple[Examples, int]:
+        """Of the rows that have a target. Also counts cells of unknown categories."""
+        targets = (translator.targets(raw) - self.target[0]) / self.target[1]
+        if np.isnan(targets).any():
+            raw, targets = raw.take(~np.isnan(targets)), targets[~np.isnan(targets)]
+        numbers, sparse, unknown = translator.numbers(raw), None, 0
+        if not isinstance(numbers, np.ndarray):
+            numbers, sparse = numbers[:, self._dense].toarray(), numbers[:, self._sparse]
+        elif len(self._sparse):
+            sparse, unknown = translator.categories(raw)
+        if sparse is not None:
+            sparse.data = (sparse.data * self._factors[self._sparse[sparse.indices]]).astype(
+                np.float32
+            )
+        dense = np.zeros((len(targets), self.dense_width), np.float32)
+        standardise(numbers, self._centres, self._factors[self._dense], dense)
+        return Examples(dense, sparse, targets.astype(np.float32)), unknown
+
+    def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each output, the intercept and then the features': unscaled, and scaled."""
+        mean, deviation = self.target
+        slopes = weights[:, self._places] * self._factors * deviation
+        intercepts = weights[:, -1] * deviation + mean - slopes[:, self._dense] @ self._centres
+        scaled = (weights * self.penalties)[:, [-1, *self._places]]
+        return np.column_stack([intercepts, slopes]) + 0.0, scaled + 0.0  # No -0.

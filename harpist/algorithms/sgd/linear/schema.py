@@ -1,0 +1,111 @@
+"""What a model knows of its data, in the user's terms. It is saved with the coefficients."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from harpist import Names, Result
+from harpist.algorithms.sgd.linear.columns import Columns, Raw, Source
+
+MISSING, UNKNOWN = -1, -2  # In place of a category's or a class's number.
+
+
+class Schema(NamedTuple):
+    """The features are the numeric columns, and then each text column's categories."""
+
+    columns: Columns
+    means: np.ndarray  # A numeric column each. They stand in for missing cells.
+    categories: list[list[str]]
+    classes: list[Any] | None  # Texts or numbers, ascending. None for regression.
+    loss: str
+
+    @staticmethod
+    def load(result: Result) -> "Schema":
+        saved = result["schema"]
+        return Schema(
+            Columns(**saved["columns"]),
+            result["means"],
+            saved["categories"],
+            saved["classes"],
+            saved["loss"],
+        )
+
+    def files(self) -> dict[str, Any]:
+        rest = {"categories": self.categories, "classes": self.classes, "loss": self.loss}
+        return {"schema": {"columns": self.columns._asdict(), **rest}, "means": self.means}
+
+    @property
+    def features(self) -> list[str]:
+        numbers, first = self.columns.numbers, self.columns.first_index
+        if first is not None:
+            numbers = [str(first + column) for column in range(len(self.means))]
+        texts = zip(self.columns.texts, self.categories, strict=True)
+        return [*numbers, *(f"{column}={text}" for column, known in texts for text in known)]
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need one set of coefficients; more need one each, against the rest."""
+        return len(self.classes) if self.classes and len(self.classes) > 2 else 1
+
+
+class Translator:
+    """From a source's own codes to a schema's numbers. Make it once the source has been read."""
+
+    def __init__(self, schema: Schema, source: Source) -> None:
+        self._schema, self._source = schema, source
+        self._firsts = np.cumsum([0, *map(len, schema.categories)])
+        self._categories = [
+            self._numbers(*pair) for pair in zip(source.texts, schema.categories, strict=True)
+        ]
+        self._classes = self._numbers(source.target_texts, schema.classes or [])
+
+    def numbers(self, raw: Raw) -> Any:
+        """With as many columns as the schema has, and their means for missing cells."""
+        numbers, means = raw.numbers, self._schema.means
+        if isinstance(numbers, np.ndarray):
+            gaps = np.isnan(numbers)
+            return np.where(gaps, means, numbers) if gaps.any() else numbers
+        numbers = numbers[:, : len(means)] if numbers.shape[1] > len(means) else numbers
+        data = np.where(np.isnan(numbers.data), means[numbers.indices], numbers.data)
+        return csr_array((data, numbers.indices, numbers.indptr), (numbers.shape[0], len(means)))
+
+    def categories(self, raw: Raw) -> tuple[Any, int]:
+        """A CSR array of ones, and how many cells hold a category that the schema lacks."""
+        numbers = np.empty_like(raw.codes)
+        for column, known in enumerate(self._categories):
+            numbers[:, column] = known[raw.codes[:, column]]
+        is_known = numbers >= 0
+        indices, offsets = (
+            (numbers + self._firsts[:-1])[is_known],
+            np.append(0, is_known.sum(axis=1).cumsum()),
+        )
+        ones = csr_array(
+            (np.ones(len(indices)), indices, offsets), (len(numbers), self._firsts[-1])
+        )
+        return ones, int((numbers == UNKNOWN).sum())
+
+    def targets(self, raw: Raw) -> np.ndarray:
+        """Numbers, or the numbers of classes, with NaN for missing ones."""
+        classes = self._schema.classes
+        if classes is None or not self._source.has_target:
+            return raw.targets
+        if self._schema.columns.target_is_text:
+            numbers = self._classes[raw.targets]
+            return np.where(numbers == MISSING, np.nan, numbers)
+        numbers = np.searchsorted(classes, raw.targets).clip(max=len(classes) - 1)
+        return np.where(
+            np.isnan(raw.targets),
+            np.nan,
+            np.where(np.take(classes, numbers) == raw.targets, numbers, UNKNOWN),
+        )
+
+    def _numbers(self, names: Names, known: Sequence[Any]) -> np.ndarray:
+        numbers, is_missing = (
+            {text: n for n, text in enumerate(known)},
+            self._source.table.is_missing,
+        )
+        return np.array(
+            [MISSING if is_missing(t) else numbers.get(t, UNKNOWN) for t in names.texts()], np.int64
+        )

@@ -1,0 +1,147 @@
+"""The one pass over the training data, and the schema and the scales that follow from it."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harpist import Dense, Job, Names, Numbering, Sparse, UserError
+from harpist.algorithms.moments.kernels import accumulate
+from harpist.algorithms.moments.partial import COUNT, Partial, finish, merge
+from harpist.algorithms.sgd.linear.columns import Source
+from harpist.algorithms.sgd.linear.losses import find_loss
+from harpist.algorithms.sgd.linear.schema import Schema
+from harpist.algorithms.sgd.shelf import Kept, Shelf
+
+MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
+_PIECE_CELLS = 1 << 14  # Pieces are shuffled first and rows later, so sorted input does no harm.
+_FEW_CLASSES = 10
+_ID_NAME = re.compile(r"(.*[ _.-])?(id|Id|ID)|.*[a-z](Id|ID)")
+
+
+class Survey(NamedTuple):
+    schema: Schema
+    rows: int
+    deviations: np.ndarray  # Of each numeric column.
+    shares: np.ndarray  # Of rows that store each feature: all, in a dense table's numeric columns.
+    target: tuple[float, float]  # Its mean and its deviation.
+
+
+def stage(source: Source, shelf: Shelf) -> tuple[list[Kept], Any]:
+    """This worker's rows in small pieces, and a summary of them for `survey`."""
+    pieces, numbers, targets, values, width = [], Partial.empty(), Partial.empty(), np.empty(0), 0
+    for _, raw in source.rows():
+        kind = Dense if isinstance(raw.numbers, np.ndarray) else Sparse
+        numbers, width = accumulate(numbers, kind(raw.numbers)), max(width, raw.numbers.shape[1])
+        targets = accumulate(targets, Dense(raw.targets.astype(float)[:, None]))
+        if len(values) <= MAX_CLASSES + 1:
+            values = np.union1d(values, raw.targets)
+        step = max(1, _PIECE_CELLS * len(raw.targets) // max(1, raw.numbers.size + raw.codes.size))
+        pieces += [
+            shelf.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
+        ]
+    return pieces, (numbers, targets, values[: MAX_CLASSES + 2], width)
+
+
+def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
+    columns, (numbers, targets, values, width) = source.columns, summary
+    numbers, width = job.allreduce(numbers, merge), job.allreduce(width, "max")
+    statistics, target = finish(numbers, width), finish(job.allreduce(targets, merge), 1)
+    if missing := statistics["missing"].sum():
+        job.note(f"Missing numeric cells: {missing:,}. Each counts as its column's mean.")
+    is_constant = ~(statistics["minimum"] < statistics["maximum"])
+    means = np.nan_to_num(np.where(is_constant, statistics["minimum"], statistics["mean"]))
+    deviations = np.where(
+        is_constant, 0, (statistics["sum_squares_centered"] / numbers.rows) ** 0.5
+    )
+    if not np.isfinite(deviations).all():
+        raise UserError(f"{source.table.path} holds numbers past the limit of about 1e150")
+
+    found = [
+        _distinct(job, source, n, name, MAX_CATEGORIES)
+        for n, name in zip(source.texts, columns.texts, strict=True)
+    ]
+    _warn_of_ids(job, source, statistics, [len(texts) for texts in found], numbers.rows)
+    if columns.target_is_text:
+        labels: list[Any] = list(
+            _distinct(job, source, source.target_texts, columns.target, MAX_CLASSES)
+        )
+    else:
+        values = np.unique(np.concatenate(job.allgather(values)))
+        labels = [
+            int(v) if v % 1 == 0 and abs(v) < 2**53 else v
+            for v in values[~np.isnan(values)].tolist()
+        ]
+    loss, classes = _task(job, source, labels, loss)
+
+    counts = [
+        *numbers.widened(width).fields[COUNT, :width] + statistics["missing"],
+        *(n for texts in found for n in texts.values()),
+    ]
+    schema = Schema(columns, means, [list(texts) for texts in found], classes, loss)
+    scale = (
+        (0.0, 1.0)
+        if classes
+        else (target["mean"][0], np.nan_to_num(target["standard_deviation"][0]) or 1.0)
+    )
+    return Survey(schema, numbers.rows, deviations, np.array(counts) / numbers.rows, scale)
+
+
+def _distinct(job: Job, source: Source, names: Names, column: str, most: int) -> dict[str, int]:
+    """A column's texts in order, with their counts."""
+    numbering = Numbering(job, names)
+    if len(numbering) > most:
+        raise UserError(
+            f"column {column!r} has {len(numbering):,} different texts, past the limit of {most:,}"
+        )
+    pairs = sorted(zip(numbering.texts(), numbering.counts.tolist(), strict=True))
+    return {text: count for text, count in pairs if not source.table.is_missing(text)}
+
+
+def _task(job: Job, source: Source, labels: list[Any], loss: str) -> tuple[str, list[Any] | None]:
+    place = f"{source.table.path}: the target {source.columns.target!r}"
+    if not labels:
+        raise UserError(f"{place} is missing in every row")
+    if loss == "auto":
+        are_few = len(labels) <= 2 or (
+            len(labels) <= _FEW_CLASSES and all(isinstance(v, int) for v in labels)
+        )
+        loss = "logistic" if source.columns.target_is_text or are_few else "squared"
+        job.note(f"Took the {loss} loss, by the target's values. --loss sets another.")
+    if not find_loss(loss).classifies:
+        if source.columns.target_is_text:
+            raise UserError(
+                f"{place} holds text such as {labels[0]!r}, but the {loss} loss needs numbers"
+            )
+        return loss, None
+    if len(labels) == 1:
+        raise UserError(
+            f"{place} is {labels[0]!r} in every row, and one class leaves nothing to learn"
+        )
+    if len(labels) > MAX_CLASSES:
+        raise UserError(
+            f"{place} has more than {MAX_CLASSES:,} classes. For a number, pass --loss squared."
+        )
+    return loss, labels
+
+
+def _warn_of_ids(
+    job: Job, source: Source, statistics: dict[str, np.ndarray], distinct: list[int], rows: int
+) -> None:
+    """Text that hardly repeats, numbers that count the rows, and columns that are named so."""
+    counts_rows = (statistics["maximum"] - statistics["minimum"] == rows - 1) & np.isclose(
+        statistics["variance"], rows * (rows + 1) / 12, rtol=1e-9
+    )
+    numbers = zip(source.columns.numbers, counts_rows, strict=False)
+    suspects = [
+        name for name, counts in numbers if (counts and rows >= 20) or _ID_NAME.fullmatch(name)
+    ]
+    suspects += [
+        name
+        for name, n in zip(source.columns.texts, distinct, strict=True)
+        if n > max(20, 0.9 * rows)
+    ]
+    for name in suspects[:10]:
+        job.note(
+            f"Column {name!r} looks like an id. To leave it out, see --id-column and --exclude."
+        )

@@ -1,0 +1,82 @@
+"""From files of ratings to a factorisation's result."""
+
+from typing import Any
+
+from harpist import Chunks, Job, Numbering, Ratings
+from harpist.algorithms.sgd.mf import outputs
+from harpist.algorithms.sgd.mf.blocks import into_blocks
+from harpist.algorithms.sgd.mf.layout import Layout
+from harpist.algorithms.sgd.mf.reading import Parsed, parse
+from harpist.algorithms.sgd.mf.settings import Settings
+from harpist.algorithms.sgd.mf.training import Model, train
+from harpist.algorithms.sgd.shelf import Shelf
+from harpist.kernels.memory import padded
+
+HOLDOUT = 0.05
+
+
+def fit(
+    job: Job,
+    ratings: Chunks[Ratings],
+    test: Chunks[Ratings] | None,
+    shelf: Shelf,
+    settings: Settings,
+) -> dict[str, Any]:
+    parsed = parse(job, ratings, shelf.staging())
+    layout, scale = lay_out(job, parsed, settings), parsed.scale
+    sets = into_blocks(job, parsed, layout, scale, shelf, HOLDOUT * settings.stop_early)
+    tests, metrics = None, {}
+    if test is not None:
+        parsed = parse(job, test, shelf.staging())
+        metrics = _count_unknown(job, parsed, layout)
+        tests, _ = into_blocks(job, parsed, layout, scale, shelf)
+
+    model = Model(job, layout, scale, settings)
+    train(job, model, *sets, tests, layout.ratings, settings)
+    errors = {"train_rmse": model.rmse(sets[0])} | (
+        {"test_rmse": model.rmse(tests)} if tests else {}
+    )
+    job.show(
+        f"Fitted {settings.rank} factors. `harpist mf-recommend` and `mf-predict` use the model."
+    )
+    return {
+        **errors,
+        **outputs.of_side(job, "user", layout.users, model.take_users(), settings.rank, scale),
+        **outputs.of_side(job, "item", layout.items, model.items.take(), settings.rank, scale),
+        **outputs.of_pairs(job, layout, sets, shelf),
+        **metrics,
+        "mean": scale.mean,
+        "lowest": scale.lowest,
+        "highest": scale.highest,
+    }
+
+
+def lay_out(job: Job, parsed: Parsed, settings: Settings) -> Layout:
+    users, items = Numbering(job, parsed.users), Numbering(job, parsed.items)
+    width, rotates = padded(settings.rank, 8), settings.sync == "rotate"
+    rows = (
+        (len(users) + len(items)) / job.size
+        if rotates
+        else len(users) / job.size + len(items) * job.threads
+    )
+    advice = "Lower --rank, or use more machines."
+    job.require_memory(4 * 4 * width * rows, f"a model of rank {settings.rank}", advice)
+    layout = Layout(job, users, items, width, rotates)
+    job.note(
+        f"Ratings: {layout.ratings:,}, from {parsed.scale.lowest:g} to {parsed.scale.highest:g}. "
+        f"Users: {len(users):,}. Items: {len(items):,}."
+    )
+    return layout
+
+
+def _count_unknown(job: Job, test: Parsed, layout: Layout) -> dict[str, int]:
+    sides = (test.users, layout.users), (test.items, layout.items)
+    users, items = job.allreduce(
+        tuple(int(names.counts[ids.of(names) == len(ids)].sum()) for names, ids in sides)
+    )
+    if users or items:
+        job.note(
+            f"Test ratings by unknown users: {users:,}; of unknown items: {items:,}. "
+            "They are predicted by the mean and the bias that is known."
+        )
+    return {"test_unknown_users": users, "test_unknown_items": items}

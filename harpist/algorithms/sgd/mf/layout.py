@@ -1,0 +1,48 @@
+"""Where the factors lie: users in buckets that stay put, and items in groups that may travel."""
+
+import numpy as np
+
+from harpist import Job, Numbering
+from harpist.kernels.dealing import cut_by_weight, deal_by_weight
+
+SLICES_A_WORKER = 2  # One is trained while the other travels.
+_BUCKET_BYTES = 1 << 18  # Of users' factors, on average, so that they stay in the cache.
+_BUCKET_RATINGS = 1 << 20  # A bucket is sorted in memory.
+_FEWEST_BUCKETS = 8  # For each thread, so that there is an order to shuffle.
+_TILE_ITEMS = 64
+
+
+class Layout:
+    """Each side has one more row than it has ids. That one is zero, and stands for unknown ids.
+
+    A bucket is a run of users, and bucket b lies on worker b % P. Buckets have about equally many
+    ratings, and so have groups. A slice of the items is a group for each thread.
+    """
+
+    def __init__(
+        self, job: Job, users: Numbering, items: Numbering, width: int, rotates: bool
+    ) -> None:
+        self.users, self.items, self.width = users, items, width
+        self.user_counts, self.item_counts = np.append(users.counts, 0), np.append(items.counts, 0)
+        self.ratings = int(users.counts.sum())
+
+        lanes = job.size * job.threads
+        wanted = max(4 * width * len(users) // _BUCKET_BYTES, self.ratings // _BUCKET_RATINGS)
+        self.bucket_count = lanes * max(_FEWEST_BUCKETS, wanted // lanes + 1)
+        self.buckets = cut_by_weight(self.user_counts, self.bucket_count)  # Of each user.
+        self.own_users = np.flatnonzero(self.buckets % job.size == job.rank)
+
+        per_worker = SLICES_A_WORKER if job.size > 1 else 1
+        self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
+        group_count = lanes * per_worker if rotates else 1
+        group = deal_by_weight(self.item_counts, group_count)
+        order = job.random("items").permutation(len(group))  # Popular ones share no tile.
+        order = order[np.argsort(group[order], kind="stable")]
+        self.groups = np.split(order, np.bincount(group, minlength=group_count).cumsum()[:-1])
+        self.item_rows = np.empty(len(group), np.int32)  # Within the group.
+        for members in self.groups:
+            self.item_rows[members] = np.arange(len(members))
+        self.tiles_a_group = int(self.item_rows.max()) // _TILE_ITEMS + 1
+        self.item_tiles = (group * self.tiles_a_group + self.item_rows // _TILE_ITEMS).astype(
+            np.int32
+        )

@@ -1,0 +1,108 @@
+"""The `mf`, `mf-predict` and `mf-recommend` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from harpist import Chunks, Frame, Job, Pairs, Range, Ratings, Result, UserError
+from harpist.algorithms.sgd.mf.recommender import Recommender
+from harpist.algorithms.sgd.mf.settings import MAX_RANK, Settings
+from harpist.algorithms.sgd.shelf import Shelf
+
+
+def mf(
+    job: Job,
+    ratings: Annotated[Chunks[Ratings], "rows of user, item and rating, or Matrix Market"],
+    *,
+    rank: Annotated[int, "factors for each user and item", Range(1, MAX_RANK)] = 40,
+    epochs: Annotated[
+        int | None, "passes over the ratings (default: 40, or more for a small set)", Range(1)
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        "the first epoch's step, on standardised ratings (default: 0.025)",
+        Range(above=0),
+    ] = None,
+    l2: Annotated[float, "the penalty on factors, for each rating", Range(0, 10)] = 0.03,
+    shrinkage: Annotated[
+        float,
+        "a further penalty for each user and item, which tells on those with few ratings",
+        Range(0, 10),
+    ] = 1.0,
+    non_negative: Annotated[bool, "keep the factors at zero or above"] = False,
+    sync: Annotated[Literal["rotate", "average"], "how the workers share the items"] = "rotate",
+    stop_early: Annotated[bool, "stop once the error on 5% of the training data rises"] = False,
+    test: Annotated[Chunks[Ratings] | None, "ratings to measure the error on"] = None,
+    memory: Annotated[
+        str | None, "for a worker's ratings, like 2GB; the rest stream from disk"
+    ] = None,
+) -> dict[str, Any]:
+    """Learn to predict ratings (matrix factorisation)."""
+    from harpist.algorithms.sgd.mf.fitting import fit
+
+    settings = Settings(rank, epochs, learning_rate, l2, shrinkage, non_negative, sync, stop_early)
+    return fit(job, ratings, test, Shelf.within(memory), settings)
+
+
+def mf_predict(
+    job: Job,
+    model: Annotated[Result, "a result of `harpist mf`"],
+    pairs: Annotated[Pairs, "rows of user and item, with or without a rating"],
+) -> dict[str, Any]:
+    """Predict the ratings of pairs of a user and an item."""
+    recommender = Recommender(model)
+    users, items = (
+        np.array(names.texts(), object) for names in (pairs.user_names, pairs.item_names)
+    )
+    rows = recommender.users.rows(users)[pairs.users], recommender.items.rows(items)[pairs.items]
+    scores = recommender.scores(*rows)
+    errors = (scores["prediction"] - pairs.values)[~np.isnan(pairs.values)]
+    count, unknown, rated, squares = job.allreduce(
+        (len(pairs), int((~scores["known"]).sum()), len(errors), errors @ errors)
+    )
+    if unknown:
+        job.note(
+            f"Pairs with an unknown user or item: {unknown:,}. They got the mean and known bias."
+        )
+    columns = {"user": users[pairs.users], "item": items[pairs.items], **scores}
+    return {
+        "predictions": Frame(columns, order=pairs.row_ids),
+        "pairs": count,
+        "unknown": unknown,
+        **({"rmse": (squares / rated) ** 0.5} if rated else {}),
+    }
+
+
+def mf_recommend(
+    job: Job,
+    model: Annotated[Result, "a result of `harpist mf`"],
+    *,
+    top: Annotated[int, "items for each user", Range(1)] = 10,
+    users: Annotated[list[str] | None, "only for these (default: all)"] = None,
+    users_file: Annotated[Path | None, "likewise, from a file with an id a line"] = None,
+    include_rated: Annotated[bool, "also offer items that the user has rated"] = False,
+) -> dict[str, Any]:
+    """The items that each user would rate highest."""
+    recommender, wanted = Recommender(model), users
+    if users_file:
+        try:
+            lines = users_file.read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise UserError(f"--users-file: cannot read {users_file}: {error}") from error
+        wanted = [*(users or ()), *filter(None, map(str.strip, lines))]
+    everyone = (
+        model["users"]["id"] if wanted is None else np.array(list(dict.fromkeys(wanted)), object)
+    )
+    mine = np.array_split(everyone, job.size)[job.rank]
+    best = recommender.recommend(mine, top, include_rated)
+    if unknown := job.allreduce(int((recommender.users.rows(mine) < 0).sum())):
+        job.note(f"Unknown users: {unknown:,}. They got the items with the highest bias.")
+    first = sum(job.allgather(len(best))[: job.rank])
+    return {
+        "recommendations": Frame(
+            {name: best[name] for name in best}, order=first + np.arange(len(best))
+        ),
+        "user_count": len(everyone),
+        "unknown": unknown,
+    }

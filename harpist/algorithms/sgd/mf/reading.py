@@ -1,0 +1,53 @@
+"""Reads ratings once, and learns their scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist import Chunks, Job, Names, Ratings, UserError
+from harpist.algorithms.sgd.shelf import Kept, Shelf
+
+
+class Scale(NamedTuple):
+    """Training sees standardised ratings, so that one set of defaults serves any scale."""
+
+    mean: float
+    deviation: float
+    lowest: float
+    highest: float
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) / self.deviation
+
+    @property
+    def bounds(self) -> list[float]:
+        return self.standardised(np.array([self.lowest, self.highest])).tolist()
+
+
+class Parsed(NamedTuple):
+    chunks: list[Kept]  # Each is this worker's codes of users and of items, and the values.
+    users: Names
+    items: Names
+    scale: Scale
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def parse(job: Job, ratings: Chunks[Ratings], shelf: Shelf) -> Parsed:
+    chunks, summaries, names = [], [], (Names(), Names())
+    for chunk in ratings.unnumbered():
+        values, names = np.ascontiguousarray(chunk.values), (chunk.user_names, chunk.item_names)
+        chunks.append(shelf.keep((chunk.users, chunk.items, values)))
+        summaries.append((len(values), values.mean(), values.var(), values.min(), values.max()))
+    counts, means, variances, lows, highs = np.concatenate(
+        job.allgather(np.reshape(summaries, (-1, 5)))
+    ).T
+    mean = float(np.clip(np.average(means, weights=counts), lows.min(), highs.max()))
+    deviation = float(np.average(variances + (means - mean) ** 2, weights=counts) ** 0.5)
+    if not max(-lows.min(), highs.max()) < 1e30:
+        raise UserError(
+            f"the ratings reach from {lows.min():g} to {highs.max():g}, past the limit of 1e30"
+        )
+    is_constant = lows.min() == highs.max()
+    return Parsed(
+        chunks, *names, Scale(mean, 1.0 if is_constant else deviation, lows.min(), highs.max())
+    )

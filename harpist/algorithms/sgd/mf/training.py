@@ -1,0 +1,85 @@
+"""The epochs, their step sizes, and when to stop."""
+
+import numpy as np
+
+from harpist import Job, Snapshot, Table
+from harpist.algorithms.sgd.mf import factors
+from harpist.algorithms.sgd.mf.blocks import Blocks
+from harpist.algorithms.sgd.mf.kernels import RATING, kernels_for
+from harpist.algorithms.sgd.mf.layout import Layout
+from harpist.algorithms.sgd.mf.reading import Scale
+from harpist.algorithms.sgd.mf.settings import Settings
+from harpist.algorithms.sgd.mf.sync import Averaging, Rotation
+from harpist.algorithms.sgd.schedule import require_sane
+
+_LAST_RATE = 0.055  # Of the first.
+_PATIENCE = 3
+
+
+class Model:
+    """Errors are on the user's scale."""
+
+    def __init__(self, job: Job, layout: Layout, scale: Scale, settings: Settings) -> None:
+        self._job, self.scale, self._l2 = job, scale, settings.l2
+        self._kernels = kernels_for(layout.width, settings.non_negative)
+        counts = layout.user_counts[layout.own_users]
+        self._users = factors.initial(job.random("users", job.rank), counts, layout.width, settings)
+        self._own = [(layout.own_users, self._users)]
+        self.items = (Rotation if settings.sync == "rotate" else Averaging)(job, layout, settings)
+
+    def descend(self, blocks: Blocks, rate: float) -> float:
+        """One epoch. Returns the RMSE of the ratings as each was met."""
+        descend, users = self._kernels.descend, self._users
+        squares = self.items.train(
+            blocks, lambda block, items: descend(block, users, items, rate, self._l2)
+        )
+        return self._root_mean(squares, blocks)
+
+    def rmse(self, blocks: Blocks) -> float:
+        measure, users, bounds = self._kernels.measure, self._users, self.scale.bounds
+        squares = self.items.measure(
+            blocks, lambda block, items: measure(block, users, items, *bounds)
+        )
+        return self._root_mean(squares, blocks)
+
+    def take_users(self) -> Table:
+        return factors.as_table(self._own)
+
+    def restore_users(self, table: Table) -> None:
+        factors.fill(self._own, table)
+
+    def _root_mean(self, squares: float, blocks: Blocks) -> float:
+        count = self._job.allreduce(sum(b.size for row in blocks for b in row)) // RATING.itemsize
+        return (squares / max(1, count)) ** 0.5 * self.scale.deviation
+
+
+def train(
+    job: Job,
+    model: Model,
+    ratings: Blocks,
+    held_out: Blocks,
+    test: Blocks | None,
+    count: int,
+    settings: Settings,
+) -> None:
+    state = job.state(
+        users=Snapshot(model.take_users, model.restore_users),
+        items=Snapshot(model.items.take, model.items.restore),
+        held_out_errors=[],
+    )
+    # A small set needs more epochs to take as many steps; an outlier needs shorter steps.
+    epochs = settings.epochs or int(np.clip(40 * (1e6 / count) ** 0.25, 40, 200))
+    first_rate = settings.learning_rate or min(0.025, 0.5 / max(1, *map(abs, model.scale.bounds)))
+    for epoch in job.steps(epochs, "epochs"):
+        error = model.descend(ratings, first_rate * _LAST_RATE ** (epoch / epochs))
+        require_sane((error / model.scale.deviation) ** 2, epoch, first_rate)
+        job.report(train_rmse=error, **({} if test is None else {"test_rmse": model.rmse(test)}))
+        if settings.stop_early:
+            state.held_out_errors.append(model.rmse(held_out))
+            job.report(held_out_rmse=state.held_out_errors[-1])
+            if np.argmin(state.held_out_errors) < epoch + 1 - _PATIENCE:
+                job.note(f"Stopped after {epoch + 1} epochs: the held-out error no longer fell.")
+                break
+    if settings.stop_early:  # The held-out ratings have done their job, and can teach too.
+        model.descend(held_out, first_rate)
+        model.descend(ratings, first_rate * _LAST_RATE)
