@@ -37,7 +37,7 @@ class Saver:
             raise JobError(f"a plugin returns a dict or nothing, not a {type(returned).__name__}")
         values = {name: _normal(value) for name, value in (returned or {}).items()}
         has_result = job.allgather(returned is not None)
-        if any(has_result[1:]):
+        if job.size == 1 or any(has_result[1:]):
             require_same(job, values, "the plugin's result")
         else:  # The master speaks for all, as it may after `job.reduce`.
             sharded = job.broadcast(

@@ -7,7 +7,7 @@ from harpist.algorithms.sgd.mf.kernels import Factors
 from harpist.algorithms.sgd.mf.settings import Settings
 from harpist.kernels.memory import aligned_zeros
 
-_FIRST_LENGTH = 0.3  # Of a row of factors.
+_FIRST_LENGTH = 0.1  # Of a row of factors.
 
 
 def initial(
