@@ -31,7 +31,7 @@ import harpist
 from harpist import Chunks, Job, Ratings, RawTable
 
 LIBMF_GRID = list(product((0.05, 0.1), (0.01, 0.04), (0, 1)))  # Its eta, its L2, and centring.
-OUR_GRID = list(product((0.025, 0.05), (0.003, 0.01, 0.03)))  # The learning rate and L2.
+OUR_GRID = list(product((0.03, 0.05, 0.07, 0.1), (0.01, 0.03)))  # The learning rate and L2.
 EPOCHS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30)
 TASTES = 10
 
@@ -75,7 +75,7 @@ def timed_mf(
     *,
     rank: int,
     epochs: int,
-    rate: float = 0.025,
+    rate: float = 0.03,
     l2: float = 0.03,
     test: Chunks[Ratings] | None = None,
     memory: str | None = None,
@@ -165,7 +165,8 @@ def libmf() -> None:
                     break
             row(
                 f"10M ratings {'with' if biased else 'without'} biases, rank {rank}",
-                f"{duration(found['seconds'])}, {epochs} epochs, RMSE {found['rmse']:.4f} ({rate}, {l2})",
+                f"{duration(found['seconds'])}, {epochs} epochs, "
+                f"RMSE {found['rmse']:.4f} ({rate}, {l2})",
                 f"libmf {duration(seconds)}, {their_epochs} epochs, RMSE {goal:.4f} {setting}",
                 f"{seconds / found['seconds']:.2f}x as fast"
                 if found["rmse"] <= goal

@@ -24,7 +24,7 @@ from harpist.runtime.launcher import worker_command
 
 COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
-TIMEOUT = 400
+TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "400"))
 
 
 def on_workers(case=None, *, counts=COUNTS):

@@ -49,6 +49,8 @@ class Shelf:
         outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
         arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
         edges = np.cumsum([0, *map(len, arrays)]).tolist()
+        if not edges[-1]:  # An empty view would keep all that it is a view of in memory.
+            return Kept(pickle.loads(outline, buffers=[bytearray()] * len(buffers)), [], 0)
         if self._claim(edges[-1]):
             return Kept(value, [], edges[-1])
         spaces = [self.space(len(array)) for array in arrays]

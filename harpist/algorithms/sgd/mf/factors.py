@@ -8,6 +8,7 @@ from harpist.algorithms.sgd.mf.settings import Settings
 from harpist.kernels.memory import aligned_zeros
 
 _FIRST_LENGTH = 0.1  # Of a row of factors.
+_BUSY = 300  # Ratings. A row with many more takes shorter steps, as under AdaGrad.
 
 
 def initial(
@@ -19,8 +20,9 @@ def initial(
     vectors -= 0 if settings.non_negative else 0.5
     vectors *= _FIRST_LENGTH * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
-    extras = np.zeros((len(counts), 2), np.float32)
+    extras = np.zeros((len(counts), 3), np.float32)
     extras[:, 1] = settings.shrinkage / np.maximum(counts, 1)
+    extras[:, 2] = (1 + counts / _BUSY) ** -0.5
     return Factors(vectors, extras)
 
 

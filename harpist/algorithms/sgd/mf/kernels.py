@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float32, int64
@@ -19,7 +19,7 @@ _AHEAD, _LINE = 8, 16  # Ratings by which rows are fetched early; floats in a ca
 
 class Factors(NamedTuple):
     vectors: np.ndarray  # rows x width, padded with zeros.
-    extras: np.ndarray  # rows x 2: the bias, and the shrinkage over the row's number of ratings.
+    extras: np.ndarray  # rows x 3: the bias, the row's own penalty, and its share of the rate.
 
 
 class Kernels(NamedTuple):
@@ -46,14 +46,13 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
                 load(items.vectors, item * width, width),
             )
             residual = (
-                block[index]["value"] - at(users.extras, 2 * user) - at(items.extras, 2 * item)
+                block[index]["value"] - at(users.extras, 3 * user) - at(items.extras, 3 * item)
             )
             error = residual - lane_sum(p * q)
             squares += error * error
-            step = rate * error
             p, q = (
-                multiply_add(q, step, p * _move_bias(users.extras, user, step, rate, l2)),
-                multiply_add(p, step, q * _move_bias(items.extras, item, step, rate, l2)),
+                _moved(p, q, users.extras, user, error, rate, l2),
+                _moved(q, p, items.extras, item, error, rate, l2),
             )
             if non_negative:
                 p, q = where(p < 0, 0, p), where(q < 0, 0, q)
@@ -72,7 +71,7 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
                 load(users.vectors, user * width, width),
                 load(items.vectors, item * width, width),
             )
-            score = at(users.extras, 2 * user) + at(items.extras, 2 * item) + lane_sum(p * q)
+            score = at(users.extras, 3 * user) + at(items.extras, 3 * item) + lane_sum(p * q)
             squares += (
                 rating["value"] - (low if score < low else high if score > high else score)
             ) ** 2
@@ -82,8 +81,14 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
 
 
 @helper
-def _move_bias(extras: np.ndarray, row: int, step: float, rate: float, l2: float) -> float:
-    """Returns the share of the row's factors that the penalty leaves."""
-    bias, shrinkage = at(extras, 2 * row), rate * at(extras, 2 * row + 1)
-    put(extras, 2 * row, bias - float32(BIAS_SHRINKAGE) * shrinkage * bias + step)
-    return float32(1) - rate * l2 - shrinkage
+def _moved(
+    ours: Any, theirs: Any, extras: np.ndarray, row: int, error: float, rate: float, l2: float
+) -> Any:
+    """One side's factors after the step. Its bias is moved too."""
+    bias, shrinkage, rate = (
+        at(extras, 3 * row),
+        at(extras, 3 * row + 1),
+        rate * at(extras, 3 * row + 2),
+    )
+    put(extras, 3 * row, bias + rate * (error - float32(BIAS_SHRINKAGE) * shrinkage * bias))
+    return multiply_add(theirs, rate * error, ours * (float32(1) - rate * (l2 + shrinkage)))
