@@ -31,7 +31,7 @@ import harpist
 from harpist import Chunks, Job, Ratings, RawTable
 
 LIBMF_GRID = list(product((0.05, 0.1), (0.01, 0.04), (0, 1)))  # Its eta, its L2, and centring.
-OUR_GRID = list(product((0.03, 0.05, 0.07, 0.1), (0.01, 0.03)))  # The learning rate and L2.
+OUR_GRID = list(product((0.04, 0.06, 0.08, 0.1), (0.01, 0.03)))  # The learning rate and L2.
 EPOCHS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30)
 TASTES = 10
 
@@ -75,7 +75,7 @@ def timed_mf(
     *,
     rank: int,
     epochs: int,
-    rate: float = 0.03,
+    rate: float = 0.04,
     l2: float = 0.03,
     test: Chunks[Ratings] | None = None,
     memory: str | None = None,
@@ -157,11 +157,18 @@ def libmf() -> None:
             OUR_GRID, key=lambda each: mine(rank=32, epochs=10, rate=each[0], l2=each[1])["rmse"]
         )
         for rank in (32, 128):
-            runs = {epochs: theirs(rank, epochs, *setting) for epochs in (5, 10, 15, 20)}
+            runs: dict[int, Any] = {}
+            for epochs in (5, 10, 15, 20):
+                runs[epochs] = theirs(rank, epochs, *setting)
+                if runs[epochs][1] > min(rmse for _, rmse in runs.values()):
+                    break  # It has begun to overfit.
             best = min(rmse for _, rmse in runs.values())
             their_epochs, (seconds, goal) = next(r for r in runs.items() if r[1][1] <= 1.002 * best)
-            for epochs in (*EPOCHS, 40):
-                if (found := mine(rank=rank, epochs=epochs, rate=rate, l2=l2))["rmse"] <= goal:
+            found = {"rmse": np.inf}
+            for count in EPOCHS:
+                tried = mine(rank=rank, epochs=count, rate=rate, l2=l2)
+                found, epochs = (tried, count) if tried["rmse"] < found["rmse"] else (found, epochs)
+                if tried["rmse"] <= goal:
                     break
             row(
                 f"10M ratings {'with' if biased else 'without'} biases, rank {rank}",

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from harpist.errors import CollectiveError, JobError, UserError
     from harpist.io.frame import Frame
     from harpist.io.names import Names
-    from harpist.io.options import DocumentOptions
+    from harpist.io.options import DocumentOptions, TableOptions
     from harpist.io.result import Result, load
     from harpist.io.rows import Dense, Sparse
     from harpist.io.storage import File
@@ -46,6 +46,7 @@ __all__ = [
     "Snapshot",
     "Sparse",
     "Table",
+    "TableOptions",
     "UserError",
     "connect",
     "load",
@@ -59,7 +60,7 @@ _HOMES = {
     "errors": ("CollectiveError", "JobError", "UserError"),
     "io.frame": ("Frame",),
     "io.names": ("Names",),
-    "io.options": ("DocumentOptions",),
+    "io.options": ("DocumentOptions", "TableOptions"),
     "io.result": ("Result", "load"),
     "io.rows": ("Dense", "Sparse"),
     "io.storage": ("File",),

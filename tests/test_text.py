@@ -35,9 +35,10 @@ def bags(result):
 
 
 def words_of(text, **options):
-    counter = WordCounter(Cleaning.of(CorpusOptions(**options)))
+    cleaning = Cleaning.of(CorpusOptions(**options))
+    counter = WordCounter(cleaning)
     row = counter([text.encode()]).toarray()[0]
-    return " ".join(np.repeat(list(counter.words), row))
+    return " ".join(np.repeat(cleaning.stems(list(counter.words)), row))
 
 
 @pytest.mark.parametrize(

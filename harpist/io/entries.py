@@ -8,6 +8,8 @@ import numpy as np
 from harpist.io.numbers import Notation
 from harpist.io.records import Records
 
+BAD_VALUE = "has a value that is not a number"
+
 
 class Entries(NamedTuple):
     labels: np.ndarray  # A row each; NaN where a line starts with an entry.
@@ -41,7 +43,7 @@ class Entries(NamedTuple):
                 bad_labels
             ],
             "is not of the form index:value": fields[is_malformed],
-            "has a value that is not a number": fields[bad_values],
+            BAD_VALUE: fields[bad_values],
         }
         offsets = np.concatenate([[0], np.cumsum(is_entry)])[firsts]
         return Entries(labels, offsets, fields, indices, values, faults)

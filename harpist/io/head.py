@@ -19,6 +19,14 @@ _OTHER_FORMATS = {
     b"SEQ\x06": "a Hadoop SequenceFile",
     b"SQLite format": "an SQLite database",
     b"ARROW1": "an Arrow file",
+    b"RCF\x01": "a Hive RCFile",
+    b"\x04\x22\x4d\x18": "compressed with LZ4",
+    b"\x89LZO": "compressed with LZO",
+    b"\xff\x06\x00\x00sNaPpY": "compressed with Snappy",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
 }
 _CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19\x1c-\x1e]")
 
@@ -50,6 +58,15 @@ class Head:
         return len(codecs.BOM_UTF8) if self.data.startswith(codecs.BOM_UTF8) else 0
 
     @property
+    def encoding(self) -> str | None:
+        """Unless it seems to be UTF-8."""
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(self.data)
+        except UnicodeDecodeError:
+            return "Windows-1252"
+        return self.wide_encoding
+
+    @property
     def is_blank(self) -> bool:
         return self.is_whole and not self.data[self.start :].strip()
 
@@ -59,6 +76,8 @@ class Head:
         if kind is None and self.data[257:262] == b"ustar":
             kind = "a tar archive"
         if kind or b"\0" in self.data or len(_CONTROL.findall(self.data)) > len(self.data) / 50:
+            if self.file.name.endswith((".snappy", ".lz4", ".deflate")):  # Hadoop's have no magic.
+                kind = f"compressed with {self.file.name.rpartition('.')[2]}"
             raise UserError(
                 f"{self.file.path} is {kind or 'a binary file'}, which Harpist cannot read. "
                 "Save it as CSV or Parquet, or leave it out of the input."

@@ -5,24 +5,59 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from harpist.errors import UserError, suggestion
+from harpist.errors import UserError, counted, listing, suggestion
 from harpist.io.storage import File, Storage, storage_for
 
 _WILDCARD = re.compile(r"[*?[]")
+_UNFINISHED = re.compile(
+    r"\.(_COPYING_|tmp|inprogress|part|partial|filepart|crdownload)$|\.inprogress\."
+)
 
 
-def list_files(paths: Sequence[str]) -> list[File]:
+def list_files(paths: Sequence[str], notes: list[str], require_success: bool = False) -> list[File]:
     """In the order named, and within a folder or glob by name, with part-2 before part-10."""
     files: dict[str, File] = {}
     for path in paths:
+        storage = storage_for(path)
         try:
-            found = _expand(storage_for(path), path)
+            found = _finished(_expand(storage, path), storage.absolute(path), notes)
+            if require_success:
+                _require_marker(storage, found, storage.absolute(path))
         except OSError as error:
             raise UserError(f"cannot read {error.filename or path}: {error.strerror}") from error
+        if not found:
+            raise UserError(
+                f"{path} holds no files (names that start with _ or ., and unfinished copies, are "
+                "skipped)"
+            )
         for file in found:
             if files.setdefault(file.path, file) is not file:
                 raise UserError(f"{file.path} is named twice, so its rows would count twice")
     return list(files.values())
+
+
+def _finished(files: list[File], named: str, notes: list[str]) -> list[File]:
+    copies = [file.path for file in files if file.path != named and _UNFINISHED.search(file.name)]
+    if copies:
+        notes.append(
+            f"Skipped {counted(len(copies), 'file')} still being copied: "
+            f"{listing(copies, 3, 4096)}."
+        )
+    return [file for file in files if file.path == named or not _UNFINISHED.search(file.name)]
+
+
+def _require_marker(storage: Storage, files: list[File], named: str) -> None:
+    """Beside each file, or in a folder above it that is part of the input."""
+    top = os.path.dirname(_WILDCARD.split(named)[0]) if _WILDCARD.search(named) else named
+    for folder in dict.fromkeys(os.path.dirname(file.path) for file in files):
+        above = folder
+        while not storage.find(os.path.join(above, "_SUCCESS")):
+            if len(above) <= len(top):
+                raise UserError(
+                    f"--require-success: {folder} has no _SUCCESS, so its writer may not have "
+                    "finished"
+                )
+            above = os.path.dirname(above)
 
 
 def _expand(storage: Storage, path: str) -> list[File]:
@@ -38,24 +73,25 @@ def _expand(storage: Storage, path: str) -> list[File]:
         neighbours = storage.names(folder.path) if folder and folder.is_folder else []
         hint = suggestion(os.path.basename(absolute), neighbours)
         raise UserError(f"{path} does not exist.{hint}")
-    files = {file.path: file for match in matches for file in _walk(storage, match, ())}
-    if not files:
-        raise UserError(f"{path} holds no files (names that start with _ or . are skipped)")
-    return list(files.values())
+    return list(
+        {file.path: file for match in matches for file in _walk(storage, match, ())}.values()
+    )
 
 
 def _walk(storage: Storage, entry: File, above: tuple[str, ...]) -> Iterator[File]:
     if not entry.is_folder:
         yield entry
         return
-    real, names = storage.absolute(entry.path), storage.names(entry.path)
-    is_result = "_SUCCESS" in names and "result.json" in names
+    real, children = storage.absolute(entry.path), storage.children(entry.path)
+    is_result = "_SUCCESS" in children and "result.json" in children
     if real in above or (above and is_result):  # A link that loops, or an earlier job's output.
         return
-    for name in _visible(names):
-        path = os.path.join(entry.path, name)
-        if (child := storage.find(path)) is None:
-            raise UserError(f"cannot read {path}: it is a broken link, or was just removed")
+    for name in _visible(children):
+        if (child := children[name]) is None:
+            raise UserError(
+                f"cannot read {os.path.join(entry.path, name)}: it is a broken link, or was just "
+                "removed"
+            )
         yield from _walk(storage, child, (*above, real))
 
 

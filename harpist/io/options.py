@@ -13,17 +13,22 @@ class DialectOptions:
     separator: Annotated[str | None, "between fields: a character, ::, tab or space"] = None
     header: Annotated[bool | None, "whether the first row names the columns"] = None
     skip_lines: Annotated[int | None, "lines to pass over at the top of each file"] = None
+    skip_footer: Annotated[int | None, "lines to pass over at the end, not counting empty ones"] = (
+        None
+    )
     decimal: Annotated[Literal[".", ","] | None, "the decimal mark"] = None
     quote: Annotated[str, "the quote character, or none"] = '"'
     missing: Annotated[list[str] | None, "further spellings of a missing value"] = None
+    bad_values: Annotated[Literal["error", "missing"], "what text in a numeric column is"] = "error"
 
     def __post_init__(self) -> None:
         for flag, sign in (("--separator", self.separator_sign), ("--quote", self.quote_sign)):
             sign = ":" if (flag, sign) == ("--separator", "::") else sign
             if sign and (len(sign) > 1 or not sign.isascii() or sign.isalnum() or sign in "\r\n"):
                 raise UserError(f"{flag} must be one punctuation character, not {sign!r}")
-        if self.skip_lines is not None and self.skip_lines < 0:
-            raise UserError(f"--skip-lines must be at least 0, not {self.skip_lines}")
+        for flag, lines in (("--skip-lines", self.skip_lines), ("--skip-footer", self.skip_footer)):
+            if lines is not None and lines < 0:
+                raise UserError(f"{flag} must be at least 0, not {lines}")
 
     @property
     def separator_sign(self) -> str | None:
@@ -37,7 +42,7 @@ class DialectOptions:
 @dataclass(frozen=True, kw_only=True)
 class DocumentOptions(DialectOptions):
     format: Annotated[
-        Literal["text", "csv", "jsonl", "parquet", "ldac", "uci", "harp"] | None,
+        Literal["text", "csv", "jsonl", "parquet", "orc", "ldac", "uci", "harp"] | None,
         "the input's format, if detection is in doubt",
     ] = None
     document: Annotated[Literal["file", "line"] | None, "what a document is in plain text"] = None
@@ -49,7 +54,7 @@ class DocumentOptions(DialectOptions):
 @dataclass(frozen=True, kw_only=True)
 class RatingOptions(DialectOptions):
     format: Annotated[
-        Literal["csv", "parquet", "npy", "npz"] | None,
+        Literal["csv", "parquet", "orc", "npy", "npz"] | None,
         "the input's format, if detection is in doubt",
     ] = None
     user_column: Annotated[str | None, "by name or number (default: by its name, or the first)"] = (
@@ -62,7 +67,7 @@ class RatingOptions(DialectOptions):
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(DialectOptions):
     format: Annotated[
-        Literal["csv", "parquet", "npy", "npz", "libsvm", "csr"] | None,
+        Literal["csv", "parquet", "orc", "npy", "npz", "libsvm", "csr"] | None,
         "the input's format, if detection is in doubt",
     ] = None
     columns: Annotated[list[str] | None, "read only these columns, by name or number"] = None

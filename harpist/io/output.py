@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from harpist.errors import UserError, listing
+from harpist.errors import JobError, UserError, listing
 from harpist.io.storage import Storage, storage_for
 
 MANIFEST, MARKER = "result.json", "_SUCCESS"
@@ -70,7 +70,8 @@ class Output:
             storage.remove(self.draft)
 
     def discard(self) -> None:
-        with _explained(self.path):
+        """If it can: the storage may be what failed, and a hidden draft does no harm."""
+        with suppress(OSError, UserError, JobError):
             self._storage.remove(self.draft)
 
     def _replaceable(self) -> list[str]:

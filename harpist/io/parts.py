@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from harpist.errors import printable
 from harpist.io.columns import Selection
 from harpist.io.records import BadData
 from harpist.io.storage import File
+
+
+class BadCells(NamedTuple):
+    """Those of a block that --bad-values let pass."""
+
+    cells: int
+    rows: int  # That were dropped for them.
+    first: BadData
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class Extent:
     start: int | None = None  # Of its first row, in a part that is cut. None if it saw no start.
     end: int = 0  # Where the row after its last one starts.
     fault: BadData | None = None
+    bad: BadCells | None = None
+    note: str = ""
 
 
 class Part:
@@ -30,6 +40,7 @@ class Part:
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
     stated_rows: int | None = None  # By a header, which reading must bear out.
+    note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:

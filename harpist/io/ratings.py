@@ -30,7 +30,7 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     head, as_table = Head.of(file), TableOptions(**dialect, format=options.format)
     if MatrixMarketFile.recognises(head):
         return MatrixMarketFile(head, as_table, first)
-    table = formats.probe(file, as_table, first, among=("parquet", "npy", "npz", "csv"))
+    table = formats.probe(file, as_table, first, among=("parquet", "orc", "npy", "npz", "csv"))
     if isinstance(table, DelimitedFile) and options.header is None and _is_a_rating(table, options):
         return DelimitedFile(head, replace(as_table, header=False), first)
     return SparseEntries(table) if table and table.is_sparse else table

@@ -40,7 +40,7 @@ class Result(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self._manifest["files"]:
             name = self._manifest["files"][name]["name"]
-        if name in self.metrics:
+        if name in self.metrics and name not in self._files:
             return self.metrics[name]
         if name not in self._files:
             hint = suggestion(name, self._files) or f" It has {listing(list(self._files))}."
@@ -118,11 +118,20 @@ def load(path: str | os.PathLike[str]) -> Result:
     """Open the result folder of a finished job. Its files are read when first asked for."""
     storage = storage_for(given := os.fspath(path))
     path = storage.absolute(given)
-    if not storage.find(path):
-        raise UserError(f"{given} does not exist")
-    for name in (MANIFEST, MARKER):
-        if not storage.find(os.path.join(path, name)):
-            raise UserError(f"{given} is not a finished Harpist result: it has no {name}")
+    try:
+        absent = [
+            name
+            for name in ("", MANIFEST, MARKER)
+            if not storage.find(os.path.join(path, name) if name else path)
+        ]
+    except OSError as error:
+        raise UserError(f"cannot read {given}: {error.strerror}") from error
+    if absent:
+        raise UserError(
+            f"{given} is not a finished Harpist result: it has no {absent[0]}"
+            if absent[0]
+            else f"{given} does not exist"
+        )
     try:
         with storage.open(os.path.join(path, MANIFEST)) as stream:
             manifest = json.load(stream)

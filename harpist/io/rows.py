@@ -77,6 +77,7 @@ class Uncoded(Dense):
     """As a format gives it: with `Cells` for each text column, which become the `codes`."""
 
     cells: Sequence[Any] = ()
+    bad: Any = None
 
 
 @dataclass(eq=False, repr=False)

@@ -22,6 +22,18 @@ class File:
     modified: float
     is_folder: bool = False
 
+    @staticmethod
+    def at(path: str | os.PathLike[str]) -> "File":
+        """The one file at a path or URL."""
+        storage = storage_for(path := os.fspath(path))
+        try:
+            found = storage.find(storage.absolute(path))
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from error
+        if found is None or found.is_folder:
+            raise UserError(f"cannot read {path}: {'it is a folder' if found else 'no such file'}")
+        return found
+
     @property
     def name(self) -> str:
         return os.path.basename(self.path)
@@ -35,7 +47,7 @@ class File:
     def open_raw(self) -> BinaryIO:
         """The bytes as stored. Seekable."""
         try:
-            return storage_for(self.path).open(self.path)
+            return storage_for(self.path).open(self.path, self.size)
         except OSError as error:
             raise UserError(f"cannot read {self.path}: {error.strerror}") from error
 
@@ -54,8 +66,14 @@ class Storage(ABC):
     @abstractmethod
     def names(self, folder: str) -> list[str]: ...
 
+    def children(self, folder: str) -> dict[str, File | None]:
+        """By name. Hidden ones may be None, and a broken link is."""
+        names = self.names(folder)
+        return {n: None if n[0] in "_." else self.find(os.path.join(folder, n)) for n in names}
+
     @abstractmethod
-    def open(self, path: str) -> BinaryIO: ...
+    def open(self, path: str, size: int | None = None) -> BinaryIO:
+        """Its size, if known, may save asking."""
 
     @abstractmethod
     def create(self, path: str) -> BinaryIO: ...
@@ -91,7 +109,7 @@ class LocalStorage(Storage):
     def names(self, folder: str) -> list[str]:
         return os.listdir(folder)
 
-    def open(self, path: str) -> BinaryIO:
+    def open(self, path: str, size: int | None = None) -> BinaryIO:
         return open(path, "rb")
 
     def create(self, path: str) -> BinaryIO:
@@ -116,6 +134,24 @@ def is_url(path: str) -> bool:
 
 def storage_for(path: str) -> Storage:
     url = _URL.match(path)
-    if url and url[1] != "file":
-        raise UserError(f"{path}: {url[1]}:// is not supported; give a path on a mounted disk")
-    return LocalStorage()
+    if not url or url[1] == "file":
+        return LocalStorage()
+    from harpist.io.hdfs import address, storage
+
+    if url[1].lower() not in address.SCHEMES:
+        raise UserError(f"{url[0]} is not supported; give a path on a mounted disk or on HDFS")
+    return storage.HdfsStorage()
+
+
+class UrlPath(str):
+    """Stands in for the `Path` of an option that names a file on HDFS."""
+
+    def open(self) -> BinaryIO:
+        return File.at(self).open_raw()
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def read_text(self, encoding: str = "utf-8") -> str:
+        return self.read_bytes().decode(encoding)

@@ -10,6 +10,7 @@ import numpy as np
 from harpist.errors import UserError
 from harpist.io import tokenizer
 from harpist.io.compression import open_text
+from harpist.io.footer import Footer
 from harpist.io.head import Head
 from harpist.io.parts import Extent, Part
 from harpist.io.records import (
@@ -38,16 +39,23 @@ class TextLayout:
     stop: int | None  # None if the file cannot be cut.
     first_line: int
     wide_encoding: str | None
+    footer: Footer
+    note: str  # About the footer, if the file can be cut.
 
     @staticmethod
-    def of(head: Head, syntax: Syntax, start: int, first_line: int = 1) -> "TextLayout":
-        stop = max(start, _end_of_rows(head.file, syntax, start)) if head.can_be_cut else None
-        return TextLayout(head.file, syntax, start, stop, first_line, head.wide_encoding)
+    def of(
+        head: Head, syntax: Syntax, start: int, first_line: int = 1, footer: Footer | None = None
+    ) -> "TextLayout":
+        footer = footer or Footer(syntax)
+        stop, note = _end_of_rows(head, footer, start) if head.can_be_cut else (None, "")
+        return TextLayout(
+            head.file, syntax, start, stop, first_line, head.wide_encoding, footer, note
+        )
 
 
 class TextPart(Part):
     def __init__(self, layout: TextLayout, decode: Callable[[Records], Sized]) -> None:
-        self.file, self.first_line = layout.file, layout.first_line
+        self.file, self.first_line, self.note = layout.file, layout.first_line, layout.note
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
         self._layout, self._decode = layout, decode
@@ -73,29 +81,35 @@ class TextPart(Part):
                 return rows, replace(extent, start=first + shift, end=records.end + shift)
             overrun = min(8 * overrun, MAX_RECORD_BYTES)
 
-    def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool]]:
-        """Each block, and whether it ends where a record does."""
+    def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool, str]]:
+        """Each block, whether it ends where a record does, and any note about the footer."""
         syntax, held = self._layout.syntax, b""
         with open_text(self.file, self._layout.wide_encoding) as stream:
             stream.read(self._layout.start)
             while more := stream.read(max(size, len(held))):
                 text = held + more
-                cut = _last_cut(text, syntax)
+                cut, _ = self._layout.footer.split(
+                    text, _last_cut(text, syntax)
+                )  # It may be the end.
                 if not cut and len(text) > MAX_RECORD_BYTES:
                     cut = Records.of(text, syntax, is_whole=False).end - PADDING
                     if not cut:  # `unpack` finds out why, and the line number follows from there.
-                        yield np.frombuffer(text, np.uint8), False
+                        yield np.frombuffer(text, np.uint8), False, ""
                         return
                 held = text[cut:]
                 if cut:
-                    yield np.frombuffer(text, np.uint8, cut), True
-        if kept := _without_empty_rows(held, syntax):
-            yield np.frombuffer(held, np.uint8, kept), True
+                    yield np.frombuffer(text, np.uint8, cut), True, ""
+        kept, note = self._layout.footer.split(held)
+        if kept or note:
+            yield np.frombuffer(held[:kept] or b"\n", np.uint8), True, note
 
-    def unpack(self, block: tuple[np.ndarray, bool]) -> tuple[Any, Extent]:
-        text, is_whole = block
+    def unpack(self, block: tuple[np.ndarray, bool, str]) -> tuple[Any, Extent]:
+        text, is_whole, note = block
         records = Records.of(text.data, self._layout.syntax, is_whole)
-        return self._decoded(records, records.end >= PADDING + len(text))
+        rows, extent = self._decoded(records, records.end >= PADDING + len(text))
+        return rows, replace(
+            extent, note=note, skipped=extent.skipped * (len(text) > 1 or not note)
+        )
 
     def _load(self, start: int, stop: int) -> np.ndarray:
         data = padded(stop - start)
@@ -113,7 +127,9 @@ class TextPart(Part):
             return None, Extent(fault=fault)
         if not is_done:
             return None, Extent(fault=records.unfinished())
-        return rows, Extent(len(rows), records.lines, records.skipped + len(records) - len(rows))
+        bad = getattr(rows, "bad", None)
+        skipped = records.skipped + len(records) - len(rows) - (bad.rows if bad else 0)
+        return rows, Extent(len(rows), records.lines, skipped, bad=bad)
 
 
 def last_line(head: Head, layout: TextLayout) -> bytes:
@@ -122,7 +138,7 @@ def last_line(head: Head, layout: TextLayout) -> bytes:
     if layout.stop is not None and not head.is_whole:
         with head.file.open_raw() as stream:
             tail = stream.read(layout.stop - stream.seek(max(layout.start, layout.stop - 4096)))
-    return b"".join(tail[: _without_empty_rows(tail, layout.syntax)].splitlines()[-1:])
+    return b"".join(tail[: layout.footer.split(tail)[0]].splitlines()[-1:])
 
 
 def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
@@ -149,32 +165,18 @@ def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
 
 
 def _last_cut(text: bytes, syntax: Syntax) -> int:
-    """The end of the last whole record that is not an empty row, which the file may end with."""
+    """The end of the last whole record."""
     if syntax.quote and syntax.quote.encode() in text:
-        cut = Records.of(text, syntax, is_whole=False).end - PADDING
-    else:
-        cut = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
-    return _without_empty_rows(text, syntax, cut)
+        return Records.of(text, syntax, is_whole=False).end - PADDING
+    return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
 
 
-def _without_empty_rows(text: bytes, syntax: Syntax, end: int | None = None) -> int:
-    """The length of text[:end] without the rows of bare separators that spreadsheets leave."""
-    end = len(text) if end is None else end
-    filler = b" \t\r\n\x1a" + syntax.separator.encode()
-    tail = max(0, end - 256)
-    last = tail + len(text[tail:end].rstrip(filler))
-    if last == tail:
-        last = len(text[:end].rstrip(filler))
-    line_end = LINE_END.search(text, last, end)
-    return (line_end.end() if line_end else end) if last else 0
-
-
-def _end_of_rows(file: File, syntax: Syntax, start: int) -> int:
-    size = 1 << 10
-    with file.open_raw() as stream:
+def _end_of_rows(head: Head, footer: Footer, start: int) -> tuple[int, str]:
+    size = _TAIL_BYTES
+    with head.file.open_raw() as stream:
         while True:
-            offset = stream.seek(max(start, file.size - size))
-            kept = _without_empty_rows(stream.read(size), syntax)
+            offset = stream.seek(start if head.is_whole else max(start, head.file.size - size))
+            kept, note = footer.split(head.data[start:] if head.is_whole else stream.read(size))
             if kept or offset == start or size > MAX_RECORD_BYTES:
-                return offset + kept
+                return offset + kept, note
             size *= 16

@@ -12,7 +12,7 @@ _SHORT_FLAGS = {"output": ["-o"], "workers": ["-n"], "quiet": ["-q"]}
 _PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
@@ -23,7 +23,7 @@ def parse_arguments(
     """The inputs, and the options that were given, as text."""
     inputs = [each for each in plugin.inputs if each.is_positional]
     names = " ".join(each.name.upper() for each in inputs)
-    parser = _Parser(
+    parser = Parser(
         prog=command.replace("%", "%%"),
         usage=f"%(prog)s {names}{'... ' * bool(names)}[options]",
         description=plugin.help,

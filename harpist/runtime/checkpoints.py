@@ -30,7 +30,7 @@ _NAME = re.compile(r"loop-(\d+)-step-(\d+)")
 
 class Checkpoints:
     def __init__(self, job: Job, request: Request) -> None:
-        self._job, self._identity = job, request.identity()
+        self._job, self._request, self._identity = job, request, request.identity()
         self._every = request.settings.checkpoint_every
         self._folder = request.output.path + ".checkpoints"
         self._storage = storage_for(self._folder)
@@ -127,13 +127,7 @@ class Checkpoints:
     def _require_same_job(self, manifest: dict[str, Any]) -> None:
         if manifest["format"] > FORMAT:
             raise UserError(f"{self._folder} is from a newer Harpist; upgrade to resume it")
-        now, then = (
-            {key: job[key] for key in ("plugin", "seed")}
-            | job["options"]
-            | {entry.get("path", "the plugin's code"): entry for entry in job["inputs"]}
-            for job in (self._identity, manifest)
-        )
-        if changed := sorted(key for key in now | then if now.get(key) != then.get(key)):
+        if changed := self._request.changes_since(manifest):
             raise UserError(
                 f"cannot resume: {listing(changed, length=4096)} changed since the checkpoint. "
                 f"Undo that, or delete {self._folder} to start again."

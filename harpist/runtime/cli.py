@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 
 _USAGE = """\
 usage: harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
-       harpist run job.toml [options]           a job from a file; flags override it
+       harpist run job.toml [options]           a job or a batch; flags override the file
+           [--set NAME=VALUE] [--dry-run] [--force]
        harpist run file.py:function INPUT...    a plugin of your own
        harpist list                             the installed plugins
-       harpist doctor                           check this installation
+       harpist doctor [URL [--hdfs-url URL]]    check this installation, or an HDFS
        harpist sample KIND DIR                  write generated data to try things on
 
 `harpist PLUGIN --help` shows a plugin's options."""
@@ -60,6 +62,14 @@ def _dispatch(words: list[str]) -> int:
             print(f"harpist {__version__}")
         case ["list"]:
             _list_plugins()
+        case ["doctor", url, "--hdfs-url", address] | ["doctor", "--hdfs-url", address, url]:
+            from harpist.runtime.doctor import check_hdfs
+
+            return check_hdfs(url, address)
+        case ["doctor", url]:
+            from harpist.runtime.doctor import check_hdfs
+
+            return check_hdfs(url, None)
         case ["doctor"]:
             from harpist.runtime.doctor import doctor
 
@@ -72,7 +82,7 @@ def _dispatch(words: list[str]) -> int:
         case ["run"] | ["list" | "doctor" | "sample", *_]:
             raise UserError(f"that is not how `harpist {words[0]}` is used.\n{_USAGE}")
         case _:
-            return _run_job(words)
+            return _run_jobs(words)
     return 0
 
 
@@ -88,22 +98,23 @@ def _list_plugins() -> None:
         print(f"{name:{max(map(len, names))}}  {about}")
 
 
-def _run_job(words: list[str]) -> int:
+def _run_jobs(words: list[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="harpist-") as scratch:
         if machine.advertised_world()[1] > 1:
             from harpist.runtime.joining import join
 
-            return join(lambda: _request(words, scratch))
+            return join(_requests(words, scratch))
         from harpist.runtime.console import Console
         from harpist.runtime.launcher import launch
 
-        request = _request(words, scratch)
-        with Console(request.settings.quiet, shows_summary=True) as console:
-            launch(request, console, shutil.get_terminal_size()[0] if sys.stdout.isatty() else None)
+        width = shutil.get_terminal_size()[0] if sys.stdout.isatty() else None
+        for request in _requests(words, scratch):
+            with Console(request.settings.quiet, shows_summary=True) as console:
+                launch(request, console, width)
     return 0
 
 
-def _request(words: list[str], scratch: str) -> Request:
+def _requests(words: list[str], scratch: str) -> Iterator[Request]:
     from harpist.runtime.arguments import parse_arguments
     from harpist.runtime.plugin import find_plugin
     from harpist.runtime.request import prepare
@@ -111,15 +122,14 @@ def _request(words: list[str], scratch: str) -> Request:
     split = 2 if words[0] == "run" else 1
     command, target = " ".join(["harpist", *words[:split]]), words[split - 1]
     if target.lower().endswith(".toml"):
-        from harpist.runtime.job_file import read_job_file
+        from harpist.runtime.batch import requests_of
 
-        job = read_job_file(target)
-        inputs, options = parse_arguments(job.plugin, command, words[split:])
-        return prepare(job.plugin, inputs or job.inputs, job.options | options, scratch)
+        yield from requests_of(target, words[split:], scratch)
+        return
     try:
         plugin = find_plugin(target)
     except UserError:
         if split == 1 and (hint := suggestion(target, _COMMANDS)):
             raise UserError(f"there is no command or plugin {target!r}.{hint}") from None
         raise
-    return prepare(plugin, *parse_arguments(plugin, command, words[split:]), scratch)
+    yield prepare(plugin, *parse_arguments(plugin, command, words[split:]), scratch)

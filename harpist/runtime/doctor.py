@@ -1,5 +1,7 @@
 """`harpist doctor`: tries each thing that a job needs, and says which fails."""
 
+import itertools
+import os
 import platform
 import subprocess
 import sys
@@ -7,13 +9,14 @@ from collections.abc import Callable
 from importlib import metadata
 
 from harpist import __version__
-from harpist.errors import FAILED, JobError
+from harpist.errors import FAILED, JobError, UserError
 from harpist.folders import cache_folder
+from harpist.io.storage import LocalStorage, storage_for
 from harpist.runtime import machine
 from harpist.runtime.launcher import worker_command
 from harpist.runtime.plugin import find_plugin, installed
 
-_SECONDS = 120
+_SECONDS, _LOOKED_AT = 120, 200
 _MPI_CHECK = """
 from harpist.collective.transport import Transport, library
 world = Transport()
@@ -35,7 +38,9 @@ def doctor() -> int:
         "harpist": lambda: (
             f"{__version__} on Python {platform.python_version()} ({sys.executable})"
         ),
-        "libraries": lambda: _versions("numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich"),
+        "libraries": lambda: _versions(
+            "numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich", "hdfs"
+        ),
         "cores": lambda: f"{machine.cores()} usable",
         "cache": lambda: str(cache_folder()),
         "MPI": lambda: _run(2, _MPI_CHECK),
@@ -43,6 +48,44 @@ def doctor() -> int:
         "plugins": lambda: ", ".join(find_plugin(name).name for name in sorted(installed())),
         "daal4py": _daal,
     }
+    return _report(checks)
+
+
+def check_hdfs(url: str, hdfs_url: str | None) -> int:
+    """A listing that works proves nothing, as data comes from the DataNodes."""
+    from harpist.io.hdfs.address import locate
+
+    if isinstance(storage := storage_for(url), LocalStorage):
+        raise UserError(f"{url} is not an HDFS URL, like hdfs://HOST:8020/data")
+    url, source = locate(url, hdfs_url)
+
+    def name_node() -> str:
+        if not storage.find(url):
+            raise UserError(f"it answers, but {url} does not exist")
+        return f"it has {url}"
+
+    def data_node() -> str:
+        found = [entry for entry in [storage.find(url)] if entry]
+        for entry in itertools.islice(found, _LOOKED_AT):  # The list grows meanwhile.
+            if entry.is_folder:
+                found += filter(None, storage.children(entry.path).values())
+            elif entry.size:
+                with entry.open_raw() as stream:
+                    return f"read {len(stream.read(1))} byte of {entry.path}"
+        probe = os.path.join(url, f".harpist-doctor-{os.urandom(6).hex()}")
+        try:
+            with storage.create(probe) as stream:
+                stream.write(b"x")
+        finally:
+            storage.remove(probe)
+        return "found no file to read, so wrote one and removed it"
+
+    return _report({"address": lambda: source, "NameNode": name_node}) or _report(
+        {"DataNode": data_node}
+    )
+
+
+def _report(checks: dict[str, Callable[[], str]]) -> int:
     status = 0
     for name, check in checks.items():
         try:

@@ -32,6 +32,8 @@ def execute(request: Request, transport: Transport, listener: Listener, width: i
     settings, plugin = request.settings, request.plugin
     job = Job(transport, listener, settings.seed, settings.threads)
     identity = request.identity()
+    for note in request.notes:
+        job.note(note)
     if job.rank == 0:
         request.output.begin()
     if settings.resume or settings.checkpoint_every:
@@ -66,6 +68,7 @@ def execute(request: Request, transport: Transport, listener: Listener, width: i
         **identity,
         "workers": job.size,
         "threads": job.threads,
+        "output_format": settings.output_format,
         "files": saver.files,
         "metrics": saver.metrics,
         "history": job._history,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from harpist.errors import UserError
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 5
 
 
-def join(prepare: Callable[[], Request]) -> int:
-    """Run the master's request on all workers of this world. Returns the exit status."""
+def join(requests: Iterator[Request]) -> int:
+    """Run the master's requests on all workers of this world. Returns the exit status."""
     if "OMPI_COMM_WORLD_SIZE" in os.environ:
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
     from harpist.collective.transport import Transport
@@ -31,14 +31,15 @@ def join(prepare: Callable[[], Request]) -> int:
     transport, request = Transport(), None
     try:
         machine.require_world(transport.size)
-        request = transport.broadcast(_prepared(prepare) if transport.rank == 0 else None, 0)
-        if isinstance(request, int):
-            return request
-        with Console(request.settings.quiet, shows_summary=True) as console:
-            if request.settings.workers not in (None, transport.size):
-                raise UserError(f"{transport.size} workers were started, so leave out -n")
-            execute(request, transport, console, None)
-        transport.allgather_integers([0])
+        while True:
+            request = transport.broadcast(_next(requests) if transport.rank == 0 else None, 0)
+            if isinstance(request, int):
+                return request
+            with Console(request.settings.quiet, shows_summary=True) as console:
+                if request.settings.workers not in (None, transport.size):
+                    raise UserError(f"{transport.size} workers were started, so leave out -n")
+                execute(request, transport, console, None)
+            transport.allgather_integers([0])
     except BaseException as error:
         failure, failed = Failure.of(error, transport.rank), transport.raise_alarm()
         if transport.rank == failed[0]:
@@ -49,7 +50,6 @@ def join(prepare: Callable[[], Request]) -> int:
         if len(failed) < transport.size:
             abort(transport, failed, failure.status)
         return failure.status
-    return 0
 
 
 def abort(transport: Transport, failed: list[int], status: int) -> NoReturn:
@@ -59,10 +59,10 @@ def abort(transport: Transport, failed: list[int], status: int) -> NoReturn:
     os._exit(status)
 
 
-def _prepared(prepare: Callable[[], Request]) -> Request | int:
-    """The request, or the exit status of a command that ends before there is one."""
+def _next(requests: Iterator[Request]) -> Request | int:
+    """The next request, or the command's exit status if there is none."""
     try:
-        return prepare()
+        return next(requests, 0)
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from harpist.errors import UserError, suggestion
+from harpist.io.storage import UrlPath, is_url
 
 REQUIRED = inspect.Parameter.empty
 _KINDS = {
@@ -157,7 +158,7 @@ def _converted(value: Any, kind: type) -> Any:
     if isinstance(value, bool):
         raise TypeError
     if kind is Path:
-        return Path(value).expanduser().absolute()
+        return UrlPath(value) if is_url(os.fspath(value)) else Path(value).expanduser().absolute()
     if kind is str:
         return str(value) if isinstance(value, numbers.Real) else os.fspath(value)
     if kind is int and not isinstance(value, str | numbers.Integral):

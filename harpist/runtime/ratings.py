@@ -58,9 +58,9 @@ class _RatingChunks(Chunks[Ratings]):
         from harpist.io import ratings  # These import kernels; a launcher must not.
         from harpist.io.names import Names
         from harpist.runtime.table_chunks import DenseChunks
-        from harpist.runtime.tables import probe_table
+        from harpist.runtime.tables import announce, probe_table
 
-        table = probe_table(job, files, options, ratings.probe)
+        table = announce(job, probe_table(job, files, options, ratings.probe))
         selection = ratings.select(table, options, kind._needs_values)
         self._columns = [table.names[column] for column in (*selection.texts, *selection.numbers)]
         roles = zip(("Users", "items", "ratings"), self._columns, strict=False)

@@ -67,7 +67,9 @@ class RawTable:
         An infinite number is an error. A sparse table gives `Sparse` chunks, of all its columns.
         """
         from harpist.runtime.table_chunks import DenseChunks, SparseChunks
+        from harpist.runtime.tables import announce
 
+        announce(self._job, self._table)
         if self.is_sparse:
             return SparseChunks(self._job, self._table, self._options, Sparse)
         selection = Selection(numbers, id_column, texts=list(texts or ()), refuses="infinite")

@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from harpist.errors import UserError, counted, suggestion
 from harpist.io.listing import list_files
 from harpist.io.output import MANIFEST, Output
 from harpist.io.result import load
-from harpist.io.storage import File, storage_for
+from harpist.io.storage import File, UrlPath, is_url, storage_for
 from harpist.runtime import machine
 from harpist.runtime.options import REQUIRED, Option
 from harpist.runtime.plugin import Input, Plugin
@@ -29,6 +29,7 @@ class Request:
     options: dict[str, Any]  # The plugin's and its readers', defaults included.
     settings: Settings
     output: Output
+    notes: list[str]
     started: float = field(default_factory=time.time)
 
     def workers(self) -> int:
@@ -49,10 +50,12 @@ class Request:
             for file in map(_stamp, files)
         ]
         for name, path in self.options.items():
-            if isinstance(path, os.PathLike) and os.path.isfile(path):
-                size, modified = os.path.getsize(path), os.path.getmtime(path)
+            if isinstance(path, UrlPath) or (
+                isinstance(path, os.PathLike) and os.path.isfile(path)
+            ):
+                file = File.at(path)
                 inputs.append(
-                    {"input": name, "path": str(path), "size": size, "modified": modified}
+                    {"input": name, "path": file.path, "size": file.size, "modified": file.modified}
                 )
         source = self.plugin.source()
         return {
@@ -61,6 +64,16 @@ class Request:
             "seed": self.settings.seed,
             "inputs": [*inputs, source] if source else inputs,
         }
+
+    def changes_since(self, manifest: Mapping[str, Any]) -> list[str]:
+        """The options and the files in which an earlier job's `identity` differs."""
+        now, then = (
+            {key: job[key] for key in ("plugin", "seed")}
+            | job["options"]
+            | {entry.get("path", "the plugin's code"): entry for entry in job["inputs"]}
+            for job in (self.identity(), manifest)
+        )
+        return sorted(key for key in now | then if now.get(key) != then.get(key))
 
     def command(self, workers: int) -> str | None:
         """What repeats this run, if a command can."""
@@ -79,9 +92,16 @@ class Request:
 
 
 def prepare(
-    plugin: Plugin, inputs: Sequence[Sequence[str]], given: Mapping[str, Any], scratch: str
+    plugin: Plugin,
+    inputs: Sequence[Sequence[str]],
+    given: Mapping[str, Any],
+    scratch: str,
+    is_pending: Callable[[str], bool] | None = None,
 ) -> Request:
-    """`inputs` are groups of paths. Without an output of its own, the job writes to `scratch`."""
+    """`inputs` are groups of paths. Without an output of its own, the job writes to `scratch`.
+
+    To check a job whose inputs do not all exist yet, `is_pending` tells those paths.
+    """
     known = [option.name for option in plugin.all_options]
     if unknown := [name for name in given if name not in known]:
         raise UserError(
@@ -92,12 +112,30 @@ def prepare(
     if (settings.resume or settings.checkpoint_every) and not settings.output:
         raise UserError("checkpoints are kept beside the output, so name one with -o")
 
-    paths = _assigned(plugin, inputs, given)
-    files = {
-        each.name: _files(each, paths[each.name]) for each in plugin.inputs if each.name in paths
-    }
-    output = Output.at(settings.output or os.path.join(scratch, "result"), settings.overwrite)
-    return Request(plugin, paths, files, options, settings, output)
+    notes: list[str] = []
+
+    def located(path: str) -> str:
+        if not is_url(path) or path.startswith("file:"):
+            return path
+        from harpist.io.hdfs.address import locate
+
+        storage_for(path)  # It refuses other schemes.
+        url, note = locate(path, settings.hdfs_url)
+        notes.append(note)
+        return url
+
+    paths, files = _assigned(plugin, inputs, given), {}
+    for each in (each for each in plugin.inputs if each.name in paths):
+        present = [located(resolve_sample(path)) for path in paths[each.name]]
+        present = [
+            p for p in present if not (is_pending and is_pending(storage_for(p).absolute(p)))
+        ]
+        files[each.name] = _files(each, present, notes, settings.require_success)
+    options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
+    output = Output.at(
+        located(settings.output or os.path.join(scratch, "result")), settings.overwrite
+    )
+    return Request(plugin, paths, files, options, settings, output, notes)
 
 
 def _parsed(options: list[Option], given: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
@@ -130,12 +168,12 @@ def _assigned(
     return paths
 
 
-def _files(input: Input, paths: list[str]) -> list[File]:
+def _files(input: Input, paths: list[str], notes: list[str], require_success: bool) -> list[File]:
     if not input.reader.takes_result:
-        return list_files([resolve_sample(path) for path in paths])
+        return list_files(paths, notes, require_success)
     if len(paths) > 1:
         raise UserError(f"{input.name.upper()} is one result folder, not {len(paths)}")
-    return [File(load(paths[0]).path, 0, 0, is_folder=True)]
+    return [File(load(path).path, 0, 0, is_folder=True) for path in paths]
 
 
 def _stamp(file: File) -> File:
@@ -146,7 +184,7 @@ def _stamp(file: File) -> File:
 
 
 def _estimated_size(file: File) -> int:
-    is_compressed = file.name.endswith((".gz", ".bz2", ".xz", ".zst", ".parquet"))
+    is_compressed = file.name.endswith((".gz", ".bz2", ".xz", ".zst", ".parquet", ".orc"))
     return file.size * (_TYPICAL_COMPRESSION if is_compressed else 1)
 
 

@@ -54,6 +54,8 @@ class Saver:
         if isinstance(value, numbers.Real):
             self.metrics[str(name)] = value  # type: ignore[assignment]
             return
+        if isinstance(value, Frame):
+            name = _checked(name).removesuffix(".csv")  # Its bare name may be a metric's.
         self.previews[_checked(name)] = value
         if isinstance(value, Frame):
             self._write_csv(name, [value], _types(value), len(value))

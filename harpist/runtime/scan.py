@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harpist.errors import UserError
+from harpist.errors import UserError, counted
 from harpist.io.parts import Extent, Part
+from harpist.io.records import BadData
 from harpist.runtime.job import Job
 
 BLOCK_BYTES = 1 << 20
 ROUND_BLOCKS = 16  # A worker's share of a round. More evens out delays; fewer holds less memory.
+_MOST_NOTES = 3
 
 
 class Block(NamedTuple):
@@ -38,6 +40,8 @@ class Scan:
         self._job, self._parts = job, parts
         self.rows = np.zeros(len(parts), np.int64)  # In each part, so far.
         self.skipped = 0
+        self._bad_cells, self._bad_rows, self._first_bad = 0, 0, (len(parts), "")
+        self._notes = {index: part.note for index, part in enumerate(parts) if part.note}
         self._lines = [part.first_line for part in parts]
         self._ends = [part.span[0] if part.span else 0 for part in parts]
 
@@ -64,6 +68,19 @@ class Scan:
                 raise UserError(
                     f"{part.file.path} states {part.stated_rows:,} entries but has {rows:,}"
                 )
+        self._tell()
+
+    def _tell(self) -> None:
+        for part, note in sorted(self._notes.items())[:_MOST_NOTES]:
+            self._job.note(f"{note}, in {self._parts[part].file.path}.")
+        if len(self._notes) > _MOST_NOTES:
+            self._job.note(f"Likewise in {counted(len(self._notes) - _MOST_NOTES, 'more file')}.")
+        if self._bad_cells:
+            dropped = f", which drops {counted(self._bad_rows, 'row')}" * bool(self._bad_rows)
+            self._job.note(
+                f"Took {counted(self._bad_cells, 'bad cell')} as missing{dropped}. The first is in "
+                f"{self._first_bad[1]}."
+            )
 
     def _read_round(self, shares: list[list[_Cut]]) -> list[Block]:
         mine = shares[self._job.rank]
@@ -149,13 +166,25 @@ class Scan:
     def _enter(self, part: int, extent: Extent) -> int:
         """Account for a part's next block. Returns the number of its first row."""
         if extent.fault:
-            place = f"{self._parts[part].unit} {self._lines[part] + extent.fault.line:,}"
-            raise UserError(f"{self._parts[part].file.path}, {place}: {extent.fault.problem}")
+            raise UserError(self._placed(part, extent.fault))
+        if extent.bad:
+            self._bad_cells, self._bad_rows = (
+                self._bad_cells + extent.bad.cells,
+                self._bad_rows + extent.bad.rows,
+            )
+            if part < self._first_bad[0]:
+                self._first_bad = part, self._placed(part, extent.bad.first)
+        if extent.note:
+            self._notes[part] = extent.note
         self.rows[part] += extent.rows
         self._lines[part] += extent.lines
         self._ends[part] = max(self._ends[part], extent.end)
         self.skipped += extent.skipped
         return int(self.rows[part]) - extent.rows
+
+    def _placed(self, part: int, fault: BadData) -> str:
+        place = f"{self._parts[part].unit} {self._lines[part] + fault.line:,}"
+        return f"{self._parts[part].file.path}, {place}: {fault.problem}"
 
 
 class _Plan(Sequence[list[list[_Cut]]]):

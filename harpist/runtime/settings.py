@@ -21,6 +21,8 @@ class Settings:
     ] = "csv"
     checkpoint_every: Annotated[int | None, "save the state after this many steps", Range(1)] = None
     resume: Annotated[bool, "go on from the output's last checkpoint, if it has one"] = False
+    hdfs_url: Annotated[str | None, "the NameNode's web address, like http://host:9870"] = None
+    require_success: Annotated[bool, "refuse input folders that have no _SUCCESS marker"] = False
     quiet: Annotated[bool, "show no progress or notes"] = False
 
 

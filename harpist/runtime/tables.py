@@ -21,7 +21,7 @@ from harpist.runtime.table_chunks import DenseChunks, SparseChunks
 
 
 def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[type]) -> Chunks[Any]:
-    table = probe_table(job, files, options)
+    table = announce(job, probe_table(job, files, options))
     if table.is_sparse:
         return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
     selection = _numeric_columns(job, table, options)
@@ -31,8 +31,11 @@ def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[ty
 def probe_table(
     job: Job, files: list[File], options: Any, probe: Callable[..., Any] = formats.probe
 ) -> TableInput:
-    table = TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
-    job.note(f"Reading {counted(len(files), 'file')}: {table.description}.")
+    return TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
+
+
+def announce(job: Job, table: TableInput) -> TableInput:
+    job.note(f"Reading {counted(len(table.files), 'file')}: {table.description}.")
     for warning in [file.warning for file in table.files if file.warning][:3]:
         job.note(warning)
     return table

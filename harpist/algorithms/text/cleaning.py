@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from harpist import UserError
+from harpist import File, UserError
 from harpist.algorithms.text.options import CorpusOptions
 from harpist.algorithms.text.stop_words import ENGLISH
 
@@ -30,14 +30,18 @@ class Cleaning:
     def of(options: CorpusOptions) -> "Cleaning":
         stopped = {"english": ENGLISH, "none": frozenset[str]()}.get(options.stop_words)
         if stopped is None:
-            lines = read_lines(Path(options.stop_words), "--stop-words")
+            lines = read_lines(options.stop_words, "--stop-words")
             stopped = frozenset(" ".join(lines).replace(",", " ").split())
         given = {field.name: getattr(options, field.name) for field in fields(Cleaning)}
         given["stop_words"] = sorted({*map(_folded, stopped.union(options.extra_stop_words or ()))})
+        given["stem"] = None if options.stem == "none" else options.stem
         return Cleaning(**given)
 
+    def stems(self, words: list[str]) -> list[str]:
+        return self._stemmer.stemWords(words) if self.stem else words
+
     def words(self, piece: bytes) -> list[str]:
-        """The piece's ASCII letters must be in lower case already."""
+        """Before stemming. The piece's ASCII letters must be in lower case already."""
         if piece.isalpha():  # In ASCII, as most are.
             found = [piece.decode()]
         else:
@@ -48,8 +52,7 @@ class Cleaning:
                 else _pattern("word").findall(_pattern("noise").sub(" ", text))
             )
             found = [word for word in found if self._is_wordlike(word)]
-        kept = [word for word in found if word not in self._stopped and self._fits(word)]
-        return self._stemmer.stemWords(kept) if self.stem else kept
+        return [word for word in found if word not in self._stopped and self._fits(word)]
 
     def _is_wordlike(self, word: str) -> bool:
         has_digits = any(map(str.isnumeric, word)) and not word.isalpha()
@@ -71,7 +74,7 @@ class Cleaning:
         import Stemmer
 
         try:
-            return Stemmer.Stemmer(self.stem, 0)  # No cache: each distinct piece comes once.
+            return Stemmer.Stemmer(self.stem, 0)  # No cache: each distinct word comes once.
         except KeyError:
             known = ", ".join(Stemmer.algorithms())
             raise UserError(f"--stem must be one of {known}, not {self.stem!r}") from None
@@ -85,11 +88,12 @@ def decoded(raw: bytes) -> str:
         return raw.decode("cp1252", errors="replace")
 
 
-def read_lines(path: Path, flag: str) -> list[str]:
+def read_lines(path: Path | str, flag: str) -> list[str]:
     try:
-        raw = path.expanduser().read_bytes()
-    except OSError as error:
-        raise UserError(f"{flag}: cannot read {path}: {error.strerror}") from error
+        with File.at(path).open() as stream:
+            raw = stream.read()
+    except UserError as error:
+        raise UserError(f"{flag}: {error}") from error
     if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
         raw = raw.decode("utf-16", errors="replace").encode()
     return [

@@ -19,6 +19,7 @@ class Corpus:
     documents: Frame  # Their `id`, and the columns that were kept.
     vocabulary: list[str]
     cleaning: Cleaning | None  # None for ready counts.
+    spellings: list[str] | None = None  # If the vocabulary is of stems: each one's commonest word.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: CorpusOptions) -> "Corpus":
@@ -36,11 +37,18 @@ class Corpus:
     def pipeline_of(result: Result) -> "Corpus":
         """A corpus without documents, with the vocabulary and cleaning that a result stored."""
         cleaning = result["pipeline"] and Cleaning(**result["pipeline"])
-        return Corpus(None, Frame({"id": []}, order=[]), result["vocabulary"], cleaning)
+        return Corpus(
+            None,
+            Frame({"id": []}, order=[]),
+            result["vocabulary"],
+            cleaning,
+            result.get("spellings"),
+        )
 
     def pipeline(self) -> dict[str, Any]:
         """For a plugin's result, so that `pipeline_of` can read it."""
-        return {"vocabulary": self.vocabulary, "pipeline": self.cleaning and asdict(self.cleaning)}
+        files = {"vocabulary": self.vocabulary, "pipeline": self.cleaning and asdict(self.cleaning)}
+        return files | ({"spellings": self.spellings} if self.spellings else {})
 
     def sizes(self, job: Job) -> dict[str, int]:
         """Of the whole corpus, as metrics."""

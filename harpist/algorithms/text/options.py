@@ -14,7 +14,7 @@ class CorpusOptions(DocumentOptions):
     extra_stop_words: Annotated[list[str] | None, "further words to drop"] = None
     min_length: Annotated[int, "drop words with fewer letters", Range(1)] = 3
     keep_digits: Annotated[bool, "keep words that hold digits"] = False
-    stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..."] = None
+    stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = None
     lemmas: Annotated[Literal["all", "nouns"] | None, "lemmas by spaCy, or only those of nouns"] = (
         None
     )

@@ -1,6 +1,8 @@
 """From any input of documents to a balanced corpus."""
 
-from dataclasses import fields
+import operator
+from collections import Counter
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from harpist.algorithms.text.corpus import Corpus
 from harpist.algorithms.text.options import CorpusOptions
 from harpist.algorithms.text.vocabulary import build_vocabulary
 from harpist.kernels.dealing import cut_by_weight
+
+Uses = Counter[tuple[str, str]]  # How often a stem came from a word.
 
 MAX_DOCUMENT_TOKENS = 2**31 - 1
 _STRETCHES = 1024  # Of the input, for each worker. Documents are dealt a stretch at a time.
@@ -35,10 +39,11 @@ def build(job: Job, documents: Documents, options: CorpusOptions) -> Corpus:
         corpus = _balanced(job, counts, about, Corpus(None, about, words, None))
     else:
         cleaning = Cleaning.of(options)
-        counts, about, words = _counted(documents, cleaning)
+        counts, about, words, uses = _counted(documents, cleaning)
         vocabulary = listed or build_vocabulary(job, words, counts, options)
         counts = _renumbered(counts, words, vocabulary)
-        corpus = _balanced(job, counts, about, Corpus(None, about, vocabulary, cleaning))
+        spellings = _commonest(job, uses, vocabulary) if cleaning.stem else None
+        corpus = _balanced(job, counts, about, Corpus(None, about, vocabulary, cleaning, spellings))
     if not _describe(job, corpus):
         raise UserError("no document holds a word of the vocabulary")
     return corpus
@@ -56,7 +61,7 @@ def apply(
         raise UserError("the model knows its words only by number, so it needs counts, not text")
     else:
         plain = CorpusOptions(stop_words="none", min_length=1, keep_digits=True)
-        counts, about, words = _counted(documents, cleaning or Cleaning.of(plain))
+        counts, about, words, _ = _counted(documents, cleaning or Cleaning.of(plain))
     known = counts if words is vocabulary else _renumbered(counts, words, vocabulary)
     tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
     if kept < tokens:
@@ -66,11 +71,32 @@ def apply(
     return corpus
 
 
-def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list[str]]:
+def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list[str], Uses]:
+    """The counts, the documents, the columns' words and, if those are stems, their uses."""
     from harpist.algorithms.text.counter import WordCounter
 
     counter = WordCounter(cleaning)
-    return *documents.count(counter), list(counter.words)
+    (counts, about), words = documents.count(counter), list(counter.words)
+    if not cleaning.stem:
+        return counts, about, words, Counter()
+    stems = cleaning.stems(words)
+    columns = {stem: column for column, stem in enumerate(dict.fromkeys(stems))}
+    uses = Counter(
+        dict(zip(zip(stems, words, strict=True), counts.sum(axis=0).tolist(), strict=True))
+    )
+    places = np.array([columns[stem] for stem in stems], np.int32)[counts.indices]
+    counts = csr_array((counts.data, places, counts.indptr), (counts.shape[0], len(columns)))
+    counts.sum_duplicates()
+    return counts, about, list(columns), uses
+
+
+def _commonest(job: Job, uses: Uses, stems: list[str]) -> list[str]:
+    kept = set(stems)
+    uses = job.allreduce(
+        Counter({pair: n for pair, n in uses.items() if pair[0] in kept}), operator.add
+    )
+    words = dict(sorted(uses, key=lambda pair: (uses[pair], pair)))
+    return [words.get(stem, stem) for stem in stems]
 
 
 def _saved(job: Job, result: Result) -> tuple[Any, Frame]:
@@ -112,7 +138,7 @@ def _balanced(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
         matrices, frames = zip(*arrived.values(), strict=True)
         counts, about = vstack(matrices, format="csr"), Frame.concatenate(frames)
         del arrived, matrices
-    corpus = Corpus(counts, about, pipeline.vocabulary, pipeline.cleaning)
+    corpus = replace(pipeline, values=counts, documents=about)
     if (np.diff(corpus.row_ids) < 0).any():
         corpus = corpus[np.argsort(corpus.row_ids)]
     corpus.values.sort_indices()
@@ -133,7 +159,7 @@ def _describe(job: Job, corpus: Corpus) -> int:
 
 
 def _refuse_text_options(options: CorpusOptions, source: str, allowed: tuple[str, ...]) -> None:
-    for field in fields(CorpusOptions)[len(fields(DocumentOptions)) :]:
+    for field in fields(options)[len(fields(DocumentOptions)) : len(fields(CorpusOptions))]:
         if getattr(options, field.name) != field.default and field.name not in allowed:
             flag = "--" + field.name.replace("_", "-")
             raise UserError(f"{flag} applies to raw text, but the input is {source}, used as it is")

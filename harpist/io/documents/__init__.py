@@ -22,14 +22,15 @@ _FORMATS: list[type[DocumentFile]] = [
     HarpIdsFile,
     LinesFile,
 ]
-_STRUCTURED_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", re.IGNORECASE)
+_PART_NAME = re.compile(r"part-|\d{6}_\d")  # Hadoop's and Spark's, or Hive's.
+_STRUCTURED_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|orc)(\.\w+)?$", re.IGNORECASE)
 
 
 def are_documents(files: Sequence[File], options: DocumentOptions) -> bool:
     """Whether each file is one document, as plain files are unless single or Hadoop's parts."""
     if options.document:
         return options.document == "file"
-    if len(files) == 1 or all(file.name.startswith("part-") for file in files):
+    if len(files) == 1 or all(_PART_NAME.match(file.name) for file in files):
         return False
     heads = (head for head in map(Head.of, files) if not head.is_blank)
     if (head := next(heads, None)) is None or _format_of(head, options) is not LinesFile:
@@ -56,5 +57,6 @@ def probe(file: File, options: DocumentOptions, first: DocumentFile | None) -> D
 
 def _format_of(head: Head, options: DocumentOptions) -> type[DocumentFile]:
     if options.format or options.document:
-        return next(kind for kind in _FORMATS if kind.format == (options.format or "text"))
+        name = "parquet" if options.format == "orc" else options.format or "text"
+        return next(kind for kind in _FORMATS if kind.format == name)
     return next(kind for kind in _FORMATS if kind.recognises(head, options))

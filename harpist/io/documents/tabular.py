@@ -1,4 +1,4 @@
-"""Documents in a column of CSV, JSON Lines or Parquet."""
+"""Documents in a column of CSV, JSON Lines, Parquet or ORC."""
 
 import json
 import re
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from harpist.errors import UserError, printable
+from harpist.io.columnar import format_of, open_columnar
 from harpist.io.columns import NumberedColumns, unique_names
 from harpist.io.dialect import detect
 from harpist.io.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
 from harpist.io.documents.plain import LINES, lines_of
+from harpist.io.footer import Footer
 from harpist.io.formats.delimited import even_rows
-from harpist.io.formats.parquet import ParquetFile, open_parquet
 from harpist.io.head import Head
 from harpist.io.options import DocumentOptions
 from harpist.io.parts import Part
@@ -32,12 +33,13 @@ class CsvDocuments(DocumentFile):
         super().__init__(head, options, first)
         head.require_text()
         wanted = [options.text_column or "text"] if options.header is not False else []
-        dialect, _ = detect(head, replace(options, decimal="."), None, wanted)
+        dialect, rows = detect(head, replace(options, decimal="."), None, wanted)
         names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
         self._text, self._positions = pick_columns(names, options, head.file.path)
         self._width, self.columns = dialect.width, list(self._positions)
         self.description = f"{dialect}, the text in '{printable(names[self._text])}'"
-        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1)
+        footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
@@ -116,20 +118,19 @@ class ParquetDocuments(DocumentFile):
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         super().__init__(head, options, first)
-        with open_parquet(self.file) as parquet:
-            names, metadata = parquet.schema_arrow.names, parquet.metadata
+        self.stored_as = format_of(head) or "Parquet"
+        with open_columnar(self.file, self.stored_as) as stored:
+            names, self.groups = stored.schema.names, stored.groups()
         text, positions = pick_columns(names, options, head.file.path)
         self.text, self.keys = names[text], {name: names[at] for name, at in positions.items()}
         self.columns, self.description = (
             list(positions),
-            f"Parquet, the text in '{printable(self.text)}'",
+            f"{self.stored_as}, the text in '{printable(self.text)}'",
         )
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        self.groups = [(group.num_rows, group.total_byte_size) for group in groups]
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
-        return ParquetFile.recognises(head)
+        return format_of(head) is not None
 
     def parts(self, words: int | None) -> list[Part]:
         return [_RowGroup(self, group) for group, (rows, _) in enumerate(self.groups) if rows]
@@ -144,8 +145,8 @@ class _RowGroup(Part):
         table = self._table
         rows = int(np.clip(size * table.groups[self._group][0] // self.size, 1, 1 << 16))
         wanted = list({table.text, *table.keys.values()})
-        with open_parquet(self.file) as parquet:
-            for batch in parquet.iter_batches(rows, [self._group], wanted, use_threads=False):
+        with open_columnar(self.file, table.stored_as) as file:
+            for batch in file.batches(self._group, wanted, rows):
                 texts = [as_bytes(text) for text in batch[table.text].to_pylist()]
                 if None in texts:
                     raise UserError(f"{self.file.path}: column '{table.text}' does not hold text")

@@ -8,7 +8,7 @@ from harpist.io.formats.csr import HarpCsrFile, NpzFile
 from harpist.io.formats.delimited import DelimitedFile
 from harpist.io.formats.libsvm import LibsvmFile
 from harpist.io.formats.npy import NpyFile
-from harpist.io.formats.parquet import ParquetFile
+from harpist.io.formats.parquet import OrcFile, ParquetFile
 from harpist.io.head import Head
 from harpist.io.options import TableOptions
 from harpist.io.storage import File
@@ -16,6 +16,7 @@ from harpist.io.storage import File
 # The last takes whatever the others do not.
 _FORMATS: list[type[TableFile]] = [
     ParquetFile,
+    OrcFile,
     NpyFile,
     NpzFile,
     LibsvmFile,

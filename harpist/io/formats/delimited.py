@@ -9,11 +9,12 @@ from harpist.errors import UserError, counted, printable
 from harpist.io.cells import Cells
 from harpist.io.columns import NumberedColumns, Selection, unique_names
 from harpist.io.dialect import Dialect, detect
+from harpist.io.footer import Footer
 from harpist.io.formats.base import TableFile
 from harpist.io.head import Head
 from harpist.io.header import is_number
 from harpist.io.options import TableOptions
-from harpist.io.parts import Part
+from harpist.io.parts import BadCells, Part
 from harpist.io.records import BadData, Records
 from harpist.io.rows import Dense, Uncoded
 from harpist.io.text_part import TextLayout, TextPart, last_line
@@ -26,6 +27,7 @@ _TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re
 class DelimitedFile(TableFile):
     format = "csv"
     dialect: Dialect
+    _is_lenient = False
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
@@ -39,9 +41,7 @@ class DelimitedFile(TableFile):
         dialect, rows = detect(head, options, like)
         self.dialect, self.has_names = dialect, dialect.names is not None
         self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
-        self.description = ", ".join(
-            filter(None, [head.compression, head.wide_encoding, str(dialect)])
-        )
+        self.description = ", ".join(filter(None, [head.compression, head.encoding, str(dialect)]))
         self.votes = np.zeros((2, dialect.width), np.int64)
         for column, cells in enumerate(
             zip(*(r for r in rows if len(r) >= dialect.width), strict=False)
@@ -50,7 +50,9 @@ class DelimitedFile(TableFile):
             if given and column < dialect.width:
                 numbers = sum(map(is_number, given))
                 self.votes[:, column] = numbers, len(given) - numbers
-        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1)
+        footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
+        self._is_lenient = options.bad_values == "missing"
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
         if _TOTAL.match(last_line(head, self._layout)):
             self.warning = (
                 f"The last row of {head.file.path} is labelled as a total, but is read as data. "
@@ -71,8 +73,12 @@ class DelimitedFile(TableFile):
     def _decode(self, selection: Selection, records: Records) -> Dense:
         firsts, ragged = even_rows(records, self.dialect.width)
         values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
+        passed = None
+        if self._is_lenient and not selection.is_census:
+            firsts, values, passed = self._lenient(selection, records, firsts, values, bad)
+            bad = bad[:0]
         cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
-        rows = Uncoded(values, cells=cells)
+        rows = Uncoded(values, cells=cells, bad=passed)
         if selection.is_census:
             rows.values = 1.0 - np.isnan(values)
             rows.values.flat[bad] = -1
@@ -90,9 +96,31 @@ class DelimitedFile(TableFile):
             rows.names = np.array(records.texts(firsts + selection.id_column), object)
         return rows
 
+    def _lenient(
+        self,
+        selection: Selection,
+        records: Records,
+        firsts: np.ndarray,
+        values: np.ndarray,
+        bad: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, BadCells | None]:
+        """Bad cells are NaN already. Where a row must have its number, it goes with it."""
+        kept = np.ones(len(values), bool)
+        if selection.refuses == "missing":
+            bad, kept = np.flatnonzero(~np.isfinite(values)), np.isfinite(values).all(axis=1)
+        if not len(bad):
+            return firsts, values, None
+        row, position = divmod(int(bad[0]), values.shape[1])
+        column = selection.numbers[position]
+        name, [cell] = printable(self.names[column]), records.texts(firsts[[row]] + column)
+        first = records.fault(firsts[row], f"column '{name}' holds '{printable(cell)}'")
+        return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
+
     def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
         [cell] = records.texts(np.array([field]))
-        advice = "If it stands for a missing value, pass it to --missing"
+        advice = (
+            "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
+        )
         if is_number(cell):
             advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
             advice += "; set it with --decimal"
@@ -122,7 +150,9 @@ def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]
             problem = (
                 f"the row has {counted(int(widths[row]), 'field')}, but the table has "
                 f"{counted(width, 'column')}: "
-                f"'{printable(records.syntax.separator.join(records.row(row)))}'"
+                f"'{printable(records.syntax.separator.join(records.row(row)))}'. "
+                "If the file was cut short, copy it again; if this is a footnote, see "
+                "--skip-footer."
             )
             return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
     return firsts[widths >= width], None

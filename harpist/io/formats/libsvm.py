@@ -2,13 +2,14 @@
 
 import re
 
+from harpist.errors import printable
 from harpist.io.columns import Selection
-from harpist.io.entries import Entries, repeated_entries
+from harpist.io.entries import BAD_VALUE, Entries, repeated_entries
 from harpist.io.formats.base import MAX_SPARSE_COLUMNS, TableFile
 from harpist.io.head import Head
 from harpist.io.numbers import MISSING, Notation
 from harpist.io.options import TableOptions
-from harpist.io.parts import Part
+from harpist.io.parts import BadCells, Part
 from harpist.io.records import Records, Syntax
 from harpist.io.rows import Sparse, csr
 from harpist.io.text_part import TextLayout, TextPart
@@ -16,6 +17,10 @@ from harpist.io.text_part import TextLayout, TextPart
 _SYNTAX = Syntax(" ", quote="", comment="#")
 _LINE = re.compile(rb"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[^\s:,;]+(\s+|$))+(#.*)?")
 _CLOCK_TIME = re.compile(rb"(\d{4}-\S+\s+)?\d\d?:\d\d\s*")
+
+
+class _Entries(Sparse):
+    bad: BadCells | None = None
 
 
 class LibsvmFile(TableFile):
@@ -34,6 +39,7 @@ class LibsvmFile(TableFile):
             self.first_index = 0 if re.search(rb"(^|\s)0:", head.data) else 1
         self.description = f"LIBSVM with indices from {self.first_index}"
         self._notation = Notation(".", MISSING.union(options.missing or ()))
+        self._is_lenient = options.bad_values == "missing"
         self._layout = TextLayout.of(head, _SYNTAX, head.start)
 
     @staticmethod
@@ -55,6 +61,7 @@ class LibsvmFile(TableFile):
         entries = Entries.of(records, self._notation)
         fields, indices = entries.fields, entries.indices - self.first_index
         advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
+        bad = entries.faults.pop(BAD_VALUE) if self._is_lenient else fields[:0]
         records.refuse(
             {
                 **entries.faults,
@@ -66,4 +73,9 @@ class LibsvmFile(TableFile):
             }
         )
         width = int(indices.max(initial=-1)) + 1
-        return Sparse(csr(entries.values, indices, entries.offsets, width), labels=entries.labels)
+        rows = _Entries(csr(entries.values, indices, entries.offsets, width), labels=entries.labels)
+        if len(bad):
+            rows.bad = BadCells(
+                len(bad), 0, records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")
+            )
+        return rows

@@ -1,32 +1,19 @@
-"""Parquet, cut by row group."""
+"""Parquet and ORC, cut by row group or stripe."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from harpist.errors import UserError, printable
 from harpist.io.cells import Cells
+from harpist.io.columnar import format_of, open_columnar
 from harpist.io.columns import Selection, unique_names
 from harpist.io.formats.base import TableFile
 from harpist.io.head import Head
 from harpist.io.options import TableOptions
 from harpist.io.parts import Part, RowPart
 from harpist.io.rows import Dense, Uncoded
-from harpist.io.storage import File
-
-
-@contextmanager
-def open_parquet(file: File) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with file.open_raw() as stream:
-        try:
-            yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            raise UserError(f"{file.path} is not a whole Parquet file: {error}") from error
 
 
 class ParquetFile(TableFile):
@@ -35,13 +22,12 @@ class ParquetFile(TableFile):
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
         self._require_uncompressed(head)
-        with open_parquet(self.file) as parquet:
-            schema, metadata = parquet.schema_arrow, parquet.metadata
+        with open_columnar(self.file, self.description) as stored:
+            schema, self.groups = stored.schema, [rows for rows, _ in stored.groups()]
         self.stored_names: list[str] = schema.names
         self.names = unique_names(schema.names)
         if len(set(schema.names)) < len(schema.names):
             raise UserError(f"{self.file.path} has two columns of one name")
-        self.groups = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
         is_numeric = np.array(
             [_is_numeric(f.type) and not f.name.startswith("__index_level_") for f in schema], bool
         )
@@ -50,7 +36,7 @@ class ParquetFile(TableFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
-        return head.data.startswith(b"PAR1") and not head.data[4:5].isalnum() and b"\0" in head.data
+        return format_of(head) == "Parquet"
 
     @property
     def is_empty(self) -> bool:
@@ -58,6 +44,14 @@ class ParquetFile(TableFile):
 
     def parts(self, selection: Selection) -> list[Part]:
         return [_RowGroup(self, g, selection) for g, rows in enumerate(self.groups) if rows]
+
+
+class OrcFile(ParquetFile):
+    format, description = "orc", "ORC"
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return format_of(head) == "ORC"
 
 
 class _RowGroup(RowPart):
@@ -73,9 +67,9 @@ class _RowGroup(RowPart):
         numbers = [stored[column] for column in self._selection.numbers]
         texts = [stored[column] for column in self._selection.texts]
         wanted = list({*numbers, *texts, *([] if id_column is None else [stored[id_column]])})
-        with open_parquet(self.file) as parquet:
+        with open_columnar(self.file, self._table.description) as file:
             rows = -(-size // self._row_bytes)
-            for batch in parquet.iter_batches(rows, [self._group], wanted, use_threads=False):
+            for batch in file.batches(self._group, wanted, rows):
                 values = np.empty((len(numbers), batch.num_rows))
                 for position, name in enumerate(numbers):
                     values[position] = self._numbers(batch[name], name)

@@ -7,8 +7,8 @@ from harpist.algorithms.sgd.mf.kernels import Factors
 from harpist.algorithms.sgd.mf.settings import Settings
 from harpist.kernels.memory import aligned_zeros
 
-_FIRST_LENGTH = 0.1  # Of a row of factors.
-_BUSY = 300  # Ratings. A row with many more takes shorter steps, as under AdaGrad.
+_FIRST_LENGTH = 0.03  # Of a row of factors.
+_BUSY = 200  # Ratings. A row with many more takes shorter steps, as under AdaGrad.
 
 
 def initial(

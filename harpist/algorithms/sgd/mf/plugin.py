@@ -21,7 +21,7 @@ def mf(
     ] = None,
     learning_rate: Annotated[
         float | None,
-        "the first epoch's step, on standardised ratings (default: 0.03)",
+        "the first epoch's step, on standardised ratings (default: 0.04)",
         Range(above=0),
     ] = None,
     l2: Annotated[float, "the penalty on factors, for each rating", Range(0, 10)] = 0.03,

@@ -69,7 +69,7 @@ def train(
     )
     # A small set needs more epochs to take as many steps; an outlier needs shorter steps.
     epochs = settings.epochs or int(np.clip(40 * (1e5 / count) ** 0.25, 40, 200))
-    first_rate = settings.learning_rate or min(0.03, 0.5 / max(1, *map(abs, model.scale.bounds)))
+    first_rate = settings.learning_rate or min(0.04, 0.5 / max(1, *map(abs, model.scale.bounds)))
     for epoch in job.steps(epochs, "epochs"):
         error = model.descend(ratings, first_rate * _LAST_RATE ** (epoch / epochs))
         require_sane((error / model.scale.deviation) ** 2, epoch, first_rate)

@@ -1,0 +1,172 @@
+"""Flocking's quality beside k-means and HDBSCAN, and its speed beside its own all-pairs mode."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+import numpy as np
+from corpora import PUBLIC
+from harness import CORES, HARPIST, begin, duration, faster, generated, peak_memory, row
+from scipy.sparse import coo_array
+
+import harpist
+from harpist import Job
+from harpist.algorithms.flocking.collection import Collection
+
+SEEDS = range(5)
+
+
+def documents(count: int) -> Path:
+    """Of 100 tokens each: a third from one of 50 subjects, the rest by Zipf's law."""
+
+    def write(path: Path) -> None:
+        random, weights = np.random.default_rng(0), 1 / (np.arange(20_000) + 10)
+        subjects = random.integers(20_000, size=(50, 300))
+        with path.open("w") as file:
+            for _ in range(count // 10_000):
+                words = random.choice(20_000, (10_000, 100), p=weights / weights.sum())
+                words[:, :33] = subjects[
+                    random.integers(50, size=(10_000, 1)), random.integers(300, size=(10_000, 33))
+                ]
+                counts = coo_array(
+                    (np.ones(words.size, int), (np.arange(words.size) // 100, words.ravel()))
+                ).tocsr()
+                pairs = list(map("{}:{}".format, counts.indices.tolist(), counts.data.tolist()))
+                for start, stop in zip(counts.indptr, counts.indptr[1:], strict=False):
+                    file.write(f"{stop - start} {' '.join(pairs[start:stop])}\n")
+
+    return generated(f"documents-{count}.ldac", write)
+
+
+def timed(
+    job: Job, collection: Collection, *, all_pairs: bool = False, device: str = "cpu"
+) -> dict[str, float]:
+    """200 generations. Both modes get the same vectors, sky and rules."""
+    from harpist.algorithms.flocking import flight, vectors
+    from harpist.algorithms.flocking.rules import tuned
+
+    found = vectors.vectors_of(job, collection, None, None, 64)
+    rules = tuned(job.allreduce(len(found.ids)))._replace(similar=vectors.calibrated(job, found))
+    flight.take_off(job, found, rules, all_pairs, device).advance(0)  # Load the kernels.
+    job.barrier()
+    start = time.perf_counter()
+    flight.fly(job, flight.take_off(job, found, rules, all_pairs, device), 200, found.ids[:0])
+    return {"seconds": job.allreduce(time.perf_counter() - start, "max")}
+
+
+def seconds(count: int, runs: int = 3, **options: Any) -> float:
+    options = {"workers": CORES, "quiet": True} | options
+    return median(
+        harpist.run(f"{__file__}:timed", documents(count), **options)["seconds"]
+        for _ in range(runs)
+    )
+
+
+def embedded(job: Job, collection: Collection) -> dict[str, Any]:
+    from harpist.algorithms.flocking.vectors import vectors_of
+
+    found = vectors_of(job, collection, None, None, None)
+    return {"vectors": found.values, "labels": collection.documents["label"][found.flies].tolist()}
+
+
+def quality() -> None:
+    """The peers get our vectors.
+
+    HDBSCAN's best size is picked by the labels, and noise joins its nearest cluster.
+    """
+    from sklearn.cluster import HDBSCAN, KMeans
+    from sklearn.metrics import normalized_mutual_info_score as nmi
+    from sklearn.neighbors import NearestCentroid
+
+    for name, target in {"bbc": "0.82", "20news": "0.50"}.items():
+        path, options = PUBLIC / f"{name}.csv.gz", {"label_column": "label", "quiet": True}
+        data = harpist.run(f"{__file__}:embedded", path, workers=1, **options)
+        vectors, labels = data["vectors"], data["labels"]
+        k_means = mean(
+            nmi(labels, KMeans(len(set(labels)), random_state=s).fit_predict(vectors))
+            for s in SEEDS
+        )
+        dense = [0.0]
+        for size in (15, 50, 100):
+            found = HDBSCAN(size, min_samples=5, copy=True).fit_predict(vectors)
+            if found.max() > 0:
+                centres = NearestCentroid().fit(vectors[found >= 0], found[found >= 0])
+                dense.append(nmi(labels, np.where(found >= 0, found, centres.predict(vectors))))
+        for mode, flags in {
+            "": {},
+            ", zero generations": {"generations": 0},
+            ", `--all-pairs`": {"all_pairs": True},
+        }.items():
+            runs = [
+                harpist.run("flock", path, seed=seed, **options, **flags).metrics for seed in SEEDS
+            ]
+            means = {key: mean(run[key] for run in runs) for key in runs[0]}
+            ours = (
+                "NMI {nmi:.3f} in {clusters:.1f} clusters; {nmi_before_merging:.3f} before "
+                "merging; sky purity {sky_purity:.3f}"
+            )
+            peers = f"k-means told k {k_means:.3f}; HDBSCAN {max(dense):.3f}"
+            row(
+                f"{name}{mode}",
+                ours.format(**means),
+                "" if mode else peers,
+                "",
+                "" if mode else target,
+            )
+
+
+def speed() -> None:
+    small, large = seconds(20_000), seconds(200_000, 1)
+    faster(
+        "20,000 documents, 200 generations",
+        small,
+        "all pairs",
+        seconds(20_000, 1, all_pairs=True),
+        "20x",
+    )
+    row(
+        "200,000 documents",
+        duration(large),
+        f"20,000 {duration(small)}",
+        f"{large / small:.1f}x the time",
+        "within 12x",
+    )
+    faster("Two workers, 20,000 documents", small, "one", seconds(20_000, workers=1), "1.6x")
+    faster("Two workers, 200,000 documents", large, "one", seconds(200_000, 1, workers=1), "1.6x")
+
+
+def million() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        peak = peak_memory(HARPIST, "flock", documents(1_000_000), "-n", CORES, "-q", "-o", folder)
+        result = harpist.load(folder)
+    found = (
+        f"{duration(result.timings['total'])}, {peak:.0f} MB a worker, "
+        f"{result.metrics['clusters']} clusters"
+    )
+    row("Whole command, a million documents on 50 subjects", found, "", "", "under 2 GB")
+
+
+def gpu() -> None:
+    ours = seconds(1_000_000, 1, workers=1, device="cuda")
+    faster(
+        "A million documents, 200 generations, one GPU",
+        ours,
+        "the CPU",
+        seconds(1_000_000, 1),
+        "report",
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (quality, speed, million, gpu)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--parts", nargs="+", choices=parts, default=["quality", "speed", "million"]
+    )
+    chosen = parser.parse_args()
+    begin("scikit-learn", "numba")
+    for name in chosen.parts:
+        parts[name]()

@@ -1,0 +1,95 @@
+"""What `flock` takes: documents, or a table with a vector in each row."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from harpist import Corpus, File, Frame, Job, Range, RawTable, TableOptions, UserError
+from harpist.algorithms.text.options import CorpusOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlockOptions(CorpusOptions):
+    stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = (
+        "porter"
+    )
+    max_share: Annotated[
+        float | None, "drop words in a larger share of the documents", Range(above=0, most=1)
+    ] = 1.0
+    holds: Annotated[
+        Literal["text", "vectors"] | None, "what the input is, if detection is in doubt"
+    ] = None
+    label_column: Annotated[str | None, "known labels, to score against; they never steer"] = None
+    columns: Annotated[list[str] | None, "of vectors: read only these columns"] = None
+    exclude: Annotated[list[str] | None, "of vectors: leave out these columns"] = None
+
+
+@dataclass(frozen=True)
+class Collection:
+    """This worker's part. It has a corpus or vectors."""
+
+    documents: Frame  # Their ids and kept columns, ordered by row id.
+    label_column: str | None
+    corpus: Corpus | None = None
+    vectors: np.ndarray | None = None
+
+    @classmethod
+    def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
+        label = options.label_column
+        if label and label not in (options.keep_columns or ()):
+            options = replace(options, keep_columns=[*(options.keep_columns or ()), label])
+        if table := _table_of_vectors(job, files, options):
+            documents, vectors = read_vectors(table, options.keep_columns or [])
+            return Collection(documents, label, vectors=vectors)
+        corpus = Corpus.read(job, files, options)
+        if label and label not in corpus.documents.columns:
+            raise UserError(f"--label-column: the input has no column {label!r}")
+        return Collection(corpus.documents, label, corpus=corpus)
+
+    @property
+    def row_ids(self) -> np.ndarray:
+        return np.asarray(self.documents.order)
+
+
+def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, np.ndarray]:
+    """The numeric columns, but for the id and those that are kept."""
+    from harpist import Names
+
+    if table.is_sparse:
+        raise UserError(f"{table.path} is sparse; save the vectors as .npy, CSV or Parquet")
+    id_name = table.id_column or next(
+        (name for name in table.columns if name.lower() == "id"), None
+    )
+    id_column = None if id_name is None else table.find(id_name, "--id-column")
+    kept = {name: (table.find(name, "--keep-columns"), Names()) for name in keep}
+    others = [c for c in table.chosen() if c != id_column and c not in dict(kept.values())]
+    numbers = sorted(set(others) - set(table.text_columns(others)))
+    if not numbers:
+        raise UserError(f"{table.path} has no numeric column to take as vectors")
+    rows = table.chunks(numbers, dict(kept.values()), id_column).whole()
+    cells = {
+        name: np.array(names.texts(), object)[rows.codes[:, n]]
+        for n, (name, (_, names)) in enumerate(kept.items())
+    }
+    return rows.per_row(**cells), rows.values
+
+
+def _table_of_vectors(job: Job, files: list[File], options: FlockOptions) -> RawTable | None:
+    """Unless told, a NumPy array is one, and so is a table of mostly numbers without a `text`."""
+    shared: dict[str, Any] = {f.name: getattr(options, f.name, None) for f in fields(TableOptions)}
+    is_table = options.format in (None, "csv", "parquet")
+    with files[0].open() as stream:
+        is_array = stream.read(6) == b"\x93NUMPY"
+    if options.holds == "vectors" or is_array:
+        return RawTable(job, files, TableOptions(**shared))
+    is_named_so = any(kind in files[0].name.lower() for kind in (".csv", ".tsv", ".parquet"))
+    if options.holds or options.text_column or options.document or not (is_table and is_named_so):
+        return None
+    if any(file.name == "result.json" for file in files):
+        return None
+    table = RawTable(job, files, TableOptions(**shared))
+    if table.is_sparse or "text" in (name.strip().lower() for name in table.columns):
+        return None
+    texts = len(table.text_columns(range(len(table.columns))))
+    return table if len(table.columns) - texts > texts else None
