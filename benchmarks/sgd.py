@@ -183,11 +183,16 @@ def libmf() -> None:
 
 
 def surprise() -> None:
-    train, test = ratings(True), ratings(True, test=True)
+    """On a tenth of the users, as all would take it minutes."""
+    train, test = (
+        generated(f"tenth-{path.name}", partial(np.save, arr=rows[rows[:, 0] < 7000]))
+        for path in (ratings(True), ratings(True, test=True))
+        for rows in [np.load(path)]
+    )
     seconds, goal = peer("surprise", train, test, 32, 20, 0.005, 0.02, 0)
     runs = (ours("timed_mf", train, test=test, rank=32, epochs=epochs) for epochs in EPOCHS)
     found = next(found for found in runs if found["rmse"] <= goal)
-    work = f"10M ratings with biases, rank 32, both on defaults, to RMSE {goal:.4f}"
+    work = f"1M ratings with biases, rank 32, both on defaults, to RMSE {goal:.4f}"
     faster(work, found["seconds"], "Surprise", seconds, "report")
 
 

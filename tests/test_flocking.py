@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -259,11 +260,13 @@ def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
     assert found.metrics["clusters"] == 4
 
 
-def test_the_gpu_kernels_compile_to_ptx():
+def test_the_gpu_kernels_compile_to_ptx(monkeypatch):
     from numba import cuda, float32, float64, int32, int64, typeof
 
     from harpist.algorithms.flocking import gpu_kernels as kernels
 
+    device = SimpleNamespace(compute_capability=(8, 0))  # Numba asks, to compile a device function.
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
     floats, ints, rules = float32[:, ::1], int32[::1], typeof(PUBLISHED)
     for kernel, signature in {
         kernels.count_cells: (floats, float64, int64, ints, ints, ints),

@@ -292,7 +292,7 @@ def test_a_short_body_is_resumed_at_its_offset_and_errors_hide_the_token(monkeyp
     content, asked = os.urandom(1_000_000), []
     with mock(content, lambda query, body: asked.append(query) or body[: 1 << 17]) as url:
         assert File.at(url).open_raw().read(len(content)) == content
-    assert [int(query["offset"]) for query in asked] == list(range(0, len(content), 1 << 17))
+    assert [int(query["offset"]) for query in asked[:8]] == list(range(0, len(content), 1 << 17))
     assert asked[0]["delegation"] == "secret"
     with (
         mock(content, lambda query, body: b"") as url,

@@ -32,7 +32,7 @@ def vectors_of(
     weights = None if corpus is None else tf_icf(job, corpus, reference)
     own = collection.vectors if given is None else _beside(job, collection, given)
     if own is None:
-        assert corpus
+        assert corpus is not None
         flies = corpus.lengths > 0
     else:
         firsts = job.allgather(row_ids[np.isnan(own).any(axis=1)][:1])

@@ -28,8 +28,12 @@ def initial(
 
 def as_table(parts: list[tuple[np.ndarray, Factors]]) -> Table:
     """From the numbers and the factors of each part. A row is the bias and then the vector."""
-    rows = [np.hstack([factors.extras[:, :1], factors.vectors]) for _, factors in parts]
-    return Table.from_rows(np.concatenate([numbers for numbers, _ in parts]), np.concatenate(rows))
+    ids = np.sort(np.concatenate([numbers for numbers, _ in parts]))
+    rows = np.empty((len(ids), 1 + parts[0][1].vectors.shape[1]), np.float32)
+    for numbers, factors in parts:
+        places = np.searchsorted(ids, numbers)
+        rows[places, 0], rows[places, 1:] = factors.extras[:, 0], factors.vectors
+    return Table.from_rows(ids, rows)
 
 
 def fill(parts: list[tuple[np.ndarray, Factors]], table: Table) -> None:

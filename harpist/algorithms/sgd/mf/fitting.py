@@ -30,19 +30,22 @@ def fit(
         parsed = parse(job, test, shelf.staging())
         metrics = _count_unknown(job, parsed, layout)
         tests, _ = into_blocks(job, parsed, layout, scale, shelf)
+    del parsed
 
     model = Model(job, layout, scale, settings)
     train(job, model, *sets, tests, layout.ratings, settings)
     errors = {"train_rmse": model.rmse(sets[0])} | (
         {"test_rmse": model.rmse(tests)} if tests else {}
     )
+    users, items = model.take_users(), model.items.take()
+    del model
     job.show(
         f"Fitted {settings.rank} factors. `harpist mf-recommend` and `mf-predict` use the model."
     )
     return {
         **errors,
-        **outputs.of_side(job, "user", layout.users, model.take_users(), settings.rank, scale),
-        **outputs.of_side(job, "item", layout.items, model.items.take(), settings.rank, scale),
+        **outputs.of_side(job, "user", layout.users, users, settings.rank, scale),
+        **outputs.of_side(job, "item", layout.items, items, settings.rank, scale),
         **outputs.of_pairs(job, layout, sets, shelf),
         **metrics,
         "mean": scale.mean,

@@ -16,13 +16,18 @@ from harpist.algorithms.sgd.shelf import Shelf, read_ahead
 def of_side(
     job: Job, side: str, ids: Numbering, table: Table, rank: int, scale: Scale
 ) -> dict[str, Any]:
-    """The users' or the items' ids, biases and factors, in one order."""
-    is_known = table.ids < len(ids)
-    numbers, rows, biases = table.ids[is_known], table.rows[is_known], np.zeros(len(ids))
-    biases[numbers] = rows[:, 0] * scale.deviation
+    """The users' or the items' ids, biases and factors, in one order. Uses up the table."""
+    known = np.searchsorted(table.ids, len(ids))
+    numbers, vectors, biases = (
+        table.ids[:known],
+        table.rows[:known, 1 : rank + 1],
+        np.zeros(len(ids)),
+    )
+    biases[numbers] = table.rows[:known, 0] * scale.deviation
+    vectors *= np.float32(scale.deviation**0.5)
     return {
         f"{side}s": ids.per_id(bias=job.allreduce(biases), ratings=ids.counts),
-        f"{side}_factors": Dense(rows[:, 1 : rank + 1] * np.float32(scale.deviation**0.5), numbers),
+        f"{side}_factors": Dense(vectors, numbers),
         f"{side}_count": len(ids),
     }
 
