@@ -1,43 +1,67 @@
-"""Where a worker's time goes."""
+"""Where a worker's time goes, and the bytes that it sends."""
 
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 PHASES = ("load", "compile", "compute", "communicate", "write")
+WAIT = "wait"  # The part of communicating that is spent waiting for other workers.
+MAX_SPANS = 500_000
 
 
 class Clock:
     """Charges each moment of one thread to exactly one phase: the innermost that is open."""
 
     def __init__(self) -> None:
-        self._seconds = dict.fromkeys(PHASES, 0.0)
-        self._open = ["compute"]
+        self.collectives: dict[str, Counter] = defaultdict(Counter)
+        self.spans: list[tuple[str, str, float, float]] | None = None  # A list turns tracing on.
+        self._seconds = dict.fromkeys((*PHASES, WAIT), 0.0)
         self._since = time.perf_counter()
+        self._open = [("compute", "", self._since)]  # A phase, its collective, and its start.
         self._thread = threading.get_ident()
 
     @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str, collective: str = "") -> Iterator[None]:
         if not self.is_this_thread():
             yield
             return
         self._charge()
-        self._open.append(name)
+        if collective:
+            self.collectives[collective]["calls"] += 1
+        self._open.append((name, collective or self._open[-1][1] * (name == WAIT), self._since))
         try:
             yield
         finally:
             self._charge()
-            self._open.pop()
+            self.mark(name, collective or name, self._open.pop()[2])
+
+    def mark(self, kind: str, name: str, start: float) -> None:
+        """For the trace: a span that ends now."""
+        if self.spans is not None and len(self.spans) < MAX_SPANS:
+            self.spans.append((kind, name, start, time.perf_counter()))
+
+    def sent(self, size: int) -> None:
+        self.collectives[self._open[-1][1] or "other"]["bytes"] += size
 
     def is_this_thread(self) -> bool:
         return threading.get_ident() == self._thread
 
+    def waiting(self) -> float:
+        """How long the collective that is under way has taken. Any thread may ask."""
+        name, _, start = self._open[-1]
+        return time.perf_counter() - start if name in ("communicate", WAIT) else 0.0
+
     def seconds(self) -> dict[str, float]:
+        """By phase, with the waiting both inside `communicate` and by itself."""
         self._charge()
-        return dict(self._seconds)
+        return self._seconds | {"communicate": self._seconds["communicate"] + self._seconds[WAIT]}
 
     def _charge(self) -> None:
-        now = time.perf_counter()
-        self._seconds[self._open[-1]] += now - self._since
+        now, (name, collective, _) = time.perf_counter(), self._open[-1]
+        self._seconds[name] += now - self._since
+        if collective:
+            for key in ("seconds", WAIT) if name == WAIT else ("seconds",):
+                self.collectives[collective][key] += now - self._since  # type: ignore[assignment]
         self._since = now

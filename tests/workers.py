@@ -19,12 +19,13 @@ from unittest.mock import patch
 import pytest
 
 import harpist
-from harpist.runtime import machine
-from harpist.runtime.launcher import worker_command
+from harpist.runtime.mpiexec import worker_command, worker_environment
+from harpist.runtime.settings import Settings
 
 COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
 TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "400"))
+SETTINGS = Settings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
 
 
 def on_workers(case=None, *, counts=COUNTS):
@@ -73,8 +74,8 @@ def resumed(job, folder, plugin, *inputs, after, first_on=2, **options):
     class Stopped(Exception):
         pass
 
-    def save_and_stop(self, loop, done, save=Checkpoints._save):
-        save(self, loop, done)
+    def save_and_stop(self, manifest, must, save=Checkpoints._save):
+        save(self, manifest, must)
         raise Stopped
 
     options |= {"output": folder / f"resumed-{first_on}"}
@@ -122,8 +123,8 @@ def _launch(module, workers):
         }
         try:
             done = subprocess.run(
-                worker_command(workers, __file__, module, scratch),
-                env=machine.worker_environment(1) | environment,
+                worker_command(workers, __file__, module, scratch, settings=SETTINGS),
+                env=worker_environment(SETTINGS) | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from harpist.clock import WAIT
 from harpist.errors import CollectiveError, listing
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def digest(*parts: str | np.ndarray) -> int:
 def meet(transport: Transport, call: str, facts: Iterable[int] = ()) -> np.ndarray:
     """Wait until all workers are in `call`. Returns their facts: a row a fact, a column a rank."""
     mine = [digest(call), *facts, *[0] * _FACTS][: 1 + _FACTS]
-    everyone = transport.allgather_integers(mine).T
+    with transport.clock.phase(WAIT):
+        everyone = transport.allgather_integers(mine).T
     if (everyone[0] != mine[0]).any():
         ranks: dict[str, list[int]] = {}
         for rank, place in enumerate(transport.allgather(call + _caller())):

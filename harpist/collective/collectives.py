@@ -16,6 +16,7 @@ from harpist.collective.aggregate import Aggregate
 from harpist.collective.agreement import digest, meet, together
 from harpist.collective.bundle import repeated
 from harpist.collective.combiners import Combiner
+from harpist.collective.mailbox import Mailbox
 from harpist.collective.running_sum import RunningSum
 from harpist.collective.shuffle import shuffle
 from harpist.collective.table import Partition, Table, as_ids
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 class Collectives:
     """A call returns its result and, `rotation` apart, leaves its arguments unchanged."""
 
-    def __init__(self, transport: Transport, threads: int, clock: Clock) -> None:
+    def __init__(self, transport: Transport, threads: int) -> None:
         self.rank, self.size, self.threads = transport.rank, transport.size, threads
-        self._transport, self._clock = transport, clock
+        self._transport = transport
+        self._clock = transport.clock = Clock()
         self._rotating = False
         self._refusal = ""  # Why no collective may be called now.
 
@@ -49,12 +51,12 @@ class Collectives:
 
         Arrays, numbers and tuples of them work too, by `combiner`; a table brings its own.
         """
-        with self._call():
+        with self._call(label="allreduce"):
             return reduction.reduce(self._transport, table, combiner, None)
 
     def reduce(self, table: Any, root: int = 0, combiner: Combiner = "sum") -> Any:
         """What `allreduce` gives, on the root alone. The others get None."""
-        with self._call():
+        with self._call(label="reduce"):
             return reduction.reduce(self._transport, table, combiner, self._checked(root))
 
     def broadcast(self, value: Any, root: int = 0) -> Any:
@@ -148,7 +150,7 @@ class Collectives:
         if not counts.all():
             self._refusal = "a collective inside a rotation needs a partition on every worker"
         try:
-            yield from rotation.lap(self._transport, self._clock, table, int(counts.sum()))
+            yield from rotation.lap(self._transport, table, int(counts.sum()))
         except GeneratorExit:
             self._refusal = "a rotation was left before the end of its lap"
             raise
@@ -156,7 +158,12 @@ class Collectives:
 
     def running_sum(self, mine: np.ndarray) -> RunningSum:
         """The sum of the workers' small arrays, which each may go on changing."""
-        return RunningSum(self._transport, self._clock, self.allreduce(mine))
+        return RunningSum(self._transport, self.allreduce(mine))
+
+    def mailbox(self) -> Mailbox:
+        """For messages at any time. Call no other collective until it has been iterated to its end."""
+        with self._call("mailbox"):
+            return Mailbox(self._transport)
 
     def aggregate(self, aggregate: Aggregate, chunks: Iterable[Any]) -> Any:
         """Everywhere: `terminate` of the state that all workers' chunks accumulate to."""
@@ -170,11 +177,11 @@ class Collectives:
             return shuffle(self._transport, rows, random)
 
     @contextmanager
-    def _call(self, name: str = "", facts: Iterable[int] = ()) -> Iterator[Any]:
+    def _call(self, name: str = "", facts: Iterable[int] = (), label: str = "") -> Iterator[Any]:
         """Time a collective and, given its name, meet the other workers in it."""
         if self._refusal:
             raise CollectiveError(self._refusal)
-        with self._clock.phase("communicate"):
+        with self._clock.phase("communicate", label or name.partition(" ")[0]):
             yield meet(self._transport, name, facts) if name else None
 
     def _checked(self, rank: int) -> int:

@@ -47,6 +47,10 @@ class Message(NamedTuple):
         sizes = frame[8 : 8 + 8 * count].view(np.int64).tolist()
         return Message(frame, [allocate(size) for size in sizes])
 
+    @property
+    def size(self) -> int:
+        return len(self.frame) + sum(map(len, self.buffers))
+
     def value(self) -> Any:
         outline = self.frame[8 + 8 * len(self.buffers) :]
         if len(outline):

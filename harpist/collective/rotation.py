@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist.clock import Clock
+from harpist.clock import WAIT
 from harpist.collective.bundle import Bundle
 from harpist.collective.table import Partition, Table
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from harpist.collective.transport import Transport
 
 
-def lap(transport: Transport, clock: Clock, table: Table, hops: int) -> Iterator[Partition]:
+def lap(transport: Transport, table: Table, hops: int) -> Iterator[Partition]:
     """Yield `hops` partitions, as many as all workers hold together.
 
     The table is emptied meanwhile, so that a partition's memory is freed once it has left.
@@ -27,16 +27,14 @@ def lap(transport: Transport, clock: Clock, table: Table, hops: int) -> Iterator
     if transport.size == 1:
         yield from queue
     else:
-        yield from _circulate(transport, clock, queue, hops)
+        yield from _circulate(transport, queue, hops)
     for partition in queue:
         table[partition.id] = partition.data
     if block is not None:
         _restore_block(table, block)
 
 
-def _circulate(
-    transport: Transport, clock: Clock, queue: deque[Partition], hops: int
-) -> Iterator[Partition]:
+def _circulate(transport: Transport, queue: deque[Partition], hops: int) -> Iterator[Partition]:
     """The queues of all workers form one ring, which moves on by one place at each hop."""
     from harpist.collective.transport import ROTATION
 
@@ -46,16 +44,16 @@ def _circulate(
     flight = transport.start({}, [], ROTATION)
     for _ in range(hops):
         if not queue:
-            with clock.phase("communicate"):
+            with transport.clock.phase(WAIT, "rotation"):
                 queue.extend(flight.wait().values())
                 if not sources:
                     queue.extend(transport.start({}, [before], ROTATION).wait().values())
         with transport.in_background(flight):
             yield queue[0]
-        with clock.phase("communicate"):
+        with transport.clock.phase(WAIT, "rotation"):
             queue.extend(flight.wait().values())
             flight = transport.start({after: queue.popleft()}, sources, ROTATION)
-    with clock.phase("communicate"):
+    with transport.clock.phase(WAIT, "rotation"):
         queue.extend(flight.wait().values())
 
 

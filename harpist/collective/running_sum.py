@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist.clock import Clock
+from harpist.clock import WAIT
 
 if TYPE_CHECKING:
-    from harpist.collective.transport import Transport
+    from harpist.collective.transport import Sum, Transport
 
 
 class RunningSum:
     """Change `local` in place. All workers must call `exchange` and `settle` equally often."""
 
-    def __init__(self, transport: Transport, clock: Clock, total: np.ndarray) -> None:
+    def __init__(self, transport: Transport, total: np.ndarray) -> None:
         self.local = total
-        self._transport, self._clock = transport, clock
+        self._transport, self._clock = transport, transport.clock
         self._shared = total.copy()  # `local`, less the changes that have not been sent.
         self._sent = np.zeros_like(total)
-        self._arrival: Callable[[], np.ndarray] | None = None
+        self._arrival: Sum | None = None
 
     def exchange(self) -> None:
         """Send this worker's changes, and apply those that the others sent one call ago."""
         if self._transport.size > 1:
-            with self._clock.phase("communicate"):
+            with self._clock.phase(WAIT, "running_sum"):
                 changes = self.local - self._shared
                 arrival = self._transport.start_sum(changes)
                 self._receive()
@@ -34,11 +33,11 @@ class RunningSum:
 
     def settle(self) -> None:
         """Apply all changes that were sent. Right after `exchange`, all workers then agree."""
-        with self._clock.phase("communicate"):
+        with self._clock.phase(WAIT, "running_sum"):
             self._receive()
 
     def _receive(self) -> None:
         if self._arrival:
-            others, self._arrival = self._arrival() - self._sent, None
+            others, self._arrival = self._arrival.wait() - self._sent, None
             self.local += others
             self._shared += others

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from harpist.clock import Clock
 from harpist.collective.message import Message, allocate
 
 PIECE_BYTES = (1 << 30) - 64  # Older MPI libraries count in 32 bits.
-EXCHANGE, ROTATION, _ALARM = 0, 2, 4  # Tags: a frame goes under one, its buffers under the next.
+EXCHANGE, ROTATION, MAIL, _ALARM = 0, 2, 4, 6  # Tags: for a frame, and the next for its buffers.
 
 _OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
 _SPIN_SECONDS = 0.02  # A longer wait sleeps between polls and leaves the core to others.
@@ -75,6 +76,18 @@ class Transfer:
         return True
 
 
+class Sum:
+    """A small allreduce that is under way."""
+
+    def __init__(self, comm: MPI.Comm, array: np.ndarray) -> None:
+        self._sent, self._total = array, np.empty_like(array)
+        self.is_done = comm.Iallreduce(array, self._total).Test
+
+    def wait(self) -> np.ndarray:
+        wait_until(self.is_done)
+        return self._total
+
+
 class _Courier:
     """A thread that polls a transfer now and then, and sleeps when there is none."""
 
@@ -111,6 +124,7 @@ class Transport:
     def __init__(self, comm: MPI.Comm | None = None) -> None:
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank, self.size = self.comm.Get_rank(), self.comm.Get_size()
+        self.clock = Clock()
         self._comm, request = self.comm.Idup()
         wait_until(request.Test)
 
@@ -134,6 +148,7 @@ class Transport:
             return [value]
         message = Message.of(value)
         sizes, buffers = self.allgather_integers([len(message.frame), len(message.buffers)]).T
+        self.clock.sent(message.size * (self.size - 1))
         if buffers.any():
             others = [rank for rank in range(self.size) if rank != self.rank]
             values = Transfer(self._comm, dict.fromkeys(others, message), others, EXCHANGE).wait()
@@ -147,6 +162,7 @@ class Transport:
 
     def broadcast(self, value: Any, root: int) -> Any:
         message = Message.of(value) if self.rank == root else None
+        self.clock.sent(message.size if message and self.size > 1 else 0)
         size = np.array([len(message.frame) if message else 0])
         wait_until(self._comm.Ibcast(size, root).Test)
         frame = message.frame if message else np.empty(size[0], np.uint8)
@@ -169,6 +185,7 @@ class Transport:
     def reduce(self, array: np.ndarray, operation: str, root: int | None) -> np.ndarray | None:
         """MPI's own reduction, to the root or, with none, to everyone."""
         mine = np.ascontiguousarray(array).reshape(-1)
+        self.clock.sent(mine.nbytes * (self.size > 1))
         if root not in (None, self.rank):
             for piece in _pieces(mine):
                 self._comm.Reduce(piece, None, _OPERATIONS[operation], root)
@@ -187,18 +204,18 @@ class Transport:
         self, outgoing: Mapping[int, Any], sources: Iterable[int], tag: int = EXCHANGE
     ) -> Transfer:
         messages = {rank: Message.of(value) for rank, value in outgoing.items()}
+        if messages:
+            self.clock.sent(sum(message.size for message in messages.values()))
         return Transfer(self._comm, messages, sources, tag)
 
-    def start_sum(self, array: np.ndarray) -> Callable[[], np.ndarray]:
-        """Begin a small allreduce. Returns the function that waits for its result."""
-        total = np.empty_like(array)
-        request = self._comm.Iallreduce(array, total)
+    def next_sender(self, tag: int) -> int | None:
+        """Of a message that waits to be received."""
+        status = MPI.Status()
+        return status.Get_source() if self._comm.Iprobe(MPI.ANY_SOURCE, tag, status) else None
 
-        def result(_sent: np.ndarray = array) -> np.ndarray:
-            wait_until(request.Test)
-            return total
-
-        return result
+    def start_sum(self, array: np.ndarray) -> Sum:
+        self.clock.sent(array.nbytes * (self.size > 1))
+        return Sum(self._comm, array)
 
     def in_background(self, transfer: Transfer) -> AbstractContextManager[None]:
         """Keep a transfer moving while the caller runs code that releases the GIL."""

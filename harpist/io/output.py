@@ -2,17 +2,18 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from harpist.errors import JobError, UserError, listing
+from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
 from harpist.io.storage import Storage, storage_for
 
-MANIFEST, MARKER = "result.json", "_SUCCESS"
+MANIFEST, MARKER, STATE, TRACE = "result.json", "_SUCCESS", "_state", "trace.json"
 _DRAFT = ".harpist-draft-"
-_DERIVED = {MANIFEST, MARKER, ".DS_Store"}
+_DERIVED = {MANIFEST, MARKER, STATE, TRACE, ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,38 @@ class Output:
         with _explained(path):
             # A folder that exists may be a mount point or someone's working directory: keep it.
             home = path if storage.find(path) else os.path.dirname(path)
-            output = Output(path, overwrite, os.path.join(home, _DRAFT + os.urandom(6).hex()))
+            name = f"{_DRAFT}{zlib.crc32(os.path.basename(path).encode(errors='replace')):08x}-{os.urandom(6).hex()}"
+            output = Output(path, overwrite, os.path.join(home, name))
             output._replaceable()
         return output
 
     @property
     def _storage(self) -> Storage:
         return storage_for(self.path)
+
+    @property
+    def _stem(self) -> str:
+        """What the drafts of all attempts at this output begin with."""
+        return self.draft.rpartition("-")[0]
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Keeps other attempts out, and clears away what dead ones left."""
+        storage, (home, stem) = self._storage, os.path.split(self._stem)
+        with ExitStack() as stack:
+            with _explained(self.path):
+                storage.make_folder(home)
+                if not stack.enter_context(storage.lock(f"{self._stem}.lock")):
+                    raise JobError(f"another job is writing {self.path} right now", WORTH_RETRYING)
+                for name in storage.names(home):
+                    if name.startswith(f"{stem}-"):
+                        storage.remove(os.path.join(home, name))
+            yield
+
+    def unlock(self) -> None:
+        """For a job that is about to abort, and so cannot leave `exclusively`."""
+        with suppress(OSError, UserError, JobError):
+            self._storage.remove(f"{self._stem}.lock")
 
     def begin(self) -> None:
         with _explained(self.path):
@@ -59,12 +85,14 @@ class Output:
             if not storage.find(self.path):
                 storage.rename(self.draft, self.path)
                 return
-            # The earlier result's marker goes first and ours comes last.
+            # At every moment a marker means a whole result, and a manifest lists all that is here.
             retired = self.draft + "-replaced"
             storage.make_folder(retired)
-            for name in sorted(earlier, key=lambda name: name != MARKER):
+            for name in sorted(earlier, key=lambda name: (name != MARKER, name == MANIFEST)):
                 storage.rename(os.path.join(self.path, name), os.path.join(retired, name))
-            for name in sorted(storage.names(self.draft), key=lambda name: name == MARKER):
+            for name in sorted(
+                storage.names(self.draft), key=lambda name: (name == MARKER, name != MANIFEST)
+            ):
                 storage.rename(os.path.join(self.draft, name), os.path.join(self.path, name))
             storage.remove(retired)
             storage.remove(self.draft)

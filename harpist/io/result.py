@@ -32,6 +32,7 @@ class Result(Mapping[str, Any]):
         self.inputs: list[dict[str, Any]] = manifest["inputs"]
         self.notes: list[str] = manifest["notes"]
         self.timings: dict[str, float] = manifest["timings"]
+        self.profile: list[dict[str, Any]] = manifest["profile"]
         self.metrics = _with_nans(manifest["metrics"])
         self.history = [_with_nans(row) for row in manifest["history"]]
         self._files = {entry["name"]: (file, entry) for file, entry in manifest["files"].items()}

@@ -1,10 +1,14 @@
 """The one interface to wherever files are kept, and the local disk behind it."""
 
+import fcntl
 import os
 import re
 import shutil
 import stat
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -90,6 +94,13 @@ class Storage(ABC):
     def remove(self, path: str) -> None:
         """With all that is in it. It need not exist."""
 
+    @abstractmethod
+    def lock(self, path: str) -> AbstractContextManager[bool]:
+        """Gives whether no one else holds it. The holder's death releases it."""
+
+    def sync(self, stream: BinaryIO) -> None:  # noqa: B027
+        """Make what was written outlast a power cut, if closing does not."""
+
 
 class LocalStorage(Storage):
     def absolute(self, path: str) -> str:
@@ -126,6 +137,29 @@ class LocalStorage(Storage):
             shutil.rmtree(path)
         elif os.path.lexists(path):
             os.remove(path)
+
+    def sync(self, stream: BinaryIO) -> None:
+        stream.flush()
+        os.fsync(stream.fileno())
+
+    @contextmanager
+    def lock(self, path: str) -> Iterator[bool]:
+        for _ in range(20):  # A holder that was just killed needs a moment.
+            with open(path, "ab") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    time.sleep(0.1)
+                    continue
+                except OSError:
+                    pass  # Some network file systems have no locks.
+                if os.fstat(file.fileno()).st_nlink:  # Else its last holder removed it meanwhile.
+                    try:
+                        yield True
+                    finally:
+                        self.remove(path)
+                    return
+        yield False
 
 
 def is_url(path: str) -> bool:

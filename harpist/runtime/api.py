@@ -67,7 +67,7 @@ def connect(comm: Any = None, *, seed: int = 0, threads: int = 1) -> Iterator[Jo
         try:
             job = Job(transport, console, seed, threads)
             yield job
-            with job._call("the end of harpist.connect"):
+            with job._call("the end of harpist.connect", label="barrier"):
                 pass
         except BaseException:
             if len(failed := transport.raise_alarm()) < transport.size:
@@ -87,7 +87,9 @@ def _run_here(request: Request, console: Console) -> None:
 
     transport = Transport.alone()
     try:
-        execute(request, transport, console, None)
+        with request.output.exclusively():
+            if not request.is_done(console):
+                execute(request, transport, console, None)
     finally:
         transport.close()
         request.output.discard()

@@ -8,9 +8,7 @@ from dataclasses import replace
 
 from harpist import __version__
 from harpist.errors import UserError, listing
-from harpist.io.output import MARKER
 from harpist.io.result import load
-from harpist.io.storage import storage_for
 from harpist.runtime.arguments import Parser, parse_arguments
 from harpist.runtime.job_file import JobEntry, blamed, read_job_file
 from harpist.runtime.request import Request, prepare
@@ -47,7 +45,11 @@ def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
         if reason:
             running.append(number)
             if request and not flags.dry_run:
-                yield request
+                yield (
+                    replace(request, settings=replace(request.settings, resume=False))
+                    if flags.force
+                    else request
+                )
 
 
 def _say(title: str, job: JobEntry, reason: str | None, is_plan: bool) -> None:
@@ -111,7 +113,7 @@ def _sources(
 def _require_own_output(request: Request, job: JobEntry) -> None:
     """A batch replaces its jobs' results unasked, but never that of some other plugin."""
     if (
-        _is_finished(request)
+        request.is_finished()
         and not job.options.get("overwrite")
         and (maker := load(request.output.path).plugin) != job.plugin.name
     ):
@@ -121,7 +123,7 @@ def _require_own_output(request: Request, job: JobEntry) -> None:
 
 
 def _why_run(request: Request) -> str | None:
-    if not _is_finished(request):
+    if not request.is_finished():
         return "it has no finished result"
     result = load(request.output.path)
     changes = request.changes_since(result._manifest)
@@ -130,10 +132,6 @@ def _why_run(request: Request) -> str | None:
         result._manifest.get("output_format") != request.settings.output_format
     )
     return f"{listing(changes, 3, 4096)} changed" if changes else None
-
-
-def _is_finished(request: Request) -> bool:
-    return storage_for(path := request.output.path).find(os.path.join(path, MARKER)) is not None
 
 
 def _is_within(path: str, folder: str) -> bool:

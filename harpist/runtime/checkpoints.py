@@ -1,163 +1,217 @@
-"""Saves `job.state` between steps, and restores it at any worker count.
+"""When `job.state` is saved, and which saved state a job goes on from."""
 
-A checkpoint is a folder with the shared values, each worker's partitions, and a manifest that
-is written last and makes it count.
-"""
-
-import json
 import os
 import re
+import time
 from types import SimpleNamespace
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
-
-from harpist.collective import Table
-from harpist.collective.bundle import Bundle, merge
-from harpist.errors import UserError, listing
-from harpist.io.archive import read_archive, write_archive
+from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
+from harpist.io.output import STATE
+from harpist.io.result import load
 from harpist.io.storage import storage_for
-from harpist.runtime.job import Job, Snapshot
+from harpist.runtime import checkpoint_files as files
+from harpist.runtime import faults
+from harpist.runtime.checkpoint_files import CheckpointError, Saved
+from harpist.runtime.job import Job
 from harpist.runtime.request import Request
-from harpist.runtime.sameness import require_same
-from harpist.runtime.shards import require_disjoint
 
-FORMAT = 1
-_MANIFEST, _SHARED = "checkpoint.json", "shared.npz"
 _NAME = re.compile(r"loop-(\d+)-step-(\d+)")
+_KEPT = 2  # So that there is one to fall back on.
+_WORK_PER_SAVE = 50  # Unasked checkpoints come no more often than this many times their cost.
 
 
 class Checkpoints:
     def __init__(self, job: Job, request: Request) -> None:
-        self._job, self._request, self._identity = job, request, request.identity()
-        self._every = request.settings.checkpoint_every
-        self._folder = request.output.path + ".checkpoints"
+        self._job, self._request, self._settings = job, request, request.settings
+        self._identity, self._folder = request.identity(), request.output.path + ".checkpoints"
         self._storage = storage_for(self._folder)
         self._states: list[SimpleNamespace] = []
-        self._resumed = 0, 0  # The loop, and the steps of it that were done.
-        self._shared: list[dict[str, Any]] = []  # What was saved of each state.
-        self._shards: list[list[dict[str, Any]]] = []  # Likewise, from each file that we read.
-        if latest := job.broadcast(self._latest() if job.rank == 0 else None):
-            if not request.settings.resume:
-                raise UserError(
-                    f"{self._folder} holds a checkpoint. Pass --resume to go on from it, "
-                    "or delete it to start again."
-                )
-            self._load(latest)
+        self._saved: Saved | None = None
+        self._resumed: dict[str, Any] = {"loop": 0, "steps": 0}  # The saved manifest.
+        self._changed: str | None = None  # The one option that may differ, if it counts the steps.
+        self._due, self._saves = time.monotonic() + 60 * self._settings.checkpoint_minutes, 0
+        self.is_stopping = False
+
+        names, is_finished = job.broadcast(
+            (self._whole(), request.is_finished()) if job.rank == 0 else None
+        )
+        if self._settings.resume:
+            self._resume([self._path(name) for name in names], is_finished)
+        elif names and not self._settings.overwrite:
+            raise UserError(
+                f"{self._folder} holds a checkpoint. Pass --resume to go on from it, or --overwrite to start again."
+            )
+        elif job.rank == 0:
+            self.remove()
+
+    @property
+    def can_save(self) -> bool:
+        return bool(self._states and self._job._steps)
 
     def track(self, state: SimpleNamespace) -> None:
         """Save this state from now on, after restoring it if it was saved before."""
-        index = len(self._states)
         self._states.append(state)
-        if index >= len(self._shared):
-            return
-        declared = dict(vars(state))
-        vars(state).clear()
-        vars(state).update(self._shared[index]["values"])
-        for name in self._shared[index]["tables"]:
-            saved = [Bundle(*shard[index].pop(name)) for shard in self._shards]
-            if isinstance(value := declared.get(name, Table()), Snapshot):
-                value.restore(self._restored(saved, value.take()))
-                setattr(state, name, value)
-            else:
-                setattr(state, name, self._restored(saved, value))
+        if self._saved:
+            self._saved.restore(len(self._states) - 1, state)
 
     def first_step(self, loop: int, count: int) -> int:
-        resumed_loop, done = self._resumed
-        return count if loop < resumed_loop else done if loop == resumed_loop else 0
+        if self._changed and (
+            self._request.options[self._changed] != count or count < self._resumed["steps"]
+        ):
+            raise self._refusal([self._changed])
+        self._changed = None
+        if loop == 2 and self._job.rank == 0:
+            self._storage.remove(os.path.join(self._request.output.draft, STATE))
+        if not self._states or loop > self._resumed["loop"]:
+            return 0
+        return count if loop < self._resumed["loop"] else self._resumed["steps"]
 
-    def after_step(self, loop: int, done: int) -> None:
-        if self._every and done % self._every == 0:
-            with self._job._clock.phase("write"):
-                self._save(loop, done)
+    def after_step(self, loop: int, done: int, count: int) -> None:
+        if not self._states:
+            return
+        job, settings = self._job, self._settings
+        is_due = bool(settings.checkpoint_minutes) and time.monotonic() > self._due
+        with job._call("the end of a step", [self.is_stopping, is_due], "step") as (stops, dues):
+            is_asked = bool(settings.checkpoint_every and done % settings.checkpoint_every == 0)
+        manifest = {"loop": loop, "steps": done, "count": count, **self._identity}
+        if is_asked or stops.any() or (dues.any() and not settings.checkpoint_every):
+            with job._clock.phase("write"):
+                self._save(manifest, must=is_asked or stops.any())
+        if stops.any():
+            raise JobError(
+                f"interrupted, and saved after step {done:,}. Add --resume to go on.",
+                WORTH_RETRYING,
+            )
+        if (loop, done) == (1, count) and settings.keep_state and settings.output:
+            with job._clock.phase("write"):
+                self._keep(manifest)
 
-    def remove(self, keep: str = "") -> None:
+    def remove(self, keep: list[str] | None = None) -> None:
         """Only checkpoints: anything else in their folder stays."""
-        for name in set(self._names()) - {keep}:
-            self._storage.remove(self._path(name, _MANIFEST))
+        for name in set(self._names()) - set(keep or ()):
+            self._storage.remove(self._path(name, files.MANIFEST))
             self._storage.remove(self._path(name))
-        if self._storage.find(self._folder) and not self._storage.names(self._folder):
+        if not keep and self._storage.find(self._folder) and not self._storage.names(self._folder):
             self._storage.remove(self._folder)
 
-    def _save(self, loop: int, done: int) -> None:
-        job, name = self._job, f"loop-{loop}-step-{done}"
-        shared, shard = [], []
-        for state in self._states:
-            values = {k: v.take() if isinstance(v, Snapshot) else v for k, v in vars(state).items()}
-            require_same(job, values, "job.state")
-            tables = sorted(key for key, value in values.items() if isinstance(value, Table))
-            for key in tables:
-                require_disjoint(job, key, values[key].ids)
-            bundles = {key: values[key]._bundle() for key in tables}
-            shard.append({key: (bundle.ids, bundle.data) for key, bundle in bundles.items()})
-            plain = {key: value for key, value in values.items() if key not in tables}
-            shared.append({"values": plain, "tables": tables})
-        self._storage.make_folder(self._path(name))
-        self._write(name, f"worker-{job.rank}.npz", shard)
-        job.barrier()
-        if job.rank == 0:
-            self._write(name, _SHARED, {"states": shared, "history": job._history})
-            manifest = {"format": FORMAT, "loop": loop, "steps": done, "workers": job.size}
-            with self._storage.create(self._path(name, "manifest")) as stream:
-                stream.write(json.dumps(manifest | self._identity).encode())
-            self._storage.rename(self._path(name, "manifest"), self._path(name, _MANIFEST))
-            self.remove(keep=name)
-        job.barrier()
-
-    def _load(self, name: str) -> None:
-        job = self._job
-        try:
-            with self._storage.open(self._path(name, _MANIFEST)) as stream:
-                manifest = json.load(stream)
-            self._require_same_job(manifest)
-            shared = self._read(name, _SHARED)
-            ranks = range(job.rank, manifest["workers"], job.size)
-            self._shards = [self._read(name, f"worker-{rank}.npz") for rank in ranks]
-        except UserError:
-            raise
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise UserError(
-                f"the checkpoint {self._path(name)} is damaged ({error}); delete it to start again"
-            ) from error
-        self._shared, job._history = shared["states"], shared["history"]
-        self._resumed = manifest["loop"], manifest["steps"]
-        job.note(f"Resuming after step {manifest['steps']:,}.")
-
-    def _require_same_job(self, manifest: dict[str, Any]) -> None:
-        if manifest["format"] > FORMAT:
-            raise UserError(f"{self._folder} is from a newer Harpist; upgrade to resume it")
-        if changed := self._request.changes_since(manifest):
-            raise UserError(
-                f"cannot resume: {listing(changed, length=4096)} changed since the checkpoint. "
-                f"Undo that, or delete {self._folder} to start again."
-            )
-
-    def _restored(self, saved: list[Bundle], declared: Table) -> Table:
-        """A saved id goes to whoever declares it now or, if no one does, to worker `id % size`."""
-        job, moving = self._job, declared._like(merge(saved, "sum"))
-        claims = job.join(
-            Table.from_rows(declared.ids, np.full(len(declared), job.rank), "min"), moving
+    def _save(self, manifest: dict[str, Any], must: bool) -> None:
+        job, name, start = (
+            self._job,
+            "loop-{loop}-step-{steps}".format(**manifest),
+            time.monotonic(),
         )
-        owners = moving.ids % job.size
-        owners[np.searchsorted(moving.ids, claims.ids)] = claims.rows
-        return job.regroup(moving, lambda _: owners)
+        self._saves += 1
+        is_doomed = self._saves == 2 and job.rank == job.size - 1 and not self._saved
+        try:
+            files.save(
+                job,
+                self._path(name),
+                self._states,
+                manifest,
+                is_doomed and faults.is_set(faults.KILL_WRITING),
+            )
+        except CheckpointError as error:
+            problem = (
+                f"cannot write a checkpoint to {self._folder}: {error}. Any earlier one is kept."
+            )
+            if job.rank == 0:
+                self.remove(keep=self._whole())
+            job.barrier()
+            if must:
+                raise UserError(problem) from None
+            job.note(f"Going on, but {problem}")
+        else:
+            if job.rank == 0:
+                whole = self._whole()
+                self.remove(keep=whole[whole.index(name) :][:_KEPT])
+        job.barrier()
+        if is_doomed and faults.is_set(faults.KILL):
+            faults.die()
+        now = time.monotonic()
+        self._due = now + max(
+            60 * self._settings.checkpoint_minutes, _WORK_PER_SAVE * (now - start)
+        )
 
-    def _latest(self) -> str | None:
-        whole = [name for name in self._names() if self._storage.find(self._path(name, _MANIFEST))]
-        return max(whole, key=lambda name: [*map(int, re.findall(r"\d+", name))], default=None)
+    def _keep(self, manifest: dict[str, Any]) -> None:
+        """The last step's state goes into the result, so that more steps can follow."""
+        folder = os.path.join(self._request.output.draft, STATE)
+        try:
+            files.save(self._job, folder, self._states, manifest, is_durable=False)
+        except CheckpointError as error:
+            self._job.note(
+                f"This run cannot be extended, because its state was not saved: {error}."
+            )
+            if self._job.rank == 0:
+                self._storage.remove(folder)
+
+    def _resume(self, folders: list[str], is_finished: bool) -> None:
+        """From the newest that can be read. A finished result is here only if something changed."""
+        job, output = self._job, self._request.output.path
+        if is_finished and not folders:
+            changes = self._request.changes_since(load(output)._manifest)
+            folders = [os.path.join(output, STATE)]
+            if not (self._may_extend(changes, None) and self._storage.find(folders[0])):
+                if self._settings.overwrite:
+                    return
+                raise self._refusal(changes)
+        for folder in folders:
+            try:
+                manifest = files.read_manifest(job, folder)
+                if (changes := self._request.changes_since(manifest)) and not self._may_extend(
+                    changes, manifest
+                ):
+                    if is_finished and self._settings.overwrite:
+                        return
+                    raise self._refusal(changes)
+                self._saved = Saved(job, folder, manifest["workers"])
+            except CheckpointError as error:
+                if folder == folders[-1]:
+                    raise UserError(
+                        f"the checkpoint {folder} is damaged ({error}); delete it to start again"
+                    ) from None
+                job.note(
+                    f"The checkpoint {folder} is damaged ({error}), so the one before it is used."
+                )
+                continue
+            self._resumed, self._changed, job._history = (
+                manifest,
+                next(iter(changes), None),
+                self._saved.history,
+            )
+            job.note(f"Resuming after step {manifest['steps']:,}.")
+            return
+
+    def _may_extend(self, changes: list[str], manifest: dict[str, Any] | None) -> bool:
+        """Whether the only change is to an option that seems to count the steps."""
+        if len(changes) != 1 or type(self._request.options.get(changes[0])) is not int:
+            return False
+        return not manifest or (
+            manifest["loop"] == 1 and manifest["options"][changes[0]] in (None, manifest["count"])
+        )
+
+    def _refusal(self, changes: list[str]) -> UserError:
+        return UserError(
+            f"cannot resume: {listing(changes, length=4096)} changed since the state was saved, and "
+            "only a run that kept its state can take more steps. Undo that, or start again with "
+            "--overwrite in place of --resume."
+        )
+
+    def _whole(self) -> list[str]:
+        """The newest first."""
+        whole = [
+            name for name in self._names() if self._storage.find(self._path(name, files.MANIFEST))
+        ]
+        return sorted(whole, key=lambda name: [*map(int, re.findall(r"\d+", name))], reverse=True)
 
     def _names(self) -> list[str]:
-        names = self._storage.names(self._folder) if self._storage.find(self._folder) else []
-        return list(filter(_NAME.fullmatch, names))
-
-    def _write(self, name: str, file: str, value: Any) -> None:
-        with self._storage.create(self._path(name, file)) as stream:
-            write_archive(stream, value)
-
-    def _read(self, name: str, file: str) -> Any:
-        with self._storage.open(self._path(name, file)) as stream:
-            return read_archive(stream)
+        found = self._storage.find(self._folder)
+        return list(
+            filter(
+                _NAME.fullmatch,
+                self._storage.names(self._folder) if found and found.is_folder else [],
+            )
+        )
 
     def _path(self, *names: str) -> str:
         return os.path.join(self._folder, *names)

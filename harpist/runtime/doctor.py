@@ -13,7 +13,7 @@ from harpist.errors import FAILED, JobError, UserError
 from harpist.folders import cache_folder
 from harpist.io.storage import LocalStorage, storage_for
 from harpist.runtime import machine
-from harpist.runtime.launcher import worker_command
+from harpist.runtime.mpiexec import worker_command
 from harpist.runtime.plugin import find_plugin, installed
 
 _SECONDS, _LOOKED_AT = 120, 200

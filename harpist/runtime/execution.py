@@ -6,37 +6,47 @@ import json
 import math
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from harpist import __version__
-from harpist.io.output import MANIFEST
+from harpist.clock import PHASES
+from harpist.io.output import MANIFEST, TRACE
 from harpist.io.result import FORMAT
 from harpist.runtime import summary
 from harpist.runtime.events import Listener, Summary
+from harpist.runtime.hosts import require_same_view
 from harpist.runtime.job import Job
+from harpist.runtime.profile import gather_profile, write_trace
 from harpist.runtime.request import Request
 from harpist.runtime.saving import Saver
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
+    from harpist.runtime.link import Link
 
 _COMPILING = "Compiling kernels for this machine. Later runs will reuse them."
 
 
-def execute(request: Request, transport: Transport, listener: Listener, width: int | None) -> None:
+def execute(
+    request: Request,
+    transport: Transport,
+    listener: Listener,
+    width: int | None,
+    link: Link | None = None,
+) -> None:
     """`width` is that of the user's terminal, if there is one."""
     settings, plugin = request.settings, request.plugin
     job = Job(transport, listener, settings.seed, settings.threads)
-    identity = request.identity()
+    identity, job._clock.spans = request.identity(), [] if settings.trace else None
+    if link:
+        link.job = job
     for note in request.notes:
         job.note(note)
     if job.rank == 0:
         request.output.begin()
-    if settings.resume or settings.checkpoint_every:
+    if require_same_view(job, request) and (settings.output or settings.restarts):
         from harpist.runtime.checkpoints import Checkpoints
 
         job._checkpoints = Checkpoints(job, request)
@@ -51,17 +61,19 @@ def execute(request: Request, transport: Transport, listener: Listener, width: i
         positional = [inputs.pop(each.name) for each in plugin.inputs if each.is_positional]
         options = {option.name: request.options[option.name] for option in plugin.options}
         returned = plugin.function(job, *positional, **inputs, **options)
-    with job._call("the plugin's return"):
+    with job._call("the plugin's return", label="barrier"):
         del positional, inputs
 
     saver = Saver(job, request.output, settings.output_format)
     with job._clock.phase("write"):
         saver.save(returned)
-    spent = job._clock.seconds()
-    seconds = job.allreduce(np.array(list(spent.values()))) / job.size
+    profile = gather_profile(job)
+    if settings.trace:
+        with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:
+            write_trace(job, stream)
     if job.rank != 0:
         return
-    timings = dict(zip(spent, seconds.tolist(), strict=True))
+    timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
     manifest = {
         "format": FORMAT,
         "version": __version__,
@@ -74,6 +86,7 @@ def execute(request: Request, transport: Transport, listener: Listener, width: i
         "history": job._history,
         "notes": job._notes,
         "timings": timings | {"total": time.time() - request.started},
+        "profile": profile,
     }
     with request.output.create(MANIFEST) as stream:
         stream.write(json.dumps(_finite(manifest), indent=1).encode())

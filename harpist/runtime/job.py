@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harpist.clock import Clock
 from harpist.collective import Table
 from harpist.collective.agreement import digest
 from harpist.collective.collectives import Collectives
@@ -44,7 +43,7 @@ class Job(Collectives):
     def __init__(
         self, transport: Transport, listener: Listener, seed: int = 0, threads: int = 1
     ) -> None:
-        super().__init__(transport, threads, Clock())
+        super().__init__(transport, threads)
         self.seed = seed
         self._listener = listener
         self._checkpoints: Checkpoints | None = None
@@ -54,6 +53,7 @@ class Job(Collectives):
         self._shown: list[Any] = []
         self._loops = 0  # How many outermost loops of steps have begun.
         self._steps: list[int] = []  # The step of each loop that is under way.
+        self._step_began = 0.0
         self._shuffles = 0  # Within this step.
         self._progress_due = 0.0
 
@@ -76,6 +76,7 @@ class Job(Collectives):
         checkpoints = None if self._steps else self._checkpoints
         self._loops += not self._steps
         first = checkpoints.first_step(self._loops, count) if checkpoints else 0
+        self._step_began = self._step_began if self._steps else time.perf_counter()
         self._steps.append(first)
         try:
             for step in range(first, count):
@@ -83,8 +84,10 @@ class Job(Collectives):
                 yield step
                 if len(self._steps) == 1:
                     self._show_progress(label, step + 1, count, self._history[-1:])
+                    self._clock.mark("step", f"{label} {step + 1}", self._step_began)
+                    self._step_began = time.perf_counter()
                 if checkpoints:
-                    checkpoints.after_step(self._loops, step + 1)
+                    checkpoints.after_step(self._loops, step + 1, count)
         finally:
             self._steps.pop()
             self._shuffles = 0

@@ -1,74 +1,75 @@
-"""Starts the workers and watches them. This process never initialises MPI.
-
-Each worker connects back over a private socket, gets the request and sends events. A closed
-socket tells either side that the other is gone.
-"""
+"""Starts the workers, and again if asked after losing one. This process never initialises MPI."""
 
 import codecs
 import os
+import pickle
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
 
 from harpist.errors import WORTH_RETRYING, JobError, UserError
 from harpist.runtime import machine
-from harpist.runtime.events import Failure, Listener
+from harpist.runtime.events import Listener, Note
+from harpist.runtime.link import ADDRESS_VARIABLE, STOP
+from harpist.runtime.mpiexec import hosts_of, worker_command, worker_environment
 from harpist.runtime.request import Request
+from harpist.runtime.watch import Watch, Worker, WorkerDied
 
 _POLL_SECONDS, _EXIT_SECONDS, _LAST_WORDS_SECONDS = 0.2, 5.0, 0.05
-_LONGEST_SOCKET_FOLDER = 70
 
 
 def launch(request: Request, listener: Listener, width: int | None = None) -> None:
     """Run the job to its end, or raise the error of the first worker that fails."""
-    try:
-        orders = cloudpickle.dumps((request, width))
-    except Exception as error:
-        raise UserError(
-            f"{request.plugin.name} cannot be sent to the workers, because of something that it "
-            f"refers to: {error}"
-        ) from error
-    short = None if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
-    with (
-        tempfile.TemporaryDirectory(prefix="harpist-", dir=short) as folder,
-        socket.socket(socket.AF_UNIX) as server,
-    ):
-        server.bind(os.path.join(folder, "socket"))
-        server.listen(request.workers())
-        crew = _Crew(request, server, orders, listener)
-        try:
-            crew.watch()
-        finally:
-            crew.end()
-            request.output.discard()
-
-
-def worker_command(workers: int, *arguments: str) -> list[str]:
-    python = [sys.executable, "-P", *arguments]  # -P: a user's files must not shadow modules.
-    if workers == 1:
-        return python
-    return [machine.mpiexec(), "-launcher", "fork", "-rmk", "user", "-n", str(workers), *python]
+    restarts = request.settings.restarts
+    with request.output.exclusively():
+        for attempt in range(restarts + 1):
+            if request.is_done(listener):
+                return
+            crew = _Crew(request, width, listener)
+            try:
+                crew.run()
+                return
+            except JobError as error:
+                if (
+                    error.status != WORTH_RETRYING
+                    or attempt == restarts
+                    or crew.was_interrupted
+                    or str(error).startswith("interrupted")
+                ):
+                    raise
+                listener(Note(f"Restart {attempt + 1} of {restarts}, because {error}"))
+            finally:
+                crew.end()
+                request.output.discard()
+            request = request.restarted()
 
 
 class _Crew:
-    def __init__(
-        self, request: Request, server: socket.socket, orders: bytes, listener: Listener
-    ) -> None:
-        self._server, self._orders, self._listener = server, orders, listener
-        self._unfinished = workers = request.workers()
-        self._workers: dict[Connection, tuple[int, int]] = {}  # Rank and process id.
-        self._finished: set[Connection] = set()
+    def __init__(self, request: Request, width: int | None, listener: Listener) -> None:
+        try:
+            orders = [pickle.dumps(sys.path), cloudpickle.dumps((request, width))]
+        except Exception as error:
+            raise UserError(
+                f"{request.plugin.name} cannot be sent to the workers, because of something that it "
+                f"refers to: {error}"
+            ) from error
+        self._settings = settings = request.settings
+        self._is_remote, self._kills = bool(hosts_of(settings)), machine.kills_for_memory()
+        self.was_interrupted = False
+        command = worker_command(
+            request.workers(), "-m", "harpist.runtime.worker", settings=settings
+        )
+        self._is_direct = command[0] == sys.executable
+        self._watch = Watch(request.workers(), settings, self._is_remote, listener, orders)
         self._process = subprocess.Popen(
-            worker_command(workers, "-m", "harpist.runtime.worker", server.getsockname()),
-            env=machine.worker_environment(request.settings.threads),
+            command,
+            env=worker_environment(settings) | {ADDRESS_VARIABLE: str(self._watch.address)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -81,71 +82,76 @@ class _Crew:
             self._process.stderr: ("stderr", decoder("replace")),
         }
 
-    def watch(self) -> None:
-        while self._unfinished:
-            ready = wait([*self._pipes, self._server, *self._workers], _POLL_SECONDS)
-            for source in ready:
-                if source is self._server:
-                    self._admit()
-                elif isinstance(source, Connection):
-                    self._hear(source)
-                else:
-                    self._relay(source)
+    def run(self) -> None:
+        """At a first interrupt, the workers get a grace period to finish their step and save it."""
+        try:
+            self._follow(float("inf"))
+        except KeyboardInterrupt:
+            self.was_interrupted = True
+            if not self._watch.workers:
+                raise
+            self._watch.ask(STOP)
+            self._follow(time.monotonic() + self._settings.grace)
+
+    def end(self) -> None:
+        """Leave no process behind. Those on other hosts end when their links close."""
+        for worker in self._watch.workers.values():
+            with suppress(ProcessLookupError):
+                if not (worker.is_done or self._is_remote):
+                    os.kill(worker.hello.pid, signal.SIGKILL)
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._watch.close(0 if self._is_remote else _EXIT_SECONDS)
+        for pipe in (self._process.stdout, self._process.stderr):
+            assert pipe
+            pipe.close()
+
+    def _follow(self, deadline: float) -> None:
+        while not self._watch.is_done:
+            if time.monotonic() > deadline:
+                raise JobError(
+                    f"interrupted, and the step did not end within {self._settings.grace:g} s (--grace)",
+                    WORTH_RETRYING,
+                )
+            ready = wait([*self._watch.sources, *self._pipes], _POLL_SECONDS)
+            try:
+                for source in sorted(ready, key=self._pipes.__contains__):
+                    (self._relay if source in self._pipes else self._watch.hear)(source)
+            except WorkerDied as death:
+                raise JobError(self._cause(death.worker), WORTH_RETRYING) from None
+            except (JobError, UserError):
+                self._drain(_LAST_WORDS_SECONDS)
+                raise
             if not ready and self._process.poll() is not None:
                 raise JobError(
                     f"the workers did not start (exit status {self._process.returncode}); "
                     "`harpist doctor` may tell why"
                 )
+            self._watch.check()
         self._drain(_EXIT_SECONDS)
 
-    def end(self) -> None:
-        """Leave no process behind."""
-        for pid in (pid for _, pid in self._workers.values() if self._unfinished):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        if self._process.poll() is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._server.close()
-        for channel in self._workers:
-            with suppress(EOFError, OSError):
-                while channel.poll(_EXIT_SECONDS):  # Until the worker is gone.
-                    channel.recv_bytes()
-            channel.close()
-        for pipe in (self._process.stdout, self._process.stderr):
-            assert pipe
-            pipe.close()
-
-    def _admit(self) -> None:
-        channel = Connection(self._server.accept()[0].detach())
-        try:
-            self._workers[channel] = channel.recv()
-            channel.send(sys.path)
-            channel.send_bytes(self._orders)
-        except (EOFError, OSError):
-            raise JobError("a worker died as it started", WORTH_RETRYING) from None
-
-    def _hear(self, channel: Connection) -> None:
-        try:
-            event = channel.recv()
-        except (EOFError, OSError):
-            rank, _ = self._workers.pop(channel)
-            channel.close()
-            if channel in self._finished:
-                return
-            self._drain(_LAST_WORDS_SECONDS)
-            raise JobError(
-                f"worker {rank} died without a word: it crashed, ran out of memory or was killed",
-                WORTH_RETRYING,
-            ) from None
-        if isinstance(event, Failure):
-            self._drain(_LAST_WORDS_SECONDS)
-            raise event.as_error()
-        if event is None:
-            self._finished.add(channel)
-            self._unfinished -= 1
-        else:
-            self._listener(event)
+    def _cause(self, worker: Worker) -> str:
+        self._pipes.pop(self._process.stdout, None)  # MPI's launcher prints a banner there.
+        self._drain(2.0)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+        status = self._process.returncode or 0
+        number = -status if self._is_direct else status & 127  # As MPI's launchers pass it on.
+        if machine.kills_for_memory() > self._kills:
+            return f"{worker} was killed because memory ran out. Use fewer workers a host, or more hosts."
+        if number not in (
+            signal.SIGKILL,
+            signal.SIGSEGV,
+            signal.SIGBUS,
+            signal.SIGABRT,
+            signal.SIGILL,
+            signal.SIGFPE,
+            signal.SIGXCPU,
+        ):
+            return f"{worker} died without a word at {worker.beat.place}: it exited, or its host or link went down"
+        hint = ", as happens when memory runs out" * (number == signal.SIGKILL and self._is_remote)
+        return f"{worker} was killed by {signal.Signals(number).name}{hint}. It was last at {worker.beat.place}."
 
     def _drain(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

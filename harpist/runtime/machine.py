@@ -1,19 +1,17 @@
-"""What this machine offers: cores, an MPI launcher, and perhaps a world to join."""
+"""What this machine offers: cores, memory, addresses, and perhaps a world to join."""
 
 import ctypes
 import math
 import os
-import shutil
-import sys
-import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
-from harpist.errors import JobError, UserError
+from harpist.errors import UserError
 
 THREAD_VARIABLES = tuple(
     f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 )
+_SHARED_BYTES = 24 << 20  # Of /dev/shm, for each worker.
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _WORLD_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "SLURM_", "MPI_LOCAL", "HYDI_")
@@ -35,18 +33,18 @@ def cores() -> int:
 
 def free_memory() -> float:
     """Bytes, within a container's limit. Infinite where the system does not tell."""
-
-    def entry(path: str, name: str) -> int:
-        words = Path(path).read_text().split()
-        return int(words[words.index(name) + 1])
-
     limits = [math.inf]
     with suppress(OSError, ValueError):
-        limits.append(1024 * entry("/proc/meminfo", "MemAvailable:"))
+        limits.append(1024 * _entry("/proc/meminfo", "MemAvailable:"))
     with suppress(OSError, ValueError):
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        limits.append(limit - entry("/sys/fs/cgroup/memory.stat", "anon"))
+        limits.append(limit - _entry("/sys/fs/cgroup/memory.stat", "anon"))
     return min(limits)
+
+
+def _entry(path: str, name: str) -> int:
+    words = Path(path).read_text().split()
+    return int(words[words.index(name) + 1])
 
 
 def advertised_world() -> tuple[int, int]:
@@ -66,20 +64,40 @@ def worker_environment(threads: int) -> dict[str, str]:
     return kept | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUNBUFFERED": "1"}
 
 
-def mpiexec() -> str:
-    """The launcher that the `mpich` wheel installs beside the interpreter."""
-    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
-    folders = [
-        os.path.dirname(sys.executable),
-        *(sysconfig.get_path("scripts", s) for s in schemes),
-    ]
-    if found := shutil.which("mpiexec.hydra", path=os.pathsep.join(folders)):
-        return found
-    raise JobError(f"found no mpiexec beside {sys.executable}; install it with `pip install mpich`")
+def addresses(interface: str | None) -> list[str]:
+    """This machine's IPv4 addresses, or that of one interface. Without one, loopback comes last."""
+    import fcntl
+    import socket
+
+    found, ask_address = [], 0x8915  # Linux's SIOCGIFADDR.
+    with socket.socket() as probe:
+        for name in [interface] if interface else [name for _, name in socket.if_nameindex()]:
+            with suppress(OSError):
+                found.append(
+                    socket.inet_ntoa(
+                        fcntl.ioctl(probe, ask_address, name.encode().ljust(256, b"\0"))[20:24]
+                    )
+                )
+    if interface and not found:
+        raise UserError(f"--interface: this machine has no IPv4 address on {interface!r}")
+    return sorted(found, key=lambda address: address.startswith("127.")) or [socket.gethostname()]
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed buffers: faulting in fresh pages would double the time of reading."""
+def kills_for_memory() -> int:
+    """How many processes the system has killed for lack of memory."""
+    with suppress(OSError, ValueError):
+        return _entry("/proc/vmstat", "oom_kill")
+    return 0
+
+
+def prepare_worker() -> None:
+    """Before MPI starts."""
+    with suppress(OSError):
+        room = os.statvfs("/dev/shm")
+        if room.f_bavail * room.f_frsize < _SHARED_BYTES * int(os.getenv("MPI_LOCALNRANKS", "1")):
+            os.environ.setdefault("MPIR_CVAR_NOLOCAL", "1")  # Past its end, a write is SIGBUS.
+            os.environ.setdefault("UCX_TLS", "^posix")
+    # Have glibc reuse freed buffers: faulting in fresh pages would double the time of reading.
     trim_threshold, mmap_threshold = -1, -3
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(mmap_threshold, 16 << 20)
@@ -93,5 +111,6 @@ def require_world(size: int) -> None:
         raise UserError(
             f"{advertised} processes were started, but MPI sees each one alone: the launcher "
             "belongs to another MPI library than the one loaded. Set MPI4PY_LIBMPI to the path "
-            "of that launcher's libmpi.so, or with Slurm use `srun --mpi=pmi2`."
+            "of that launcher's libmpi.so, or let Harpist start it with --mpi system. With Slurm, "
+            "use `srun --mpi=pmi2`."
         )

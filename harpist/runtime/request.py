@@ -4,15 +4,17 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harpist.errors import UserError, counted, suggestion
 from harpist.io.listing import list_files
-from harpist.io.output import MANIFEST, Output
+from harpist.io.output import MANIFEST, MARKER, Output
 from harpist.io.result import load
 from harpist.io.storage import File, UrlPath, is_url, storage_for
 from harpist.runtime import machine
+from harpist.runtime.events import Listener, Note
+from harpist.runtime.mpiexec import hosts_of
 from harpist.runtime.options import REQUIRED, Option
 from harpist.runtime.plugin import Input, Plugin
 from harpist.runtime.samples import resolve_sample
@@ -35,6 +37,8 @@ class Request:
     def workers(self) -> int:
         if self.settings.workers:
             return self.settings.workers
+        if hosts := hosts_of(self.settings):
+            return sum(slots for _, slots in hosts)
         repaid = sum(
             _estimated_size(file) / each.reader.bytes_per_worker
             for each in self.plugin.inputs
@@ -75,6 +79,22 @@ class Request:
         )
         return sorted(key for key in now | then if now.get(key) != then.get(key))
 
+    def is_finished(self) -> bool:
+        """Whether the output holds a result, of whatever job."""
+        return storage_for(path := self.output.path).find(os.path.join(path, MARKER)) is not None
+
+    def is_done(self, listener: Listener) -> bool:
+        """Whether --resume finds this very job's result."""
+        if not (self.settings.resume and self.is_finished()) or self.changes_since(
+            load(self.output.path)._manifest
+        ):
+            return False
+        listener(Note(f"The work is done already, and the result is in {self.output.path}."))
+        return True
+
+    def restarted(self) -> "Request":
+        return replace(self, settings=replace(self.settings, resume=True))
+
     def command(self, workers: int) -> str | None:
         """What repeats this run, if a command can."""
         plugin = self.plugin
@@ -109,8 +129,8 @@ def prepare(
         )
     options = _parsed([*plugin.options, *plugin.reader_options], given, plugin)
     settings = Settings(**_parsed(plugin.job_options, given, plugin))
-    if (settings.resume or settings.checkpoint_every) and not settings.output:
-        raise UserError("checkpoints are kept beside the output, so name one with -o")
+    if (settings.resume or settings.checkpoint_every or settings.trace) and not settings.output:
+        raise UserError("checkpoints and traces go with the output, so name one with -o")
 
     notes: list[str] = []
 
@@ -133,7 +153,8 @@ def prepare(
         files[each.name] = _files(each, present, notes, settings.require_success)
     options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
     output = Output.at(
-        located(settings.output or os.path.join(scratch, "result")), settings.overwrite
+        located(settings.output or os.path.join(scratch, "result")),
+        settings.overwrite or settings.resume,
     )
     return Request(plugin, paths, files, options, settings, output, notes)
 

@@ -14,6 +14,7 @@ import numpy as np
 from harpist.errors import UserError, counted
 from harpist.io.parts import Extent, Part
 from harpist.io.records import BadData
+from harpist.runtime import faults
 from harpist.runtime.job import Job
 
 BLOCK_BYTES = 1 << 20
@@ -40,6 +41,7 @@ class Scan:
         self._job, self._parts = job, parts
         self.rows = np.zeros(len(parts), np.int64)  # In each part, so far.
         self.skipped = 0
+        self._readers = max(1, job.size - faults.is_set(faults.IDLE))
         self._bad_cells, self._bad_rows, self._first_bad = 0, 0, (len(parts), "")
         self._notes = {index: part.note for index, part in enumerate(parts) if part.note}
         self._lines = [part.first_line for part in parts]
@@ -58,9 +60,9 @@ class Scan:
         cut = [index for index, part in enumerate(self._parts) if part.span]
         streamed = [index for index, part in enumerate(self._parts) if not part.span]
         if cut:
-            rounds = _Plan(self._parts, cut, self._job.size)
+            rounds = _Plan(self._parts, cut, self._readers)
             for done, shares in enumerate(rounds, 1):
-                yield from self._read_round(shares)
+                yield from self._read_round(shares + [[]] * (self._job.size - self._readers))
                 self._job._show_progress("reading", done, len(rounds))
         yield from self._stream(streamed)
         for part, rows in zip(self._parts, self.rows, strict=True):
@@ -137,13 +139,13 @@ class Scan:
         size = min(4 * BLOCK_BYTES, 1 + sum(self._parts[part].size for part in parts) // job.size)
         readers: dict[int, int] = {}
         while readers or waiting:
-            for rank in range(job.size):
+            for rank in range(self._readers):
                 if rank not in readers and waiting:
                     readers[rank] = waiting.popleft()
                     if rank == job.rank:
                         stream = self._parts[readers[rank]].stream(size)
                         ahead = next(stream, None)
-            idle = [rank for rank in range(job.size) if rank not in readers]
+            idle = [rank for rank in range(self._readers) if rank not in readers]
             teams = {r: [r, *idle[i :: len(readers)]] for i, r in enumerate(sorted(readers))}
 
             hands = {}
@@ -151,7 +153,7 @@ class Scan:
                 if ahead is not None:
                     hands[rank], ahead = ahead, next(stream, None)
             block = next(iter(job.exchange(hands).values()), None)
-            part = next(readers[reader] for reader, team in teams.items() if job.rank in team)
+            part = next((readers[reader] for reader, team in teams.items() if job.rank in team), 0)
             rows, extent = (None, Extent()) if block is None else self._parts[part].unpack(block)
 
             reports = job.allgather((extent, job.rank in readers and ahead is None))

@@ -1,6 +1,7 @@
 """The options that every job has."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from harpist.runtime.options import Range
@@ -20,7 +21,28 @@ class Settings:
         "raw-csv does not guard text from spreadsheets; with parquet each worker writes its part",
     ] = "csv"
     checkpoint_every: Annotated[int | None, "save the state after this many steps", Range(1)] = None
-    resume: Annotated[bool, "go on from the output's last checkpoint, if it has one"] = False
+    checkpoint_minutes: Annotated[float, "otherwise, save it this often; 0 for never", Range(0)] = (
+        5.0
+    )
+    resume: Annotated[bool, "start, go on from the last checkpoint, or find the work done"] = False
+    restarts: Annotated[int, "resume up to this often after losing a worker", Range(0)] = 0
+    keep_state: Annotated[
+        bool, "keep the last state in the result, so that more steps can follow"
+    ] = True
+    grace: Annotated[float, "seconds to finish and save a step when interrupted", Range(0)] = 25.0
+    stall_timeout: Annotated[
+        float, "end the job after so many seconds without a worker's heartbeat", Range(3)
+    ] = 60.0
+    step_timeout: Annotated[
+        float | None, "end it if a step or a wait takes this many seconds", Range(above=0)
+    ] = None
+    hosts: Annotated[list[str] | None, "run on these, by ssh: NAME or NAME:WORKERS"] = None
+    hostfile: Annotated[Path | None, "likewise, from a file with a host a line"] = None
+    interface: Annotated[str | None, "the network interface on which hosts reach this one"] = None
+    mpi: Annotated[Literal["bundled", "system"], "system is the MPICH or Open MPI on the PATH"] = (
+        "bundled"
+    )
+    trace: Annotated[bool, "write a timeline for Perfetto to the result's trace.json"] = False
     hdfs_url: Annotated[str | None, "the NameNode's web address, like http://host:9870"] = None
     require_success: Annotated[bool, "refuse input folders that have no _SUCCESS marker"] = False
     quiet: Annotated[bool, "show no progress or notes"] = False

@@ -1,7 +1,7 @@
 """Sharded values on their way to a file: as frames, and gathered in order in bounded pieces."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,10 @@ def matrix_as_frame(rows: Rows) -> Frame:
 
 
 def require_disjoint(job: Job, name: str, ids: np.ndarray) -> None:
+    ends = [(int(ids[0]), int(ids[-1]))] if len(ids) else []
+    runs = job.allgather(ends if (ids[1:] > ids[:-1]).all() else None)
+    if None not in runs and all(a[1] < b[0] for a, b in pairwise(sorted(chain(*runs)))):
+        return
     holders = job.regroup(Table.from_rows(ids, np.ones(len(ids), np.int32)))
     doubled = np.concatenate(job.allgather(holders.ids[holders.rows > 1][:1]))
     if len(doubled):

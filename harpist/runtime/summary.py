@@ -32,6 +32,8 @@ def closing(request: Request, manifest: dict[str, Any]) -> list[str]:
     lines = [f"Done in {total:.2f} s on {counted(manifest['workers'], 'worker')} ({spent})."]
     if request.settings.output:
         lines.append(f"The result is in {request.settings.output}.")
+        if request.settings.trace:
+            lines.append("Open its trace.json in Perfetto to see the timeline.")
     elif manifest["files"]:
         lines.append("Add -o DIR to keep the result's files.")
     if command := request.command(manifest["workers"]):

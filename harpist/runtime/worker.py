@@ -1,4 +1,4 @@
-"""A worker that our launcher started: `python -m harpist.runtime.worker SOCKET`."""
+"""A worker that our launcher started: `python -m harpist.runtime.worker`."""
 
 import atexit
 import faulthandler
@@ -7,25 +7,21 @@ import os
 import pickle
 import sys
 import threading
-from contextlib import suppress
-from multiprocessing.connection import Client, Connection
 
-from harpist.errors import WORTH_RETRYING
 from harpist.runtime import machine
 from harpist.runtime.events import Failure
+from harpist.runtime.link import ADDRESS_VARIABLE, Address, Link
 
 
-def main(address: str) -> None:
+def main() -> None:
     faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
-    machine.keep_freed_memory()
+    machine.prepare_worker()
     rank, _ = machine.advertised_world()
-    launcher = Client(address, "AF_UNIX")
-    launcher.send((rank, os.getpid()))
-    sys.path[:] = launcher.recv()
-    orders = launcher.recv_bytes()
-    guard = threading.Thread(target=_follow, args=(launcher,), daemon=True)
-    guard.start()
+    link = Link(Address.parse(os.environ.pop(ADDRESS_VARIABLE)), rank)
+    sys.path[:] = link.channel.recv()
+    orders = link.channel.recv_bytes()
+    link.start()
     try:
         from harpist.collective.transport import Transport
         from harpist.runtime.execution import execute
@@ -33,24 +29,17 @@ def main(address: str) -> None:
         request, width = pickle.loads(orders)
         transport = Transport()
         machine.require_world(transport.size)
-        execute(request, transport, launcher.send, width)
+        execute(request, transport, link.send, width, link)
         transport.allgather_integers([0])
     except BaseException as error:  # Even sys.exit() on one worker would leave the rest waiting.
-        launcher.send(Failure.of(error, rank))
-        guard.join()
-    launcher.send(None)
+        link.send(Failure.of(error, rank))
+        threading.Event().wait()  # For the launcher to end this process.
+    link.close()
     transport.finalize()
     atexit._run_exitfuncs()
     sys.stdout.flush()
     os._exit(0)  # Taking the interpreter apart would take longer than a small job.
 
 
-def _follow(launcher: Connection) -> None:
-    """End this process as soon as the launcher is gone."""
-    with suppress(EOFError, OSError):
-        launcher.recv_bytes()
-    os._exit(WORTH_RETRYING)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

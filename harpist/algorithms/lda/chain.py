@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
 from harpist import Corpus, Job, Table
+from harpist.algorithms.lda import nomad
 from harpist.algorithms.lda.choice import choose_sampler
-from harpist.algorithms.lda.layout import Layout
+from harpist.algorithms.lda.layout import Layout, Slices
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, Tally
 from harpist.algorithms.lda.sampler import LANES
@@ -19,11 +20,18 @@ from harpist.kernels.random import seeds
 class Chain:
     """A topic for every token, and the three counts that follow from them."""
 
-    def __init__(self, job: Job, corpus: Corpus, topics: int, sampler: str) -> None:
+    def __init__(
+        self, job: Job, corpus: Corpus, topics: int, sampler: str, sync: str = "rotate"
+    ) -> None:
         self._job, self._threads, self._lengths = job, BlockSchedule(job.threads), corpus.lengths
-        frequencies = job.allreduce(corpus.values.sum(axis=0, dtype=np.int64))
+        frequencies = job.allreduce(mine := corpus.values.sum(axis=0, dtype=np.int64))
+        slices, self._routes = (
+            nomad.routed_slices(job, mine, frequencies)
+            if sync == "nomad"
+            else (Slices.even(job, frequencies), None)
+        )
         kind = choose_sampler(job, self._lengths, frequencies, topics, sampler)
-        self._layout = Layout(job, corpus, frequencies, topics, kind.tiles(topics))
+        self._layout = Layout(job, corpus, frequencies, slices, topics, kind.tiles(topics))
         width = padded(topics, job.allreduce(LANES, "max"))  # Machines may differ in their vectors.
         self._sampler = kind(self._layout, self._lengths, topics, width)
         self._first_token = sum(job.allgather(len(self._layout.topics))[: job.rank])
@@ -33,6 +41,15 @@ class Chain:
         """Draw every token's topic anew or, without priors, count the topics that they have."""
         job, totals = self._job, self._totals
         draws = seeds(job.random(job.rank), job.threads, len(self._layout.groups))
+        if self._routes is not None:
+            nomad.sweep(
+                job,
+                self._word_topic,
+                self._routes,
+                totals.local,
+                lambda *slice: self._visit(*slice, priors, draws),
+            )
+            return
         for words in job.rotation(self._word_topic):
             self._visit(words.id, words.data, priors, draws)
             totals.exchange()  # Does not block: the others' moves arrive one hop late.
@@ -70,14 +87,18 @@ class Chain:
         self.sweep(None)
 
     def assignments(self) -> Table:
-        """Each token's topic, by its number in the corpus: document by document, word by word."""
-        topics = np.empty_like(self._layout.topics)
-        topics[self._layout.serial_numbers()] = self._layout.topics
-        return Table.from_rows(self._first_token + np.arange(len(topics)), topics)
+        """By each token's number in the corpus (document by document, word by word): its topic,
+        and anything else that the sampler needs to go on exactly as it would have."""
+        mine = self._sampler.state_of(self._layout.all_tokens)
+        rows = np.empty_like(mine)
+        rows[self._layout.serial_numbers()] = mine
+        return Table.from_rows(np.arange(self._first_token, self._first_token + len(rows)), rows)
 
     def assign(self, assignments: Table) -> None:
-        self._layout.topics[:] = assignments.rows[self._layout.serial_numbers()]
+        rows = assignments.rows[self._layout.serial_numbers()]
+        self._layout.topics[:] = rows[:, 0] if len(rows) else []
         self._recount()
+        self._sampler.restore(self._layout.all_tokens, rows)
 
     def tally(self) -> Tally:
         sampler = self._sampler
@@ -86,18 +107,29 @@ class Chain:
         ]
         totals = self._totals.local[: sampler.topics]
         words = len(self._layout.owners)
-        return Tally(sampler.tally_documents(), np.hstack(in_words), self._lengths, totals, words)
+        return Tally(
+            sampler.tally_documents(),
+            np.hstack([np.empty((3, 0), np.int64), *in_words]),
+            self._lengths,
+            totals,
+            words,
+        )
 
     def doc_topic(self) -> Any:
         return self._sampler.doc_topic()
 
     def model(self, priors: Priors) -> Model:
         layout, threads = self._layout, self._job.threads
-        words = np.concatenate(
-            [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
-        )
+        groups = [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
+        words = np.concatenate([layout.owners[:0], *groups])
         rows = [
             self._sampler.word_topic(block) for _, blocks in self._word_topic for block in blocks
         ]
         order, totals = np.argsort(words), self._totals.local[: self._sampler.topics].copy()
-        return Model(vstack(rows, format="csr")[order], words[order], layout.owners, totals, priors)
+        return Model(
+            vstack([csr_array((0, len(totals)), dtype=np.int32), *rows], format="csr")[order],
+            words[order],
+            layout.owners,
+            totals,
+            priors,
+        )

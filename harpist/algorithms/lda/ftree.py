@@ -131,6 +131,21 @@ class TreeSampler(Sampler):
         )
         return _Block(new.offsets, new.entries[: new.offsets[-1]])
 
+    def state_of(self, tokens: Tokens) -> np.ndarray:
+        """The order of a document's list decides what a random number draws, so it is saved too."""
+        places = np.empty_like(tokens.topics)
+        _find_places(tokens, self._lists, places)
+        return np.stack([tokens.topics, places], axis=1)
+
+    def restore(self, tokens: Tokens, state: np.ndarray) -> None:
+        if len(state):
+            entries, places = (
+                self._lists.entries,
+                self._lists.spans[tokens.documents, 0] + state[:, 1],
+            )
+            entries[places] = tokens.topics
+            np.add.at(entries, places, entries.dtype.type(_ONE))
+
     def tally_documents(self) -> np.ndarray:
         return self._tally(self._lists.entries)
 
@@ -211,6 +226,16 @@ def _visit(
             put(word.is_listed, topic, 0)
             _change(word, tree, model, topic, -count)
         put(new.offsets, row + 1, written)
+
+
+@kernel
+def _find_places(tokens: Tokens, lists: _Lists, places: np.ndarray) -> None:
+    for token, topic in enumerate(tokens.topics):
+        start, offset = at(lists.spans, 2 * at(tokens.documents, token)), 0
+        while not bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic):
+            offset += LANES
+        found = bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic)
+        put(places, token, offset + trailing_zeros(found))
 
 
 @helper

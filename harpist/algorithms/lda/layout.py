@@ -30,18 +30,39 @@ class Tiles(NamedTuple):
     are_shuffled: bool
 
 
+class Slices(NamedTuple):
+    """The parts of the model that travel."""
+
+    of_words: np.ndarray
+    homes: np.ndarray  # A worker each.
+
+    @staticmethod
+    def even(job: Job, frequencies: np.ndarray) -> "Slices":
+        """Equal in size, and about equal in tokens."""
+        per_worker = SLICES_A_WORKER if job.size > 1 else 1
+        homes = np.arange(job.size * per_worker) // per_worker
+        return Slices(deal_by_weight(frequencies, len(homes)), homes)
+
+
 class Layout:
-    """A slice of the model has a group of words for each thread. Groups are equal in size and
+    """A slice of the model has a group of words for each thread. Its groups are equal in size and
     about equal in tokens, and list their words from the most frequent down."""
 
     def __init__(
-        self, job: Job, corpus: Corpus, frequencies: np.ndarray, topics: int, tiles: Tiles
+        self,
+        job: Job,
+        corpus: Corpus,
+        frequencies: np.ndarray,
+        slices: Slices,
+        topics: int,
+        tiles: Tiles,
     ) -> None:
-        per_worker = SLICES_A_WORKER if job.size > 1 else 1
-        self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
-        group_count = job.size * per_worker * job.threads
-        group = deal_by_weight(frequencies, group_count)
-        self.owners = group // (per_worker * job.threads)  # The worker at which a word is at home.
+        self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
+        self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
+        group, group_count = slices.of_words * job.threads, len(slices.homes) * job.threads
+        for slice in range(len(slices.homes) if job.threads > 1 else 0):
+            words = np.flatnonzero(slices.of_words == slice)
+            group[words] += deal_by_weight(frequencies[words], job.threads)
         by_group = np.lexsort((-frequencies, group))
         self.groups = np.split(by_group, np.bincount(group, minlength=group_count).cumsum()[:-1])
         rows = np.empty(len(group), np.int32)
@@ -69,7 +90,7 @@ class Layout:
         random = job.random("layout", job.rank)
         self._seed: Any = seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0)
         self.topics = random.integers(topics, size=self._starts[-1], dtype=np.uint16)
-        arrays = *self._placed(by_serial=False), self.topics
+        self.all_tokens = arrays = Tokens(*self._placed(by_serial=False), self.topics)
         edges = self._starts[::block_tiles].tolist()
         blocks = [
             Tokens(*(a[edges[n] : edges[n + 1]] for a in arrays)) for n in range(len(edges) - 1)

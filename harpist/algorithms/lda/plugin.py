@@ -27,7 +27,7 @@ def lda(
     beta: Annotated[float, "each word's prior weight in a topic", Range(1e-6, 1e6)] = 0.01,
     fixed_priors: Annotated[bool, "do not learn alpha and beta"] = False,
     sampler: Annotated[Literal["auto", "dense", "ftree"], "for few topics or for many"] = "auto",
-    sync: Annotated[Literal["rotate"], "how the workers share the model"] = "rotate",
+    sync: Annotated[Literal["rotate", "nomad"], "nomad suits uneven workers"] = "rotate",
     stop_early: Annotated[bool, "stop once coherence levels off"] = False,
     test: Annotated[Documents | None, "documents to measure perplexity on"] = None,
     holdout: Annotated[
@@ -48,7 +48,7 @@ def lda(
         holdout = 0.1
     split = selection.split(job, corpus, holdout or 0, test)
     warm_up = min(60, iterations // 3) if warm_up is None else warm_up
-    settings = Settings(iterations, warm_up, alpha, beta, fixed_priors, sampler, stop_early)
+    settings = Settings(iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early)
     best, comparison = selection.best_of(job, split, counts, settings)
     return outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
 

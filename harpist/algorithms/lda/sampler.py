@@ -70,6 +70,13 @@ class Sampler(ABC):
     @abstractmethod
     def word_topic(self, block: Any) -> Any: ...
 
+    def state_of(self, tokens: Tokens) -> np.ndarray:
+        """A row a token, which starts with its topic."""
+        return tokens.topics[:, None]
+
+    def restore(self, tokens: Tokens, state: np.ndarray) -> None:  # noqa: B027
+        """After the tokens have been counted."""
+
     def _tally(self, cells: np.ndarray) -> np.ndarray:
         """Three rows: a topic, a count above zero, and how many cells have them.
 
@@ -77,6 +84,7 @@ class Sampler(ABC):
         """
         common, rare = np.zeros((self.width + 1, _COMMON), np.int32), np.empty(cells.size, np.int64)
         rare = rare[: (_tally_matrix if cells.ndim == 2 else _tally_packed)(cells, common, rare)]
+        rare.sort()  # So that sums over them do not depend on the order of entries.
         topics, counts = np.nonzero(common[:, 1:])
         listed = rare & TOPIC_MASK, rare >> TOPIC_BITS, np.ones_like(rare)
         return np.hstack([(topics, counts + 1, common[topics, counts + 1]), listed])

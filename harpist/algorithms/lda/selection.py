@@ -76,7 +76,7 @@ def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool)
 
 
 def _compact(assignments: Table) -> Snapshot:
-    """What checkpoints need of a finished chain while later ones run, in two bytes a token."""
+    """What checkpoints need of a finished chain while later ones run, without an id a token."""
     first, topics = int(assignments.ids[:1].sum()), assignments.rows
     return Snapshot(lambda: Table.from_rows(first + np.arange(len(topics)), topics), lambda _: None)
 

@@ -12,4 +12,5 @@ class Settings(NamedTuple):
     beta: float
     fixed_priors: bool
     sampler: str
+    sync: str
     stop_early: bool

@@ -15,7 +15,7 @@ _CHECK_EVERY = 10  # Sweeps between looks at the likelihood, the priors and cohe
 
 def train(job: Job, corpus: Corpus, topics: int, settings: Settings) -> tuple[Chain, Any]:
     """The chain after its last sweep, and the job's state, with `alpha` and `beta`."""
-    chain = Chain(job, corpus, topics, settings.sampler)
+    chain = Chain(job, corpus, topics, settings.sampler, settings.sync)
     state = job.state(
         assignments=Snapshot(chain.assignments, chain.assign),
         alpha=np.full(topics, settings.alpha or min(0.1, 10 / topics)),

@@ -4,9 +4,11 @@ import errno
 import functools
 import io
 import posixpath
+from contextlib import AbstractContextManager
 from typing import Any, BinaryIO, cast
 
 from harpist.io.hdfs import address
+from harpist.io.hdfs.lock import lock
 from harpist.io.hdfs.streams import Call, Reader, Writer
 from harpist.io.storage import File, Storage
 
@@ -69,6 +71,11 @@ class HdfsStorage(Storage):
     def remove(self, path: str) -> None:
         call, name = _reach(path)
         call(lambda client: client.delete(name, recursive=True))
+
+    def lock(self, path: str) -> AbstractContextManager[bool]:
+        scheme, hosts, name = address.split(path)
+        own = _connected.__wrapped__(scheme, hosts, address.identity(hosts))
+        return lock(functools.partial(own.call, url=path), name)
 
 
 def _reach(url: str) -> tuple[Call, str]:
