@@ -45,10 +45,8 @@ def check(
         first, most = ran("first", workers[0]), max(*workers, 2)
         with _fault(faults.IDLE):
             others = {"an empty worker": ran("idle", most)}
-        others |= {
-            f"{count} workers": ran(f"on-{count}", count)
-            for count in dict.fromkeys([*workers[1:], 2])
-        }
+        for count in dict.fromkeys([*workers, 2]):
+            others[f"{count} workers"] = first if count == workers[0] else ran(f"on-{count}", count)
         for case, other in others.items():
             _require_alike(f"with {case} and with {workers[0]}", other, first, tolerance, metrics)
 

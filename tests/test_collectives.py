@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import os
 import time
 from collections import namedtuple
 from unittest.mock import patch
@@ -388,3 +389,50 @@ def test_a_running_sum_applies_others_changes_exactly_one_exchange_late(job, fol
         assert totals.local.tolist() == [job.size, earlier + 10**hop + others * earlier]
     totals.settle()
     assert totals.local.tolist() == [job.size, 1110 * job.size]
+
+
+@on_workers
+def test_a_mailbox_delivers_everything_in_order_and_ends_when_all_are_idle(job, folder):
+    """Each message begets two more for seeded random workers, six generations deep."""
+    for _ in range(2):
+        mailbox, heard, serials = job.mailbox(), [], [0] * job.size
+
+        def send(node, mailbox=mailbox, serials=serials):
+            rank = np.random.default_rng(node).integers(job.size)
+            serials[rank] += 1
+            mailbox.send(rank, (node, serials[rank], np.full(node % 3 * 9000, node)))
+
+        def take(sender, message, heard=heard, send=send):
+            node, serial, payload = message
+            assert (payload == node).all() and serial == 1 + [s for s, _ in heard].count(sender)
+            heard.append((sender, node))
+            for child in (2 * node, 2 * node + 1) if node < 64 else ():
+                send(child)
+
+        if job.rank == job.size - 1:
+            time.sleep(0.05)
+            send(1)
+        for sender, message in mailbox.poll():
+            take(sender, message)
+        for sender, message in mailbox:
+            take(sender, message)
+        assert sorted(node for share in job.allgather(heard) for _, node in share) == [
+            *range(1, 128)
+        ]
+    with pytest.raises(CollectiveError, match="has ended"):
+        mailbox.send(0, None)
+
+
+@pytest.mark.skipif(
+    not os.getenv("HARPIST_TEST_HUGE"), reason="it needs 12 GB; set HARPIST_TEST_HUGE"
+)
+def test_a_partition_of_two_and_a_half_gigabytes_travels_whole():
+    def huge(job):
+        table = Table.from_rows([0], np.full((1, 2_500_000_000), 1 + job.rank, np.uint8))
+        table[0][-1] += 10
+        for call, value in ((job.rotate, 2 - job.rank), (job.allreduce, 3)):
+            cells = call(table)[0]
+            assert (cells[:-1] == value).all() and cells[-1] == value + (20 if value == 3 else 10)
+            del cells
+
+    harpist.run(huge, workers=2)

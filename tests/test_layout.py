@@ -13,8 +13,9 @@ BASE = {"errors", "clock", "folders", "__version__"}
 MAY_IMPORT = {
     "collective": BASE,
     "kernels": BASE,
-    "io": BASE | {"kernels"},
-    "runtime": BASE | {"kernels", "io", "collective"},
+    "io": BASE | {"kernels", "report"},  # A result shows its report in a notebook.
+    "runtime": BASE | {"kernels", "io", "collective", "report"},
+    "report": BASE | {"io"},
     "algorithms": {"kernels", *harpist.__all__},
 }
 
@@ -40,9 +41,9 @@ def test_one_file_imports_mpi4py():
 
 
 def test_algorithms_and_examples_use_no_private_part_of_a_job():
-    for path in [*PACKAGE.glob("algorithms/**/*.py"), *ROOT.glob("examples/*.py")]:
+    for path in [*PACKAGE.glob("algorithms/**/*.py"), *ROOT.glob("examples/**/*.py")]:
         assert not re.search(r"\bjob\._", path.read_text()), path
-    for path in ROOT.glob("examples/*.py"):
+    for path in ROOT.glob("examples/**/*.py"):
         used = {
             name.removeprefix("harpist.") for name in imports(path) if name.startswith("harpist.")
         }

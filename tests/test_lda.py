@@ -223,3 +223,34 @@ def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     )
     assert result["comparison"]["topics"].tolist() == job["topics"]
     assert {"asyncio", "email"} <= set(result["documents"]["label"])
+
+
+@on_workers
+def test_nomad_recovers_the_topics_with_exact_counts(job, folder):
+    path = ldac(job, folder / "c")
+    for options in ({"sampler": "dense"}, {"sampler": "ftree", "threads": 2}):
+        result = run_here(job, "lda", path, topics=5, iterations=90, sync="nomad", **options)
+        assert_planted(result)
+        totals = result["topic_summary"]["tokens"]
+        assert (
+            totals.tolist()
+            == result["doc_topic"].sum(0).tolist()
+            == result["topic_word"].sum(1).tolist()
+        )
+    tiny = run_here(
+        job, "lda", write(job, folder / "t", "2 0:3 4:1\n"), topics=2, iterations=3, sync="nomad"
+    )
+    assert tiny["topic_word"].sum(0).tolist() == [3, 0, 0, 0, 1]
+
+
+@on_workers(counts=(3,))
+def test_nomad_sends_no_row_to_a_worker_without_its_word(job, folder):
+    lines = (f"300 {' '.join(f'{300 * n + w}:1' for w in range(300))}\n" for n in range(3))
+    path = write(job, folder / "c", "".join(lines))
+    nomad, rotated = (
+        run_here(job, "lda", path, topics=64, iterations=5, sync=s).profile[1]
+        for s in ("nomad", "rotate")
+    )
+    assert (
+        nomad["collectives"]["mailbox"]["bytes"] < rotated["collectives"]["rotation"]["bytes"] / 10
+    )

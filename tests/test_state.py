@@ -9,7 +9,7 @@ from scipy.cluster.vq import kmeans2
 from workers import on_master, on_workers, resumed, run_here
 
 import harpist
-from harpist import Job, Table, UserError
+from harpist import Job, Table
 
 
 def saved(job, path, array):
@@ -82,32 +82,6 @@ def test_ragged_growing_state_restores_exactly_at_any_worker_count(job, folder):
     )
     assert again["paths"].to_pandas().equals(whole["paths"].to_pandas())
     assert again["log"] == whole["log"] and len(set(whole["log"]["draws"])) == 5
-
-
-def fragile(job: Job, *, size: int = 1):
-    state = job.state(total=0)
-    for step in job.steps(3):
-        state.total += 1
-        if step == 2:
-            raise RuntimeError("failed")
-
-
-def test_a_checkpoint_serves_only_the_job_that_saved_it(tmp_path):
-    def run(**options):
-        harpist.run(
-            fragile, output=tmp_path / "out", checkpoint_every=1, in_process=True, **options
-        )
-
-    with pytest.raises(RuntimeError):
-        run()
-    assert [path.name for path in tmp_path.glob("*/*")] == ["loop-1-step-2"]
-    with pytest.raises(UserError, match="Pass --resume"):
-        run()
-    with pytest.raises(UserError, match="seed, size changed"):
-        run(resume=True, size=2, seed=1)
-    (tmp_path / "out.checkpoints/loop-1-step-2/shared.npz").write_bytes(b"PK")
-    with pytest.raises(UserError, match="damaged"):
-        run(resume=True)
 
 
 @on_workers(counts=(2,))

@@ -114,7 +114,7 @@ def write(job, path, content):
 @functools.cache
 def _launch(module, workers):
     with tempfile.TemporaryDirectory() as scratch:
-        paths = os.pathsep.join(map(str, [TESTS, TESTS.parent / "examples"]))
+        paths = os.pathsep.join(map(str, [TESTS, *TESTS.parent.glob("examples/**/")]))
         # With two workers, the kernels check their indices.
         environment = {
             "PYTHONPATH": paths,

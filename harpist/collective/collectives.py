@@ -161,7 +161,10 @@ class Collectives:
         return RunningSum(self._transport, self.allreduce(mine))
 
     def mailbox(self) -> Mailbox:
-        """For messages at any time. Call no other collective until it has been iterated to its end."""
+        """For messages at any time.
+
+        Call no other collective until it has been iterated to its end.
+        """
         with self._call("mailbox"):
             return Mailbox(self._transport)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from harpist.clock import WAIT
 from harpist.errors import CollectiveError
 
 if TYPE_CHECKING:
-    from harpist.collective.transport import Transfer, Transport
+    from harpist.collective.transport import Sum, Transfer, Transport
 
 
 class Mailbox:
-    """Messages from one worker to another keep their order. Every worker must iterate, to the end."""
+    """Messages from one worker to another keep their order.
+
+    Every worker must iterate, to the end.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport, self._is_closed = transport, False
@@ -61,7 +65,7 @@ class Mailbox:
             with transport.clock.phase(WAIT, "mailbox"):
                 if not self._move():
                     census = census or transport.start_sum(self._counts.copy())
-                    wait_until(lambda: self._move() or census.is_done())  # noqa: B023
+                    wait_until(partial(self._has_news, census))
             if self._arrived:
                 self._counts[1] += 1
                 yield self._arrived.popleft()
@@ -70,6 +74,9 @@ class Mailbox:
                 self._is_closed, last = totals == last and totals[0] == totals[1], totals
         for transfer in self._sending:
             transfer.wait()
+
+    def _has_news(self, census: Sum) -> bool:
+        return self._move() or census.is_done()
 
     def _move(self) -> bool:
         """Whether a message is at hand."""

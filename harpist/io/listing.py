@@ -86,7 +86,7 @@ def _walk(storage: Storage, entry: File, above: tuple[str, ...]) -> Iterator[Fil
     is_result = "_SUCCESS" in children and "result.json" in children
     if real in above or (above and is_result):  # A link that loops, or an earlier job's output.
         return
-    for name in _visible(children):
+    for name in _visible(children.keys() - ({"report.html"} if is_result else set())):
         if (child := children[name]) is None:
             raise UserError(
                 f"cannot read {os.path.join(entry.path, name)}: it is a broken link, or was just "

@@ -12,8 +12,9 @@ from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
 from harpist.io.storage import Storage, storage_for
 
 MANIFEST, MARKER, STATE, TRACE = "result.json", "_SUCCESS", "_state", "trace.json"
+REPORT = "report.html"
 _DRAFT = ".harpist-draft-"
-_DERIVED = {MANIFEST, MARKER, STATE, TRACE, ".DS_Store"}
+_DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Output:
         with _explained(path):
             # A folder that exists may be a mount point or someone's working directory: keep it.
             home = path if storage.find(path) else os.path.dirname(path)
-            name = f"{_DRAFT}{zlib.crc32(os.path.basename(path).encode(errors='replace')):08x}-{os.urandom(6).hex()}"
+            code = zlib.crc32(os.fsencode(os.path.basename(path)))
+            name = f"{_DRAFT}{code:08x}-{os.urandom(6).hex()}"
             output = Output(path, overwrite, os.path.join(home, name))
             output._replaceable()
         return output

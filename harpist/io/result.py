@@ -85,6 +85,11 @@ class Result(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<Result of {self.plugin}: metrics {self.metrics}, files {list(self._files)}>"
 
+    def _repr_html_(self) -> str:
+        from harpist.report import framed
+
+        return framed(self)
+
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
         from zipfile import BadZipFile

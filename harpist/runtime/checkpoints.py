@@ -40,7 +40,8 @@ class Checkpoints:
             self._resume([self._path(name) for name in names], is_finished)
         elif names and not self._settings.overwrite:
             raise UserError(
-                f"{self._folder} holds a checkpoint. Pass --resume to go on from it, or --overwrite to start again."
+                f"{self._folder} holds a checkpoint. Pass --resume to go on from it, or "
+                "--overwrite to start again."
             )
         elif job.rank == 0:
             self.remove()
@@ -192,7 +193,8 @@ class Checkpoints:
 
     def _refusal(self, changes: list[str]) -> UserError:
         return UserError(
-            f"cannot resume: {listing(changes, length=4096)} changed since the state was saved, and "
+            f"cannot resume: {listing(changes, length=4096)} changed since the state was saved, "
+            "and "
             "only a run that kept its state can take more steps. Undo that, or start again with "
             "--overwrite in place of --resume."
         )

@@ -26,10 +26,11 @@ usage: harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
        harpist run file.py:function INPUT...    a plugin of your own
        harpist list                             the installed plugins
        harpist doctor [URL [--hdfs-url URL]]    check this installation, or an HDFS
+       harpist report DIR [-o FILE]             a page about a result, for a browser
        harpist sample KIND DIR                  write generated data to try things on
 
 `harpist PLUGIN --help` shows a plugin's options."""
-_COMMANDS = ("run", "list", "doctor", "sample")
+_COMMANDS = ("run", "list", "doctor", "sample", "report")
 
 
 def main() -> NoReturn:
@@ -56,7 +57,10 @@ def _dispatch(words: list[str]) -> int:
         case []:
             print(_USAGE, file=sys.stderr)
             return BAD_USAGE
-        case ["-h" | "--help" | "help"] | ["run" | "list" | "doctor" | "sample", "-h" | "--help"]:
+        case ["-h" | "--help" | "help"] | [
+            "run" | "list" | "doctor" | "sample" | "report",
+            "-h" | "--help",
+        ]:
             print(_USAGE)
         case ["--version"]:
             print(f"harpist {__version__}")
@@ -74,12 +78,16 @@ def _dispatch(words: list[str]) -> int:
             from harpist.runtime.doctor import doctor
 
             return doctor()
+        case ["report", folder] | ["report", folder, "-o" | "--output", _]:
+            from harpist.report import write_report
+
+            print(write_report(folder, *words[3:]))
         case ["sample", kind, folder]:
             from harpist.runtime.samples import write_sample
 
             write_sample(kind, Path(folder))
             print(f"Wrote the {kind} sample to {folder}.", file=sys.stderr)
-        case ["run"] | ["list" | "doctor" | "sample", *_]:
+        case ["run"] | ["list" | "doctor" | "sample" | "report", *_]:
             raise UserError(f"that is not how `harpist {words[0]}` is used.\n{_USAGE}")
         case _:
             return _run_jobs(words)

@@ -53,7 +53,8 @@ def require_same_view(job: Job, request: Request) -> bool:
             or settings.restarts
         ):
             raise UserError(
-                f"{blind[0]} does not share the output's folder, which checkpoints and Parquet parts need"
+                f"{blind[0]} does not share the output's folder, which checkpoints and Parquet "
+                "parts need"
             )
         if settings.output:
             job.note(f"{blind[0]} does not share the output's folder, so there are no checkpoints.")
@@ -61,7 +62,10 @@ def require_same_view(job: Job, request: Request) -> bool:
 
 
 def _fingerprint(file: File, by_content: bool) -> str:
-    """Of its size and its two ends, as copies differ in their times. Empty if it is not as listed."""
+    """Of its size and its two ends, as copies differ in their times.
+
+    Empty if it is not as listed.
+    """
     try:
         if file.is_folder:
             file = File.at(os.path.join(file.path, "result.json"))

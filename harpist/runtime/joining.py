@@ -53,7 +53,8 @@ def join(requests: Iterator[Request]) -> int:
                     or settings.restarts
                 ):
                     raise UserError(
-                        f"{transport.size} workers were started, so leave out -n, --hosts and --restarts"
+                        f"{transport.size} workers were started, so leave out -n, --hosts and "
+                        "--restarts"
                     )
                 with Console(settings.quiet, shows_summary=True) as console:
                     link = link or _watched(transport, settings, console)
@@ -112,7 +113,7 @@ def abort(transport: Transport, failed: list[int], status: int) -> NoReturn:
 
 
 def _next(requests: Iterator[Request], held: ExitStack) -> Request | int:
-    """The next request, whose output is then locked, or the command's exit status if there is none."""
+    """The next request, with its output locked, or the exit status if there is none."""
     try:
         while True:
             held.close()

@@ -56,7 +56,8 @@ class _Crew:
             orders = [pickle.dumps(sys.path), cloudpickle.dumps((request, width))]
         except Exception as error:
             raise UserError(
-                f"{request.plugin.name} cannot be sent to the workers, because of something that it "
+                f"{request.plugin.name} cannot be sent to the workers, because of something that "
+                "it "
                 f"refers to: {error}"
             ) from error
         self._settings = settings = request.settings
@@ -111,7 +112,8 @@ class _Crew:
         while not self._watch.is_done:
             if time.monotonic() > deadline:
                 raise JobError(
-                    f"interrupted, and the step did not end within {self._settings.grace:g} s (--grace)",
+                    f"interrupted, and the step did not end within {self._settings.grace:g} s "
+                    "(--grace)",
                     WORTH_RETRYING,
                 )
             ready = wait([*self._watch.sources, *self._pipes], _POLL_SECONDS)
@@ -139,7 +141,10 @@ class _Crew:
         status = self._process.returncode or 0
         number = -status if self._is_direct else status & 127  # As MPI's launchers pass it on.
         if machine.kills_for_memory() > self._kills:
-            return f"{worker} was killed because memory ran out. Use fewer workers a host, or more hosts."
+            return (
+                f"{worker} was killed because memory ran out. Use fewer workers a host, or more "
+                "hosts."
+            )
         if number not in (
             signal.SIGKILL,
             signal.SIGSEGV,
@@ -149,9 +154,15 @@ class _Crew:
             signal.SIGFPE,
             signal.SIGXCPU,
         ):
-            return f"{worker} died without a word at {worker.beat.place}: it exited, or its host or link went down"
+            return (
+                f"{worker} died without a word at {worker.beat.place}: it exited, or its host or "
+                "link went down"
+            )
         hint = ", as happens when memory runs out" * (number == signal.SIGKILL and self._is_remote)
-        return f"{worker} was killed by {signal.Signals(number).name}{hint}. It was last at {worker.beat.place}."
+        return (
+            f"{worker} was killed by {signal.Signals(number).name}{hint}. It was last at "
+            f"{worker.beat.place}."
+        )
 
     def _drain(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

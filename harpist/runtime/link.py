@@ -59,7 +59,7 @@ class Beat(NamedTuple):
 
 
 class Link:
-    """Sends a heartbeat, passes on a request to stop, and ends the process when the watcher is gone."""
+    """Sends a heartbeat, passes on a request to stop, and ends the process with the watcher."""
 
     def __init__(self, address: Address, rank: int) -> None:
         self.job: Job | None = None
@@ -163,5 +163,6 @@ def _connect(address: Address, hello: Hello) -> Connection:
         channel.send(hello)
         return channel
     raise JobError(
-        f"{hello.host} cannot reach the launcher on TCP port {address.port}; see --interface and any firewall"
+        f"{hello.host} cannot reach the launcher on TCP port {address.port}; see --interface and "
+        "any firewall"
     )

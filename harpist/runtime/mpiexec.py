@@ -1,4 +1,4 @@
-"""The command that starts the workers: by the bundled MPI or the system's, here or on other hosts."""
+"""The command that starts the workers: by the bundled MPI or the system's, on any hosts."""
 
 import os
 import re

@@ -1,11 +1,13 @@
 """A finished job, as text for people."""
 
+import shlex
 from typing import Any
 
 import numpy as np
 
 from harpist.errors import counted, printable
 from harpist.io.frame import Frame
+from harpist.io.storage import is_url
 from harpist.runtime.request import Request
 
 _PREVIEW_ROWS, _WHOLE_ROWS, _PREVIEW_COLUMNS = 10, 100, 20
@@ -31,11 +33,12 @@ def closing(request: Request, manifest: dict[str, Any]) -> list[str]:
     spent = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in phases)
     lines = [f"Done in {total:.2f} s on {counted(manifest['workers'], 'worker')} ({spent})."]
     if request.settings.output:
-        lines.append(f"The result is in {request.settings.output}.")
+        folder = request.output.path if is_url(request.output.path) else request.settings.output
+        lines.append(f"The result is in {folder}. To see it: harpist report {shlex.quote(folder)}")
         if request.settings.trace:
             lines.append("Open its trace.json in Perfetto to see the timeline.")
     elif manifest["files"]:
-        lines.append("Add -o DIR to keep the result's files.")
+        lines.append("Add -o DIR to keep the result's files, and to get a report from them.")
     if command := request.command(manifest["workers"]):
         lines.append(f"To repeat: {command}")
     return lines

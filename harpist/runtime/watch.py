@@ -41,7 +41,7 @@ class Worker:
 
 
 class Watch:
-    """Wait on `sources`, pass those that are ready to `hear`, and call `check` several times a second."""
+    """Wait on `sources`, pass the ready ones to `hear`, and `check` several times a second."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Watch:
             self.address = Address([os.path.join(self._folder.name, "socket")], 0, "")
             self._server = socket.create_server(
                 self.address.places[0], family=socket.AF_UNIX, backlog=2 * count
-            )  # type: ignore[arg-type]
+            )
 
     @property
     def sources(self) -> list[Any]:
@@ -117,14 +117,16 @@ class Watch:
                 worker.heard = now
         elif silent := [worker for worker in running if now - worker.heard > limit]:
             raise JobError(
-                f"{listing(silent, 4, 200)} gave no heartbeat for {limit:g} s (--stall-timeout): it is "
+                f"{listing(silent, 4, 200)} gave no heartbeat for {limit:g} s (--stall-timeout): "
+                "it is "
                 f"frozen, or its host or link is down. It was last at {silent[0].beat.place}.",
                 WORTH_RETRYING,
             )
         elif len(self.workers) < self._count and now - self._began > max(limit, 20):
             absent = sorted(set(range(self._count)) - self.workers.keys())
             raise JobError(
-                f"worker {listing(absent)} did not start within {now - self._began:.0f} s (--stall-timeout)",
+                f"worker {listing(absent)} did not start within {now - self._began:.0f} s "
+                "(--stall-timeout)",
                 WORTH_RETRYING,
             )
         elif running:

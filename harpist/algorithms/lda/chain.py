@@ -1,5 +1,6 @@
 """Collapsed Gibbs sampling. Documents stay put, and slices of the word-topic counts rotate."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,11 @@ class Chain:
     ) -> None:
         self._job, self._threads, self._lengths = job, BlockSchedule(job.threads), corpus.lengths
         frequencies = job.allreduce(mine := corpus.values.sum(axis=0, dtype=np.int64))
-        slices, self._routes = (
-            nomad.routed_slices(job, mine, frequencies)
-            if sync == "nomad"
-            else (Slices.even(job, frequencies), None)
-        )
+        self._routes: np.ndarray | None = None
+        if sync == "nomad":
+            slices, self._routes = nomad.routed_slices(job, mine, frequencies)
+        else:
+            slices = Slices.even(job, frequencies)
         kind = choose_sampler(job, self._lengths, frequencies, topics, sampler)
         self._layout = Layout(job, corpus, frequencies, slices, topics, kind.tiles(topics))
         width = padded(topics, job.allreduce(LANES, "max"))  # Machines may differ in their vectors.
@@ -47,7 +48,7 @@ class Chain:
                 self._word_topic,
                 self._routes,
                 totals.local,
-                lambda *slice: self._visit(*slice, priors, draws),
+                partial(self._visit, priors=priors, draws=draws),
             )
             return
         for words in job.rotation(self._word_topic):

@@ -1,0 +1,221 @@
+"""What checks and checkpoints cost, what rotation hides, and what nomad gains.
+
+`link` needs root.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import corpora
+import numpy as np
+from harness import CORES, HARPIST, HERE, begin, duration, faster, row, run
+
+import harpist
+from harpist import Corpus, Job
+
+FIXED = {"fixed_priors": True, "alpha": 0.1, "quiet": True}
+
+
+def overhead() -> None:
+    """From the run's own trace, as the difference of two runs would drown in their noise."""
+    import json
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"topics": 100, "iterations": 200, "workers": CORES, "trace": True}
+        result = harpist.run(
+            "lda", corpora.counts("20 newsgroups"), output=folder, **options, **FIXED
+        )
+        events = json.loads(Path(folder, "trace.json").read_text())["traceEvents"]
+    spans = [event for event in events if event.get("tid") == 1 and event["ph"] == "X"]
+    saving = next(span["dur"] for span in spans if span["name"] == "write") / 1e6
+    calls = sum(
+        sums["calls"]
+        for name, sums in result.profile[0]["collectives"].items()
+        if name != "running_sum"
+    )
+    each = harpist.run(f"{__file__}:check_costs", workers=CORES, quiet=True).metrics
+    total = result.timings["total"]
+    cost = saving + calls * each["meeting"] + total / 0.5 * each["beat"]
+    work = "Checks, heartbeats and saving the last state; 20 newsgroups, K = 100"
+    row(work, duration(cost), f"the whole run {duration(total)}", f"{cost / total:.1%}", "under 3%")
+
+
+def check_costs(job: Job) -> dict[str, float]:
+    """Of one check that the workers are in the same call and, generously, of one heartbeat."""
+    import faulthandler
+    import pickle
+    import traceback
+
+    start = time.perf_counter()
+    for _ in range(2000):
+        job.barrier()
+    middle = time.perf_counter()
+    for _ in range(200):
+        faulthandler.dump_traceback_later(60)
+        pickle.dumps(traceback.format_stack())
+    faulthandler.cancel_dump_traceback_later()
+    return job.broadcast(
+        {"meeting": (middle - start) / 2000, "beat": (time.perf_counter() - middle) / 200}
+    )
+
+
+def link() -> None:
+    """Two hosts on a throttled link. Laps without sampling give the time that transfers need."""
+    sys.path.append(str(HERE.parent / "tests"))
+    from namespaces import ip, three_hosts
+
+    with tempfile.TemporaryDirectory() as folder, three_hosts(Path(folder)) as hosts:
+        for name, device in ((hosts.names[0], "port1"), (hosts.names[1], "wire")):
+            ip(
+                "netns",
+                "exec",
+                name,
+                "tc",
+                "qdisc",
+                "add",
+                "dev",
+                device,
+                "root",
+                "tbf",
+                "rate",
+                "1gbit",
+                "burst",
+                "256kb",
+                "latency",
+                "50ms",
+            )
+        flags = "--hosts", ",".join(hosts.names[:2]), "--interface", "wire", "-o", f"{folder}/out"
+        run(
+            "env",
+            *(f"{k}={v}" for k, v in hosts.env.items() if k.startswith(("HYDRA", "UCX", "FI_"))),
+            *hosts.prefix,
+            HARPIST,
+            "run",
+            f"{__file__}:laps",
+            corpora.counts("generated third"),
+            *flags,
+        )
+        found = harpist.load(f"{folder}/out").metrics
+    hidden = 1 - (found["both"] - found["sampling"]) / found["sending"]
+    ours = f"{duration(found['both'])} a sweep, {duration(found['sampling'])} of it sampling"
+    row(
+        "Rotation on a 1 Gbit/s link, generated third, K = 100",
+        ours,
+        f"transfers alone {duration(found['sending'])}",
+        f"{hidden:.0%} hidden",
+        "report",
+    )
+
+
+def laps(job: Job, corpus: Corpus) -> dict[str, float]:
+    from harpist.algorithms.lda.chain import Chain
+    from harpist.algorithms.lda.priors import Priors
+
+    chain, priors, found = Chain(job, corpus, 100, "dense"), Priors(np.full(100, 0.1), 0.01), {}
+    chain.sweep(priors)
+    for name, lap in {
+        "sending": lambda: all(job.rotation(chain._word_topic)),
+        "both": lambda: chain.sweep(priors),
+    }.items():
+        job.barrier()
+        start, computed = time.perf_counter(), job._clock.seconds()["compute"]
+        for _ in job.steps(20):
+            lap()
+        found[name], found["sampling"] = (
+            (time.perf_counter() - start) / 20,
+            (job._clock.seconds()["compute"] - computed) / 20,
+        )
+    return {name: job.allreduce(seconds, "max") for name, seconds in found.items()}
+
+
+def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, float]:
+    """In each sweep one worker, drawn at random, sleeps once at a random point of its work."""
+    from harpist.algorithms.lda.chain import Chain
+    from harpist.algorithms.lda.priors import Priors, log_likelihood
+
+    chain, priors = Chain(job, corpus, 100, "auto", sync), Priors(np.full(100, 0.1), 0.01)
+    visit, left = chain._sampler.visit, np.inf
+
+    def slowed(thread: int, tokens: Any, *rest: Any) -> Any:
+        nonlocal left
+        if (left := left - len(tokens.topics)) < 0:
+            time.sleep(pause)
+            left = np.inf
+        return visit(thread, tokens, *rest)
+
+    chain._sampler.visit, start = slowed, time.perf_counter()
+    for _ in job.steps(200):
+        worker, point = divmod(job.random().random() * job.size, 1)
+        left = point * corpus.lengths.sum() if worker == job.rank else np.inf
+        chain.sweep(priors)
+    seconds = job.allreduce(time.perf_counter() - start, "max")
+    return {"seconds": seconds, "likelihood": log_likelihood(job, chain.tally(), priors)}
+
+
+def nomad() -> None:
+    path = corpora.counts("AP")
+    for pause in (0, 0.01):
+        ours, theirs = (
+            [
+                harpist.run(
+                    f"{__file__}:paused",
+                    path,
+                    sync=sync,
+                    pause=pause,
+                    workers=CORES,
+                    seed=seed,
+                    quiet=True,
+                )
+                for seed in range(3)
+            ]
+            for sync in ("nomad", "rotate")
+        )
+        seconds, likelihoods = (
+            [median(r[key] for r in runs) for runs in (ours, theirs)]
+            for key in ("seconds", "likelihood")
+        )
+        work = (
+            f"Nomad, AP, K = 100, 200 sweeps, pauses of {1000 * pause:.0f} ms (likelihood "
+            f"{likelihoods[0] - likelihoods[1]:+.3f})"
+        )
+        faster(work, seconds[0], "rotation", seconds[1], "within 0.03")
+    for name in ("AP", "20 newsgroups"):
+        for workers in (4, 8):
+            routed, all_round = (
+                sum(
+                    w["collectives"][call]["bytes"]
+                    for w in harpist.run(
+                        "lda",
+                        corpora.counts(name),
+                        sync=sync,
+                        workers=workers,
+                        topics=100,
+                        iterations=9,
+                        **FIXED,
+                    ).profile
+                )
+                / 1e7
+                for sync, call in (("nomad", "mailbox"), ("rotate", "rotation"))
+            )
+            row(
+                f"Bytes a sweep, {name}, K = 100, {workers} workers",
+                f"{routed:.1f} MB",
+                f"unrouted {all_round:.1f} MB",
+                f"{1 - routed / all_round:.0%} saved",
+                "report",
+            )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (overhead, link, nomad)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    chosen = parser.parse_args()
+    begin("mpich", "numba")
+    for name in chosen.parts:
+        parts[name]()

@@ -1,0 +1,140 @@
+"""Checks the cost model of docs/scaling.md against measured steps, and prints what it predicts."""
+
+import math
+from collections.abc import Callable
+from statistics import median
+from typing import Any, NamedTuple
+
+import corpora
+import flocking
+import numpy as np
+import sgd
+from harness import begin, duration, generated, row
+
+import harpist
+from harpist import Job
+
+NODE_WORKERS, LINK_BYTES, LINK_SECONDS = 16, 1.25e9, 30e-6  # Assumed for the predictions.
+
+
+class Model(NamedTuple):
+    """Of one step, from the input's size n and the number of workers p."""
+
+    run: Callable[..., harpist.Result]  # From a number of steps and options.
+    size: float  # Of the measured input,
+    large: float  # and of the predicted one.
+    sent: Callable[[float, int], float]  # By the busiest worker.
+    rounds: Callable[[int], float]  # Of messages, one after another.
+    overlaps: bool = False
+
+
+def models() -> dict[str, Model]:
+    def runner(plugin: str, path: Any, steps: str, **fixed: Any) -> Callable[..., harpist.Result]:
+        return lambda count, **options: harpist.run(
+            plugin, path, **{steps: count}, **fixed, **options, quiet=True
+        )
+
+    text = corpora.counts("generated third")
+    sizes = harpist.run("corpus", text, quiet=True).metrics
+    rows = generated(
+        "rows.npy",
+        lambda path: np.save(path, np.random.default_rng(0).random((500_000, 65), np.float32)),
+    )
+    return {
+        "LDA, K = 96": Model(
+            runner("lda", text, "iterations", topics=96, sampler="dense", fixed_priors=True),
+            sizes["tokens"],
+            1e10,
+            lambda n, p: 4 * 96 * sizes["words"],
+            lambda p: 2 * p,
+            True,
+        ),
+        "`mf`, rank 32": Model(
+            runner("mf", sgd.ratings(True), "epochs", rank=32),
+            1e7,
+            1e10,
+            lambda n, p: 10_000 * (4 * 32 + 12),
+            lambda p: 2 * p,
+            True,
+        ),
+        "`linear`, 64 features": Model(
+            runner("linear", rows, "epochs", target="65"),
+            5e5,
+            1e10,
+            lambda n, p: 8 * 65,
+            lambda p: 2 * math.log2(p),
+        ),
+        "Flocking, 48 dimensions": Model(
+            runner("flock", flocking.documents(20_000), "generations"),
+            2e4,
+            1e8,
+            lambda n, p: 12 * n**0.5 * (24 + 4 * 48),
+            lambda p: 2 * math.log2(p),
+        ),
+    }
+
+
+def step(model: Model, workers: int) -> tuple[float, float]:
+    """Seconds and the busiest worker's bytes: the difference that 30 more steps make."""
+
+    def totals(count: int) -> np.ndarray:
+        profile = model.run(count, workers=workers).profile
+        return np.array(
+            [profile[0]["compute"] + profile[0]["communicate"], max(w["bytes"] for w in profile)]
+        )
+
+    seconds, sent = zip(
+        *((totals(32) - totals(2)) / 30 for _ in range(3 if workers < 3 else 1)), strict=True
+    )
+    return median(seconds), sent[0]
+
+
+def hop(job: Job) -> dict[str, float]:
+    import time
+
+    table, start = (
+        harpist.Table.from_rows([2 * job.rank, 2 * job.rank + 1], np.zeros((2, 1))),
+        time.perf_counter(),
+    )
+    for _ in range(500):
+        all(job.rotation(table))
+    return job.broadcast({"seconds": (time.perf_counter() - start) / 2000})
+
+
+if __name__ == "__main__":
+    begin("numba")
+    overhead, predictions = harpist.run(f"{__file__}:hop", workers=2, quiet=True)["seconds"], []
+    row("One round of messages", f"{1e6 * overhead:.0f} µs", "", "", "")
+    for name, model in models().items():
+        (alone, _), (seconds, two), (_, four) = (step(model, workers) for workers in (1, 2, 4))
+        expected = alone / 2 + model.rounds(2) * overhead
+        row(
+            f"{name}: a step on 2 workers",
+            duration(seconds),
+            f"model {duration(expected)}",
+            f"{seconds / expected:.2f}x",
+            "",
+        )
+        for workers, sent in ((2, two), (4, four)):
+            expected = model.sent(model.size, workers)
+            row(
+                f"{name}: bytes a step, {workers} workers",
+                f"{sent:,.0f}",
+                f"model {expected:,.0f}",
+                f"{sent / expected:.2f}x",
+                "",
+            )
+        cells = []
+        for workers in (NODE_WORKERS * nodes for nodes in (16, 64, 256)):
+            work, sending = (
+                alone * model.large / model.size / workers,
+                model.sent(model.large, workers) / LINK_BYTES,
+            )
+            total = (max(work, sending) if model.overlaps else work + sending) + model.rounds(
+                workers
+            ) * (overhead + LINK_SECONDS)
+            cells.append(f"{duration(total)} ({work / total:.0%})")
+        predictions.append([f"{name}, n = {model.large:.0e}", *cells])
+    print("\n| Predicted step (efficiency) | 16 nodes | 64 nodes | 256 nodes |\n|---|---|---|---|")
+    for cells in predictions:
+        row(*cells)

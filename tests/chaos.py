@@ -1,0 +1,72 @@
+"""Kills a worker at seeded random moments, and checks that resuming changes no bit of the result.
+
+`python tests/chaos.py [TIMES]` does so for every algorithm; the tests do it a few times.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from support import BIN, command
+
+import harpist
+
+JOBS = {
+    "lda": "lda sample:text --iterations 80",
+    "lda-ftree": "lda sample:text --topics 300 --sampler ftree --iterations 40",
+    "mf": "mf sample:ratings --rank 16 --epochs 60",
+    "linear": "linear sample:labelled --epochs 80",
+    "flock": "flock sample:text --generations 100",
+}
+
+
+def workers_of(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [found for child in children for found in workers_of(child)] or [int(pid)]
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("*.[cn][sp][vy]")}
+
+
+def trial(name, seeds, folder):
+    """Returns how many kills came after a checkpoint. One seed in five strikes inside a write."""
+    words, resumes = [*JOBS[name].split(), "-n", "2", "--checkpoint-every", "3", "-o"], 0
+    command(*words, folder / "whole")
+    whole = harpist.load(folder / "whole")
+    for seed in seeds:
+        chance, output = random.Random(seed), folder / str(seed)
+        fault = {"HARPIST_FAULT": "kill-writing"} if seed % 5 == 0 else {}
+        with subprocess.Popen(
+            [BIN / "harpist", *words, output],
+            env=os.environ | fault,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as job:
+            awaited = Path(f"{output}.checkpoints", f"loop-1-step-{3 * chance.randint(1, 8)}")
+            while not fault and not awaited.exists() and job.poll() is None:
+                time.sleep(0.001)
+            if not fault:
+                time.sleep(chance.uniform(0, 0.02))
+                os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)
+            assert job.wait(60 if fault else 15) == 75
+            assert "was killed by SIGKILL" in job.stderr.read()
+        resumes += "Resuming after step" in command(*words, output, "--resume").stderr
+        again = harpist.load(output)
+        assert files(output) == files(folder / "whole"), (name, seed)
+        assert (again.metrics, again.history) == (whole.metrics, whole.history)
+    return resumes
+
+
+if __name__ == "__main__":
+    times = int(sys.argv[1]) if sys.argv[1:] else 20
+    for name in JOBS:
+        with tempfile.TemporaryDirectory() as scratch:
+            resumes = trial(name, range(times), Path(scratch))
+        print(f"{name}: {times} kills, {resumes} after a checkpoint, all results equal", flush=True)

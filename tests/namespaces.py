@@ -1,0 +1,68 @@
+"""Three hosts on one machine, as network namespaces on a bridge, which talk by TCP alone."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+# In place of ssh: each host gets its own network and name, and perhaps its own view of a file.
+_SSH = """#!/bin/bash
+while [[ $1 == -* ]]; do shift; done
+host=$1; shift
+exec ip netns exec $host unshare --uts bash -c "hostname $host; eval \\"\\$ON_HOST\\"; $*"
+"""
+
+
+def ip(*words):
+    return subprocess.run(
+        ["ip", *words], check=True, capture_output=True, text=True, timeout=30
+    ).stdout
+
+
+@contextmanager
+def three_hosts(folder):
+    """Gives their `names`, the `prefix` that runs a command on the first, its `flags` and `env`."""
+    names = [f"harpist{os.getpid()}{letter}" for letter in "abc"]
+    (ssh := folder / "ssh").write_text(_SSH)
+    ssh.chmod(0o755)
+    try:
+        for name in names:
+            ip("netns", "add", name)
+            ip("-n", name, "link", "set", "lo", "up")
+        ip("-n", names[0], "link", "add", "wire", "type", "bridge")
+        for number, name in enumerate(names):
+            if number:
+                ip(
+                    "-n",
+                    name,
+                    "link",
+                    "add",
+                    "wire",
+                    "type",
+                    "veth",
+                    "peer",
+                    f"port{number}",
+                    "netns",
+                    names[0],
+                )
+                ip("-n", names[0], "link", "set", f"port{number}", "master", "wire", "up")
+            ip("-n", name, "address", "add", f"10.77.0.{number + 1}/24", "dev", "wire")
+            ip("-n", name, "link", "set", "wire", "up")
+        settings = {
+            "HYDRA_LAUNCHER": "ssh",
+            "HYDRA_LAUNCHER_EXEC": str(ssh),
+            "UCX_TLS": "tcp,self",
+            "FI_PROVIDER": "tcp",
+        }
+        yield SimpleNamespace(
+            names=names,
+            prefix=["ip", "netns", "exec", names[0]],
+            flags=["--hosts", ",".join(names), "--interface", "wire"],
+            env=os.environ | settings,
+            sent=lambda name: int(
+                ip("netns", "exec", name, "cat", "/sys/class/net/wire/statistics/tx_bytes")
+            ),
+        )
+    finally:
+        for name in names:
+            subprocess.run(["ip", "netns", "delete", name], capture_output=True, timeout=30)

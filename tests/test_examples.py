@@ -1,0 +1,65 @@
+"""The examples: against scikit-learn, under `check`, and installed as a package."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+from harpist_pca import pca
+from sklearn.decomposition import PCA
+from support import BIN, ROOT, command, run
+from workers import on_master, on_workers, run_here
+
+from harpist.testing import check
+
+POINTS = 1e6 + np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones((4, 4)))
+
+
+@on_workers(counts=(3,))
+def test_pca_matches_scikit_learn(job, folder):
+    on_master(job, lambda: np.save(folder / "p.npy", POINTS))
+    result, peer = (
+        run_here(job, pca, folder / "p.npy", threads=2),
+        PCA(2, svd_solver="full").fit(POINTS),
+    )
+    np.testing.assert_allclose(result["covariance"], np.cov(POINTS.T), rtol=1e-8)
+    assert result["components"]["component_2"] == pytest.approx(peer.components_[1])
+    assert result.metrics["explained"] == pytest.approx(peer.explained_variance_ratio_.sum())
+
+
+@pytest.mark.parametrize(
+    ("plugin", "data"),
+    [
+        ("pca/harpist_pca.py:pca", POINTS),
+        ("kmeans.py:kmeans", POINTS),
+        ("pagerank.py:pagerank", POINTS[:, :2].astype(int)),
+    ],
+    ids=["pca", "kmeans", "pagerank"],
+)
+def test_it_passes_the_check(plugin, data):
+    check(f"{ROOT}/examples/{plugin}", data, workers=[2])
+
+
+def test_the_package_is_found_by_its_entry_point(tmp_path):
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        tmp_path,
+        ROOT / "examples/pca",
+    )
+    installed = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert (
+        "explained: 0." in command("pca", "sample:table", "--exclude", "rain", env=installed).stdout
+    )
+
+
+def test_a_plain_mpi_program_borrows_the_collectives():
+    shown = run(BIN / "mpiexec", "-n", 3, sys.executable, ROOT / "examples/dice.py").stdout
+    throws = [np.random.default_rng(rank).geometric(1 / 6, 10_000) for rank in range(3)]
+    np.testing.assert_array_equal(
+        np.loadtxt(shown.splitlines()).T, np.unique(throws, return_counts=True)
+    )

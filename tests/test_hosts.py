@@ -1,0 +1,104 @@
+"""Several hosts, and machines that are short of something."""
+
+import os
+import subprocess
+import time
+
+import pytest
+from namespaces import ip, three_hosts
+from support import BIN, ROOT, run
+
+import harpist
+from harpist import UserError
+from harpist.runtime.mpiexec import hosts_of
+from harpist.runtime.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def privileged():
+    if subprocess.run(
+        "unshare --net --mount true && ip -V", shell=True, capture_output=True
+    ).returncode:
+        pytest.skip("namespaces need root and iproute2")
+
+
+@pytest.fixture
+def hosts(privileged, tmp_path):
+    with three_hosts(tmp_path) as made:
+        made.harpist = lambda *words, env=(), **options: run(
+            *made.prefix, BIN / "harpist", *words, *made.flags, env=made.env | dict(env), **options
+        )
+        yield made
+
+
+def test_every_algorithm_runs_across_three_hosts(hosts, tmp_path):
+    for plugin, kind, flags, metric, (low, high) in [
+        ("moments", "table", (), "rows", (100_000, 100_000)),
+        ("lda", "text", ("--iterations", 30), "log_likelihood", (-9, -6)),
+        ("lda", "text", ("--iterations", 30, "--sync", "nomad"), "log_likelihood", (-9, -6)),
+        ("mf", "ratings", ("--rank", 16, "--epochs", 10), "train_rmse", (0.3, 0.7)),
+        ("linear", "labelled", ("--epochs", 3), "train_accuracy", (0.72, 0.9)),
+        ("flock", "text", ("--generations", 30), "clusters", (3, 40)),
+    ]:
+        before = hosts.sent(hosts.names[2])
+        hosts.harpist(plugin, f"sample:{kind}", *flags, "-o", tmp_path / "out", "--overwrite")
+        result = harpist.load(tmp_path / "out")
+        assert low <= result.metrics[metric] <= high
+        assert [worker["host"] for worker in result.profile] == hosts.names
+        assert hosts.sent(hosts.names[2]) - before > result.profile[2]["bytes"] / 2 > 0
+
+
+def test_an_input_that_differs_between_hosts_is_refused(hosts, tmp_path):
+    for name, text in {"data": "a\n1\n", "other": "a\n2\n"}.items():
+        (tmp_path / name).write_text(text)
+    swap = f"[[ $HOSTNAME$(hostname) == *c ]] && mount --bind {tmp_path}/other {tmp_path}/data"
+    said = hosts.harpist("moments", tmp_path / "data", env={"ON_HOST": swap}, status=2).stderr
+    assert f"data differs between {hosts.names[0]} and {hosts.names[2]}" in said
+
+
+def test_a_cut_link_ends_in_an_error(hosts, tmp_path):
+    (tmp_path / "p.py").write_text(
+        "def loop(job):\n    while True:\n        job.barrier()\n        job.note('looping')"
+    )
+    words = [
+        *hosts.prefix,
+        BIN / "harpist",
+        "run",
+        f"{tmp_path}/p.py:loop",
+        *hosts.flags,
+        "--stall-timeout",
+        "3",
+    ]
+    with subprocess.Popen(words, env=hosts.env, stderr=subprocess.PIPE, text=True) as launcher:
+        try:
+            assert launcher.stderr.readline() == "looping\n"
+            ip("-n", hosts.names[0], "link", "set", "port2", "down")
+            assert launcher.wait(30) == 75
+        finally:
+            launcher.kill()
+        assert f"on {hosts.names[2]}) gave no heartbeat" in launcher.stderr.read()
+    time.sleep(0.5)
+    assert not any(ip("netns", "pids", name) for name in hosts.names)
+
+
+def test_a_read_only_install_and_home_and_a_tiny_dev_shm_work(privileged, tmp_path):
+    limits = "mount -t tmpfs -o size=1m none /dev/shm"
+    for folder in (ROOT, tmp_path):
+        limits += f" && mount --bind {folder} {folder} && mount -o remount,ro,bind {folder}"
+    job = f"{BIN}/harpist lda sample:text --iterations 2 -n 3"
+    done = run(
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f"{limits} && {job}",
+        env=os.environ | {"HOME": str(tmp_path)},
+    )
+    assert "topic_count: 20" in done.stdout
+
+
+def test_hosts_are_listed_as_for_either_mpi(tmp_path):
+    (path := tmp_path / "hosts").write_text("# racks\r\nb slots=4  # fast\r\n\r\nc\r\nc\r\n")
+    assert hosts_of(Settings(hosts=["a:2"], hostfile=path)) == [("a", 2), ("b", 4), ("c", 2)]
+    with pytest.raises(UserError, match="a host is NAME"):
+        hosts_of(Settings(hosts=["-oProxyCommand=x"]))

@@ -1,0 +1,128 @@
+"""Reports, in headless Chromium."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import command
+
+import harpist
+from harpist import Job
+from harpist.report import write_report
+
+HOSTILE = "</script><b>x"
+SUBJECTS = [
+    line.split() for line in ("apple pear plum fig", "river lake pond sea", "iron zinc tin lead")
+]
+RANDOM = np.random.default_rng(0)
+TEXTS = {
+    "id": [f"{HOSTILE}{n}" for n in range(60)],
+    "text": [" ".join(RANDOM.choice(SUBJECTS[n % 3], 20)) for n in range(60)],
+}
+TABLE = {HOSTILE: [1.0, 2, 3, None] * 9, "wide": [-50.0, 0, 50, 100] * 9, "y": [2.0, 4, 6, 4.5] * 9}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.getenv("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def report(browser, tmp_path):
+    """Opens a job's report at a phone's width, and afterwards checks what must hold for all."""
+    page, problems = (
+        browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page(),
+        [],
+    )
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: problems.append(message.text))
+
+    def opened(plugin, *inputs, **options):
+        result = harpist.run(plugin, *inputs, output=tmp_path / "out", in_process=True, **options)
+        page.goto(f"file://{write_report(result.path)}")
+        return page, result
+
+    yield opened
+    assert not problems and page.locator("b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    expect(page.locator("#time")).to_contain_text("waiting")
+
+
+def test_moments_sort_and_show_missing_values(report):
+    page, _ = report("moments", TABLE)
+    expect(page.locator("tbody tr").first).to_contain_text(f"{HOSTILE}279 (25%)")
+    for first in ("wide", HOSTILE):
+        page.get_by_role("button", name="maximum").click()
+        expect(page.locator("tbody td").first).to_have_text(first)
+
+
+def test_topics_can_be_compared_picked_and_searched(report):
+    page, result = report("lda", TEXTS, topics=[2, 3], iterations=30)
+    expect(page.locator("#table tbody tr")).to_have_count(2)
+    expect(page.locator("#curves polyline")).to_have_count(2)
+    page.locator("#topics tbody tr").nth(1).click()
+    expect(page.locator(".detail")).to_contain_text("Topic 1")
+    expect(page.locator(".detail")).to_contain_text(HOSTILE)
+    page.get_by_role("searchbox").fill("Zin")
+    topic = result["topic_word"].toarray()[:, result["vocabulary"].index("zinc")].argmax()
+    expect(page.get_by_role("status")).to_contain_text(f"“zinc” is mostly in topic {topic}")
+
+
+def test_sgd_shows_both_errors_and_the_coefficients(report):
+    page, _ = report("linear", TABLE, test=TABLE, epochs=5)
+    expect(page.locator("#curves figure").first.locator("polyline")).to_have_count(2)
+    expect(page.locator("#bars")).to_contain_text(HOSTILE)
+
+
+def test_the_flight_plays_and_names_the_bird_under_the_pointer(report):
+    page, result = report("flock", TEXTS, generations=40)
+    documents, canvas = result["documents"], page.locator("canvas")
+    scale = canvas.bounding_box()["width"] / result.metrics["sky"]
+    bird = (
+        np.abs(np.stack([documents["x"], documents["y"]]) - result.metrics["sky"] / 2)
+        .max(0)
+        .argmin()
+    )
+    canvas.hover(position={axis: float(documents[axis][bird] * scale) for axis in "xy"})
+    expect(page.locator(".tip")).to_contain_text(f"{documents['id'][bird]}, in cluster")
+    expect(page.locator("#flight table")).to_contain_text("zinc")
+    last = canvas.screenshot()
+    page.get_by_role("slider").fill("0")
+    assert canvas.screenshot() != last
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator("output")).not_to_have_text("generation 0")
+
+
+def own(job: Job):
+    for step in job.steps(3000):
+        job.report(**{HOSTILE: np.nan if step == 5 else 1 / (step + 1)})
+
+
+def test_any_plugin_gets_curves_in_a_notebook_too_and_overwrite_still_works(report):
+    page, result = report(own)
+    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: 0.0003333")
+    notebook = page.context.new_page()
+    notebook.set_content(result._repr_html_())
+    expect(notebook.frame_locator("iframe").locator("polyline")).to_have_count(1)
+    assert command("report", result.path).stdout == f"{result.path}/report.html\n"
+    said = command("moments", "sample:table", "-o", result.path, "--overwrite").stderr
+    assert f"harpist report {result.path}" in said and not os.path.exists(
+        f"{result.path}/report.html"
+    )
+
+
+def test_a_page_stays_small_however_large_the_result(tmp_path):
+    wide = harpist.run("moments", np.ones((2, 40_000)), in_process=True)
+    page = open(write_report(wide.path, str(tmp_path / "page"))).read()  # noqa: SIM115
+    [table] = [
+        s
+        for s in json.loads(page.split('id="data">')[1].split("</script>")[0])
+        if s["kind"] == "table"
+    ]
+    assert len(page) < 1e6 and "5,000 of 40,000" in table["title"]
