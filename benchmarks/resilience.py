@@ -70,25 +70,9 @@ def link() -> None:
     from namespaces import ip, three_hosts
 
     with tempfile.TemporaryDirectory() as folder, three_hosts(Path(folder)) as hosts:
-        for name, device in ((hosts.names[0], "port1"), (hosts.names[1], "wire")):
-            ip(
-                "netns",
-                "exec",
-                name,
-                "tc",
-                "qdisc",
-                "add",
-                "dev",
-                device,
-                "root",
-                "tbf",
-                "rate",
-                "1gbit",
-                "burst",
-                "256kb",
-                "latency",
-                "50ms",
-            )
+        throttle = ["tbf", "rate", "1gbit", "burst", "256kb", "latency", "50ms"]
+        for name in hosts.names:
+            ip("netns", "exec", name, "tc", "qdisc", "add", "dev", "wire", "root", *throttle)
         flags = "--hosts", ",".join(hosts.names[:2]), "--interface", "wire", "-o", f"{folder}/out"
         run(
             "env",

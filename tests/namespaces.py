@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -22,32 +23,32 @@ def ip(*words):
 @contextmanager
 def three_hosts(folder):
     """Gives their `names`, the `prefix` that runs a command on the first, its `flags` and `env`."""
-    names = [f"harpist{os.getpid()}{letter}" for letter in "abc"]
+    *names, switch = (f"harpist{os.getpid()}{letter}" for letter in "abcs")
     (ssh := folder / "ssh").write_text(_SSH)
     ssh.chmod(0o755)
     try:
-        for name in names:
+        for name in [switch, *names]:
             ip("netns", "add", name)
             ip("-n", name, "link", "set", "lo", "up")
-        ip("-n", names[0], "link", "add", "wire", "type", "bridge")
+        ip("-n", switch, "link", "add", "bridge", "up", "type", "bridge")
         for number, name in enumerate(names):
-            if number:
-                ip(
-                    "-n",
-                    name,
-                    "link",
-                    "add",
-                    "wire",
-                    "type",
-                    "veth",
-                    "peer",
-                    f"port{number}",
-                    "netns",
-                    names[0],
-                )
-                ip("-n", names[0], "link", "set", f"port{number}", "master", "wire", "up")
+            ip(
+                "-n",
+                name,
+                "link",
+                "add",
+                "wire",
+                "type",
+                "veth",
+                "peer",
+                f"port{number}",
+                "netns",
+                switch,
+            )
+            ip("-n", switch, "link", "set", f"port{number}", "master", "bridge", "up")
             ip("-n", name, "address", "add", f"10.77.0.{number + 1}/24", "dev", "wire")
             ip("-n", name, "link", "set", "wire", "up")
+        time.sleep(1)  # A link takes a moment to count as running.
         settings = {
             "HYDRA_LAUNCHER": "ssh",
             "HYDRA_LAUNCHER_EXEC": str(ssh),
@@ -64,5 +65,5 @@ def three_hosts(folder):
             ),
         )
     finally:
-        for name in names:
+        for name in [switch, *names]:
             subprocess.run(["ip", "netns", "delete", name], capture_output=True, timeout=30)

@@ -222,7 +222,7 @@ def test_the_flight_does_the_work_on_bbc():
         {"labour", "election"} <= set(terms.split()) for terms in result["clusters"]["terms"]
     )
     assert flocked(generations=0)[1] < 0.23
-    assert flocked(resolution=0.4)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
+    assert flocked(resolution=0.5)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
 
 
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):

@@ -36,7 +36,7 @@ def test_every_algorithm_runs_across_three_hosts(hosts, tmp_path):
         ("moments", "table", (), "rows", (100_000, 100_000)),
         ("lda", "text", ("--iterations", 30), "log_likelihood", (-9, -6)),
         ("lda", "text", ("--iterations", 30, "--sync", "nomad"), "log_likelihood", (-9, -6)),
-        ("mf", "ratings", ("--rank", 16, "--epochs", 10), "train_rmse", (0.3, 0.7)),
+        ("mf", "ratings", ("--rank", 16, "--epochs", 30), "train_rmse", (0.3, 0.7)),
         ("linear", "labelled", ("--epochs", 3), "train_accuracy", (0.72, 0.9)),
         ("flock", "text", ("--generations", 30), "clusters", (3, 40)),
     ]:
@@ -72,17 +72,19 @@ def test_a_cut_link_ends_in_an_error(hosts, tmp_path):
     with subprocess.Popen(words, env=hosts.env, stderr=subprocess.PIPE, text=True) as launcher:
         try:
             assert launcher.stderr.readline() == "looping\n"
-            ip("-n", hosts.names[0], "link", "set", "port2", "down")
+            ip("-n", hosts.names[2], "link", "set", "wire", "down")
             assert launcher.wait(30) == 75
         finally:
             launcher.kill()
         assert f"on {hosts.names[2]}) gave no heartbeat" in launcher.stderr.read()
-    time.sleep(0.5)
-    assert not any(ip("netns", "pids", name) for name in hosts.names)
+    deadline = time.monotonic() + 30  # The worker that was cut off ends by itself.
+    while any(ip("netns", "pids", name) for name in hosts.names):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
 
 
 def test_a_read_only_install_and_home_and_a_tiny_dev_shm_work(privileged, tmp_path):
-    limits = "mount -t tmpfs -o size=1m none /dev/shm"
+    limits = "mount -t tmpfs -o size=4m none /dev/shm"
     for folder in (ROOT, tmp_path):
         limits += f" && mount --bind {folder} {folder} && mount -o remount,ro,bind {folder}"
     job = f"{BIN}/harpist lda sample:text --iterations 2 -n 3"

@@ -29,7 +29,8 @@ def join(requests: Iterator[Request]) -> int:
     """Run the master's requests on all workers of this world. Returns the exit status."""
     if "OMPI_COMM_WORLD_SIZE" in os.environ:
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
-    machine.prepare_worker()
+    machine.keep_freed_memory()
+    machine.fit_shared_memory()
     from harpist.collective.transport import Transport
     from harpist.runtime.execution import execute
 

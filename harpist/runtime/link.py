@@ -35,14 +35,17 @@ class Address(NamedTuple):
     places: list[str]
     port: int
     key: str
+    patience: int = 0  # Seconds after which a TCP link that is silent counts as cut.
 
     def __str__(self) -> str:
-        return "\n".join([self.key, str(self.port), *self.places]).encode().hex()
+        return (
+            "\n".join([self.key, str(self.port), str(self.patience), *self.places]).encode().hex()
+        )
 
     @staticmethod
     def parse(text: str) -> Address:
-        key, port, *places = bytes.fromhex(text).decode().split("\n")
-        return Address(places, int(port), key)
+        key, port, patience, *places = bytes.fromhex(text).decode().split("\n")
+        return Address(places, int(port), key, int(patience))
 
 
 class Hello(NamedTuple):
@@ -132,13 +135,13 @@ class Link:
         return bool(checkpoints and checkpoints.can_save)
 
 
-def keep_alive(stream: socket.socket) -> None:
-    """So that the system notices a dead peer, or a cut link, within two minutes."""
+def keep_alive(stream: socket.socket, seconds: int) -> None:
+    """So that the system notices a dead peer or a cut link."""
     stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in {
         "TCP_KEEPIDLE": 10,
         "TCP_KEEPINTVL": 10,
-        "TCP_USER_TIMEOUT": 120_000,
+        "TCP_USER_TIMEOUT": 1000 * seconds,
         "TCP_NODELAY": 1,
     }.items():
         if hasattr(socket, name):
@@ -149,7 +152,9 @@ def _connect(address: Address, hello: Hello) -> Connection:
     for place in list(address.places):
         try:
             if address.port:
-                keep_alive(stream := socket.create_connection((place, address.port), 3))
+                keep_alive(
+                    stream := socket.create_connection((place, address.port), 3), address.patience
+                )
                 stream.settimeout(None)
             else:
                 (stream := socket.socket(socket.AF_UNIX)).connect(place)

@@ -11,7 +11,7 @@ from harpist.errors import UserError
 THREAD_VARIABLES = tuple(
     f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 )
-_SHARED_BYTES = 24 << 20  # Of /dev/shm, for each worker.
+_USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm, for each worker.
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _WORLD_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "SLURM_", "MPI_LOCAL", "HYDI_")
@@ -90,14 +90,26 @@ def kills_for_memory() -> int:
     return 0
 
 
-def prepare_worker() -> None:
-    """Before MPI starts."""
+def fit_shared_memory() -> None:
+    """Before MPI starts, which would die of SIGBUS at the end of a small /dev/shm."""
+    workers = int(os.getenv("MPI_LOCALNRANKS", "1"))
     with suppress(OSError):
         room = os.statvfs("/dev/shm")
-        if room.f_bavail * room.f_frsize < _SHARED_BYTES * int(os.getenv("MPI_LOCALNRANKS", "1")):
-            os.environ.setdefault("MPIR_CVAR_NOLOCAL", "1")  # Past its end, a write is SIGBUS.
-            os.environ.setdefault("UCX_TLS", "^posix")
-    # Have glibc reuse freed buffers: faulting in fresh pages would double the time of reading.
+        if room.f_bavail * room.f_frsize < _USUAL_SHARED_BYTES * workers:
+            os.environ.setdefault("UCX_TLS", "^posix")  # System V memory has no such limit.
+        if (
+            workers > 1
+            and 0 < (size := room.f_blocks * room.f_frsize) < _LEAST_SHARED_BYTES * workers
+        ):
+            raise UserError(
+                f"/dev/shm has {size / 1e6:.0f} MB, but MPI needs 1.1 MB for each of {workers} "
+                "workers. "
+                "Enlarge it (in Docker, with --shm-size), or use fewer workers with more --threads."
+            )
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed buffers: faulting in fresh pages would double the time of reading."""
     trim_threshold, mmap_threshold = -1, -3
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(mmap_threshold, 16 << 20)

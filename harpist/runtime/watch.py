@@ -68,7 +68,12 @@ class Watch:
             self._server = socket.create_server(
                 (places[0] if settings.interface else "", 0), backlog=2 * count
             )
-            self.address = Address(places, self._server.getsockname()[1], secrets.token_hex(16))
+            self.address = Address(
+                places,
+                self._server.getsockname()[1],
+                secrets.token_hex(16),
+                int(min(1e6, 2 * settings.stall_timeout)),
+            )
         else:
             self.address = Address([os.path.join(self._folder.name, "socket")], 0, "")
             self._server = socket.create_server(
@@ -183,7 +188,7 @@ class Watch:
     def _admit(self) -> None:
         stream = self._server.accept()[0]
         if self.address.port:
-            keep_alive(stream)
+            keep_alive(stream, self.address.patience)
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 5, 0))
         channel = Connection(stream.detach())
         try:

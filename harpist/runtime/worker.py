@@ -16,13 +16,14 @@ from harpist.runtime.link import ADDRESS_VARIABLE, Address, Link
 def main() -> None:
     faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
-    machine.prepare_worker()
+    machine.keep_freed_memory()
     rank, _ = machine.advertised_world()
     link = Link(Address.parse(os.environ.pop(ADDRESS_VARIABLE)), rank)
     sys.path[:] = link.channel.recv()
     orders = link.channel.recv_bytes()
     link.start()
     try:
+        machine.fit_shared_memory()
         from harpist.collective.transport import Transport
         from harpist.runtime.execution import execute
 

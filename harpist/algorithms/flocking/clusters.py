@@ -10,7 +10,7 @@ from harpist import Job
 from harpist.algorithms.flocking.embedding import unit_rows
 
 _SMALLEST_FLOCK, _MOST_FLOCKS = 5, 3000
-_USUAL_RESOLUTION, _CLEAR_GAP = 0.1, 0.1
+_USUAL_RESOLUTION, _CLEAR_GAP = 0.18, 0.1
 _BATCH_CELLS = 1 << 22
 
 

@@ -1,4 +1,4 @@
-"""Finds the flocks: communities of similar birds that ended up beside one another."""
+"""Finds the flocks by the sky alone: communities of birds that fly side by side."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from harpist.kernels.dealing import chances
 
 NEAREST = 10
 _ROUNDS, _AWAKE = 12, 0.6  # If all birds changed flock at once, pairs would swap for ever.
-_BATCH_CELLS = 1 << 21
+_BATCH = 1 << 15
 
 
 class Links(NamedTuple):
@@ -21,38 +21,29 @@ class Links(NamedTuple):
 
     birds: np.ndarray
     neighbours: np.ndarray  # birds x NEAREST ids, with -1 for none.
-    likings: np.ndarray  # By how much each is more than similar.
+    likings: np.ndarray  # How nearly each heads the same way.
 
 
 def nearest(region: Region, rules: Rules) -> Links:
     seen, _, _ = region.look_around()
-    birds, vectors = region.birds, region.vectors
-    links = Links(
-        birds,
-        np.empty((len(birds), NEAREST), np.int32),
-        np.empty((len(birds), NEAREST), np.float32),
-    )
-    tree, step = (
-        KDTree(_places(seen, rules), boxsize=rules.sky),
-        1 + _BATCH_CELLS // (NEAREST * vectors.shape[1]),
-    )
-    for batch in (slice(first, first + step) for first in range(0, len(birds), step)):
+    birds, shape = region.birds, (len(region.birds), NEAREST)
+    links = Links(birds, np.empty(shape, np.int32), np.empty(shape, np.float32))
+    tree = KDTree(_places(seen, rules), boxsize=rules.sky)
+    for batch in (slice(first, first + _BATCH) for first in range(0, len(birds), _BATCH)):
         found = tree.query(
             _places(birds[batch], rules), NEAREST + 1, distance_upper_bound=rules.radius
         )[1][:, 1:]
-        others = seen.take(found, mode="clip")
-        cosines = np.einsum("ij,ikj->ik", vectors[birds["slot"][batch]], vectors[others["slot"]])
+        ours, others = birds[batch, None], seen.take(found, mode="clip")
+        cosines = sum(ours[axis] * others[axis] for axis in ("heading_x", "heading_y"))
         links.neighbours[batch] = np.where(found < len(seen), others["id"], -1)
-        links.likings[batch] = np.where(
-            found < len(seen), np.maximum(cosines - rules.similar, 0), 0
-        )
+        links.likings[batch] = np.where(found < len(seen), np.maximum(cosines, 0), 0)
     return links
 
 
 def find_flocks(job: Job, links: Links, documents: int) -> np.ndarray:
     """For every document the id of its flock's founder.
 
-    A bird joins the flock that it likes most.
+    A bird joins the one that its links favour.
     """
     flocks, ids = np.arange(documents, dtype=np.int32), links.birds["id"].copy()
     for salt in job.random("flocks").integers(2**63, size=_ROUNDS).tolist():

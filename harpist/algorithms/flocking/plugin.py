@@ -18,7 +18,7 @@ def flock(
     *,
     resolution: Annotated[
         float | None,
-        "higher for finer clusters (default: 0.1, or less at a clear gap)",
+        "higher for finer clusters (default: 0.18, or less at a clear gap)",
         Range(-1, 1),
     ] = None,
     generations: Annotated[int, "steps of the flight", Range(0)] = 200,

@@ -120,7 +120,7 @@ def _renumbered(counts: Any, words: list[str], vocabulary: list[str]) -> Any:
 
 
 def _balanced(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
-    """Each worker gets a run of the input, by tokens, whichever worker happened to read it."""
+    """Each worker gets a run of the input, by tokens, whoever read it. Uses up `counts`."""
     row_ids, lengths = np.asarray(about.order), counts.sum(axis=1, dtype=np.int64)
     total, longest = job.allreduce(len(row_ids)), job.allreduce(lengths.max(initial=0), "max")
     if longest > MAX_DOCUMENT_TOKENS:
@@ -134,7 +134,10 @@ def _balanced(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
     counts.data = counts.data.astype(np.int32, copy=False)
     if job.size > 1:
         shares = {rank: np.flatnonzero(owners == rank) for rank in range(job.size)}
-        arrived = job.exchange({rank: (counts[rows], about[rows]) for rank, rows in shares.items()})
+        outgoing = {rank: (counts[rows], about[rows]) for rank, rows in shares.items()}
+        counts.data = counts.indices = np.empty(0, np.int32)  # The caller still refers to it.
+        arrived = job.exchange(outgoing)
+        del outgoing
         matrices, frames = zip(*arrived.values(), strict=True)
         counts, about = vstack(matrices, format="csr"), Frame.concatenate(frames)
         del arrived, matrices
