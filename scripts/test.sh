@@ -11,4 +11,4 @@ if ! command -v chromium >/dev/null && ((EUID == 0)) && command -v apt-get >/dev
 fi
 
 cd "$root"
-exec pytest --numprocesses 2 --dist loadfile "$@"
+exec pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder "$@"

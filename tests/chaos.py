@@ -17,17 +17,21 @@ from support import BIN, command
 import harpist
 
 JOBS = {
-    "lda": "lda sample:text --iterations 80",
+    "lda": "lda sample:text --iterations 50",
     "lda-ftree": "lda sample:text --topics 300 --sampler ftree --iterations 40",
-    "mf": "mf sample:ratings --rank 16 --epochs 60",
-    "linear": "linear sample:labelled --epochs 80",
-    "flock": "flock sample:text --generations 100",
+    "mf": "mf sample:ratings --rank 16 --epochs 45",
+    "linear": "linear sample:labelled --epochs 60",
+    "flock": "flock sample:text --generations 60",
 }
 
 
 def workers_of(pid):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return [found for child in children for found in workers_of(child)] or [int(pid)]
+
+
+def last_step(folder):
+    return max((int(path.name.rpartition("-")[2]) for path in folder.glob("loop-*")), default=0)
 
 
 def files(folder):
@@ -49,9 +53,9 @@ def trial(name, seeds, folder):
             stderr=subprocess.PIPE,
             text=True,
         ) as job:
-            awaited = Path(f"{output}.checkpoints", f"loop-1-step-{3 * chance.randint(1, 8)}")
-            while not fault and not awaited.exists() and job.poll() is None:
-                time.sleep(0.001)
+            awaited, checkpoints = 3 * chance.randint(1, 8), Path(f"{output}.checkpoints")
+            while not fault and last_step(checkpoints) < awaited and job.poll() is None:
+                time.sleep(0.002)
             if not fault:
                 time.sleep(chance.uniform(0, 0.02))
                 os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)

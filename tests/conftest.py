@@ -1,4 +1,29 @@
+import os
+import sys
+
+import pytest
 from hypothesis import settings
+from workers import count_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+os.environ["HARPIST_VENV"] = sys.prefix  # The scripts use the environment that runs the tests.
+
+# Each test process keeps to its own share of the cores. A worker that waits then yields to its own
+# peers, and not for a whole time slice to the other test.
+if (name := os.getenv("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(
+        0, cores[int(name[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])] or cores
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A process takes a whole file, or all the cases of one launch. The longest go first."""
+    longest = ["on-2", "on-1", "on-5", "on-3", "test_hdfs", "test_survival"]
+    groups = {item: f"on-{n}" if (n := count_of(item)) else item.path.stem for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: [*longest, groups[item]].index(groups[item]))

@@ -65,7 +65,7 @@ def assert_nothing_is_left(folder):
         ("all", 1, "ValueError: the cause"),
         ("exit", 1, "SystemExit"),
         ("return", 1, "worker 1: the plugin's return"),
-        ("kill", 75, "died without a word"),
+        ("kill", 75, "was killed by SIGKILL"),
     ],
 )
 def test_one_workers_failure_ends_the_job_and_is_printed_once(folder, how, status, message):
@@ -157,12 +157,11 @@ def test_near_misses_get_a_suggestion():
 
 def test_the_script_prints_the_statistics_from_any_directory():
     data = public("tables/harp-dense")
-    environment = os.environ | {"HARPIST_VENV": str(BIN.parent)}
-    done = run(ROOT / "scripts/run-mom.sh", data.name, "-n", 4, cwd=data.parent, env=environment)
+    done = run(ROOT / "scripts/run-mom.sh", data.name, "-n", 4, cwd=data.parent)
     [line] = [line for line in done.stdout.splitlines() if line.startswith("column_1 ")]
     assert {"200", "-9.948613", "9.90086", "-0.06947366", "6.035153259"} <= set(line.split())
     assert "To repeat: harpist moments harp-dense -n 4 --seed 0" in done.stderr
-    assert "rows: 100000" in run(ROOT / "scripts/run-mom.sh", env=environment).stdout
+    assert "rows: 100000" in run(ROOT / "scripts/run-mom.sh").stdout
 
 
 def test_a_sample_is_written_only_to_an_empty_folder(tmp_path):

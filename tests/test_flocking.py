@@ -256,8 +256,10 @@ def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
         pytest.skip("there is no GPU")
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", str(int(simulated)))
     assert harpist.run(f"{__file__}:on_both", workers=2).metrics == {"compared": 3}
-    found = harpist.run("flock", blobs(60)[0], device="cuda", generations=2)
-    assert found.metrics["clusters"] == 4
+    gpu, cpu = (
+        harpist.run("flock", blobs(30)[0], device=d, generations=2) for d in ("cuda", "cpu")
+    )
+    assert gpu["documents"]["x"] == pytest.approx(cpu["documents"]["x"], abs=1e-2)
 
 
 def test_the_gpu_kernels_compile_to_ptx(monkeypatch):

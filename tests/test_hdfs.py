@@ -9,6 +9,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import hdfs
@@ -57,7 +58,9 @@ def assert_same(found, expected):
 
 def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(cluster, tmp_path):
     for kind in ("text", "table", "ratings", "labelled"):
-        shutil.copytree(resolve_sample(f"sample:{kind}"), tmp_path / "day" / kind / "dt=2026-01-31")
+        (folder := tmp_path / "day" / kind / "dt=2026-01-31").mkdir(parents=True)
+        for file in Path(resolve_sample(f"sample:{kind}")).iterdir():
+            pandas.read_csv(file, nrows=300).to_csv(folder / file.name, index=False)
     cluster.client.upload("/day", str(tmp_path / "day"))
 
     def batch(root, *flags):

@@ -109,7 +109,7 @@ def test_a_batched_dense_sweep_matches_its_numpy_twin(job, folder):
         chain = Chain(job, share(job, counts), topics, "dense")
         tokens, resample = resampler(chain, priors)
         words, expected = chain._layout.groups[0][tokens.rows], tokens.topics.astype(int)
-        doc_topic, word_topic = recount(counts, chain.assignments().rows, topics)
+        doc_topic, word_topic = recount(counts, chain.assignments().rows[:, 0], topics)
         by_lane = np.argsort(np.arange(topics) % LANES, kind="stable")
         state, size = 7, 1 + len(words) // dense._TOKENS_A_BATCH
         for batch in np.split(np.arange(len(words)), np.arange(size, len(words), size)):
@@ -142,7 +142,7 @@ def test_extreme_draws_stay_in_bounds(job, folder):
             for state in starts * 3:
                 resample(np.uint64(state))
                 assert tokens.topics.max() < topics
-            expected = recount(counts, chain.assignments().rows, topics)[0]
+            expected = recount(counts, chain.assignments().rows[:, 0], topics)[0]
             np.testing.assert_array_equal(chain.doc_topic().toarray(), expected)
 
 
@@ -159,7 +159,9 @@ def test_counts_and_likelihood_equal_a_recount(job, folder):
             chain = Chain(threaded, mine, topics, sampler)
             for _ in threaded.steps(3):
                 chain.sweep(priors)
-            doc_topic, word_topic = recount(corpus, job.allgather(chain.assignments()).rows, topics)
+            doc_topic, word_topic = recount(
+                corpus, job.allgather(chain.assignments()).rows[:, 0], topics
+            )
             model, found = chain.model(priors), log_likelihood(threaded, chain.tally(), priors)
         np.testing.assert_array_equal(chain.doc_topic().toarray(), doc_topic[mine.row_ids])
         np.testing.assert_array_equal(model.word_topic.toarray(), word_topic[model.words])
@@ -175,7 +177,10 @@ def test_learned_priors_maximise_the_likelihood_of_the_counts(job, folder):
         chain.sweep(priors)
     for _ in range(40):
         priors = improved(job, chain.tally(), priors)
-    matrices, (alpha, beta) = recount(counts, job.allgather(chain.assignments()).rows, 4), priors
+    matrices, (alpha, beta) = (
+        recount(counts, job.allgather(chain.assignments()).rows[:, 0], 4),
+        priors,
+    )
     for factors in [*(1 + 0.02 * np.eye(5)), *(1 - 0.02 * np.eye(5))]:
         nearby = log_joint(*matrices, alpha * factors[:4], beta * factors[4])
         assert nearby < log_joint(*matrices, alpha, beta)

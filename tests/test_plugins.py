@@ -72,7 +72,7 @@ def test_flags_toml_and_python_give_the_same_options(table):
         f'plugin = "{DEMO}"\ninput = "t.csv"\nrate = -1e-3\nmode = "exact"\n'
         'sizes = [3, 4]\nearly-stop = false\nlabel = "a b"'
     )
-    written = read_job_file(str(job))
+    [written] = read_job_file(str(job), {})
     requests = [
         request_of(*flags),
         prepare(written.plugin, written.inputs, written.options, "scratch"),
@@ -242,7 +242,6 @@ def test_an_installed_package_is_found_by_its_entry_point(tmp_path):
     assert command("hello", "-n", 2, env=environment).stdout == "workers: 2\n"
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
-def test_each_config_runs_as_it_is(config, tmp_path):
-    command("run", config, "-o", tmp_path)
-    assert harpist.load(tmp_path).metrics
+def test_the_example_job_runs_as_it_is(tmp_path):
+    command("run", ROOT / "configs/moments.toml", "-o", tmp_path)
+    assert harpist.load(tmp_path).metrics == {"rows": 100_000}

@@ -26,7 +26,7 @@ VALUES[0], VALUES[-1, 0] = [1.5, 2, 3, 4], 0.5
 
 
 def opened(job, path, kind=Dense, **options):
-    return open_table(job, list_files([str(path)]), TableOptions(**options), {kind})
+    return open_table(job, list_files([str(path)], []), TableOptions(**options), {kind})
 
 
 def gathered(job, chunks):
@@ -291,11 +291,11 @@ def test_folders_and_globs_are_listed_in_natural_order(tmp_path):
     (tmp_path / "b/c/loop").symlink_to(tmp_path / "b")
 
     def listed(pattern):
-        return [file.name for file in list_files([str(tmp_path / pattern)])]
+        return [file.name for file in list_files([str(tmp_path / pattern)], [])]
 
     assert listed("") == ["a[1].csv", "x.txt", "part-2.csv", "part-10.csv"]
     assert listed("b/*.csv") == ["part-2.csv", "part-10.csv"]
     assert listed("**/*.csv") == ["a[1].csv", "part-2.csv", "part-10.csv"]
     assert listed("a[1].csv") == ["a[1].csv"]
     with pytest.raises(UserError, match="named twice"):
-        list_files([str(tmp_path), str(tmp_path / "b")])
+        list_files([str(tmp_path), str(tmp_path / "b")], [])

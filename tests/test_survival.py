@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import chaos
 import numpy as np
@@ -22,14 +23,14 @@ PLUGIN = """
 import ctypes, os, signal, time
 from pathlib import Path
 
-def count(job, *, steps=4, size=1, pause=0.0, fault=""):
+def count(job, *, steps=4, size=1, fault=""):
     state = job.state(total=0)
     for step in job.steps(steps):
         state.total += job.allreduce(size)
         job.report(total=state.total)
         if step == 1:
             job.note(f"running {job.allgather(os.getpid())[-1]}")
-        time.sleep(pause)
+        time.sleep(0.1 * Path("slow").exists())
         if step == 2 and job.rank == job.size - 1:
             if fault == "busy":
                 ctypes.PyDLL(None).sleep(5)  # It holds the GIL.
@@ -83,14 +84,16 @@ def test_resume_starts_finds_the_work_done_extends_and_refuses_other_changes():
 
 @pytest.mark.parametrize("target", ["launcher", "worker"])
 def test_an_interrupted_job_saves_its_step_and_no_second_attempt_gets_in(target):
-    flags = "-n", 2, "-o", "out", "--steps", 40, "--pause", 0.1
+    flags = "-n", 2, "-o", "out", "--steps", 900
+    Path("slow").touch()
     with started(*flags) as (job, worker):
         if target == "launcher":
             assert "another job is writing" in command(*COUNT, *flags, "--resume", status=75).stderr
         os.kill(*((job.pid, signal.SIGINT) if target == "launcher" else (worker, signal.SIGTERM)))
         assert job.wait(10) == 75 and "saved after step" in job.stderr.read()
+    Path("slow").unlink()
     done = command(*COUNT, *flags, "--resume")
-    assert "Resuming after step" in done.stderr and "total: 80" in done.stdout
+    assert "Resuming after step" in done.stderr and "total: 1800" in done.stdout
 
 
 def test_a_lost_worker_is_named_and_the_job_restarts_from_a_timed_checkpoint():

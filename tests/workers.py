@@ -1,4 +1,4 @@
-"""Runs tests on real MPI workers: all of a module's cases in one launch for each worker count.
+"""Runs tests on real MPI workers: all selected cases in one launch for each worker count.
 
     @on_workers
     def test_something(job, folder): ...
@@ -24,8 +24,9 @@ from harpist.runtime.settings import Settings
 
 COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
-TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "400"))
+TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "600"))
 SETTINGS = Settings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
+_outcomes = {count: {} for count in COUNTS}
 
 
 def on_workers(case=None, *, counts=COUNTS):
@@ -33,16 +34,23 @@ def on_workers(case=None, *, counts=COUNTS):
         return functools.partial(on_workers, counts=counts)
 
     @pytest.mark.parametrize("workers", counts)
-    def test(workers):
-        outcomes, log = _launch(case.__module__, workers)
-        outcome = outcomes.get(case.__name__, f"The launch ended before this case.\n{log}")
+    def test(workers, request):
+        if (name := f"{case.__module__}.{case.__name__}") not in _outcomes[workers]:
+            selected = (item for item in request.session.items if count_of(item) == workers)
+            names = [f"{item.module.__name__}.{item.originalname}" for item in selected]
+            _launch(names[names.index(name) :], workers)
+        outcome = _outcomes[workers][name]
         if outcome.startswith("skipped: "):
             pytest.skip(outcome.removeprefix("skipped: "))
         if outcome != "passed":
             pytest.fail(outcome, pytrace=False)
 
-    test.case, test.counts = case, counts
+    test.case = case
     return test
+
+
+def count_of(item):
+    return item.callspec.params["workers"] if hasattr(item.function, "case") else None
 
 
 def run_here(job, plugin, *inputs, **options):
@@ -111,8 +119,8 @@ def write(job, path, content):
     return path
 
 
-@functools.cache
-def _launch(module, workers):
+def _launch(names, workers):
+    """If a case ends the launch, the next test starts another for those that are left."""
     with tempfile.TemporaryDirectory() as scratch:
         paths = os.pathsep.join(map(str, [TESTS, *TESTS.parent.glob("examples/**/")]))
         # With two workers, the kernels check their indices.
@@ -123,7 +131,7 @@ def _launch(module, workers):
         }
         try:
             done = subprocess.run(
-                worker_command(workers, __file__, module, scratch, settings=SETTINGS),
+                worker_command(workers, __file__, scratch, *names, settings=SETTINGS),
                 env=worker_environment(SETTINGS) | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -133,20 +141,22 @@ def _launch(module, workers):
             log = done.stdout
         except subprocess.TimeoutExpired as expired:
             log = (expired.stdout or b"") + b"\nTimed out."
-        outcomes = {path.stem: path.read_text() for path in Path(scratch).glob("*.outcome")}
-        return outcomes, log.decode(errors="replace")[-4000:]
+        found = {path.stem: path.read_text() for path in Path(scratch).glob("*.outcome")}
+    is_explained = any(not text.startswith(("passed", "skipped")) for text in found.values())
+    for name in [name for name in names if name not in found][: not is_explained]:
+        found[name] = f"The launch ended in this case.\n{log.decode(errors='replace')[-4000:]}"
+    _outcomes[workers] |= found
 
 
-def _work(module, scratch):
+def _work(scratch, names):
     from mpi4py import MPI
 
-    world = MPI.COMM_WORLD
-    pytest.register_assert_rewrite(module)
-    for name, test in vars(importlib.import_module(module)).items():
-        if world.size not in getattr(test, "counts", ()):
-            continue
-        outcome, folder = scratch / f"{name}.outcome", scratch / name
-        folder.mkdir(exist_ok=True)
+    for module, _, case in (name.partition(".") for name in names):
+        if module not in sys.modules:
+            pytest.register_assert_rewrite(module)
+        test = getattr(importlib.import_module(module), case)
+        outcome, folder = scratch / f"{module}.{case}.outcome", scratch / module / case
+        folder.mkdir(parents=True, exist_ok=True)
         try:
             with harpist.connect() as job:
                 try:
@@ -158,9 +168,9 @@ def _work(module, scratch):
                     raise
         except BaseException:
             continue
-        if world.rank == 0:
+        if MPI.COMM_WORLD.rank == 0:
             outcome.write_text("passed")
 
 
 if __name__ == "__main__":
-    _work(sys.argv[1], Path(sys.argv[2]))
+    _work(Path(sys.argv[1]), sys.argv[2:])

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -33,13 +34,15 @@ def kernel(function: Function) -> Function:
 
     The numbers and helpers that a nested function closes over are compiled into it.
     """
-    if function.__closure__:
-        function.__qualname__ += "_" + _fingerprint(
-            cell.cell_contents for cell in function.__closure__
-        )
+    constants = [cell.cell_contents for cell in function.__closure__ or ()]
+    function.__qualname__ += f"_{_fingerprint(constants)}" * bool(constants)
     dispatcher = numba.njit(**_OPTIONS)(function)
     source = Path(inspect.getfile(function))
-    if source.is_file() and not numba.config.DISABLE_JIT:
+    # Loading cached code imports the module of every function in it.
+    is_loadable = all(
+        c.py_func.__module__ in sys.modules for c in constants if hasattr(c, "py_func")
+    )
+    if source.is_file() and is_loadable and not numba.config.DISABLE_JIT:
         cache = dispatcher._cache = _LockedCache(function, _folder(source.parent))
         dispatcher.compile = cache.unlocking(dispatcher.compile)
     return dispatcher

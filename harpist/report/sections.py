@@ -21,7 +21,7 @@ def sections_of(result: Result) -> list[Section]:
         "workers": result.workers,
         "threads": result.threads,
     }
-    inputs = [entry.get("path", entry.get("plugin")) for entry in result.inputs]
+    inputs = [entry.get("path") or entry["plugin"] for entry in result.inputs]
     about |= {"input": ", ".join(inputs[:3]) + f" and {len(inputs) - 3:,} more" * (len(inputs) > 3)}
     options = {name: str(value) for name, value in result.options.items() if value is not None}
     return [

@@ -6,8 +6,10 @@ import sys
 import tempfile
 import traceback
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,8 @@ def run(
                 if options.get(name) is not None:
                     options[name] = _paths(options[name], f"{folder}/{name}")
             request = prepare(found, groups, options, scratch)
+            if request.settings.output:
+                request = replace(request, contents=_checksums(folder))
             with Console(request.settings.quiet, shows_summary=False) as console:
                 (_run_here if in_process else launch)(request, console)
         result = load(request.output.path)
@@ -118,6 +122,15 @@ def _paths(value: Any, stem: str) -> list[str]:
     except (TypeError, ValueError) as error:
         raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error
     return [f"{stem}.npy"]
+
+
+def _checksums(folder: str) -> dict[str, int]:
+    sums = dict.fromkeys((os.path.join(folder, name) for name in os.listdir(folder)), 0)
+    for path in sums:
+        with open(path, "rb") as file:
+            while piece := file.read(1 << 20):
+                sums[path] = zlib.crc32(piece, sums[path])
+    return sums
 
 
 def _save_frame(frame: Any, path: str) -> str:

@@ -32,6 +32,7 @@ class Request:
     settings: Settings
     output: Output
     notes: list[str]
+    contents: dict[str, int] = field(default_factory=dict)  # Checksums of data that was in memory.
     started: float = field(default_factory=time.time)
 
     def workers(self) -> int:
@@ -49,7 +50,14 @@ class Request:
     def identity(self) -> dict[str, Any]:
         """All that a result follows from, as result.json records it."""
         inputs: list[dict[str, Any]] = [
-            {"input": name, "path": file.path, "size": file.size, "modified": file.modified}
+            {
+                "input": name,
+                "path": f"{file.name} in memory",
+                "size": file.size,
+                "crc32": self.contents[file.path],
+            }
+            if file.path in self.contents
+            else {"input": name, "path": file.path, "size": file.size, "modified": file.modified}
             for name, files in self.files.items()
             for file in map(_stamp, files)
         ]
