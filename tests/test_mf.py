@@ -98,6 +98,7 @@ def test_every_form_of_ratings_keeps_the_users_own_ids(job, folder):
         "bare": frame.to_csv(index=False, header=False, sep="\t"),
         "colons": frame.assign(time=9).to_csv(index=False, header=False).replace(",", "::"),
         "mixed": frame.assign(date="2020")[["date", "rating", "item", "user"]].to_csv(index=False),
+        "commas": frame.to_csv(index=False, sep=";", decimal=","),
         "parquet": frame.to_parquet(),
     }
     for name, content in forms.items():

@@ -156,6 +156,11 @@ def _best_separator(tables: dict[str, Rows]) -> str:
             cells = [cell for row in rows[len(rows) > 1 :] for cell in row[:200] if cell]
             evenness[sign], numbers[sign] = share, sum(map(is_number, cells)) / max(1, len(cells))
     signs = [sign for sign in evenness if sign != " "]
+    for sign in (
+        sign for sign in evenness if sign not in ", " and evenness[sign] >= evenness.get(",", 2)
+    ):
+        if all(is_number(cell) for row in tables[sign][1:] for cell in row if "," in cell):
+            signs = [other for other in signs if other != ","]  # All commas lie inside numbers.
     best = max(signs, key=lambda sign: evenness[sign] + numbers[sign], default="")
     # Spaces also occur inside text, so they must do clearly better than a real separator.
     if numbers.get(" ") and evenness[" "] > 0.5:

@@ -62,6 +62,12 @@ def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
         for n, name in zip(source.texts, columns.texts, strict=True)
     ]
     _warn_of_ids(job, source, statistics, [len(texts) for texts in found], numbers.rows)
+    if found:
+        kinds = [
+            f"{name!r} ({len(texts):,})"
+            for name, texts in zip(columns.texts[:20], found, strict=False)
+        ]
+        job.note(f"Text columns, and how many categories each became: {', '.join(kinds)}.")
     if columns.target_is_text:
         labels: list[Any] = list(
             _distinct(job, source, source.target_texts, columns.target, MAX_CLASSES)
