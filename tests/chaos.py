@@ -59,8 +59,8 @@ def trial(name, seeds, folder):
             if not fault:
                 time.sleep(chance.uniform(0, 0.02))
                 os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)
-            assert job.wait(60 if fault else 15) == 75
-            assert "was killed by SIGKILL" in job.stderr.read()
+            said = job.communicate(timeout=60 if fault else 15)[1]
+            assert job.returncode == 75 and "was killed by SIGKILL" in said, said
         resumes += "Resuming after step" in command(*words, output, "--resume").stderr
         again = harpist.load(output)
         assert files(output) == files(folder / "whole"), (name, seed)

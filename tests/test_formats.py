@@ -62,7 +62,10 @@ def test_a_stored_model_gives_the_answers_that_it_gave(folder, plugin):
     for name, frame in applied(plugin, folder).items():
         stored = harpist.load(folder / plugin)[name]
         for column in stored:
-            assert frame[column].tolist() == pytest.approx(stored[column].tolist(), rel=1e-5)
+            if stored[column].dtype.kind == "f":
+                np.testing.assert_allclose(frame[column], stored[column], rtol=1e-5)
+            else:
+                assert frame[column].tolist() == stored[column].tolist()
 
 
 def test_a_stored_checkpoint_resumes(folder, tmp_path):

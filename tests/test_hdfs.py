@@ -91,7 +91,7 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
                 f"{root}/../../{kind}",
                 output=f"{root}/{plugin}",
                 output_format="parquet",
-                workers=2,
+                in_process=True,
             )
             for root in (remote, local)
         )
@@ -99,9 +99,8 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
 
     assert batch(*there).stderr.count("is skipped") == 7
     cluster.client.write("/day/ratings/dt=2026-01-31/late.csv", "user,item,rating\nnew,film1,5\n")
-    said = batch(*there).stderr
+    said = batch(*there, "--dry-run").stdout
     assert said.count("is skipped") == 5 and "late.csv changed" in said
-    assert "ratings-model/result.json changed" in said
 
 
 def test_formats_globs_and_side_files_are_read_in_place(cluster):

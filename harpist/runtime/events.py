@@ -38,12 +38,21 @@ class Failure(NamedTuple):
         if isinstance(error, KeyboardInterrupt):
             return Failure(WORTH_RETRYING, "interrupted")
         trace = "".join(traceback.format_exception(error)).rstrip()
+        if is_from_mpi(error):
+            return Failure(
+                WORTH_RETRYING,
+                f"MPI failed on worker {rank}, as it does when a peer or a link is lost:\n{trace}",
+            )
         return Failure(FAILED, trace if rank is None else f"worker {rank} failed:\n{trace}")
 
     def as_error(self) -> Exception:
         if self.status == BAD_USAGE:
             return UserError(self.message)
         return JobError(self.message, self.status)
+
+
+def is_from_mpi(error: BaseException) -> bool:
+    return type(error).__module__ == "mpi4py.MPI"
 
 
 Event = Note | Progress | Summary

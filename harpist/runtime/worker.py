@@ -7,9 +7,10 @@ import os
 import pickle
 import sys
 import threading
+import time
 
 from harpist.runtime import machine
-from harpist.runtime.events import Failure
+from harpist.runtime.events import Failure, is_from_mpi
 from harpist.runtime.link import ADDRESS_VARIABLE, Address, Link
 
 
@@ -33,6 +34,9 @@ def main() -> None:
         execute(request, transport, link.send, width, link)
         transport.allgather_integers([0])
     except BaseException as error:  # Even sys.exit() on one worker would leave the rest waiting.
+        time.sleep(
+            2 * is_from_mpi(error)
+        )  # If a peer died, the launcher should hear of that first.
         link.send(Failure.of(error, rank))
         threading.Event().wait()  # For the launcher to end this process.
     link.close()
