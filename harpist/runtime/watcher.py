@@ -1,6 +1,7 @@
 """Watches a world that someone else started. The master runs this beside itself."""
 
 import pickle
+import signal
 import sys
 import time
 from multiprocessing.connection import wait
@@ -12,6 +13,8 @@ from harpist.runtime.watch import Watch, WorkerDied
 
 
 def main() -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT):  # The workers need it while they save.
+        signal.signal(stop, signal.SIG_IGN)
     count, settings, is_remote = pickle.load(sys.stdin.buffer)
     watch = Watch(count, settings, is_remote, Console(settings.quiet, shows_summary=False), [])
     print(watch.address, flush=True)
