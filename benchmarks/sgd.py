@@ -284,9 +284,8 @@ def logistic() -> None:
 
 def streaming() -> None:
     path = ratings_as_text(100)
-    held, streamed = (
-        ours("timed_mf", path, rank=40, epochs=5, memory=m)["epoch"] for m in (None, "256MB")
-    )
+    train = partial(ours, "timed_mf", path, rank=40, epochs=15)
+    held, streamed = (train(memory=memory)["epoch"] for memory in (None, "256MB"))
     pace = f"{duration(streamed)}, {100 / streamed:.0f}M cells a second"
     row(
         "An epoch of 100M ratings, `--memory 256MB`",

@@ -10,6 +10,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+export MPIR_CVAR_CH4_NETMOD=ofi  # The bundled MPICH's other transport often fails to start under srun.
 srun --mpi=pmi2 --kill-on-bad-exit harpist "$@" --resume
 status=$?
 if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < 20)); then

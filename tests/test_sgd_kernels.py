@@ -103,7 +103,7 @@ def test_each_slope_matches_finite_differences(name):
 
 def test_what_is_spilled_comes_back_and_has_no_name_on_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    shelf, values = Shelf.within("2kB"), [(np.arange(n * 40), np.empty(0, "f4")) for n in range(6)]
+    shelf, values = Shelf.within("4kB"), [(np.arange(n * 40), np.empty(0, "f4")) for n in range(6)]
     kept = [shelf.keep(value) for value in values]
     assert [bool(each.spaces) for each in kept] == [False] * 3 + [True] * 3
     assert not os.listdir(tmp_path)

@@ -66,8 +66,11 @@ class Cells:
         return self.bounds[:, 1] - self.bounds[:, 0]
 
     def texts(self) -> list[str]:
-        raw = self.data.data
-        return [str(raw[start:stop], "utf-8") for start, stop in self.bounds.tolist()]
+        raw, (starts, stops) = self.data.data, np.ascontiguousarray(self.bounds.T)
+        return [
+            str(raw[start:stop], "utf-8")
+            for start, stop in zip(starts.data, stops.data, strict=True)
+        ]
 
     def take(self, rows: np.ndarray) -> "Cells":
         """With only their own bytes, so that they travel cheaply."""

@@ -35,7 +35,12 @@ class Address(NamedTuple):
     places: list[str]
     port: int
     key: str
-    patience: int = 0  # Seconds after which a TCP link that is silent counts as cut.
+    patience: int  # Seconds after which a TCP link that is silent counts as cut.
+
+    @property
+    def pulse_seconds(self) -> float:
+        """How long a worker must be too busy for beats before its stacks are dumped instead."""
+        return self.patience / 6
 
     def __str__(self) -> str:
         return (
@@ -67,6 +72,7 @@ class Link:
     def __init__(self, address: Address, rank: int) -> None:
         self.job: Job | None = None
         self._sending, self._is_open = threading.Lock(), True
+        self._pulse_seconds = address.pulse_seconds
         self.channel, self._pulse = (
             _connect(address, Hello(rank, os.getpid(), os.uname().nodename, is_pulse))
             for is_pulse in (False, True)
@@ -98,7 +104,7 @@ class Link:
         with suppress(EOFError, OSError):
             while self._is_open:
                 faulthandler.dump_traceback_later(
-                    4 * BEAT_SECONDS, repeat=True, file=self._pulse.fileno()
+                    self._pulse_seconds, repeat=True, file=self._pulse.fileno()
                 )
                 if not self.channel.poll(BEAT_SECONDS):
                     self.send(self._beat())

@@ -116,6 +116,12 @@ def keep_freed_memory() -> None:
         mallopt(trim_threshold, 128 << 20)
 
 
+def return_freed_memory() -> None:
+    """What loading freed, which `keep_freed_memory` would hold for the rest of the job."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def require_world(size: int) -> None:
     """A launcher of another MPI than the loaded one silently starts many worlds of one worker."""
     advertised = advertised_world()[1]

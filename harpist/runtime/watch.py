@@ -63,6 +63,7 @@ class Watch:
         self._reported = 0.0
         short = None if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
         self._folder = tempfile.TemporaryDirectory(prefix="harpist-", dir=short)
+        patience = int(min(1e6, 2 * settings.stall_timeout))
         if is_remote:
             places = machine.addresses(settings.interface)
             self._server = socket.create_server(
@@ -72,10 +73,10 @@ class Watch:
                 places,
                 self._server.getsockname()[1],
                 secrets.token_hex(16),
-                int(min(1e6, 2 * settings.stall_timeout)),
+                patience,
             )
         else:
-            self.address = Address([os.path.join(self._folder.name, "socket")], 0, "")
+            self.address = Address([os.path.join(self._folder.name, "socket")], 0, "", patience)
             self._server = socket.create_server(
                 self.address.places[0], family=socket.AF_UNIX, backlog=2 * count
             )
@@ -182,7 +183,7 @@ class Watch:
         return Beat(
             f"{frame[1]}:{frame[2]}" if frame else worker.beat.place,
             0,
-            worker.beat.stepping + 2 * ("Timeout" in text),
+            worker.beat.stepping + self.address.pulse_seconds * ("Timeout" in text),
         )
 
     def _admit(self) -> None:

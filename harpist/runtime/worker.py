@@ -1,6 +1,7 @@
 """A worker that our launcher started: `python -m harpist.runtime.worker`."""
 
 import atexit
+import ctypes
 import faulthandler
 import gc
 import os
@@ -43,7 +44,9 @@ def main() -> None:
     transport.finalize()
     atexit._run_exitfuncs()
     sys.stdout.flush()
-    os._exit(0)  # Taking the interpreter apart would take longer than a small job.
+    # Taking the interpreter apart would take longer than a small job. C's own exit must still run,
+    # as that is where MPICH tells its launcher that all is well.
+    ctypes.CDLL(None).exit(0)
 
 
 if __name__ == "__main__":

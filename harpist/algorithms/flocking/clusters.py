@@ -70,5 +70,8 @@ def merged(sums: np.ndarray, resolution: float | None) -> tuple[np.ndarray, floa
 
 def summed(rows: Any, groups: np.ndarray, count: int) -> Any:
     """The sum of each group's rows, dense or sparse as they are."""
-    places = groups, np.arange(len(groups))
+    places = (
+        groups.astype(np.int32),
+        np.arange(len(groups), dtype=np.int32),
+    )  # Else `rows` is widened.
     return csr_array((np.ones(len(groups), np.float32), places), (count, len(groups))) @ rows

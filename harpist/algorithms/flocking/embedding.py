@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, issparse
 from harpist import Corpus, Job, Result, UserError
 
 _SPARE_DIMENSIONS, _POWER_ITERATIONS = 16, 4
+_BATCH = 1 << 14  # Rows that are summed at once, which takes a copy in doubles.
 
 
 def tf_icf(job: Job, corpus: Corpus, reference: Result | None) -> Any:
@@ -17,7 +18,8 @@ def tf_icf(job: Job, corpus: Corpus, reference: Result | None) -> Any:
         _frequencies(job, counts) if reference is None else _of_reference(job, corpus, reference)
     )
     rarity = np.log((documents + 1) / (holding + 1)).astype(np.float32)
-    weights = np.log1p(counts.data, dtype=np.float32) * rarity[counts.indices]
+    weights = np.log1p(counts.data, dtype=np.float32)
+    weights *= rarity[counts.indices]
     return unit_rows(csr_array((weights, counts.indices, counts.indptr), counts.shape))
 
 
@@ -27,7 +29,14 @@ def embed(job: Job, rows: Any, dimensions: int) -> np.ndarray:
     Each product with the rows is a local one and an allreduce. 0 dimensions changes nothing.
     """
     count, width = job.allreduce(rows.shape[0]), rows.shape[1]
-    mean = (job.allreduce(rows.sum(axis=0, dtype=np.float64)) / count).astype(np.float32)
+    sums = sum(
+        (
+            rows[n : n + _BATCH].sum(axis=0, dtype=np.float64)
+            for n in range(0, rows.shape[0], _BATCH)
+        ),
+        np.zeros(width),
+    )
+    mean = (job.allreduce(sums) / count).astype(np.float32)
 
     def projected(basis: np.ndarray) -> np.ndarray:
         return rows @ basis - mean @ basis
@@ -80,7 +89,9 @@ def _orthonormal(basis: np.ndarray | None) -> np.ndarray | None:
 
 
 def _frequencies(job: Job, counts: Any) -> tuple[int, np.ndarray]:
-    return job.allreduce((counts.shape[0], np.bincount(counts.indices, minlength=counts.shape[1])))
+    holding = np.zeros(counts.shape[1], np.int64)
+    np.add.at(holding, counts.indices, 1)
+    return job.allreduce((counts.shape[0], holding))
 
 
 def _of_reference(job: Job, corpus: Corpus, reference: Result) -> tuple[int, np.ndarray]:

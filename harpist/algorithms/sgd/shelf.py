@@ -25,13 +25,13 @@ class Shelf:
 
     @staticmethod
     def within(memory: str | None) -> "Shelf":
-        """Half of `memory` holds examples. The rest is left for those that are on the move."""
+        """A quarter of `memory` holds examples. The rest is for those that are on the move."""
         if memory is None:
             return Shelf()
         if not (size := _SIZE.fullmatch(memory)):
             raise UserError(f"--memory must be a size like 512MB or 4GB, not {memory!r}")
         unit = (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
-        return Shelf(float(size[1]) * unit / 2)
+        return Shelf(float(size[1]) * unit / 4)
 
     def staging(self) -> "Shelf":
         """Another, for what is soon dropped. It takes none of a limited memory."""

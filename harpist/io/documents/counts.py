@@ -157,7 +157,8 @@ def _count_faults(fields: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarra
 
 
 def _counts(counts: np.ndarray, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    matrix = csr(counts.astype(np.int64), ids, offsets, int(ids.max(initial=-1)) + 1)
+    kind = np.int32 if counts.sum() < 2**31 else np.int64
+    matrix = csr(counts.astype(kind), ids, offsets, int(ids.max(initial=-1)) + 1)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

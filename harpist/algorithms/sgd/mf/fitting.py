@@ -37,6 +37,8 @@ def fit(
     errors = {"train_rmse": model.rmse(sets[0])} | (
         {"test_rmse": model.rmse(tests)} if tests else {}
     )
+    pairs = outputs.of_pairs(job, layout, sets, shelf)
+    del sets, tests  # Results take the memory that these leave.
     users, items = model.take_users(), model.items.take()
     del model
     job.show(
@@ -46,7 +48,7 @@ def fit(
         **errors,
         **outputs.of_side(job, "user", layout.users, users, settings.rank, scale),
         **outputs.of_side(job, "item", layout.items, items, settings.rank, scale),
-        **outputs.of_pairs(job, layout, sets, shelf),
+        **pairs,
         **metrics,
         "mean": scale.mean,
         "lowest": scale.lowest,
