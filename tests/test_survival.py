@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import chaos
@@ -53,8 +54,10 @@ def folder(tmp_path, monkeypatch):
 @contextmanager
 def started(*words, before=()):
     """The launcher, once its job is in its second step, and the last worker's process id."""
+    command = [*map(str, [*before, BIN / "harpist", *COUNT, *words])]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A CI shell may ignore it.
     with subprocess.Popen(
-        [*map(str, [*before, BIN / "harpist", *COUNT, *words])], stderr=subprocess.PIPE, text=True
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as job:
         try:
             yield job, int(job.stderr.readline().removeprefix("running "))
