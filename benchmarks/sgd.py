@@ -93,7 +93,7 @@ def timed_mf(
     start, compiling = time.perf_counter(), job._clock.seconds()["compile"]
     layout = fitting.lay_out(job, parsed, chosen)
     sets = blocks.into_blocks(job, parsed, layout, parsed.scale, shelf)
-    model = training.Model(job, layout, parsed.scale, chosen)
+    model = training.Model(job, layout, sets[0], parsed.scale, chosen)
     middle = time.perf_counter()
     training.train(job, model, *sets, None, layout.ratings, chosen)
     end, compiling = time.perf_counter(), job._clock.seconds()["compile"] - compiling

@@ -103,8 +103,8 @@ def test_that_check_catches_a_token_left_in_its_topics_total():
 
 @on_workers(counts=(1,))
 def test_a_batched_dense_sweep_matches_its_numpy_twin(job, folder):
-    counts = np.random.default_rng(0).poisson(1, (30, 40))
-    for topics in (5, 37, 300):
+    for topics, mean in {5: 5, 37: 1, 300: 1}.items():  # The first batches fill several vectors.
+        counts = np.random.default_rng(0).poisson(mean, (30, 40))
         priors = Priors(np.linspace(0.05, 0.5, topics), 0.1)
         chain = Chain(job, share(job, counts), topics, "dense")
         tokens, resample = resampler(chain, priors)

@@ -25,7 +25,7 @@ def test_factorisation_steps_match_their_twin(job, folder):
         block["value"] = random.normal(size=300)
         users, items = (
             Factors(
-                *(random.uniform(-0.3 * (n > 3), 0.3, (rows, n)).astype("f4") for n in (width, 3))
+                *(random.uniform(-0.3 * (n > 4), 0.3, (rows, n)).astype("f4") for n in (width, 4))
             )
             for rows in (7, 5)
         )
@@ -41,7 +41,7 @@ def test_factorisation_steps_match_their_twin(job, folder):
             if non_negative:
                 p[u], q[i] = p[u].clip(0), q[i].clip(0)
             for extras in (a[u], b[i]):
-                extras[0] += 0.02 * extras[2] * (error - 3 * extras[1] * extras[0])
+                extras[0] += 0.02 * extras[2] * (extras[3] * error - (1 - extras[3]) * extras[0])
         kernels = kernels_for(width, non_negative)
         assert kernels.descend(block, users, items, 0.02, 0.1) == pytest.approx(
             np.dot(errors, errors)

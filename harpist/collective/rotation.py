@@ -13,7 +13,7 @@ from harpist.collective.bundle import Bundle
 from harpist.collective.table import Partition, Table
 
 if TYPE_CHECKING:
-    from harpist.collective.transport import Transport
+    from harpist.collective.transport import Transfer, Transport
 
 
 def lap(transport: Transport, table: Table, hops: int) -> Iterator[Partition]:
@@ -42,19 +42,26 @@ def _circulate(transport: Transport, queue: deque[Partition], hops: int) -> Iter
     # A worker with nothing of its own is no place in the ring: it hands on what it just got.
     sources = [before] if queue else []
     flight = transport.start({}, [], ROTATION)
+
+    def land(transfer: Transfer) -> None:
+        queue.extend(Partition(*pair) for pair in transfer.wait().values())
+
     for _ in range(hops):
         if not queue:
             with transport.clock.phase(WAIT, "rotation"):
-                queue.extend(flight.wait().values())
+                land(flight)
                 if not sources:
-                    queue.extend(transport.start({}, [before], ROTATION).wait().values())
+                    land(transport.start({}, [before], ROTATION))
         with transport.in_background(flight):
             yield queue[0]
         with transport.clock.phase(WAIT, "rotation"):
-            queue.extend(flight.wait().values())
-            flight = transport.start({after: queue.popleft()}, sources, ROTATION)
+            land(flight)
+            # As a plain pair, which is much quicker to describe than an instance of a class.
+            flight = transport.start(
+                {after: (queue[0].id, queue.popleft().data)}, sources, ROTATION
+            )
     with transport.clock.phase(WAIT, "rotation"):
-        queue.extend(flight.wait().values())
+        land(flight)
 
 
 def _restore_block(table: Table, block: Bundle) -> None:

@@ -8,7 +8,7 @@ from numba import float32, float64, int32, types
 from numba.extending import intrinsic
 
 from harpist.kernels.cache import helper
-from harpist.kernels.simd import Vector, bits, call_llvm, convert, load_like, view, where
+from harpist.kernels.simd import Vector, address, bits, call_llvm, convert, load_like, view, where
 from harpist.kernels.words import count_ones
 
 _INT = ir.IntType(32)
@@ -46,6 +46,37 @@ def prefix_sum(_: Any, vector: Any) -> Any:
         return sums
 
     return vector(vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def transpose(_: Any, array: Any, start: Any, stride: Any, into: Any, lanes: Any) -> Any:
+    """Of a square whose rows begin at array.flat[start::stride], to the start of `into`."""
+    size = lanes.literal_value
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind = context.get_value_type(Vector(array.dtype, size))
+
+        def place(of: Any, index: Any) -> Any:
+            return builder.bitcast(
+                address(context, builder, array, of, index, size), kind.as_pointer()
+            )
+
+        number, half = args[1].type, size // 2
+        starts = [builder.add(args[1], builder.mul(args[2], number(row))) for row in range(size)]
+        rows = [builder.load(place(args[0], index), align=1) for index in starts]
+        zips = [[first + n // 2 + n % 2 * size for n in range(size)] for first in (0, half)]
+        for _ in range(size.bit_length() - 1):  # So many perfect shuffles make a transposition.
+            rows = [
+                builder.shuffle_vector(
+                    rows[row], rows[row + half], ir.VectorType(_INT, size)(order)
+                )
+                for row in range(half)
+                for order in zips
+            ]
+        for row, vector in enumerate(rows):
+            builder.store(vector, place(args[3], number(row * size)), align=1)
+
+    return types.void(array, types.intp, types.intp, array, lanes), emit
 
 
 @intrinsic

@@ -202,6 +202,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def cells_a_line(_: Any, array: Any) -> Any:
+    """How many of the array's elements fill a cache line, as a constant."""
+    return types.intp(array), lambda c, b, s, a: ir.IntType(64)(512 // array.dtype.bitwidth)
+
+
+@intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Lane by lane, `chosen if mask else otherwise`."""
     vector = _common(chosen, otherwise)

@@ -1,7 +1,8 @@
 """The sampler for few topics: every topic is weighed, a vector at a time.
 
 A token would have to wait for the draw before it. So tokens go through each stage in batches,
-which the processor can overlap, at the price that a token does not see the rest of its batch.
+which the processor can overlap, and the draws take a token in each lane. The price is that a
+token does not see the rest of its batch.
 """
 
 from typing import Any, NamedTuple
@@ -14,10 +15,20 @@ from harpist.algorithms.lda.layout import Layout, Tiles, Tokens
 from harpist.algorithms.lda.priors import Priors
 from harpist.algorithms.lda.sampler import LANES, Sampler
 from harpist.kernels import helper, kernel
-from harpist.kernels.lanes import as_float32, choose_lane, choose_row, lane, prefix_sum
+from harpist.kernels.lanes import as_float32, lane_numbers, transpose
 from harpist.kernels.memory import aligned_zeros, padded
 from harpist.kernels.random import advance, unit
-from harpist.kernels.simd import convert, load, multiply_add, prefetch, splat, store
+from harpist.kernels.simd import (
+    cells_a_line,
+    convert,
+    gather,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from harpist.kernels.words import add_at, at, put
 
 BATCH = 32
@@ -30,19 +41,26 @@ class _Room(NamedTuple):
     """A thread's own. Alpha is zero in a row's padding, which is therefore never drawn."""
 
     alpha: np.ndarray
-    scale: np.ndarray
-    running: np.ndarray  # A row for each token of a batch.
+    scale: np.ndarray  # 1 / (n_k + V beta)
+    scaled_alpha: np.ndarray
+    running: np.ndarray  # A row for each token of a batch: each lane's running sum of weights.
+    points: np.ndarray  # A random number for each.
+    ends: np.ndarray  # lanes x tokens, for a vector of tokens.
+    drawn: np.ndarray
+
+    @staticmethod
+    def of(width: int) -> "_Room":
+        sizes = width, width, width, BATCH * width, BATCH, LANES * LANES
+        floats = [aligned_zeros((size,), np.float32) for size in sizes]
+        return _Room._make([*floats, aligned_zeros((BATCH,), np.int32)])
 
 
 class DenseSampler(Sampler):
     def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
         super().__init__(layout, lengths, topics, width)
-        dtype = np.int32 if self.has_long_documents else np.uint16
-        self._doc_topic = aligned_zeros((len(lengths), self.width), dtype)
-        sizes = self.width, self.width, BATCH * self.width
-        self._rooms = [
-            _Room(*(aligned_zeros((n,), np.float32) for n in sizes)) for _ in layout.tokens
-        ]
+        self._doc_topic = aligned_zeros((len(lengths), width), _count_type(lengths))
+        self._word_type = _count_type(layout.frequencies)
+        self._rooms = [_Room.of(width) for _ in layout.tokens]
         self._vectors = (True,) * (self.width // LANES) if self.width <= _NARROW else ()
 
     @staticmethod
@@ -52,14 +70,14 @@ class DenseSampler(Sampler):
 
     @staticmethod
     def row_bytes(sizes: np.ndarray, topics: int) -> tuple[float, float]:
-        cells = len(sizes) * padded(topics, LANES)
-        return 2.0 * cells, 4.0 * cells
+        size = len(sizes) * padded(topics, LANES) * _count_type(sizes).itemsize
+        return size, size
 
     def clear(self) -> None:
         self._doc_topic[:] = 0
 
     def empty(self, words: int) -> np.ndarray:
-        return aligned_zeros((words, self.width), np.int32)
+        return aligned_zeros((words, self.width), self._word_type)
 
     def visit(
         self,
@@ -101,6 +119,11 @@ class DenseSampler(Sampler):
         return csr_array(arrays, shape=(len(block), self.topics))
 
 
+def _count_type(sizes: np.ndarray) -> np.dtype:
+    """For rows of so many tokens. Short counts halve what the caches and the network carry."""
+    return np.dtype(np.uint16 if sizes.max(initial=0) < 2**16 else np.int32)
+
+
 class _Counts(NamedTuple):
     doc_topic: np.ndarray  # documents x width
     word_topic: np.ndarray  # the group's words x width
@@ -134,25 +157,20 @@ def _resample(
         for token in range(first, first + count):
             _change(tokens, token, counts, -1)
         for topic in range(0, width, LANES):
-            totals = as_float32(load(counts.totals, topic, LANES))
-            store(room.scale, topic, 1.0 / (totals + mass))
+            scale = 1.0 / (as_float32(load(counts.totals, topic, LANES)) + mass)
+            store(room.scale, topic, scale)
+            store(room.scaled_alpha, topic, scale * load(room.alpha, topic, LANES))
         ahead = min(batch, size - first - count)
         for place in range(count):
             _weigh(tokens, first + place, ahead, counts, room, float32(beta), place * width)
+            state = advance(state)
+            put(room.points, place, unit(state))
+        for place in range(0, count, LANES):
+            drawn = _draw(room, place, width)
+            store(room.drawn, place, where(drawn < topics, drawn, topics - 1))
         for place in range(count):
-            state, last = advance(state), (place + 1) * width - LANES
-            sums = load(room.running, last, LANES)
-            ends = prefix_sum(sums)
-            column, rests = choose_lane(sums, ends, unit(state) * lane(ends, LANES - 1))
-            put(tokens.topics, first + place, column)
-            store(room.running, last, rests)
-        for place in range(count):
-            column = at(tokens.topics, first + place)
-            rests = load(room.running, (place + 1) * width - LANES, LANES)
-            drawn = choose_row(room.running, place * width, width // LANES, column, rests)
-            put(tokens.topics, first + place, min(drawn, topics - 1))
-        for token in range(first, first + count):
-            _change(tokens, token, counts, 1)
+            put(tokens.topics, first + place, at(room.drawn, place))
+            _change(tokens, first + place, counts, 1)
         first += count
 
 
@@ -163,17 +181,47 @@ def _weigh(
     """Leave each lane's running sum of the token's weights at room.running[start:]."""
     width = _width(counts)
     document, word = at(tokens.documents, token) * width, at(tokens.rows, token) * width
-    for topic in range(0, width, 16):  # A cache line at a time.
-        prefetch(counts.word_topic, at(tokens.rows, token + ahead) * width + topic)
-    for topic in range(0, width, 32):
-        prefetch(counts.doc_topic, at(tokens.documents, token + ahead) * width + topic)
+    _fetch_row(counts.doc_topic, at(tokens.documents, token + ahead) * width, width)
+    _fetch_row(counts.word_topic, at(tokens.rows, token + ahead) * width, width)
     sums = splat(float32(0), LANES)
     for topic in range(0, width, LANES):
-        stored = convert(load(counts.doc_topic, document + topic, LANES), int32)
-        in_document = convert(stored, float32) + load(room.alpha, topic, LANES)
-        in_word = convert(load(counts.word_topic, word + topic, LANES), float32) + beta
-        sums = multiply_add(in_document, in_word * load(room.scale, topic, LANES), sums)
+        scale, alpha = load(room.scale, topic, LANES), load(room.scaled_alpha, topic, LANES)
+        in_document = multiply_add(_as_floats(counts.doc_topic, document + topic), scale, alpha)
+        sums = multiply_add(in_document, _as_floats(counts.word_topic, word + topic) + beta, sums)
         store(room.running, start + topic, sums)
+
+
+@helper
+def _draw(room: _Room, first: int, width: int) -> Any:
+    """The topics of a vector of tokens: first a lane of each one's row, then a vector in it.
+
+    Rounding may give one in the row's padding.
+    """
+    transpose(room.running, (first + 1) * width - LANES, width, room.ends, LANES)
+    total = splat(float32(0), LANES)
+    for lane in range(LANES):
+        total += load(room.ends, lane * LANES, LANES)
+        store(room.ends, lane * LANES, total)
+    target = total * load(room.points, first, LANES)
+    drawn, before = splat(int32(0), LANES), splat(float32(0), LANES)
+    for lane in range(LANES - 1):
+        end = load(room.ends, lane * LANES, LANES)
+        drawn, before = where(end <= target, lane + 1, drawn), where(end <= target, end, before)
+    cells, rest = (lane_numbers(LANES) + first) * width + drawn, target - before
+    for topic in range(0, width - LANES, LANES):
+        drawn = where(gather(room.running, cells + topic, float32) <= rest, drawn + LANES, drawn)
+    return drawn
+
+
+@helper
+def _fetch_row(matrix: np.ndarray, start: int, width: int) -> None:
+    for topic in range(0, width, cells_a_line(matrix)):
+        prefetch(matrix, start + topic)
+
+
+@helper
+def _as_floats(matrix: np.ndarray, start: int) -> Any:
+    return convert(convert(load(matrix, start, LANES), int32), float32)
 
 
 @helper

@@ -77,7 +77,7 @@ class TreeSampler(Sampler):
         super().__init__(layout, lengths, topics, width)
         self._rooms = _room_for(lengths, topics)
         spans = np.stack([self._rooms.cumsum() - self._rooms, np.zeros_like(lengths)], axis=1)
-        dtype = np.uint64 if self.has_long_documents else np.uint32
+        dtype = np.uint32 if lengths.max(initial=0) < 2**16 - 1 else np.uint64
         self._lists = _Lists(spans, aligned_zeros((int(self._rooms.sum()),), dtype))
         kinds = np.int64, np.uint8, np.int32, np.float32, np.float32, np.float32
         size = self.width + LANES

@@ -57,6 +57,7 @@ class Layout:
         topics: int,
         tiles: Tiles,
     ) -> None:
+        self.frequencies = frequencies
         self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
         self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
         group, group_count = slices.of_words * job.threads, len(slices.homes) * job.threads

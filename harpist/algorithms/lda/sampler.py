@@ -26,7 +26,6 @@ class Sampler(ABC):
 
     def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
         self.topics, self.width, self.words = topics, width, len(layout.owners)
-        self.has_long_documents = bool(lengths.max(initial=0) >= 2**16 - 1)
 
     @staticmethod
     @abstractmethod

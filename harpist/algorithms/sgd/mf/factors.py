@@ -12,7 +12,7 @@ _BUSY = 200  # Ratings. A row with many more takes shorter steps, as under AdaGr
 
 
 def initial(
-    random: np.random.Generator, counts: np.ndarray, width: int, settings: Settings
+    random: np.random.Generator, counts: np.ndarray, doubt: float, width: int, settings: Settings
 ) -> Factors:
     """`counts` are the rows' numbers of ratings."""
     vectors = aligned_zeros((len(counts), width), np.float32)
@@ -20,9 +20,10 @@ def initial(
     vectors -= 0 if settings.non_negative else 0.5
     vectors *= _FIRST_LENGTH * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
-    extras = np.zeros((len(counts), 3), np.float32)
+    extras = aligned_zeros((len(counts), 4), np.float32)
     extras[:, 1] = settings.shrinkage / np.maximum(counts, 1)
     extras[:, 2] = (1 + counts / _BUSY) ** -0.5
+    extras[:, 3] = counts / np.maximum(counts + settings.shrinkage * doubt, 1)
     return Factors(vectors, extras)
 
 

@@ -32,7 +32,7 @@ def fit(
         tests, _ = into_blocks(job, parsed, layout, scale, shelf)
     del parsed
 
-    model = Model(job, layout, scale, settings)
+    model = Model(job, layout, sets[0], scale, settings)
     train(job, model, *sets, tests, layout.ratings, settings)
     errors = {"train_rmse": model.rmse(sets[0])} | (
         {"test_rmse": model.rmse(tests)} if tests else {}

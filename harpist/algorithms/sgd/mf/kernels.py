@@ -13,13 +13,14 @@ from harpist.kernels.simd import load, multiply_add, prefetch, store, where
 from harpist.kernels.words import at, put
 
 RATING = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
-BIAS_SHRINKAGE = 3  # Against that of the factors.
 _AHEAD, _LINE = 8, 16  # Ratings by which rows are fetched early; floats in a cache line.
 
 
 class Factors(NamedTuple):
     vectors: np.ndarray  # rows x width, padded with zeros.
-    extras: np.ndarray  # rows x 3: the bias, the row's own penalty, and its share of the rate.
+    # rows x 4: the bias, the row's own penalty, its share of the rate, and the share of its mean
+    # error that the bias takes.
+    extras: np.ndarray
 
 
 class Kernels(NamedTuple):
@@ -46,7 +47,7 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
                 load(items.vectors, item * width, width),
             )
             residual = (
-                block[index]["value"] - at(users.extras, 3 * user) - at(items.extras, 3 * item)
+                block[index]["value"] - at(users.extras, 4 * user) - at(items.extras, 4 * item)
             )
             error = residual - lane_sum(p * q)
             squares += error * error
@@ -71,7 +72,7 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
                 load(users.vectors, user * width, width),
                 load(items.vectors, item * width, width),
             )
-            score = at(users.extras, 3 * user) + at(items.extras, 3 * item) + lane_sum(p * q)
+            score = at(users.extras, 4 * user) + at(items.extras, 4 * item) + lane_sum(p * q)
             squares += (
                 rating["value"] - (low if score < low else high if score > high else score)
             ) ** 2
@@ -85,10 +86,7 @@ def _moved(
     ours: Any, theirs: Any, extras: np.ndarray, row: int, error: float, rate: float, l2: float
 ) -> Any:
     """One side's factors after the step. Its bias is moved too."""
-    bias, shrinkage, rate = (
-        at(extras, 3 * row),
-        at(extras, 3 * row + 1),
-        rate * at(extras, 3 * row + 2),
-    )
-    put(extras, 3 * row, bias + rate * (error - float32(BIAS_SHRINKAGE) * shrinkage * bias))
+    bias, shrinkage = at(extras, 4 * row), at(extras, 4 * row + 1)
+    rate, trust = rate * at(extras, 4 * row + 2), at(extras, 4 * row + 3)
+    put(extras, 4 * row, bias + rate * (trust * (error + bias) - bias))
     return multiply_add(theirs, rate * error, ours * (float32(1) - rate * (l2 + shrinkage)))

@@ -23,7 +23,7 @@ _MERGES = 8  # In an epoch of averaging.
 class Rotation:
     """Harp's way: each item's row is at one worker at a time, so no step is ever stale."""
 
-    def __init__(self, job: Job, layout: Layout, settings: Settings) -> None:
+    def __init__(self, job: Job, layout: Layout, doubt: float, settings: Settings) -> None:
         self._job, self._layout, self._threads = job, layout, BlockSchedule(job.threads)
         self._slices = Table(combiner="concat")  # A slice is a list of `Factors`, one a thread.
         for slice in layout.own_slices:
@@ -31,6 +31,7 @@ class Rotation:
                 factors.initial(
                     job.random("group", g),
                     layout.item_counts[layout.groups[g]],
+                    doubt,
                     layout.width,
                     settings,
                 )
@@ -80,10 +81,10 @@ class Rotation:
 class Averaging:
     """GLADE's way: every thread trains a copy of all items, and the copies are averaged."""
 
-    def __init__(self, job: Job, layout: Layout, settings: Settings) -> None:
+    def __init__(self, job: Job, layout: Layout, doubt: float, settings: Settings) -> None:
         self._job, [self._numbers] = job, layout.groups
         counts = layout.item_counts[self._numbers]
-        self._items = factors.initial(job.random("group", 0), counts, layout.width, settings)
+        self._items = factors.initial(job.random("group", 0), counts, doubt, layout.width, settings)
 
     def train(self, blocks: Blocks, visit: Visit) -> float:
         job, squares = self._job, 0.0

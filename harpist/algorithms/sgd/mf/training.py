@@ -3,7 +3,7 @@
 import numpy as np
 
 from harpist import Job, Snapshot, Table
-from harpist.algorithms.sgd.mf import factors
+from harpist.algorithms.sgd.mf import biases, factors
 from harpist.algorithms.sgd.mf.blocks import Blocks
 from harpist.algorithms.sgd.mf.kernels import RATING, kernels_for
 from harpist.algorithms.sgd.mf.layout import Layout
@@ -19,13 +19,14 @@ _PATIENCE = 3
 class Model:
     """Errors are on the user's scale."""
 
-    def __init__(self, job: Job, layout: Layout, scale: Scale, settings: Settings) -> None:
+    def __init__(self, job: Job, layout: Layout, ratings: Blocks, scale: Scale, settings: Settings) -> None:
         self._job, self.scale, self._l2 = job, scale, settings.l2
         self._kernels = kernels_for(layout.width, settings.non_negative)
-        counts = layout.user_counts[layout.own_users]
-        self._users = factors.initial(job.random("users", job.rank), counts, layout.width, settings)
+        counts, doubts = layout.user_counts[layout.own_users], biases.doubts(job, ratings)
+        self._users = factors.initial(job.random("users", job.rank), counts, doubts.users, layout.width, settings)
         self._own = [(layout.own_users, self._users)]
-        self.items = (Rotation if settings.sync == "rotate" else Averaging)(job, layout, settings)
+        sync = Rotation if settings.sync == "rotate" else Averaging
+        self.items = sync(job, layout, doubts.items, settings)
 
     def descend(self, blocks: Blocks, rate: float) -> float:
         """One epoch. Returns the RMSE of the ratings as each was met."""
