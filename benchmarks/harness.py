@@ -1,6 +1,8 @@
 """What the benchmarks share: side-by-side timing, a place for their data, and the table."""
 
+import argparse
 import compileall
+import functools
 import os
 import platform
 import statistics
@@ -9,14 +11,28 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
+
+import numpy as np
 
 HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent
 HARPIST = str(BIN / "harpist")
 CORES = 2
 DATA = Path(os.getenv("HARPIST_BENCH_DATA", Path(tempfile.gettempdir(), "harpist-bench")))
+
+
+def run_parts(parts: list[Callable[[], None]], *packages: str) -> None:
+    """Those that `--parts` names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=by_name)
+    chosen = parser.parse_args().parts
+    begin(*packages)
+    for name in chosen:
+        by_name[name]()
 
 
 def begin(*packages: str) -> None:
@@ -27,15 +43,31 @@ def begin(*packages: str) -> None:
     cpu = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     print(f"{CORES} cores of {cpu}; {versions}\n")
-    print("| Work | Harpist | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    print("| Work | Harpist | Peer | Ratio | Target | From the limit |")
+    print("|---|---|---|---|---|---|", flush=True)
 
 
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+def row(
+    work: str, ours: str, peer: str = "", ratio: str = "", target: str = "", limit: str = ""
+) -> None:
+    print(f"| {' | '.join([work, ours, peer, ratio, target, limit])} |", flush=True)
 
 
-def faster(work: str, ours: float, peer: str, theirs: float, target: str) -> None:
-    row(work, duration(ours), f"{peer} {duration(theirs)}", f"{theirs / ours:.2f}x as fast", target)
+def faster(work: str, ours: float, peer: str, theirs: float, target: str, limit: str = "") -> None:
+    ratio = f"{theirs / ours:.2f}x as fast"
+    row(work, duration(ours), f"{peer} {duration(theirs)}", ratio, target, limit)
+
+
+def from_memory(seconds: float, size: float) -> str:
+    """How many times as long that is as all cores need just to read `size` bytes."""
+    return f"{seconds * _bandwidth() / size:,.1f}x memory at {_bandwidth() / 1e9:.0f} GB/s"
+
+
+@functools.cache
+def _bandwidth() -> float:
+    arrays = np.ones((CORES, 1 << 26))
+    with ThreadPoolExecutor(CORES) as pool:
+        return arrays.nbytes / medians(lambda: list(pool.map(np.max, arrays)))[0]
 
 
 def duration(seconds: float) -> str:

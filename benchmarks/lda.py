@@ -13,7 +13,19 @@ from typing import Any
 
 import corpora
 import numpy as np
-from harness import CORES, HARPIST, HERE, begin, duration, faster, medians, peak_memory, row, run
+from harness import (
+    CORES,
+    HARPIST,
+    HERE,
+    begin,
+    duration,
+    faster,
+    from_memory,
+    medians,
+    peak_memory,
+    row,
+    run,
+)
 from peers import mallet
 
 import harpist
@@ -51,6 +63,13 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
     return found
 
 
+def sweep_bytes(path: Path, topics: int) -> int:
+    """The least that a sweep reads: each token's word, document and topic, and each count."""
+    sizes = harpist.run("corpus", path, quiet=True).metrics
+    cells = (sizes["document_count"] + sizes["words"]) * topics
+    return 10 * sizes["tokens"] + min(2 * cells, 8 * sizes["tokens"])
+
+
 def ours(path: Path, topics: int, goal: float, least: int, **options: int) -> dict[str, float]:
     options = {"workers": CORES, "topics": topics, "least": least} | options
     return harpist.run(f"{__file__}:timed", path, goal=goal, quiet=True, **options).metrics
@@ -67,6 +86,9 @@ def race(corpus: str, topics: int, name: str, peer: Peer, seeds: int, target: st
     for seed in range(seeds):
         seconds, likelihood = peer(seed)
         found = ours(corpora.counts(corpus), topics, likelihood, SWEEPS, seed=seed)
+        print(
+            f"{name}, seed {seed}: {seconds:.1f} s, {likelihood:.4f}; ours {found}", file=sys.stderr
+        )
         runs.append((seconds, *map(found.get, ("seconds", "sweeps", "least"))))
     theirs, seconds, sweeps, least = np.median(np.nan_to_num(runs, nan=np.inf), axis=0)
     row(
@@ -75,6 +97,7 @@ def race(corpus: str, topics: int, name: str, peer: Peer, seeds: int, target: st
         f"{name} {duration(theirs)}",
         f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
         target,
+        from_memory(least, SWEEPS * sweep_bytes(corpora.counts(corpus), topics)),
     )
 
 
@@ -105,8 +128,14 @@ def whole_command(options: argparse.Namespace) -> None:
             _, theirs = tomotopy(path, topics, sweeps, 0, f"{folder}/theirs")
             seconds = middle - start, time.perf_counter() - middle
             gain = harpist.load(f"{folder}/ours").metrics["log_likelihood"] - theirs
-        work = f"Whole command, {corpus}, K = {topics}, {sweeps} sweeps (likelihood {gain:+.3f})"
-        faster(work, seconds[0], "tomotopy", seconds[1], _target(topics))
+        row(
+            f"Whole command, {corpus}, K = {topics}, {sweeps} sweeps",
+            f"{duration(seconds[0])}, likelihood {gain:+.3f}",
+            f"tomotopy {duration(seconds[1])}",
+            f"{seconds[1] / seconds[0]:.2f}x as fast",
+            _target(topics),
+            from_memory(seconds[0], sweeps * sweep_bytes(path, topics)),
+        )
 
 
 def scaling(options: argparse.Namespace) -> None:
@@ -131,7 +160,11 @@ def text(options: argparse.Namespace) -> None:
             partial(run, sys.executable, HERE / "peers/count_vectorizer.py", path, f"{folder}/x"),
             runs=3,
         )
-    faster("Raw text to saved counts, 100,000 documents", seconds, "CountVectorizer", theirs, "2x")
+    work, limit = (
+        "Raw text to saved counts, 100,000 documents",
+        from_memory(seconds, path.stat().st_size),
+    )
+    faster(work, seconds, "CountVectorizer", theirs, "2x", limit)
 
 
 def memory(options: argparse.Namespace) -> None:
@@ -151,7 +184,7 @@ def memory(options: argparse.Namespace) -> None:
 
 
 def _target(topics: int) -> str:
-    return "4x" if topics >= 1000 else "2.5x"
+    return "4x, toward 8x" if topics >= 1000 else "2.5x, toward 4x"
 
 
 if __name__ == "__main__":

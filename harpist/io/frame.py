@@ -15,7 +15,17 @@ class Frame:
     """
 
     def __init__(self, columns: Mapping[str, ArrayLike], order: ArrayLike | None = None) -> None:
-        self._columns = {str(name): _column(values) for name, values in columns.items()}
+        self._hold({str(name): _column(values) for name, values in columns.items()}, order)
+
+    @staticmethod
+    def _of(columns: dict[str, np.ndarray], order: np.ndarray | None) -> "Frame":
+        """From other frames' columns, whose cells need no second look."""
+        frame = Frame.__new__(Frame)
+        frame._hold(columns, order)
+        return frame
+
+    def _hold(self, columns: dict[str, np.ndarray], order: ArrayLike | None) -> None:
+        self._columns = columns
         self.order = None if order is None else np.asarray(order, np.int64)
         shapes = {name: column.shape for name, column in self._columns.items()}
         if self.order is not None:
@@ -43,7 +53,9 @@ class Frame:
         if isinstance(key, str):
             return self._columns[key]
         order = None if self.order is None else self.order[key]
-        return Frame({name: column[key] for name, column in self._columns.items()}, order)
+        return Frame._of(
+            {name: np.asarray(column[key]) for name, column in self._columns.items()}, order
+        )
 
     def __repr__(self) -> str:
         return f"<Frame of {len(self):,} rows: {', '.join(self._columns)}>"
@@ -52,8 +64,13 @@ class Frame:
     def concatenate(frames: Sequence["Frame"]) -> "Frame":
         frames = [frame for frame in frames if len(frame)] or frames[:1]
         orders = [frame.order for frame in frames if frame.order is not None]
-        columns = {name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]}
-        return Frame(columns, np.concatenate(orders) if orders else None)
+        columns = {name: _joined([frame[name] for frame in frames]) for name in frames[0]}
+        return Frame._of(columns, np.concatenate(orders) if orders else None)
+
+
+def _joined(columns: list[np.ndarray]) -> np.ndarray:
+    is_mixed = len({column.dtype.hasobject for column in columns}) > 1
+    return _column(np.concatenate(columns)) if is_mixed else np.concatenate(columns)
 
 
 def _column(values: ArrayLike) -> np.ndarray:

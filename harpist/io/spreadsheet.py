@@ -10,6 +10,9 @@ _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 def escaped(cells: list[str]) -> tuple[list[str], int]:
     """The cells, with a ' before each risky one, and how many those are."""
+    starts = "\n" + "\n".join(cells)  # One search of them all nearly always settles it.
+    if not any(mark in starts and "\n" + mark in starts for mark in _RISKY_STARTS):
+        return cells, 0
     risky = [
         row
         for row, cell in enumerate(cells)

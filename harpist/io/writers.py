@@ -1,4 +1,4 @@
-"""Writes tables and matrices that arrive in pieces, holding one piece at a time."""
+"""Writes the binary formats from pieces, holding one piece at a time."""
 
 import shutil
 import tempfile
@@ -10,32 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from harpist.io.frame import Frame
-from harpist.io.spreadsheet import escaped
 
 ORDER_COLUMN = "_order"  # In Parquet parts: where each row belongs in the whole.
-_CSV_CELLS = 1 << 17
-
-
-def write_csv(stream: IO[bytes], pieces: Iterable[Frame], escape: bool) -> int:
-    """There must be a piece, if only an empty one. Returns how many cells were escaped."""
-    escapes = 0
-
-    def as_text(cells: list[str]) -> list[str]:
-        nonlocal escapes
-        if escape:
-            cells, count = escaped(cells)
-            escapes += count
-        return [_quoted(cell) for cell in cells]
-
-    for index, piece in enumerate(pieces):
-        if index == 0:
-            stream.write(_encoded([",".join(as_text(piece.columns))]))
-        step = max(1, _CSV_CELLS // len(piece.columns))
-        for first in range(0, len(piece), step):
-            columns = (piece[name][first : first + step] for name in piece)
-            cells = [as_text(c.tolist()) if c.dtype.hasobject else _numerals(c) for c in columns]
-            stream.write(_encoded(map(",".join, zip(*cells, strict=True))))
-    return escapes
 
 
 def write_npy(
@@ -101,20 +77,3 @@ def _as_arrow(frame: Frame) -> Any:
 def _write_npy_header(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(stream, header)
-
-
-def _numerals(column: np.ndarray) -> list[str]:
-    """The shortest digits that read back as the same value."""
-    return (
-        column.astype(str).tolist() if column.dtype == np.float32 else [*map(repr, column.tolist())]
-    )
-
-
-def _quoted(cell: str) -> str:
-    if not cell or '"' in cell or "," in cell or "\n" in cell or "\r" in cell:
-        return '"' + cell.replace('"', '""') + '"'
-    return cell
-
-
-def _encoded(lines: Iterable[str]) -> bytes:
-    return ("\n".join(lines) + "\n").encode(errors="backslashreplace")  # For odd file names.

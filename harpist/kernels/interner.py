@@ -6,6 +6,7 @@ import numpy as np
 from numba import int64, uint64
 
 from harpist.kernels.cache import helper, kernel
+from harpist.kernels.simd import prefetch
 from harpist.kernels.words import at, load_word, multiply_high, put
 
 
@@ -29,9 +30,11 @@ class Interner:
 
     def number(self, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """The number of each data[start:stop]. Eight bytes past any stop must be readable."""
-        numbers, done = np.empty(len(bounds), np.int32), 0
+        codes, numbers, done = hashes(data, bounds), np.empty(len(bounds), np.int32), 0
         while True:
-            done, self._count = _intern(data, bounds, done, self._store, self._count, numbers)
+            done, self._count = _intern(
+                data, bounds, codes, done, self._store, self._count, numbers
+            )
             if done == len(bounds):
                 return numbers
             self._grow(int(bounds[done, 1] - bounds[done, 0]))
@@ -65,6 +68,7 @@ def hashes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 _PLACE = uint64(2**40 - 1)
+_AHEAD = 8  # Texts. A slot is fetched twice as early as the record that it names.
 
 
 @kernel
@@ -75,15 +79,25 @@ def _hash_all(data: np.ndarray, bounds: np.ndarray, codes: np.ndarray) -> None:
 
 @kernel
 def _intern(
-    data: np.ndarray, bounds: np.ndarray, first: int, store: _Store, count: int, numbers: np.ndarray
+    data: np.ndarray,
+    bounds: np.ndarray,
+    codes: np.ndarray,
+    first: int,
+    store: _Store,
+    count: int,
+    numbers: np.ndarray,
 ) -> tuple[int, int]:
     """Stops early when the store is full. Returns how far it came, and the new count."""
     slots, records, places = store
+    last, mask = len(bounds) - 1, len(slots) - 1
     for piece in range(first, len(bounds)):
+        prefetch(slots, int64(at(codes, min(piece + 2 * _AHEAD, last))) & mask)
+        coming = at(slots, int64(at(codes, min(piece + _AHEAD, last))) & mask)
+        prefetch(records, int64(coming & _PLACE))
         start = int64(at(bounds, 2 * piece))
         length = at(bounds, 2 * piece + 1) - start
-        words, code = (length + 7) >> 3, _hash(data, start, length)
-        slot = int64(code) & (len(slots) - 1)
+        words, code = (length + 7) >> 3, at(codes, piece)
+        slot = int64(code) & mask
         while True:
             entry = at(slots, slot)
             place = int64(entry & _PLACE)
@@ -104,7 +118,7 @@ def _intern(
                     differences |= at(records, place + 1 + word) ^ _word(data, start, length, word)
                 if differences == 0:
                     break
-            slot = (slot + 1) & (len(slots) - 1)
+            slot = (slot + 1) & mask
         put(numbers, piece, int64(at(records, place)) & 0xFFFFFFFF)
     return len(bounds), count
 

@@ -45,6 +45,8 @@ def _content(value: Any) -> Iterator[str | np.ndarray]:
         )
     elif isinstance(value, np.ndarray | np.generic):
         yield repr(value.tolist())
+    elif isinstance(value, list | tuple) and set(map(type, value)) == {str}:
+        yield repr(list(value))  # Quickly, as it may be a vocabulary.
     elif isinstance(value, list | tuple):
         yield "["
         for item in value:

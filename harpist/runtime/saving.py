@@ -12,6 +12,7 @@ import numpy as np
 from harpist.collective import Table
 from harpist.errors import JobError, counted
 from harpist.io import writers
+from harpist.io.csv_writer import write_csv
 from harpist.io.frame import Frame
 from harpist.io.output import Output
 from harpist.io.rows import Rows, Sparse, widened
@@ -165,7 +166,7 @@ class Saver:
         with self._create(
             name, ".csv", kind="table", columns=types, rows=rows, escaped=escape
         ) as stream:
-            escapes = writers.write_csv(stream, pieces, escape)
+            escapes = write_csv(stream, pieces, escape)
         if escapes:
             self._job.note(
                 f"Put a ' before {counted(escapes, 'cell')} of {name}.csv, so that no spreadsheet "

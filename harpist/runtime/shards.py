@@ -20,10 +20,8 @@ def in_order(job: Job, shard: Any) -> Iterator[Any]:
 
     All workers must iterate together; the others get nothing.
     """
+    shard = _sorted(shard)
     keys = _keys(shard)
-    if (keys[1:] < keys[:-1]).any():
-        shard = shard[np.argsort(keys, kind="stable")]
-        keys = _keys(shard)
     # Each worker marks off its keys in short runs, and a piece spans `size` of anyone's runs.
     cells = (
         np.diff(shard.values.indptr) + 1
@@ -35,8 +33,7 @@ def in_order(job: Job, shard: Any) -> Iterator[Any]:
     cuts = [0, *np.searchsorted(keys, edges).tolist(), len(keys)]
     for start, stop in pairwise(cuts):
         if pieces := list(job.exchange({0: shard[start:stop]}).values()):
-            piece = shard.concatenate([each for each in pieces if len(each)] or pieces[:1])
-            yield piece[np.argsort(_keys(piece), kind="stable")] if job.size > 1 else piece
+            yield _sorted(shard.concatenate([each for each in pieces if len(each)] or pieces[:1]))
 
 
 def table_as_frame(job: Job, name: str, table: Table) -> Frame:
@@ -92,6 +89,11 @@ def _value_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
     if rows.shape[1] == 1:
         return {"value": rows[:, 0]}
     return {f"value_{position}": column for position, column in enumerate(rows.T, 1)}
+
+
+def _sorted(shard: Any) -> Any:
+    keys = _keys(shard)
+    return shard[np.argsort(keys, kind="stable")] if (keys[1:] < keys[:-1]).any() else shard
 
 
 def _keys(shard: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from harpist.algorithms.text.options import CorpusOptions
 from harpist.algorithms.text.stop_words import ENGLISH
 
 MAX_WORD_LETTERS = 100  # Anything longer is encoded data.
+_PUNCTUATION = b'.,;:!?"()[]*-'  # Around one word, these cannot make it a tag, a URL or an address.
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class Cleaning:
 
     def words(self, piece: bytes) -> list[str]:
         """Before stemming. The piece's ASCII letters must be in lower case already."""
-        if piece.isalpha():  # In ASCII, as most are.
-            found = [piece.decode()]
+        bare = piece if self.tokenized or b"www." in piece else piece.strip(_PUNCTUATION)
+        if bare.isalpha():  # In ASCII, as most are.
+            found = [bare.decode()]
         else:
             text = _folded(decoded(piece) if self.tokenized else html.unescape(decoded(piece)))
             found = (

@@ -1,6 +1,5 @@
 """From any input of documents to a balanced corpus."""
 
-import operator
 from collections import Counter
 from dataclasses import fields, replace
 from typing import Any
@@ -91,11 +90,15 @@ def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list
 
 
 def _commonest(job: Job, uses: Uses, stems: list[str]) -> list[str]:
-    kept = set(stems)
-    uses = job.allreduce(
-        Counter({pair: n for pair, n in uses.items() if pair[0] in kept}), operator.add
-    )
-    words = dict(sorted(uses, key=lambda pair: (uses[pair], pair)))
+    """Each stem's commonest word. The workers judge a share of the stems each."""
+    judges = {stem: number % job.size for number, stem in enumerate(stems)}
+    outgoing: dict[int, Uses] = {rank: Counter() for rank in range(job.size)}
+    for pair, count in uses.items():
+        if pair[0] in judges:
+            outgoing[judges[pair[0]]][pair] = count
+    totals = sum(job.exchange(outgoing).values(), Uses())
+    mine = dict(sorted(totals, key=lambda pair: (totals[pair], pair)))
+    words = {stem: word for share in job.allgather(mine) for stem, word in share.items()}
     return [words.get(stem, stem) for stem in stems]
 
 

@@ -19,11 +19,15 @@ _PATIENCE = 3
 class Model:
     """Errors are on the user's scale."""
 
-    def __init__(self, job: Job, layout: Layout, ratings: Blocks, scale: Scale, settings: Settings) -> None:
+    def __init__(
+        self, job: Job, layout: Layout, ratings: Blocks, scale: Scale, settings: Settings
+    ) -> None:
         self._job, self.scale, self._l2 = job, scale, settings.l2
         self._kernels = kernels_for(layout.width, settings.non_negative)
         counts, doubts = layout.user_counts[layout.own_users], biases.doubts(job, ratings)
-        self._users = factors.initial(job.random("users", job.rank), counts, doubts.users, layout.width, settings)
+        self._users = factors.initial(
+            job.random("users", job.rank), counts, doubts.users, layout.width, settings
+        )
         self._own = [(layout.own_users, self._users)]
         sync = Rotation if settings.sync == "rotate" else Averaging
         self.items = sync(job, layout, doubts.items, settings)
