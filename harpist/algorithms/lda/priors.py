@@ -17,7 +17,7 @@ class Priors(NamedTuple):
 
 
 class WarmUp(NamedTuple):
-    """The first sweeps use priors that weigh about as much as the data, and fall to the real ones.
+    """The first sweeps use heavier priors, which hold for a while and then fall to the real ones.
 
     Topics then form together, and do not freeze around whatever words they happened to get first.
     """
@@ -29,13 +29,13 @@ class WarmUp(NamedTuple):
     @staticmethod
     def of(job: Job, corpus: Corpus, topics: int, sweeps: int) -> "WarmUp":
         documents, tokens = job.allreduce((len(corpus), int(corpus.lengths.sum())))
-        size = tokens / topics
-        return WarmUp(sweeps, size / documents / 4, size / len(corpus.vocabulary) / 2)
+        in_document, in_word = tokens / topics / documents, tokens / topics / len(corpus.vocabulary)
+        return WarmUp(sweeps, in_document / 4, min(in_word / 3, in_word**0.5 / 4))
 
     def priors(self, real: Priors, sweep: int) -> Priors:
         if sweep >= self.sweeps:
             return real
-        left = 1 - sweep / self.sweeps
+        left = 1 - (sweep / self.sweeps) ** 4
         alpha = real.alpha * np.maximum(1, self.alpha / real.alpha) ** left
         return Priors(alpha, real.beta * max(1, self.beta / real.beta) ** left)
 
