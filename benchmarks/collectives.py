@@ -47,6 +47,7 @@ def large_table(job: Job) -> None:
                 f"`{peer}` {duration(theirs)}",
                 ratio,
                 "within 1.3x",
+                f"{ours / theirs:.2f}x raw MPI",
             )
 
 
@@ -55,13 +56,13 @@ def many_partitions(job: Job) -> None:
     pool = np.random.default_rng(0).permutation(10_000 * (job.size + 1)).reshape(job.size + 1, -1)
     ids = np.sort(np.concatenate([pool[-1], pool[job.rank]]))
     rows = np.random.default_rng(job.rank).random((len(ids), 64))
-    block, added, by_id = (
-        Table.from_rows(ids, rows),
-        Table(),
-        dict(zip(ids.tolist(), rows, strict=True)),
-    )
+    block = Table.from_rows(ids, rows)
+    added = Table()
+    by_id = dict(zip(ids.tolist(), rows, strict=True))
     for id, data in by_id.items():
         added.add(id, data)
+
+    received = np.empty_like(rows)  # For MPI's own sum of as many bytes, with no ids.
 
     def merge(left: dict, right: dict) -> dict:
         for id, data in right.items():
@@ -71,16 +72,29 @@ def many_partitions(job: Job) -> None:
     def peer() -> dict:
         return job.comm.allreduce(by_id, op=merge)
 
-    as_block, as_added, theirs = medians(
-        job, lambda: job.allreduce(block), lambda: job.allreduce(added), peer
+    as_block, as_added, theirs, raw = medians(
+        job,
+        lambda: job.allreduce(block),
+        lambda: job.allreduce(added),
+        peer,
+        lambda: job.comm.Allreduce(rows, received),
     )
     np.testing.assert_allclose(
         job.allreduce(block).rows, [data for _, data in sorted(peer().items())]
     )
     if job.rank == 0:
         work, name = "Allreduce of 20,000 partitions of 64 floats", "`allreduce` of a dict"
-        faster(f"{work}, by `from_rows`", as_block, name, theirs, "20x")
-        faster(f"{work}, by `add`", as_added, name, theirs, "report")
+        faster(
+            f"{work}, by `from_rows`",
+            as_block,
+            name,
+            theirs,
+            "20x",
+            f"{as_block / raw:.1f}x raw MPI",
+        )
+        faster(
+            f"{work}, by `add`", as_added, name, theirs, "report", f"{as_added / raw:.1f}x raw MPI"
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Flocking's quality beside k-means and HDBSCAN, and its speed beside its own all-pairs mode."""
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +8,18 @@ from typing import Any
 
 import numpy as np
 from corpora import PUBLIC
-from harness import CORES, HARPIST, begin, duration, faster, generated, peak_memory, row
+from harness import (
+    CORES,
+    HARPIST,
+    duration,
+    faster,
+    from_memory,
+    generated,
+    peak_memory,
+    row,
+    run,
+    run_parts,
+)
 from scipy.sparse import coo_array
 
 import harpist
@@ -126,6 +136,7 @@ def speed() -> None:
         "all pairs",
         seconds(20_000, 1, all_pairs=True),
         "20x",
+        from_memory(small, 200 * 20_000 * (24 + 4 * 64)),
     )
     row(
         "200,000 documents",
@@ -133,6 +144,7 @@ def speed() -> None:
         f"20,000 {duration(small)}",
         f"{large / small:.1f}x the time",
         "within 12x",
+        from_memory(large, 200 * 200_000 * (24 + 4 * 64)),
     )
     faster("Two workers, 20,000 documents", small, "one", seconds(20_000, workers=1), "1.6x")
     faster("Two workers, 200,000 documents", large, "one", seconds(200_000, 1, workers=1), "1.6x")
@@ -142,14 +154,20 @@ def million() -> None:
     with tempfile.TemporaryDirectory() as folder:
         peak = peak_memory(HARPIST, "flock", documents(1_000_000), "-n", CORES, "-q", "-o", folder)
         result = harpist.load(folder)
+        page = Path(run(HARPIST, "report", folder).strip()).stat().st_size
     found = (
         f"{duration(result.timings['total'])}, {peak:.0f} MB a worker, "
         f"{result.metrics['clusters']} clusters"
     )
-    row("Whole command, a million documents on 50 subjects", found, "", "", "under 2 GB")
+    row("Whole command, a million documents on 50 subjects", found, target="under 2 GB")
+    row("Its report", f"{page / 1e6:.1f} MB", target="under 10 MB")
 
 
 def gpu() -> None:
+    from numba import cuda
+
+    if not cuda.is_available():
+        return
     ours = seconds(1_000_000, 1, workers=1, device="cuda")
     faster(
         "A million documents, 200 generations, one GPU",
@@ -161,12 +179,4 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, speed, million, gpu)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--parts", nargs="+", choices=parts, default=["quality", "speed", "million"]
-    )
-    chosen = parser.parse_args()
-    begin("scikit-learn", "numba")
-    for name in chosen.parts:
-        parts[name]()
+    run_parts([quality, speed, million, gpu], "scikit-learn", "numba")

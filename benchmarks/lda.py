@@ -46,7 +46,8 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
     Chain(job, corpus[:20], topics, "ftree").sweep(priors)
     job.barrier()
     start, found = time.perf_counter(), {"seconds": np.inf, "sweeps": np.inf}
-    chain, warm_up = Chain(job, corpus, topics, "auto"), WarmUp.of(job, corpus, topics, WARM_UP)
+    chain = Chain(job, corpus, topics, "auto")
+    warm_up = WarmUp.of(job, corpus, topics, WARM_UP)
     for sweep in job.steps(MOST_SWEEPS):
         chain.sweep(warm_up.priors(priors, sweep))
         if (sweep + 1) % 5:
@@ -160,10 +161,8 @@ def text(options: argparse.Namespace) -> None:
             partial(run, sys.executable, HERE / "peers/count_vectorizer.py", path, f"{folder}/x"),
             runs=3,
         )
-    work, limit = (
-        "Raw text to saved counts, 100,000 documents",
-        from_memory(seconds, path.stat().st_size),
-    )
+    work = "Raw text to saved counts, 100,000 documents"
+    limit = from_memory(seconds, path.stat().st_size)
     faster(work, seconds, "CountVectorizer", theirs, "2x", limit)
 
 

@@ -15,6 +15,7 @@ from harness import (
     begin,
     duration,
     faster,
+    from_memory,
     generated,
     medians,
     peak_memory,
@@ -54,7 +55,7 @@ def whole_command(work: str, path: Path, target: str) -> None:
         peers.items(), theirs, [target, "report"], strict=True
     ):
         np.testing.assert_allclose(variances, json.loads(peer()), rtol=1e-9)
-        faster(work, seconds, name, peer_seconds, goal)
+        faster(work, seconds, name, peer_seconds, goal, from_memory(seconds, path.stat().st_size))
 
 
 def kernel() -> None:
@@ -72,14 +73,7 @@ def kernel() -> None:
         *(lambda m=m: daal4py.low_order_moments(method=m).compute(values) for m in methods),
     )
     work = "Kernel, 2M x 50 in memory, one thread"
-    faster(work, ours, "daal4py", min(theirs), "1.5x")
-    row(
-        work,
-        duration(ours),
-        f"reading it {duration(reading)}",
-        f"{ours / reading:.2f}x the time",
-        "report",
-    )
+    faster(work, ours, "daal4py", min(theirs), "1.5x", f"{ours / reading:.2f}x one thread's read")
 
 
 def memory(small: Path, large: Path) -> None:
@@ -100,15 +94,18 @@ def start_up() -> None:
     commands = [partial(run, HARPIST, "moments", tiny, "-n", workers) for workers in (1, 2)]
     floor, *ours = medians(partial(run, sys.executable, "-c", "import numba"), *commands, runs=9)
     for workers, seconds, target in zip((1, 2), ours, ("within 3x", "within 5x"), strict=True):
-        peer, ratio = f"`import numba` {duration(floor)}", f"{seconds / floor:.2f}x the time"
+        peer = f"`import numba` {duration(floor)}"
+        ratio = f"{seconds / floor:.2f}x the time"
         row(f"Tiny file, warm, `-n {workers}`", duration(seconds), peer, ratio, target)
 
 
 if __name__ == "__main__":
     begin("polars", "duckdb", "scikit-learn-intelex", "numba")
     short = table("short.csv", 2e9, 4)
-    whole_command("2 GB CSV, 50 columns, 4 decimals", short, "1.5x")
-    whole_command("2 GB CSV, 50 columns, up to 17 digits", table("long.csv", 2e9, None), "1x")
+    whole_command("2 GB CSV, 50 columns, 4 decimals", short, "1.5x, toward 2x")
+    whole_command(
+        "2 GB CSV, 50 columns, up to 17 digits", table("long.csv", 2e9, None), "1x, toward 2x"
+    )
     kernel()
     memory(table("short-tenth.csv", 2e8, 4), short)
     start_up()

@@ -3,17 +3,18 @@
 `link` needs root.
 """
 
-import argparse
+import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import corpora
 import numpy as np
-from harness import CORES, HARPIST, HERE, begin, duration, faster, row, run
+from harness import CORES, HARPIST, HERE, duration, row, run, run_parts
 
 import harpist
 from harpist import Corpus, Job
@@ -23,8 +24,6 @@ FIXED = {"fixed_priors": True, "alpha": 0.1, "quiet": True}
 
 def overhead() -> None:
     """From the run's own trace, as the difference of two runs would drown in their noise."""
-    import json
-
     with tempfile.TemporaryDirectory() as folder:
         options = {"topics": 100, "iterations": 200, "workers": CORES, "trace": True}
         result = harpist.run(
@@ -141,51 +140,37 @@ def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, fl
     return {"seconds": seconds, "likelihood": log_likelihood(job, chain.tally(), priors)}
 
 
+def megabytes_a_sweep(corpus: str, workers: int, sync: str, collective: str) -> float:
+    """Over ten sweeps, of which the first counts the topics that tokens start with."""
+    options = {"sync": sync, "workers": workers, "topics": 100, "iterations": 9}
+    profile = harpist.run("lda", corpora.counts(corpus), **options, **FIXED).profile
+    return sum(worker["collectives"][collective]["bytes"] for worker in profile) / 1e7
+
+
 def nomad() -> None:
     path = corpora.counts("AP")
     for pause in (0, 0.01):
+        train = partial(
+            harpist.run, f"{__file__}:paused", path, pause=pause, workers=CORES, quiet=True
+        )
         ours, theirs = (
-            [
-                harpist.run(
-                    f"{__file__}:paused",
-                    path,
-                    sync=sync,
-                    pause=pause,
-                    workers=CORES,
-                    seed=seed,
-                    quiet=True,
-                )
-                for seed in range(3)
-            ]
-            for sync in ("nomad", "rotate")
+            [train(sync=sync, seed=seed) for seed in range(3)] for sync in ("nomad", "rotate")
         )
         seconds, likelihoods = (
             [median(r[key] for r in runs) for runs in (ours, theirs)]
             for key in ("seconds", "likelihood")
         )
-        work = (
-            f"Nomad, AP, K = 100, 200 sweeps, pauses of {1000 * pause:.0f} ms (likelihood "
-            f"{likelihoods[0] - likelihoods[1]:+.3f})"
+        row(
+            f"Nomad, AP, K = 100, 200 sweeps, pauses of {1000 * pause:.0f} ms",
+            f"{duration(seconds[0])}, likelihood {likelihoods[0] - likelihoods[1]:+.3f}",
+            f"rotation {duration(seconds[1])}",
+            f"{seconds[1] / seconds[0]:.2f}x as fast",
+            "likelihood within 0.03",
         )
-        faster(work, seconds[0], "rotation", seconds[1], "within 0.03")
     for name in ("AP", "20 newsgroups"):
         for workers in (4, 8):
-            routed, all_round = (
-                sum(
-                    w["collectives"][call]["bytes"]
-                    for w in harpist.run(
-                        "lda",
-                        corpora.counts(name),
-                        sync=sync,
-                        workers=workers,
-                        topics=100,
-                        iterations=9,
-                        **FIXED,
-                    ).profile
-                )
-                / 1e7
-                for sync, call in (("nomad", "mailbox"), ("rotate", "rotation"))
-            )
+            routed = megabytes_a_sweep(name, workers, "nomad", "mailbox")
+            all_round = megabytes_a_sweep(name, workers, "rotate", "rotation")
             row(
                 f"Bytes a sweep, {name}, K = 100, {workers} workers",
                 f"{routed:.1f} MB",
@@ -196,10 +181,4 @@ def nomad() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (overhead, link, nomad)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    chosen = parser.parse_args()
-    begin("mpich", "numba")
-    for name in chosen.parts:
-        parts[name]()
+    run_parts([overhead, link, nomad], "mpich", "numba")

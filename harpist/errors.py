@@ -21,6 +21,13 @@ class JobError(RuntimeError):
         self.status = status
 
 
+class Interrupted(JobError):
+    """Someone asked the job to stop, so it must not be restarted unasked."""
+
+    def __init__(self, message: str, status: int = WORTH_RETRYING) -> None:
+        super().__init__(message, status)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """' Did you mean X?' for the known word nearest to a mistyped one, or nothing."""
     from difflib import get_close_matches

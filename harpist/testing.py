@@ -52,11 +52,13 @@ def check(
 
         try:
             with _fault(faults.KILL):
-                again, case = ran("killed", 2, checkpoint_every=1), "with the same seed twice"
+                again = ran("killed", 2, checkpoint_every=1)
+                case = "with the same seed twice"
         except JobError as error:
             if "SIGKILL" not in str(error):
                 raise
-            again, case = ran("killed", 2, resume=True), "when killed and resumed, and when not"
+            again = ran("killed", 2, resume=True)
+            case = "when killed and resumed, and when not"
         _require_alike(case, again, others["2 workers"], 0, None)
 
 

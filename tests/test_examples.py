@@ -18,10 +18,8 @@ POINTS = 1e6 + np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones(
 @on_workers(counts=(3,))
 def test_pca_matches_scikit_learn(job, folder):
     on_master(job, lambda: np.save(folder / "p.npy", POINTS))
-    result, peer = (
-        run_here(job, pca, folder / "p.npy", threads=2),
-        PCA(2, svd_solver="full").fit(POINTS),
-    )
+    result = run_here(job, pca, folder / "p.npy", threads=2)
+    peer = PCA(2, svd_solver="full").fit(POINTS)
     np.testing.assert_allclose(result["covariance"], np.cov(POINTS.T), rtol=1e-8)
     assert result["components"]["component_2"] == pytest.approx(peer.components_[1])
     assert result.metrics["explained"] == pytest.approx(peer.explained_variance_ratio_.sum())

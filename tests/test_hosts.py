@@ -99,6 +99,16 @@ def test_a_read_only_install_and_home_and_a_tiny_dev_shm_work(privileged, tmp_pa
     assert "topic_count: 20" in done.stdout
 
 
+def test_open_mpi_is_told_to_pass_on_the_launchers_address(tmp_path):
+    (mock := tmp_path / "mpiexec").write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && echo Open MPI || echo "$@" > {tmp_path}/words\n'
+    )
+    mock.chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MPI4PY_LIBMPI": "unused"}
+    run(BIN / "harpist", "moments", "sample:table", "-n", 2, "--mpi", "system", env=env, status=1)
+    assert "-x HARPIST_LAUNCHER -n 2" in (tmp_path / "words").read_text()
+
+
 def test_hosts_are_listed_as_for_either_mpi(tmp_path):
     (path := tmp_path / "hosts").write_text("# racks\r\nb slots=4  # fast\r\n\r\nc\r\nc\r\n")
     assert hosts_of(Settings(hosts=["a:2"], hostfile=path)) == [("a", 2), ("b", 4), ("c", 2)]

@@ -9,7 +9,7 @@ from support import ROOT, run
 import harpist
 
 PACKAGE = ROOT / "harpist"
-BASE = {"errors", "clock", "folders", "__version__"}
+BASE = {"errors", "clock", "folders", "stack", "__version__"}
 MAY_IMPORT = {
     "collective": BASE,
     "kernels": BASE,

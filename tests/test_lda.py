@@ -57,11 +57,9 @@ def test_a_topic_has_one_number_everywhere(job, folder):
         options = {"topics": 7, "iterations": 30, "output_format": output_format}
         result = run_here(job, "lda", ldac(job, folder / "c"), **options)
         arrays, summary = pyldavis_arrays(result), result["topic_summary"]
-        words, documents, dists = (
-            result["topics"],
-            result["top_documents"],
-            arrays["doc_topic_dists"],
-        )
+        words = result["topics"]
+        documents = result["top_documents"]
+        dists = arrays["doc_topic_dists"]
         assert summary["tokens"].tolist() == sorted(result["doc_topic"].sum(axis=0), reverse=True)
         np.testing.assert_array_equal(summary["tokens"], result["topic_word"].sum(axis=1))
         np.testing.assert_array_equal(summary["alpha"], result["alpha"])
@@ -217,10 +215,8 @@ def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "topic_count: 20" in run(ROOT / "scripts/run-lda.sh", cwd=tmp_path).stdout
     command("run", ROOT / "configs/lda.toml", "--iterations", 20, "-o", tmp_path / "out")
-    result, job = (
-        harpist.load(tmp_path / "out"),
-        tomllib.loads((ROOT / "configs/lda.toml").read_text()),
-    )
+    result = harpist.load(tmp_path / "out")
+    job = tomllib.loads((ROOT / "configs/lda.toml").read_text())
     assert result["comparison"]["topics"].tolist() == job["topics"]
     assert {"asyncio", "email"} <= set(result["documents"]["label"])
 

@@ -177,10 +177,8 @@ def test_learned_priors_maximise_the_likelihood_of_the_counts(job, folder):
         chain.sweep(priors)
     for _ in range(40):
         priors = improved(job, chain.tally(), priors)
-    matrices, (alpha, beta) = (
-        recount(counts, job.allgather(chain.assignments()).rows[:, 0], 4),
-        priors,
-    )
+    matrices = recount(counts, job.allgather(chain.assignments()).rows[:, 0], 4)
+    alpha, beta = priors
     for factors in [*(1 + 0.02 * np.eye(5)), *(1 - 0.02 * np.eye(5))]:
         nearby = log_joint(*matrices, alpha * factors[:4], beta * factors[4])
         assert nearby < log_joint(*matrices, alpha, beta)

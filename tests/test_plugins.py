@@ -19,7 +19,7 @@ from harpist.runtime import plugin as plugins
 from harpist.runtime.arguments import parse_arguments
 from harpist.runtime.job_file import read_job_file
 from harpist.runtime.plugin import find_plugin
-from harpist.runtime.request import prepare
+from harpist.runtime.preparation import prepare
 from harpist.runtime.settings import RESERVED
 
 

@@ -36,10 +36,8 @@ def browser():
 @pytest.fixture
 def report(browser, tmp_path):
     """Opens a job's report at a phone's width, and afterwards checks what must hold for all."""
-    page, problems = (
-        browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page(),
-        [],
-    )
+    page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
+    problems = []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: problems.append(message.text))
 

@@ -12,6 +12,7 @@ from workers import on_workers
 from harpist import UserError
 from harpist.algorithms.sgd.linear import kernels as linear
 from harpist.algorithms.sgd.linear.losses import BUILT_IN
+from harpist.algorithms.sgd.mf.biases import doubts
 from harpist.algorithms.sgd.mf.kernels import RATING, Factors, kernels_for
 from harpist.algorithms.sgd.shelf import Shelf, read_ahead
 
@@ -124,3 +125,15 @@ def test_a_bad_size_or_spill_folder_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
     with pytest.raises(UserError, match=r"cannot spill to .*absent.*Set TMPDIR"):
         Shelf(0).keep(np.ones(3))
+
+
+@on_workers(counts=(1, 3))
+def test_doubt_about_biases_follows_their_planted_variance(job, folder):
+    random = np.random.default_rng(0)
+    user_biases = random.normal(0, 0.4**0.5, 5000)
+    block, mine = np.empty(60_000, RATING), np.random.default_rng(job.rank)
+    block["user"], block["item"] = mine.integers([[5000], [300]], size=(2, len(block)))
+    block["value"] = user_biases[block["user"]] + mine.normal(0, 0.6**0.5, len(block))
+    found = doubts(job, [[Shelf().keep(block)]])
+    assert found.users == pytest.approx(0.6 / 0.4, rel=0.1) and found.items > 200
+    assert doubts(job, [[Shelf().keep(block[:0])]]) == (3, 3)

@@ -76,10 +76,8 @@ def wanderer(job: Job, *, steps: int = 4):
 
 @on_workers(counts=(1, 3, 5))
 def test_ragged_growing_state_restores_exactly_at_any_worker_count(job, folder):
-    whole, again = (
-        run_here(job, wanderer),
-        resumed(job, folder, wanderer, after=2, first_on=min(3, job.size) - (job.size == 3)),
-    )
+    whole = run_here(job, wanderer)
+    again = resumed(job, folder, wanderer, after=2, first_on=min(3, job.size) - (job.size == 3))
     assert again["paths"].to_pandas().equals(whole["paths"].to_pandas())
     assert again["log"] == whole["log"] and len(set(whole["log"]["draws"])) == 5
 

@@ -58,7 +58,7 @@ def run_here(job, plugin, *inputs, **options):
     from harpist.collective.transport import Transport
     from harpist.runtime.execution import execute
     from harpist.runtime.plugin import find_plugin
-    from harpist.runtime.request import prepare
+    from harpist.runtime.preparation import prepare
 
     def prepared():
         groups = [[str(p) for p in g] if isinstance(g, list) else [str(g)] for g in inputs]

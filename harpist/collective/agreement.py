@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import traceback
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,12 +12,11 @@ import numpy as np
 
 from harpist.clock import WAIT
 from harpist.errors import CollectiveError, listing
+from harpist.stack import plugin_place
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_FRAMEWORK = tuple(os.path.join(_PACKAGE, name, "") for name in ("collective", "runtime"))
 _FACTS = 2
 
 
@@ -37,7 +35,8 @@ def meet(transport: Transport, call: str, facts: Iterable[int] = ()) -> np.ndarr
         everyone = transport.allgather_integers(mine).T
     if (everyone[0] != mine[0]).any():
         ranks: dict[str, list[int]] = {}
-        for rank, place in enumerate(transport.allgather(call + _caller())):
+        line = plugin_place(sys._getframe())
+        for rank, place in enumerate(transport.allgather(f"{call} at {line}" if line else call)):
             ranks.setdefault(place, []).append(rank)
         lines = [f"  worker {listing(group)}: {place}" for place, group in ranks.items()]
         raise CollectiveError("\n".join(["the workers are not in the same collective:", *lines]))
@@ -62,10 +61,3 @@ def _describe(error: Exception, rank: int) -> str:
     if isinstance(error, CollectiveError):
         return str(error)
     return f"on worker {rank}, {type(error).__name__}: {error}"
-
-
-def _caller() -> str:
-    for frame in reversed(traceback.extract_stack()):
-        if not frame.filename.startswith(_FRAMEWORK) and "contextlib" not in frame.filename:
-            return "" if frame.filename.startswith("<frozen") else f" at {frame[0]}:{frame[1]}"
-    return ""

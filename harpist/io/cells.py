@@ -29,13 +29,10 @@ class Cells:
     @staticmethod
     def of_fields(records: Records, fields: np.ndarray) -> "Cells":
         """As `records.texts` would give them."""
-        bounds, quote = (
-            records.bounds.take(fields, axis=0).astype(np.int64),
-            records.syntax.marks[1],
-        )
-        if _trim(records.data, bounds, quote) and _is_utf8(
-            records.data[records.start : records.end]
-        ):
+        bounds = records.bounds.take(fields, axis=0).astype(np.int64)
+        quote = records.syntax.marks[1]
+        text = records.data[records.start : records.end]
+        if _trim(records.data, bounds, quote) and _is_utf8(text):
             return Cells(records.data, bounds)
         return Cells.of_texts(records.texts(fields))
 

@@ -60,7 +60,8 @@ def _by_arrow(column: np.ndarray) -> list[str]:
     """Several times as fast. By buffers, because `pa.array` would import pandas."""
     import pyarrow as pa
 
-    kind, buffer = pa.from_numpy_dtype(column.dtype), pa.py_buffer(np.ascontiguousarray(column))
+    kind = pa.from_numpy_dtype(column.dtype)
+    buffer = pa.py_buffer(np.ascontiguousarray(column))
     texts = pa.Array.from_buffers(kind, len(column), [None, buffer]).cast(pa.string())
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, len(column), 4)

@@ -64,7 +64,8 @@ def read_numbers(
         while failures:
             cell = first + trailing_zeros(failures)
             failures &= failures - _ONE
-            start, stop = int64(at(bounds, cell)) & 0xFFFFFFFF, int64(at(bounds, cell)) >> 32
+            start = int64(at(bounds, cell)) & 0xFFFFFFFF
+            stop = int64(at(bounds, cell)) >> 32
             is_read, value = _any_cell(data, start, stop, point, missing)
             put(values, cell, value)
             put(unread, count, cell)

@@ -154,7 +154,8 @@ def _best_separator(tables: dict[str, Rows]) -> str:
         width, share = _usual_width(rows)
         if width > 1:
             cells = [cell for row in rows[len(rows) > 1 :] for cell in row[:200] if cell]
-            evenness[sign], numbers[sign] = share, sum(map(is_number, cells)) / max(1, len(cells))
+            evenness[sign] = share
+            numbers[sign] = sum(map(is_number, cells)) / max(1, len(cells))
     signs = [sign for sign in evenness if sign != " "]
     for sign in (
         sign for sign in evenness if sign not in ", " and evenness[sign] >= evenness.get(",", 2)

@@ -32,16 +32,15 @@ class Entries(NamedTuple):
         fields = np.flatnonzero(is_entry)
 
         labels = np.full(len(records), np.nan)
-        given, bad_labels = notation.read(records, np.flatnonzero(is_label))
+        label_fields = np.flatnonzero(is_label)
+        given, bad_labels = notation.read(records, label_fields)
         labels[is_label[firsts[:-1]]] = given[:, 0]
         colon, stops = np.minimum(colon, stops)[fields], stops[fields]
         indices, _ = _read(Notation(), records, starts[fields], colon)
         values, bad_values = _read(notation, records, np.minimum(colon + 1, stops), stops)
         is_malformed = (colon + 1 >= stops) | (indices != np.floor(indices))
         faults = {
-            "is not a number, as a line's first field must be": np.flatnonzero(is_label)[
-                bad_labels
-            ],
+            "is not a number, as a line's first field must be": label_fields[bad_labels],
             "is not of the form index:value": fields[is_malformed],
             BAD_VALUE: fields[bad_values],
         }

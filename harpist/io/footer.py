@@ -10,6 +10,7 @@ from harpist.io.numbers import MISSING
 from harpist.io.records import LINE_END, Records, Syntax
 
 _MOST_LINES, _LONGEST_LINE = 200, 1 << 14
+_WORD = re.compile(r"[^\W\d]{3}")
 _MARKER = re.compile(
     r"[*\u2020\u2021\u00a9(\[#]|(foot)?notes?\b|(data )?sources?\b|copyright\b|(last )?updated\b|"
     r"(generated|exported|downloaded|printed)\b|end of (data|file|report)|\d+ (rows?|records?)\b",
@@ -46,60 +47,44 @@ class Footer:
         """The length of text[:end] without its footer, and what to say about that."""
         kept = end = self._without_empty_rows(text, len(text) if end is None else end)
         skipped, seen = "", 0
-        while end and seen < (
-            self.lines if self.lines is not None else _MOST_LINES * bool(self.width)
-        ):
+        most = _MOST_LINES * bool(self.width) if self.lines is None else self.lines
+        while end and seen < most:
             last = len(text[max(0, end - 2) : end].rstrip(b"\r\n")) + max(0, end - 2)
-            start = (
-                max(text.rfind(sign, max(0, last - _LONGEST_LINE), last) for sign in (b"\n", b"\r"))
-                + 1
-            )
+            earliest = max(0, last - _LONGEST_LINE)
+            start = 1 + max(text.rfind(sign, earliest, last) for sign in (b"\n", b"\r"))
             line, end, seen = text[start:last], self._without_empty_rows(text, start), seen + 1
-            verdict = (
-                True
-                if self.lines
-                else None
-                if len(line) > _LONGEST_LINE
-                else self._is_footnote(line, end < start)
-            )
+            verdict = True if self.lines else self._is_footnote(line, end < start)
             if verdict is None:
                 break
             if verdict:
                 shown = printable(line.decode(errors="replace").strip(self.syntax.separator + " "))
-                kept, skipped = (
-                    end,
-                    f"Skipped {counted(seen, 'line')} below the table, from '{shown}'",
-                )
+                kept = end
+                skipped = f"Skipped {counted(seen, 'line')} below the table, from '{shown}'"
         return kept, skipped
 
     def _is_footnote(self, line: bytes, follows_gap: bool) -> bool | None:
         """None for a row of data. False for what is a footnote only if one above it is."""
+        if len(line) > _LONGEST_LINE:
+            return None
         if self.syntax.comment and line.lstrip().startswith(self.syntax.comment.encode()):
             return False
         records = Records.of(line, self.syntax)
         if len(records) != 1 or line.count(self.syntax.quote.encode() or b"\n") % 2:
             return None
-        cells, opening = (
-            records.row(0),
-            line.decode(errors="replace").lstrip('" \t' + self.syntax.separator),
-        )
+        cells = records.row(0)
+        opening = line.decode(errors="replace").lstrip('" \t' + self.syntax.separator)
         numbers = sum(is_number(cells[column]) for column in self.numeric if column < len(cells))
         is_marked = bool(_MARKER.match(opening)) and not any(map(_MARKER.match, self.first_cells))
         if len(cells) >= self.width > 1 and (numbers if self.numeric else any(cells[1:])):
             return None
-        if (
-            self._starts_like_data(cells[0])
-            if cells[0]
-            else numbers or not re.search(r"[^\W\d]{3}", opening)
-        ):
+        if cells[0] and self._starts_like_data(cells[0]):
+            return None
+        if not cells[0] and (numbers or not _WORD.search(opening)):
             return None
         words = max((len(cell.split()) for cell in self.first_cells), default=0)
         is_prose = len(opening.split()) >= max(3, words + 2) and not numbers
         is_stranger = (
-            0 in self.numeric
-            and self.width > 1
-            and re.search(r"[^\W\d]{3}", cells[0])
-            and not numbers
+            0 in self.numeric and self.width > 1 and _WORD.search(cells[0]) and not numbers
         )
         return bool(
             is_marked or is_prose or is_stranger or (follows_gap and not numbers and self.width > 1)

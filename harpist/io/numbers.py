@@ -51,7 +51,8 @@ class Notation:
         room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
         words, sentinels = _missing_forms(self)
         count = read_numbers(records.data, bounds, ord(self.point), words, room, unread)
-        values, unread = room[: len(bounds)].reshape(len(firsts), len(columns)), unread[:count]
+        values = room[: len(bounds)].reshape(len(firsts), len(columns))
+        unread = unread[:count]
         if count:
             cells = records.texts(unread if fields is None else fields[unread])
             plain = ["nan" if self.is_missing(cell) else self.plain(cell) for cell in cells]

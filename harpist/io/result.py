@@ -125,19 +125,14 @@ def load(path: str | os.PathLike[str]) -> Result:
     storage = storage_for(given := os.fspath(path))
     path = storage.absolute(given)
     try:
-        absent = [
-            name
-            for name in ("", MANIFEST, MARKER)
-            if not storage.find(os.path.join(path, name) if name else path)
-        ]
+        exists = storage.find(path)
+        absent = [name for name in (MANIFEST, MARKER) if not storage.find(os.path.join(path, name))]
     except OSError as error:
         raise UserError(f"cannot read {given}: {error.strerror}") from error
+    if not exists:
+        raise UserError(f"{given} does not exist")
     if absent:
-        raise UserError(
-            f"{given} is not a finished Harpist result: it has no {absent[0]}"
-            if absent[0]
-            else f"{given} does not exist"
-        )
+        raise UserError(f"{given} is not a finished Harpist result: it has no {absent[0]}")
     try:
         with storage.open(os.path.join(path, MANIFEST)) as stream:
             manifest = json.load(stream)

@@ -88,9 +88,8 @@ class TextPart(Part):
             stream.read(self._layout.start)
             while more := stream.read(max(size, len(held))):
                 text = held + more
-                cut, _ = self._layout.footer.split(
-                    text, _last_cut(text, syntax)
-                )  # It may be the end.
+                # This may be the file's end, so what looks like a footer is held back.
+                cut, _ = self._layout.footer.split(text, _last_cut(text, syntax))
                 if not cut and len(text) > MAX_RECORD_BYTES:
                     cut = Records.of(text, syntax, is_whole=False).end - PADDING
                     if not cut:  # `unpack` finds out why, and the line number follows from there.

@@ -55,7 +55,8 @@ class Interner:
         if places[self._count] + length // 8 + 2 > len(records):
             records = np.concatenate([records, np.empty(len(records) + length // 8, np.uint64)])
         if self._count + 1 == len(places):
-            slots, places = np.zeros(2 * len(slots), np.uint64), np.concatenate([places, places])
+            slots = np.zeros(2 * len(slots), np.uint64)
+            places = np.concatenate([places, places])
             _refill(_Store(slots, records, places), records.view(np.uint8), self._count)
         self._store = _Store(slots, records, places)
 

@@ -150,7 +150,8 @@ def gather(_: Any, array: Any, indices: Any, kind: Any) -> Any:
             address(context, builder, array, args[0], index, count)
         data = context.make_array(array)(context, builder, args[0]).data
         pointers = builder.gep(data, [_INT(0)])  # llvmlite refuses to build one on a vector.
-        pointers.indices, pointers.type = [args[1]], ir.VectorType(data.type, vector.lanes)
+        pointers.indices = [args[1]]
+        pointers.type = ir.VectorType(data.type, vector.lanes)
         every = ir.VectorType(ir.IntType(1), vector.lanes)([1] * vector.lanes)
         name = f"llvm.masked.gather.{_suffix(vector)}.v{vector.lanes}p0"
         return call_llvm(builder, name, kind, [pointers, _INT(1), every, kind(None)])
@@ -238,7 +239,8 @@ def _multiply_add(instruction: str) -> Any:
 
 
 # left * right + addend: in the fastest way, and with a single rounding on every machine.
-multiply_add, fused_multiply_add = _multiply_add("llvm.fmuladd"), _multiply_add("llvm.fma")
+multiply_add = _multiply_add("llvm.fmuladd")
+fused_multiply_add = _multiply_add("llvm.fma")
 
 
 @intrinsic

@@ -69,14 +69,10 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return float(f"{value:.10g}")
     if isinstance(value, float):
-        return (
-            float(f"{value:.10g}")
-            if math.isfinite(value)
-            else None
-            if value != value
-            else str(value)
-        )
+        return None if math.isnan(value) else str(value)
     if isinstance(value, str) and len(value) > _LONGEST_TEXT:
         return value[:_LONGEST_TEXT] + "..."
     return value.decode() if isinstance(value, bytes) else value

@@ -22,7 +22,8 @@ from harpist.runtime.job import Job
 from harpist.runtime.joining import abort
 from harpist.runtime.launcher import launch
 from harpist.runtime.plugin import find_plugin
-from harpist.runtime.request import Request, prepare
+from harpist.runtime.preparation import prepare
+from harpist.runtime.request import Request
 
 
 def run(

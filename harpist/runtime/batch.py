@@ -11,7 +11,8 @@ from harpist.errors import UserError, listing
 from harpist.io.result import load
 from harpist.runtime.arguments import Parser, parse_arguments
 from harpist.runtime.job_file import JobEntry, blamed, read_job_file
-from harpist.runtime.request import Request, prepare
+from harpist.runtime.preparation import prepare
+from harpist.runtime.request import Request
 
 
 def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
@@ -45,11 +46,8 @@ def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
         if reason:
             running.append(number)
             if request and not flags.dry_run:
-                yield (
-                    replace(request, settings=replace(request.settings, resume=False))
-                    if flags.force
-                    else request
-                )
+                resume = request.settings.resume and not flags.force
+                yield replace(request, settings=replace(request.settings, resume=resume))
 
 
 def _say(title: str, job: JobEntry, reason: str | None, is_plan: bool) -> None:

@@ -26,6 +26,7 @@ Value = TypeVar("Value")
 
 FORMAT = 1
 MANIFEST, _SHARED = "checkpoint.json", "shared.npz"
+_DAMAGE = OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, NotImplementedError
 
 
 class CheckpointError(Exception):
@@ -147,15 +148,7 @@ def _together(job: Job, work: Callable[[], Value]) -> Value:
     problem, result = "", None
     try:
         result = work()
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        BadZipFile,
-        NotImplementedError,
-    ) as error:
+    except _DAMAGE as error:
         problem = getattr(error, "strerror", None) or str(error) or type(error).__name__
     if problem := next(filter(None, job.allgather(problem)), ""):
         raise CheckpointError(problem)

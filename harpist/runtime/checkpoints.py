@@ -6,7 +6,7 @@ import time
 from types import SimpleNamespace
 from typing import Any
 
-from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
+from harpist.errors import Interrupted, UserError, listing
 from harpist.io.output import STATE
 from harpist.io.result import load
 from harpist.io.storage import storage_for
@@ -24,13 +24,15 @@ _WORK_PER_SAVE = 50  # Unasked checkpoints come no more often than this many tim
 class Checkpoints:
     def __init__(self, job: Job, request: Request) -> None:
         self._job, self._request, self._settings = job, request, request.settings
-        self._identity, self._folder = request.identity(), request.output.path + ".checkpoints"
+        self._identity = request.identity()
+        self._folder = request.output.path + ".checkpoints"
         self._storage = storage_for(self._folder)
         self._states: list[SimpleNamespace] = []
         self._saved: Saved | None = None
         self._resumed: dict[str, Any] = {"loop": 0, "steps": 0}  # The saved manifest.
         self._changed: str | None = None  # The one option that may differ, if it counts the steps.
-        self._due, self._saves = time.monotonic() + 60 * self._settings.checkpoint_minutes, 0
+        self._due = time.monotonic() + 60 * self._settings.checkpoint_minutes
+        self._saves = 0
         self.is_stopping = False
 
         names, is_finished = job.broadcast(
@@ -80,10 +82,7 @@ class Checkpoints:
             with job._clock.phase("write"):
                 self._save(manifest, must=is_asked or stops.any())
         if stops.any():
-            raise JobError(
-                f"interrupted, and saved after step {done:,}. Add --resume to go on.",
-                WORTH_RETRYING,
-            )
+            raise Interrupted(f"interrupted, and saved after step {done:,}. Add --resume to go on.")
         if (loop, done) == (1, count) and settings.keep_state and settings.output:
             with job._clock.phase("write"):
                 self._keep(manifest)
@@ -97,11 +96,9 @@ class Checkpoints:
             self._storage.remove(self._folder)
 
     def _save(self, manifest: dict[str, Any], must: bool) -> None:
-        job, name, start = (
-            self._job,
-            "loop-{loop}-step-{steps}".format(**manifest),
-            time.monotonic(),
-        )
+        job = self._job
+        name = "loop-{loop}-step-{steps}".format(**manifest)
+        start = time.monotonic()
         self._saves += 1
         is_doomed = self._saves == 2 and job.rank == job.size - 1 and not self._saved
         try:
@@ -159,9 +156,8 @@ class Checkpoints:
         for folder in folders:
             try:
                 manifest = files.read_manifest(job, folder)
-                if (changes := self._request.changes_since(manifest)) and not self._may_extend(
-                    changes, manifest
-                ):
+                changes = self._request.changes_since(manifest)
+                if changes and not self._may_extend(changes, manifest):
                     if is_finished and self._settings.overwrite:
                         return
                     raise self._refusal(changes)
@@ -175,11 +171,9 @@ class Checkpoints:
                     f"The checkpoint {folder} is damaged ({error}), so the one before it is used."
                 )
                 continue
-            self._resumed, self._changed, job._history = (
-                manifest,
-                next(iter(changes), None),
-                self._saved.history,
-            )
+            self._resumed = manifest
+            self._changed = next(iter(changes), None)
+            job._history = self._saved.history
             job.note(f"Resuming after step {manifest['steps']:,}.")
             return
 
@@ -194,9 +188,8 @@ class Checkpoints:
     def _refusal(self, changes: list[str]) -> UserError:
         return UserError(
             f"cannot resume: {listing(changes, length=4096)} changed since the state was saved, "
-            "and "
-            "only a run that kept its state can take more steps. Undo that, or start again with "
-            "--overwrite in place of --resume."
+            "and only a run that kept its state can take more steps. Undo that, or start again "
+            "with --overwrite in place of --resume."
         )
 
     def _whole(self) -> list[str]:
@@ -208,12 +201,8 @@ class Checkpoints:
 
     def _names(self) -> list[str]:
         found = self._storage.find(self._folder)
-        return list(
-            filter(
-                _NAME.fullmatch,
-                self._storage.names(self._folder) if found and found.is_folder else [],
-            )
-        )
+        names = self._storage.names(self._folder) if found and found.is_folder else []
+        return [name for name in names if _NAME.fullmatch(name)]
 
     def _path(self, *names: str) -> str:
         return os.path.join(self._folder, *names)

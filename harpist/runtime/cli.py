@@ -47,7 +47,7 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = FAILED
     except (Exception, KeyboardInterrupt) as error:
-        status, message = Failure.of(error)
+        status, message, _ = Failure.of(error)
         print(f"harpist: {message}", file=sys.stderr)
     sys.exit(status)
 
@@ -66,14 +66,12 @@ def _dispatch(words: list[str]) -> int:
             print(f"harpist {__version__}")
         case ["list"]:
             _list_plugins()
-        case ["doctor", url, "--hdfs-url", address] | ["doctor", "--hdfs-url", address, url]:
+        case ["doctor", "--hdfs-url", address, url]:
+            return _dispatch(["doctor", url, "--hdfs-url", address])
+        case ["doctor", url] | ["doctor", url, "--hdfs-url", _]:
             from harpist.runtime.doctor import check_hdfs
 
-            return check_hdfs(url, address)
-        case ["doctor", url]:
-            from harpist.runtime.doctor import check_hdfs
-
-            return check_hdfs(url, None)
+            return check_hdfs(url, *words[3:])
         case ["doctor"]:
             from harpist.runtime.doctor import doctor
 
@@ -125,7 +123,7 @@ def _run_jobs(words: list[str]) -> int:
 def _requests(words: list[str], scratch: str) -> Iterator[Request]:
     from harpist.runtime.arguments import parse_arguments
     from harpist.runtime.plugin import find_plugin
-    from harpist.runtime.request import prepare
+    from harpist.runtime.preparation import prepare
 
     split = 2 if words[0] == "run" else 1
     command, target = " ".join(["harpist", *words[:split]]), words[split - 1]

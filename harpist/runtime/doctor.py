@@ -51,7 +51,7 @@ def doctor() -> int:
     return _report(checks)
 
 
-def check_hdfs(url: str, hdfs_url: str | None) -> int:
+def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
     """A listing that works proves nothing, as data comes from the DataNodes."""
     from harpist.io.hdfs.address import locate
 

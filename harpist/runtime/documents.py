@@ -44,7 +44,8 @@ class Documents:
             )
             first = self._found[0]
             description, self._columns = first.description, list(first.columns)
-            self.has_counts, self.first_word = first.has_counts, int(first.format == "uci")
+            self.has_counts = first.has_counts
+            self.first_word = int(first.format == "uci")
         if not set(options.keep_columns or ()) <= set(self._columns):
             raise UserError(f"--keep-columns does not apply to {description}")
         job.note(f"Reading {counted(len(files), 'file')}: {description}.")

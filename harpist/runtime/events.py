@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harpist.errors import BAD_USAGE, FAILED, WORTH_RETRYING, JobError, UserError
+from harpist.errors import BAD_USAGE, FAILED, WORTH_RETRYING, Interrupted, JobError, UserError
 
 
 class Note(NamedTuple):
@@ -28,15 +28,16 @@ class Summary(NamedTuple):
 class Failure(NamedTuple):
     status: int
     message: str
+    is_interruption: bool = False
 
     @staticmethod
     def of(error: BaseException, rank: int | None = None) -> "Failure":
         if isinstance(error, UserError):
             return Failure(BAD_USAGE, str(error))
         if isinstance(error, JobError):
-            return Failure(error.status, str(error))
+            return Failure(error.status, str(error), isinstance(error, Interrupted))
         if isinstance(error, KeyboardInterrupt):
-            return Failure(WORTH_RETRYING, "interrupted")
+            return Failure(WORTH_RETRYING, "interrupted", is_interruption=True)
         trace = "".join(traceback.format_exception(error)).rstrip()
         if is_from_mpi(error):
             return Failure(
@@ -48,7 +49,7 @@ class Failure(NamedTuple):
     def as_error(self) -> Exception:
         if self.status == BAD_USAGE:
             return UserError(self.message)
-        return JobError(self.message, self.status)
+        return (Interrupted if self.is_interruption else JobError)(self.message, self.status)
 
 
 def is_from_mpi(error: BaseException) -> bool:

@@ -23,11 +23,7 @@ def require_same_view(job: Job, request: Request) -> bool:
         view = {file.path: _fingerprint(file, n % step == 0) for n, file in enumerate(files)}
         view["Harpist's version"] = __version__
     first = job.broadcast(view)
-    odd = (
-        [(name, view[name]) for name in first if view[name] != first[name] or not view[name]]
-        if view
-        else []
-    )
+    odd = [(name, seen) for name, seen in (view or {}).items() if not seen or seen != first[name]]
     for host, found in zip(hosts, job.allgather(odd[:1]), strict=True):
         for name, theirs in found:
             problem = (
@@ -40,11 +36,8 @@ def require_same_view(job: Job, request: Request) -> bool:
             )
 
     draft = request.output.draft
-    if blind := [
-        h
-        for h, sees in zip(hosts, job.allgather(bool(storage_for(draft).find(draft))), strict=True)
-        if not sees
-    ]:
+    sightings = job.allgather(bool(storage_for(draft).find(draft)))
+    if blind := [host for host, sees in zip(hosts, sightings, strict=True) if not sees]:
         settings = request.settings
         if (
             settings.output_format == "parquet"

@@ -62,10 +62,8 @@ def blamed(place: str) -> Iterator[None]:
 
 
 def _batch(document: dict[str, Any], variables: dict[str, str], folder: str) -> list[JobEntry]:
-    defaults, tables = (
-        _filled(_section(document, "defaults"), variables),
-        document.pop("job" if "job" in document else "jobs"),
-    )
+    defaults = _filled(_section(document, "defaults"), variables)
+    tables = document.pop("job" if "job" in document else "jobs")
     if document:
         raise UserError(
             "beside [[job]] there may be only [variables] and [defaults], not "
@@ -75,7 +73,8 @@ def _batch(document: dict[str, Any], variables: dict[str, str], folder: str) -> 
         raise UserError("each job starts with a line [[job]]")
     jobs: list[JobEntry] = []
     for number, table in enumerate(tables, 1):
-        names, plugin = [job.name for job in jobs], str(table.get("plugin", defaults.get("plugin")))
+        names = [job.name for job in jobs]
+        plugin = str(table.get("plugin", defaults.get("plugin")))
         name = str(table.pop("name", f"{plugin}-{number}" if plugin in names else plugin))
         with blamed(f"job {number} ({name})"):
             if name in names:

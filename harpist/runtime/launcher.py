@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from harpist.errors import WORTH_RETRYING, JobError, UserError
+from harpist.errors import WORTH_RETRYING, Interrupted, JobError, UserError
 from harpist.runtime import machine
 from harpist.runtime.events import Listener, Note
 from harpist.runtime.link import ADDRESS_VARIABLE, STOP
@@ -22,6 +22,9 @@ from harpist.runtime.request import Request
 from harpist.runtime.watch import Watch, Worker, WorkerDied
 
 _POLL_SECONDS, _EXIT_SECONDS, _LAST_WORDS_SECONDS = 0.2, 5.0, 0.05
+_FATAL_SIGNALS = {
+    signal.Signals[f"SIG{name}"] for name in ("KILL", "SEGV", "BUS", "ABRT", "ILL", "FPE", "XCPU")
+}
 
 
 def launch(request: Request, listener: Listener, width: int | None = None) -> None:
@@ -36,12 +39,8 @@ def launch(request: Request, listener: Listener, width: int | None = None) -> No
                 crew.run()
                 return
             except JobError as error:
-                if (
-                    error.status != WORTH_RETRYING
-                    or attempt == restarts
-                    or crew.was_interrupted
-                    or str(error).startswith("interrupted")
-                ):
+                was_asked = crew.was_interrupted or isinstance(error, Interrupted)
+                if was_asked or error.status != WORTH_RETRYING or attempt == restarts:
                     raise
                 listener(Note(f"Restart {attempt + 1} of {restarts}, because {error}"))
             finally:
@@ -57,14 +56,15 @@ class _Crew:
         except Exception as error:
             raise UserError(
                 f"{request.plugin.name} cannot be sent to the workers, because of something that "
-                "it "
-                f"refers to: {error}"
+                f"it refers to: {error}"
             ) from error
         self._settings = settings = request.settings
-        self._is_remote, self._kills = bool(hosts_of(settings)), machine.kills_for_memory()
+        self._is_remote = bool(hosts_of(settings))
+        self._kills = machine.kills_for_memory()
         self.was_interrupted = False
+        worker = "-m", "harpist.runtime.worker"
         command = worker_command(
-            request.workers(), "-m", "harpist.runtime.worker", settings=settings
+            request.workers(), *worker, settings=settings, also=[ADDRESS_VARIABLE]
         )
         self._is_direct = command[0] == sys.executable
         self._watch = Watch(request.workers(), settings, self._is_remote, listener, orders)
@@ -111,11 +111,8 @@ class _Crew:
     def _follow(self, deadline: float) -> None:
         while not self._watch.is_done:
             if time.monotonic() > deadline:
-                raise JobError(
-                    f"interrupted, and the step did not end within {self._settings.grace:g} s "
-                    "(--grace)",
-                    WORTH_RETRYING,
-                )
+                grace = f"{self._settings.grace:g} s (--grace)"
+                raise Interrupted(f"interrupted, and the step did not end within {grace}")
             ready = wait([*self._watch.sources, *self._pipes], _POLL_SECONDS)
             try:
                 for source in sorted(ready, key=self._pipes.__contains__):
@@ -145,15 +142,7 @@ class _Crew:
                 f"{worker} was killed because memory ran out. Use fewer workers a host, or more "
                 "hosts."
             )
-        if number not in (
-            signal.SIGKILL,
-            signal.SIGSEGV,
-            signal.SIGBUS,
-            signal.SIGABRT,
-            signal.SIGILL,
-            signal.SIGFPE,
-            signal.SIGXCPU,
-        ):
+        if number not in _FATAL_SIGNALS:
             return (
                 f"{worker} died without a word at {worker.beat.place}: it exited, or its host or "
                 "link went down"

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harpist.errors import WORTH_RETRYING, JobError
 from harpist.runtime.events import Failure
+from harpist.stack import plugin_place
 
 if TYPE_CHECKING:
     from harpist.runtime.job import Job
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
 ADDRESS_VARIABLE = "HARPIST_LAUNCHER"  # Not an argument, which anyone could read.
 BEAT_SECONDS = 0.5
 STOP, ABORT = "stop", "abort"  # What a watcher may ask.
-_FRAMEWORK = tuple(
-    os.path.join(os.path.dirname(os.path.dirname(__file__)), name)
-    for name in ("collective", "runtime", "clock")
-)
 
 
 class Address(NamedTuple):
@@ -116,19 +113,13 @@ class Link:
             os._exit(WORTH_RETRYING)
 
     def _beat(self) -> Beat:
-        frame = here = sys._current_frames().get(threading.main_thread().ident or 0)
-        while frame and (
-            frame.f_code.co_filename.startswith((*_FRAMEWORK, "<frozen"))
-            or "contextlib" in frame.f_code.co_filename
-        ):
-            frame = frame.f_back
-        frame, job = frame or here, self.job
-        place = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown place"
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        innermost = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown place"
+        place, job = plugin_place(frame) or innermost, self.job
         if job is None:
             return Beat(place, 0, 0)
-        return Beat(
-            place, job._clock.waiting(), time.perf_counter() - job._step_began if job._steps else 0
-        )
+        stepping = time.perf_counter() - job._step_began if job._steps else 0
+        return Beat(place, job._clock.waiting(), stepping)
 
     def _on_signal(self, *_: object) -> None:
         if not self._stop_after_step():

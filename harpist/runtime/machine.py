@@ -103,8 +103,8 @@ def fit_shared_memory() -> None:
         ):
             raise UserError(
                 f"/dev/shm has {size / 1e6:.0f} MB, but MPI needs 1.1 MB for each of {workers} "
-                "workers. "
-                "Enlarge it (in Docker, with --shm-size), or use fewer workers with more --threads."
+                "workers. Enlarge it (in Docker, with --shm-size), or use fewer workers with "
+                "more --threads."
             )
 
 

@@ -1,11 +1,13 @@
 """The command that starts the workers: by the bundled MPI or the system's, on any hosts."""
 
+import functools
 import os
 import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 from harpist.errors import JobError, UserError
@@ -39,7 +41,10 @@ def hosts_of(settings: Settings) -> list[tuple[str, int]]:
     return list(hosts.items())
 
 
-def worker_command(workers: int, *arguments: str, settings: Settings | None = None) -> list[str]:
+def worker_command(
+    workers: int, *arguments: str, settings: Settings | None = None, also: Sequence[str] = ()
+) -> list[str]:
+    """`also` names variables that the caller will add to `worker_environment`."""
     settings = settings or Settings()
     python = [sys.executable, "-P", *arguments]  # -P: a user's files must not shadow modules.
     hosts = ",".join(f"{host}:{slots}" for host, slots in hosts_of(settings))
@@ -47,20 +52,12 @@ def worker_command(workers: int, *arguments: str, settings: Settings | None = No
         return python
     program = _bundled() if settings.mpi == "bundled" else _system()
     if settings.mpi == "system" and _is_open_mpi(program):
-        flags = [
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            *["--allow-run-as-root"] * (os.getuid() == 0),
-        ]
+        flags = ["--oversubscribe", "--bind-to", "none"]
+        flags += ["--allow-run-as-root"] if os.getuid() == 0 else []
         flags += ["--host", hosts] if hosts else []
         flags += ["--mca", "btl_tcp_if_include", settings.interface] if settings.interface else []
-        flags += [
-            word
-            for name in worker_environment(settings)
-            if _FORWARDED.fullmatch(name)
-            for word in ("-x", name)
-        ]
+        for name in [*filter(_FORWARDED.fullmatch, worker_environment(settings)), *also]:
+            flags += ["-x", name]  # Open MPI passes on no others to other hosts.
     else:
         flags = ["-rmk", "user", *(["-hosts", hosts] if hosts else ["-launcher", "fork"])]
         flags += ["-iface", settings.interface] if settings.interface else []
@@ -97,6 +94,7 @@ def _own_folders() -> list[str]:
     return [os.path.dirname(sys.executable), *(sysconfig.get_path("scripts", s) for s in schemes)]
 
 
+@functools.cache
 def _is_open_mpi(program: str) -> bool:
     version = subprocess.run(
         [program, "--version"], capture_output=True, text=True, timeout=60

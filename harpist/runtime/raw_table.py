@@ -24,11 +24,9 @@ class RawTable:
 
         self._job, self._options, self._table = job, options, probe_table(job, files, options)
         first = self._table.files[0]
-        self.path, self.is_sparse, self.has_header = (
-            first.file.path,
-            first.is_sparse,
-            first.has_names,
-        )
+        self.path = first.file.path
+        self.is_sparse = first.is_sparse
+        self.has_header = first.has_names
         self.columns: Sequence[str] = () if self.is_sparse else first.names
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
         self.id_column = options.id_column

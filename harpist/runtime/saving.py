@@ -119,16 +119,16 @@ class Saver:
             raise JobError(f"the rows of {name!r} differ in shape between workers: {set(shapes)}")
         else:
             values = rows.values.reshape(len(rows), *shape[1:]).astype(dtype, copy=False)
-            bare, entry = type(rows)(values, rows.row_ids), {"kind": "array", "shape": shape}
+            bare = type(rows)(values, rows.row_ids)
+            entry = {"kind": "array", "shape": shape}
         if self._format == "parquet":
             self._write_parts(name, [shards.matrix_as_frame(bare)], **entry)
             return
         pieces = (piece.values for piece in shards.in_order(job, bare))
-        if job.rank != 0:
+        if isinstance(rows, Sparse):
+            self._write_npz(name, pieces, shape[1], dtype, entry)
+        elif job.rank != 0:
             list(pieces)
-        elif isinstance(rows, Sparse):
-            with self._create(name, ".npz", **entry) as stream:
-                writers.write_npz(stream, pieces, shape[1], dtype, rows.is_transposed)
         else:
             with self._create(name, ".npy", **entry) as stream:
                 writers.write_npy(stream, pieces, shape, dtype)
@@ -145,16 +145,21 @@ class Saver:
                 shape[0] += job.allreduce(len(rows))
                 yield rows
 
+        entry = {"kind": "sparse", "shape": shape}
         if self._format == "parquet":
-            frames = map(shards.matrix_as_frame, counting())
-            self._write_parts(name, frames, kind="sparse", shape=shape)
+            self._write_parts(name, map(shards.matrix_as_frame, counting()), **entry)
             return
         pieces = (piece.values for rows in counting() for piece in shards.in_order(job, rows))
-        if job.rank != 0:
+        self._write_npz(name, pieces, shape[1], first.values.dtype, entry)
+
+    def _write_npz(
+        self, name: str, pieces: Iterable[Any], width: int, dtype: np.dtype, entry: dict[str, Any]
+    ) -> None:
+        if self._job.rank != 0:
             list(pieces)
             return
-        with self._create(name, ".npz", kind="sparse", shape=shape) as stream:
-            writers.write_npz(stream, pieces, shape[1], first.values.dtype)
+        with self._create(name, ".npz", **entry) as stream:
+            writers.write_npz(stream, pieces, width, dtype, entry.get("transposed", False))
 
     def _write_csv(
         self, name: str, pieces: Iterable[Frame], types: dict[str, str], rows: int

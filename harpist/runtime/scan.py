@@ -170,10 +170,8 @@ class Scan:
         if extent.fault:
             raise UserError(self._placed(part, extent.fault))
         if extent.bad:
-            self._bad_cells, self._bad_rows = (
-                self._bad_cells + extent.bad.cells,
-                self._bad_rows + extent.bad.rows,
-            )
+            self._bad_cells = self._bad_cells + extent.bad.cells
+            self._bad_rows = self._bad_rows + extent.bad.rows
             if part < self._first_bad[0]:
                 self._first_bad = part, self._placed(part, extent.bad.first)
         if extent.note:

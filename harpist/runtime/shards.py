@@ -43,7 +43,8 @@ def table_as_frame(job: Job, name: str, table: Table) -> Frame:
     is_block = isinstance(table._bundle().data, np.ndarray)
     mine = {(array[0].size if is_block else array.size, array.dtype.str) for array in arrays}
     layouts = set().union(*job.allgather(mine)) or {(1, "f8")}
-    sizes, dtype = {size for size, _ in layouts}, np.result_type(*(kind for _, kind in layouts))
+    sizes = {size for size, _ in layouts}
+    dtype = np.result_type(*(kind for _, kind in layouts))
     if dtype.hasobject:
         raise CollectiveError(f"the table {name!r} holds Python objects, which cannot be written")
     values = np.concatenate([np.empty(0, dtype), *arrays], axis=None)

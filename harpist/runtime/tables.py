@@ -71,10 +71,8 @@ def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Sele
 
 def _census(job: Job, table: TableInput, columns: list[int]) -> np.ndarray:
     """Count the numbers and the texts in columns that the sample found blank."""
-    counts, scan = (
-        np.zeros((2, len(columns)), np.int64),
-        Scan(job, table.parts(Selection(columns, is_census=True))),
-    )
+    counts = np.zeros((2, len(columns)), np.int64)
+    scan = Scan(job, table.parts(Selection(columns, is_census=True)))
     for block in scan:
         counts += (block.rows.values > 0).sum(axis=0), (block.rows.values < 0).sum(axis=0)
     return job.allreduce(counts)

@@ -51,12 +51,10 @@ class Watch:
         listener: Listener,
         orders: list[bytes],
     ) -> None:
-        self._count, self._settings, self._listener, self._orders = (
-            count,
-            settings,
-            listener,
-            orders,
-        )
+        self._count = count
+        self._settings = settings
+        self._listener = listener
+        self._orders = orders
         self.workers: dict[int, Worker] = {}
         self._channels: dict[Connection, Hello] = {}
         self._began = self._checked = time.monotonic()
@@ -124,8 +122,8 @@ class Watch:
         elif silent := [worker for worker in running if now - worker.heard > limit]:
             raise JobError(
                 f"{listing(silent, 4, 200)} gave no heartbeat for {limit:g} s (--stall-timeout): "
-                "it is "
-                f"frozen, or its host or link is down. It was last at {silent[0].beat.place}.",
+                "it is frozen, or its host or link is down. It was last at "
+                f"{silent[0].beat.place}.",
                 WORTH_RETRYING,
             )
         elif len(self.workers) < self._count and now - self._began > max(limit, 20):
@@ -150,15 +148,15 @@ class Watch:
         self._server.close()
         for channel in self._channels:
             with suppress(OSError):
-                while channel.poll(max(0, deadline - time.monotonic())) and os.read(
-                    channel.fileno(), 1 << 16
-                ):
-                    pass
+                while channel.poll(max(0, deadline - time.monotonic())):
+                    if not os.read(channel.fileno(), 1 << 16):
+                        break
             channel.close()
         self._folder.cleanup()
 
     def _check_pace(self, running: list[Worker]) -> None:
-        waited, limit = max(worker.beat.waiting for worker in running), self._settings.step_timeout
+        waited = max(worker.beat.waiting for worker in running)
+        limit = self._settings.step_timeout
         longest = max(waited, *(worker.beat.stepping for worker in running))
         self._reported = min(self._reported, waited)
         is_over = limit is not None and longest > limit

@@ -35,9 +35,8 @@ def main() -> None:
         execute(request, transport, link.send, width, link)
         transport.allgather_integers([0])
     except BaseException as error:  # Even sys.exit() on one worker would leave the rest waiting.
-        time.sleep(
-            2 * is_from_mpi(error)
-        )  # If a peer died, the launcher should hear of that first.
+        if is_from_mpi(error):
+            time.sleep(2)  # If a peer died, the launcher should hear of that first.
         link.send(Failure.of(error, rank))
         threading.Event().wait()  # For the launcher to end this process.
     link.close()

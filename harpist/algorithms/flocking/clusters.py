@@ -41,11 +41,15 @@ def cluster(
     for batch in (slice(first, first + step) for first in range(0, len(vectors), step)):
         nearness = vectors[batch] @ centres.T
         members[batch], cosines[batch] = nearness.argmax(axis=1), nearness.max(axis=1)
-    counts = job.allreduce(np.bincount(members, minlength=len(centres)))
-    order = np.argsort(-counts, kind="stable")
-    return Clusters(
-        np.argsort(order)[members], cosines, counts[order][: np.count_nonzero(counts)], resolution
-    )
+    members, sizes = numbered_by_size(job, members, len(centres))
+    return Clusters(members, cosines, sizes, resolution)
+
+
+def numbered_by_size(job: Job, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Everyone's groups, which are below `count`, numbered from the largest down; their sizes."""
+    sizes = job.allreduce(np.bincount(groups, minlength=count))
+    order = np.argsort(-sizes, kind="stable")
+    return np.argsort(order)[groups], sizes[order][: np.count_nonzero(sizes)]
 
 
 def merged(sums: np.ndarray, resolution: float | None) -> tuple[np.ndarray, float]:
@@ -70,8 +74,6 @@ def merged(sums: np.ndarray, resolution: float | None) -> tuple[np.ndarray, floa
 
 def summed(rows: Any, groups: np.ndarray, count: int) -> Any:
     """The sum of each group's rows, dense or sparse as they are."""
-    places = (
-        groups.astype(np.int32),
-        np.arange(len(groups), dtype=np.int32),
-    )  # Else `rows` is widened.
+    # With wider indices, SciPy would widen those of `rows` too.
+    places = groups.astype(np.int32), np.arange(len(groups), dtype=np.int32)
     return csr_array((np.ones(len(groups), np.float32), places), (count, len(groups))) @ rows

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from harpist import Corpus, Job, Result, UserError
+from harpist.algorithms.text.pipeline import saved_share
 
 _SPARE_DIMENSIONS, _POWER_ITERATIONS = 16, 4
 _BATCH = 1 << 14  # Rows that are summed at once, which takes a copy in doubles.
@@ -29,13 +30,9 @@ def embed(job: Job, rows: Any, dimensions: int) -> np.ndarray:
     Each product with the rows is a local one and an allreduce. 0 dimensions changes nothing.
     """
     count, width = job.allreduce(rows.shape[0]), rows.shape[1]
-    sums = sum(
-        (
-            rows[n : n + _BATCH].sum(axis=0, dtype=np.float64)
-            for n in range(0, rows.shape[0], _BATCH)
-        ),
-        np.zeros(width),
-    )
+    sums = np.zeros(width)
+    for first in range(0, rows.shape[0], _BATCH):
+        sums += rows[first : first + _BATCH].sum(axis=0, dtype=np.float64)
     mean = (job.allreduce(sums) / count).astype(np.float32)
 
     def projected(basis: np.ndarray) -> np.ndarray:
@@ -49,9 +46,8 @@ def embed(job: Job, rows: Any, dimensions: int) -> np.ndarray:
     else:
         shape = width, min(width, dimensions + _SPARE_DIMENSIONS)
         basis = job.random("embedding").standard_normal(shape, np.float32)
-        for _ in range(
-            _POWER_ITERATIONS
-        ):  # Centred rows sum to zero, so the way back needs no mean.
+        # Centred rows sum to zero, so the way back needs no mean.
+        for _ in range(_POWER_ITERATIONS):
             basis = job.broadcast(_orthonormal(job.reduce(rows.T @ projected(basis))))
         vectors = projected(basis)
         gram = job.allreduce((vectors.T @ vectors).astype(np.float64))
@@ -102,7 +98,6 @@ def _of_reference(job: Job, corpus: Corpus, reference: Result) -> tuple[int, np.
             f"--reference was made with --stem {theirs.cleaning.stem or 'none'}, but this run has "
             f"--stem {corpus.cleaning.stem or 'none'}, so their words would not match"
         )
-    rows = np.array_split(np.arange(int(reference.metrics["document_count"])), job.size)[job.rank]
-    documents, holding = _frequencies(job, reference.take("counts", rows))
+    documents, holding = _frequencies(job, saved_share(job, reference)[0])
     known = dict(zip(theirs.vocabulary, holding.tolist(), strict=True))
     return documents, np.array([known.get(word, 0) for word in corpus.vocabulary])

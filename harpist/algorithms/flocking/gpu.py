@@ -36,7 +36,7 @@ class OnGpu:
     def __init__(
         self, job: Job, birds: np.ndarray, vectors: np.ndarray, rules: Rules, all_pairs: bool
     ) -> None:
-        self._cuda = cuda = require_gpu(job)
+        cuda = require_gpu(job)
         from harpist.algorithms.flocking import gpu_kernels
 
         warnings.filterwarnings("ignore", "Grid size")  # Numba's, about any small input.
@@ -48,18 +48,14 @@ class OnGpu:
         self._birds = everyone[order][self._own]
         self._birds["slot"] = np.arange(count)[self._own]
 
-        needed, free = (
-            self.vectors.nbytes + 56 * count,
-            cuda.current_context().get_memory_info().free,
-        )
+        needed = self.vectors.nbytes + 56 * count
+        free = cuda.current_context().get_memory_info().free
         if needed > free:
             raise UserError(
                 f"the GPU has {free / 1e9:,.1f} GB free, but needs {needed / 1e9:,.1f} GB"
             )
-        self._vectors, self._forces = (
-            cuda.to_device(self.vectors),
-            cuda.device_array((6, len(self._birds) + 1), np.float32),
-        )
+        self._vectors = cuda.to_device(self.vectors)
+        self._forces = cuda.device_array((6, len(self._birds) + 1), np.float32)
         self._cells, self._tickets, self._unordered, self._order = (
             cuda.device_array(count, np.int32) for _ in range(4)
         )
@@ -96,12 +92,10 @@ class OnGpu:
 
     def _sorted_into_cells(self) -> Any:
         """Returns the cells' edges in `_order`."""
-        kernels, count, side, (edges, spare) = (
-            self._kernels,
-            len(self.vectors),
-            self._rules.cells,
-            self._edges,
-        )
+        kernels = self._kernels
+        count = len(self.vectors)
+        side = self._rules.cells
+        edges, spare = self._edges
         edges.copy_to_device(self._zeros)
         _over(kernels.count_cells, count)(
             self._poses, side / self._rules.sky, side, self._cells, self._tickets, edges

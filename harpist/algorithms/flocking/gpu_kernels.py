@@ -17,7 +17,8 @@ def count_cells(poses: Any, scale: float, side: int, cells: Any, tickets: Any, e
     """Each bird's cell, and a place within it in no fixed order. `edges` must start as zeros."""
     bird = cuda.grid(1)
     if bird < len(cells):
-        row, column = int(poses[1, bird] * float32(scale)), int(poses[0, bird] * float32(scale))
+        row = int(poses[1, bird] * float32(scale))
+        column = int(poses[0, bird] * float32(scale))
         cells[bird] = min(row, side - 1) * side + min(column, side - 1)
         tickets[bird] = cuda.atomic.add(edges, cells[bird] + 1, 1)
 
@@ -118,10 +119,8 @@ def update(poses: Any, forces: Any, start: int, stop: int, rules: Any) -> None:
 @cuda.jit(device=True)
 def _feel(poses: Any, vectors: Any, bird: int, other: int, rules: Any, sums: Any) -> None:
     sky, zero, one = float32(rules.sky), float32(0), float32(1)
-    dx, dy = (
-        _wrapped(poses[0, other] - poses[0, bird], sky),
-        _wrapped(poses[1, other] - poses[1, bird], sky),
-    )
+    dx = _wrapped(poses[0, other] - poses[0, bird], sky)
+    dy = _wrapped(poses[1, other] - poses[1, bird], sky)
     squares = dx * dx + dy * dy
     if other == bird or squares >= float32(rules.radius) * float32(rules.radius):
         return

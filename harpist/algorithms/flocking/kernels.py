@@ -73,10 +73,8 @@ def fly_cells(
         count = min(total, rules.neighbours)
         for group, first in enumerate(range(at(edges, cell), at(edges, cell + 1), GROUP)):
             # Neighbour n is number (offset + n total) // count of the nine cells, laid end to end.
-            place, stride = (
-                (_sample_offset(seed, cell, group, total) << 20) // count,
-                (total << 20) // count,
-            )
+            place = (_sample_offset(seed, cell, group, total) << 20) // count
+            stride = (total << 20) // count
             place, size, passed = place * (total > count), 0, 0
             for near in range(reach * reach):
                 other = (row + near // reach) % side * side + (column + near % reach) % side
@@ -115,7 +113,8 @@ def _fly_group(
 
     near = 0
     for other in room.others[:size]:
-        dx, dy = _wrapped(birds[other]["x"] - x, sky), _wrapped(birds[other]["y"] - y, sky)
+        dx = _wrapped(birds[other]["x"] - x, sky)
+        dy = _wrapped(birds[other]["y"] - y, sky)
         put(room.others, near, other)
         near += bits(dx * dx + dy * dy < reach) != 0
 
@@ -125,26 +124,21 @@ def _fly_group(
         _cosines(birds, vectors, batch, room)
         for index in range(min(_BATCH, near - batch)):
             other = at(room.others, batch + index)
-            bird, excess = birds[other], load(room.cosines, index * GROUP, GROUP) - similar
+            bird = birds[other]
+            excess = load(room.cosines, index * GROUP, GROUP) - similar
             dx, dy = _wrapped(bird["x"] - x, sky), _wrapped(bird["y"] - y, sky)
             squares = dx * dx + dy * dy
             is_near = (squares < reach) & (lane_numbers(GROUP) != other - first)
             if rules.graded:
-                liking, shyness = (
-                    where(excess > 0, excess, 0),
-                    where(excess > 0, 0, zero - excess),
-                )
+                liking = where(excess > 0, excess, 0)
+                shyness = where(excess > 0, 0, zero - excess)
             else:
                 liking, shyness = where(excess >= 0, zero + 1, 0), zero + 1
-            liking, shyness = (
-                where(is_near, liking, 0),
-                where(is_near, shyness / (squares + SOFTENING), 0),
-            )
+            liking = where(is_near, liking, 0)
+            shyness = where(is_near, shyness / (squares + SOFTENING), 0)
             away_x, away_y = away_x - shyness * dx, away_y - shyness * dy
-            along_x, along_y = (
-                along_x + liking * bird["heading_x"],
-                along_y + liking * bird["heading_y"],
-            )
+            along_x = along_x + liking * bird["heading_x"]
+            along_y = along_y + liking * bird["heading_y"]
             toward_x, toward_y = toward_x + liking * dx, toward_y + liking * dy
 
     for rule, sums in enumerate((away_x, away_y, along_x, along_y, toward_x, toward_y)):
@@ -170,13 +164,12 @@ def _cosines(birds: np.ndarray, vectors: np.ndarray, batch: int, room: Room) -> 
     """Past the last neighbour, `room.others` holds stale positions, which do no harm."""
     zero, width = splat(float32(0), GROUP), vectors.shape[1]
     left = right = zero, zero, zero, zero
-    lefts, rights = _starts(birds, room, batch, width), _starts(birds, room, batch + 4, width)
+    lefts = _starts(birds, room, batch, width)
+    rights = _starts(birds, room, batch + 4, width)
     for dimension in range(width):
         ours = load(room.vectors, dimension * GROUP, GROUP)
-        left, right = (
-            _added(left, ours, vectors, lefts, dimension),
-            _added(right, ours, vectors, rights, dimension),
-        )
+        left = _added(left, ours, vectors, lefts, dimension)
+        right = _added(right, ours, vectors, rights, dimension)
     for index, sums in enumerate(left + right):
         store(room.cosines, index * GROUP, sums)
 

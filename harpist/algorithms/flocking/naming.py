@@ -15,7 +15,8 @@ def top_terms(job: Job, corpus: Corpus, weights: Any, clusters: Clusters, count:
     sums = job.reduce(summed(weights, clusters.members, len(sizes)).tocsr(), combiner=operator.add)
     terms = []
     if sums is not None:
-        words, overall = corpus.spellings or corpus.vocabulary, sums.sum(axis=0) / sizes.sum()
+        words = corpus.spellings or corpus.vocabulary
+        overall = sums.sum(axis=0) / sizes.sum()
         for cluster, size in enumerate(sizes):
             row = sums[[cluster]]
             lifts = row.data / size - overall[row.indices] * (len(sizes) > 1)

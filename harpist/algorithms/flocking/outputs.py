@@ -7,7 +7,7 @@ import numpy as np
 from harpist import Frame, Job
 from harpist.algorithms.flocking import naming, scores
 from harpist.algorithms.flocking.birds import Flight, poses
-from harpist.algorithms.flocking.clusters import cluster
+from harpist.algorithms.flocking.clusters import cluster, numbered_by_size
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flocks import Links, find_flocks, nearest
 from harpist.algorithms.flocking.region import Region
@@ -31,7 +31,7 @@ def of_flight(
         flight if isinstance(flight, Region) else Region(job, flight.birds, flight.vectors, rules)
     )
     links = nearest(region, rules)
-    flocks, sizes = _numbered_by_size(job, find_flocks(job, links, total)[vectors.ids], total)
+    flocks, sizes = numbered_by_size(job, find_flocks(job, links, total)[vectors.ids], total)
     clusters = cluster(job, vectors.values, flocks, sizes, resolution)
     job.note(
         f"Merged {len(sizes):,} flocks down to --resolution {clusters.resolution:g}. A higher one "
@@ -65,12 +65,6 @@ def of_flight(
     }
 
 
-def _numbered_by_size(job: Job, founders: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
-    sizes = job.allreduce(np.bincount(founders, minlength=total))
-    order = np.argsort(-sizes, kind="stable")
-    return np.argsort(order)[founders], sizes[order][: np.count_nonzero(sizes)]
-
-
 def _of_all(documents: Frame, flies: np.ndarray, columns: dict[str, np.ndarray]) -> Frame:
     """An empty document has -1 or NaN in each column."""
     padded = {"id": documents["id"]}
@@ -84,10 +78,8 @@ def _of_all(documents: Frame, flies: np.ndarray, columns: dict[str, np.ndarray])
 def _scores(
     job: Job, collection: Collection, documents: Frame, links: Links, total: int
 ) -> dict[str, float]:
-    labels, everyone = (
-        scores.numbered(job, collection.documents[collection.label_column]),
-        np.zeros(total + 1, np.int32),
-    )
+    labels = scores.numbered(job, collection.documents[collection.label_column])
+    everyone = np.zeros(total + 1, np.int32)
     everyone[collection.row_ids] = labels + 1
     everyone = job.allreduce(everyone)  # With 0 for no label, and at -1 for no neighbour.
     ours, theirs = everyone[links.birds["id"], None], everyone[links.neighbours]

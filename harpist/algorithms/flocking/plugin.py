@@ -82,10 +82,8 @@ def flock(
         **{name: value for name, value in given.items() if value is not None},
     )
 
-    birds, watched = (
-        flight.take_off(job, found, rules, all_pairs, device),
-        sample(job, found.ids, _WATCHED),
-    )
+    birds = flight.take_off(job, found, rules, all_pairs, device)
+    watched = sample(job, found.ids, _WATCHED)
     frames = flight.fly(job, birds, generations, watched)
     return {
         **outputs.of_flight(job, collection, found, birds, rules, resolution, watched),

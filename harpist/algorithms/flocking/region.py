@@ -65,9 +65,8 @@ class Region:
         return seen, edges, own
 
     def _along(self, places: np.ndarray) -> np.ndarray:
-        return np.minimum(places * np.float32(self._side / self._rules.sky), self._side - 1).astype(
-            np.int64
-        )
+        cells = places * np.float32(self._side / self._rules.sky)
+        return np.minimum(cells, self._side - 1).astype(np.int64)
 
     def _with_arrivals(
         self, birds: np.ndarray, arrivals: list[tuple[np.ndarray, np.ndarray]]
@@ -78,19 +77,13 @@ class Region:
         """
         coming = sum(len(vectors) for _, vectors in arrivals)
         if self._used + coming > len(self.vectors):
-            fresh = aligned_zeros(
-                (
-                    len(birds) * 3 // 2 + 4 * min(coming, len(birds) // 8) + coming,
-                    self.vectors.shape[1],
-                ),
-                np.float32,
-            )
+            rows = len(birds) * 3 // 2 + 4 * min(coming, len(birds) // 8) + coming
+            fresh = aligned_zeros((rows, self.vectors.shape[1]), np.float32)
             self.vectors.take(birds["slot"], axis=0, out=fresh[: len(birds)], mode="clip")
             birds["slot"], self.vectors, self._used = np.arange(len(birds)), fresh, len(birds)
         for newcomers, vectors in arrivals:
             self.vectors[self._used : self._used + len(vectors)] = vectors
             newcomers["slot"] = np.arange(self._used, self._used + len(vectors))
             self._used += len(vectors)
-        return np.concatenate([birds.view("V24"), *(b.view("V24") for b, _ in arrivals)]).view(
-            birds.dtype
-        )
+        raw = [each.view("V24") for each in (birds, *(newcomers for newcomers, _ in arrivals))]
+        return np.concatenate(raw).view(birds.dtype)  # As bytes, records join far faster.

@@ -51,10 +51,8 @@ def steered(pose: Any, forces: Any, rules: Rules) -> tuple[float, float, float, 
         x, y = forces[2 * rule], forces[2 * rule + 1]
         length = math.sqrt(x * x + y * y)
         if length > 0:
-            wish_x, wish_y = (
-                wish_x + weights[rule] * x / length,
-                wish_y + weights[rule] * y / length,
-            )
+            wish_x = wish_x + weights[rule] * x / length
+            wish_y = wish_y + weights[rule] * y / length
 
     x, y, length = pose[2], pose[3], math.sqrt(wish_x**2 + wish_y**2)
     cosine, sine = math.cos(rules.turn), math.sin(rules.turn)

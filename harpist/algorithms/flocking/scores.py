@@ -19,11 +19,10 @@ def agreement(job: Job, labels: np.ndarray, groups: np.ndarray) -> dict[str, flo
     cells = job.allreduce(Table.from_rows(pairs, np.ones(len(pairs))))
     if not len(cells):
         return {}
-    group, label = np.unique(cells.ids >> 32, return_inverse=True)[1], cells.ids & 0xFFFFFFFF
-    tallies, total = (
-        (cells.rows, np.bincount(group, cells.rows), np.bincount(label, cells.rows)),
-        cells.rows.sum(),
-    )
+    group = np.unique(cells.ids >> 32, return_inverse=True)[1]
+    label = cells.ids & 0xFFFFFFFF
+    tallies = (cells.rows, np.bincount(group, cells.rows), np.bincount(label, cells.rows))
+    total = cells.rows.sum()
     joint, of_groups, of_labels = (-(n[n > 0] / total) @ np.log(n[n > 0] / total) for n in tallies)
     both, in_groups, in_labels = (n @ (n - 1) / 2 for n in tallies)
     chance = in_groups * in_labels / max(1, total * (total - 1) / 2)

@@ -126,7 +126,8 @@ class Chain:
         rows = [
             self._sampler.word_topic(block) for _, blocks in self._word_topic for block in blocks
         ]
-        order, totals = np.argsort(words), self._totals.local[: self._sampler.topics].copy()
+        order = np.argsort(words)
+        totals = self._totals.local[: self._sampler.topics].copy()
         return Model(
             vstack([csr_array((0, len(totals)), dtype=np.int32), *rows], format="csr")[order],
             words[order],

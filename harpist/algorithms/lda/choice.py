@@ -26,7 +26,8 @@ def choose_sampler(
         name = "dense" if vectors <= _TREE_OVERHEAD + _TREE_PER_TOPIC * listed else "ftree"
     kind: type[Sampler] = DenseSampler if name == "dense" else TreeSampler
 
-    documents, model = kind.row_bytes(lengths, topics)[0], kind.row_bytes(frequencies, topics)[1]
+    documents = kind.row_bytes(lengths, topics)[0]
+    model = kind.row_bytes(frequencies, topics)[1]
     share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size
     # At the end the counts are also held as sparse matrices, of 8 bytes an entry.
     entries = np.minimum(lengths, topics).sum() + np.minimum(frequencies, topics).sum() / job.size

@@ -92,7 +92,8 @@ class DenseSampler(Sampler):
             _count(tokens, _Counts(self._doc_topic, block, totals, ()))
             return block
         counts = _Counts(self._doc_topic, block, totals, self._vectors)
-        room, batch = self._rooms[thread], min(BATCH, 1 + len(tokens.topics) // _TOKENS_A_BATCH)
+        room = self._rooms[thread]
+        batch = min(BATCH, 1 + len(tokens.topics) // _TOKENS_A_BATCH)
         room.alpha[: self.topics] = priors.alpha
         _resample(
             tokens, counts, room, self.topics, priors.beta, self.words * priors.beta, batch, seed
@@ -185,7 +186,8 @@ def _weigh(
     _fetch_row(counts.word_topic, at(tokens.rows, token + ahead) * width, width)
     sums = splat(float32(0), LANES)
     for topic in range(0, width, LANES):
-        scale, alpha = load(room.scale, topic, LANES), load(room.scaled_alpha, topic, LANES)
+        scale = load(room.scale, topic, LANES)
+        alpha = load(room.scaled_alpha, topic, LANES)
         in_document = multiply_add(_as_floats(counts.doc_topic, document + topic), scale, alpha)
         sums = multiply_add(in_document, _as_floats(counts.word_topic, word + topic) + beta, sums)
         store(room.running, start + topic, sums)
@@ -206,7 +208,8 @@ def _draw(room: _Room, first: int, width: int) -> Any:
     drawn, before = splat(int32(0), LANES), splat(float32(0), LANES)
     for lane in range(LANES - 1):
         end = load(room.ends, lane * LANES, LANES)
-        drawn, before = where(end <= target, lane + 1, drawn), where(end <= target, end, before)
+        drawn = where(end <= target, lane + 1, drawn)
+        before = where(end <= target, end, before)
     cells, rest = (lane_numbers(LANES) + first) * width + drawn, target - before
     for topic in range(0, width - LANES, LANES):
         drawn = where(gather(room.running, cells + topic, float32) <= rest, drawn + LANES, drawn)

@@ -92,9 +92,9 @@ class TreeSampler(Sampler):
 
     @staticmethod
     def row_bytes(sizes: np.ndarray, topics: int) -> tuple[float, float]:
-        return 4.0 * (_room_for(sizes, topics) + 6).sum(), 8.0 * (
-            np.minimum(sizes, topics) + 1
-        ).sum()
+        as_documents = _room_for(sizes, topics) + 6
+        as_words = np.minimum(sizes, topics) + 1
+        return 4.0 * as_documents.sum(), 8.0 * as_words.sum()
 
     def clear(self) -> None:
         self._lists.spans[:, 1], self._lists.entries[:] = 0, self.topics
@@ -111,7 +111,8 @@ class TreeSampler(Sampler):
         priors: Priors | None,
         seed: Any,
     ) -> Any:
-        word, (alpha, beta) = self._words[thread], priors or Priors(np.ones(self.topics), 1.0)
+        word = self._words[thread]
+        alpha, beta = priors or Priors(np.ones(self.topics), 1.0)
         # q is at most 1, so in these units the tree's total fits its integers.
         model = _Model(totals, np.float32(beta), np.float32(self.words * beta), alpha.sum() / 2**61)  # type: ignore[arg-type]
         word.alpha[: self.topics] = alpha / model.tree_unit
@@ -139,10 +140,8 @@ class TreeSampler(Sampler):
 
     def restore(self, tokens: Tokens, state: np.ndarray) -> None:
         if len(state):
-            entries, places = (
-                self._lists.entries,
-                self._lists.spans[tokens.documents, 0] + state[:, 1],
-            )
+            entries = self._lists.entries
+            places = self._lists.spans[tokens.documents, 0] + state[:, 1]
             entries[places] = tokens.topics
             np.add.at(entries, places, entries.dtype.type(_ONE))
 
@@ -153,14 +152,13 @@ class TreeSampler(Sampler):
         return self._tally(block.entries)
 
     def doc_topic(self) -> Any:
-        offsets, entries = np.append(0, self._lists.spans[:, 1].cumsum()), self._lists.entries
+        offsets = np.append(0, self._lists.spans[:, 1].cumsum())
+        entries = self._lists.entries
         return self.word_topic(_Block(offsets, entries[entries >= _ONE]))
 
     def word_topic(self, block: Any) -> Any:
-        counts, topics = (
-            (block.entries >> TOPIC_BITS).astype(np.int32),
-            (block.entries & TOPIC_MASK).astype(np.int32),
-        )
+        counts = (block.entries >> TOPIC_BITS).astype(np.int32)
+        topics = (block.entries & TOPIC_MASK).astype(np.int32)
         return csr_array(
             (counts, topics, block.offsets), shape=(len(block.offsets) - 1, self.topics)
         )
@@ -254,7 +252,8 @@ def _move(
     sums, own = splat(float32(0), LANES), 0
     for offset in range(0, size, LANES):
         entries = load(lists.entries, start + offset, LANES)
-        listed, counts = convert(entries & TOPIC_MASK, int32), convert(entries >> TOPIC_BITS, int32)
+        listed = convert(entries & TOPIC_MASK, int32)
+        counts = convert(entries >> TOPIC_BITS, int32)
         is_own = listed == old
         own += (offset + trailing_zeros(bits(is_own))) * (bits(is_own) != 0)
         counts = convert(where(is_own, counts - 1, counts), float32)

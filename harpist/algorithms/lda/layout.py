@@ -60,7 +60,8 @@ class Layout:
         self.frequencies = frequencies
         self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
         self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
-        group, group_count = slices.of_words * job.threads, len(slices.homes) * job.threads
+        group = slices.of_words * job.threads
+        group_count = len(slices.homes) * job.threads
         for slice in range(len(slices.homes) if job.threads > 1 else 0):
             words = np.flatnonzero(slices.of_words == slice)
             group[words] += deal_by_weight(frequencies[words], job.threads)

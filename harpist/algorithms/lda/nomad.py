@@ -21,11 +21,10 @@ def routed_slices(job: Job, mine: np.ndarray, frequencies: np.ndarray) -> tuple[
 
     `mine` has this worker's count of each word.
     """
-    bits = np.stack(job.allgather(np.packbits(mine > 0)))
-    holds = np.stack([np.unpackbits(row, count=len(mine)).view(bool) for row in bits])
-    _, kinds, sizes = np.unique(
-        np.packbits(holds, axis=0).T, axis=0, return_inverse=True, return_counts=True
-    )
+    shares = job.allgather(np.packbits(mine > 0))
+    holds = np.stack([np.unpackbits(share, count=len(mine)).view(bool) for share in shares])
+    holders = np.packbits(holds, axis=0).T  # A row a word, with a bit a worker.
+    _, kinds, sizes = np.unique(holders, axis=0, return_inverse=True, return_counts=True)
     # A kind with enough rows to repay a message gets batches of its own; the others mix.
     wanted = _BATCHES_A_WORKER * job.size
     is_own = (sizes >= len(mine) / (4 * wanted))[kinds]
@@ -60,37 +59,38 @@ def sweep(
     mailbox, before = job.mailbox(), totals.copy()
     seen, own_moves = totals.copy(), np.zeros_like(totals)  # As of the token's last call here.
     after = (job.rank + 1) % job.size
-    held = [(batch, blocks, True) for batch, blocks in word_topic]
+    held = [(batch, blocks) for batch, blocks in word_topic]
 
     def take_in(message: Any) -> None:
-        batch, content, laps = message
+        batch, content = message
         if batch != _TOTALS:
             if batch in word_topic:
                 word_topic[batch] = content
             else:
                 held.append(message)
             return
+        theirs, hops = content
         own_moves[:] += totals - seen
-        seen[:] = totals[:] = content + totals - seen
-        if laps:
-            mailbox.send(after, (_TOTALS, totals.copy(), laps - 1))
+        seen[:] = totals[:] = theirs + totals - seen
+        if hops:
+            mailbox.send(after, (_TOTALS, (totals.copy(), hops - 1)))
 
     def work_off() -> None:
         while held:
-            batch, blocks, _ = held.pop(0)
+            batch, blocks = held.pop(0)
             visit(batch, blocks)
             route = np.flatnonzero(routes[batch])
             if len(route) > 1:
                 if batch in word_topic:
                     word_topic[batch] = []
                 mailbox.send(
-                    int(route[np.searchsorted(route, after) % len(route)]), (batch, blocks, True)
+                    int(route[np.searchsorted(route, after) % len(route)]), (batch, blocks)
                 )
             for _, message in mailbox.poll():
                 take_in(message)
 
     if job.rank == 0 and job.size > 1:
-        mailbox.send(after, (_TOTALS, totals.copy(), len(routes)))
+        mailbox.send(after, (_TOTALS, (totals.copy(), len(routes))))
     work_off()
     for _, message in mailbox:
         take_in(message)

@@ -29,7 +29,8 @@ class WarmUp(NamedTuple):
     @staticmethod
     def of(job: Job, corpus: Corpus, topics: int, sweeps: int) -> "WarmUp":
         documents, tokens = job.allreduce((len(corpus), int(corpus.lengths.sum())))
-        in_document, in_word = tokens / topics / documents, tokens / topics / len(corpus.vocabulary)
+        in_document = tokens / topics / documents
+        in_word = tokens / topics / len(corpus.vocabulary)
         return WarmUp(sweeps, in_document / 4, min(in_word / 3, in_word**0.5 / 4))
 
     def priors(self, real: Priors, sweep: int) -> Priors:

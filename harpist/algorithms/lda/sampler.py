@@ -81,7 +81,8 @@ class Sampler(ABC):
 
         The cells are a matrix with a column a topic, or else packed entries.
         """
-        common, rare = np.zeros((self.width + 1, _COMMON), np.int32), np.empty(cells.size, np.int64)
+        common = np.zeros((self.width + 1, _COMMON), np.int32)
+        rare = np.empty(cells.size, np.int64)
         rare = rare[: (_tally_matrix if cells.ndim == 2 else _tally_packed)(cells, common, rare)]
         rare.sort()  # So that sums over them do not depend on the order of entries.
         topics, counts = np.nonzero(common[:, 1:])

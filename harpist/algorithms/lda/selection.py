@@ -51,13 +51,15 @@ def best_of(job: Job, split: Split, counts: list[int], settings: Settings) -> tu
     for topics in counts:
         fit = _fit(job, split, topics, settings, is_last=topics == counts[-1])
         rows.append({"topics": topics, **fit.scores})
-        if best is None or fit.scores["coherence_npmi"] > np.nan_to_num(
-            best.scores["coherence_npmi"], nan=-2
-        ):
+        if best is None or _coherence(fit) > _coherence(best):
             best = fit
         del fit
     assert best
     return best, Frame({name: [row[name] for row in rows] for name in rows[0]})
+
+
+def _coherence(fit: Fit) -> float:
+    return np.nan_to_num(fit.scores["coherence_npmi"], nan=-2)  # Below any NPMI.
 
 
 def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool) -> Fit:

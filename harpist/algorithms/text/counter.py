@@ -31,16 +31,16 @@ class WordCounter:
             texts = self._lemmatizer(texts)
         data = np.frombuffer(bytearray(b" ").join([*texts, b" " * 8]), np.uint8)
         ends = np.cumsum([len(text) + 1 for text in texts]) - 1
-        bounds, firsts = np.empty((len(data) // 2, 2), np.int32), np.empty(len(texts) + 1, np.int64)
+        bounds = np.empty((len(data) // 2, 2), np.int32)
+        firsts = np.empty(len(texts) + 1, np.int64)
         split_pieces(data, ends, not self._cleaning.tokenized, bounds, firsts)
         pieces = self._number(data, bounds[: firsts[-1]])
 
-        starts, piece_words = (
-            np.frombuffer(self._starts, np.int32),
-            np.frombuffer(self._piece_words, np.int32),
-        )
+        starts = np.frombuffer(self._starts, np.int32)
+        piece_words = np.frombuffer(self._piece_words, np.int32)
         room = int((starts[1:].take(pieces) - starts.take(pieces)).sum()) + 1
-        offsets, (words, counts) = np.zeros(len(texts) + 1, np.int32), np.empty((2, room), np.int32)
+        offsets = np.zeros(len(texts) + 1, np.int32)
+        words, counts = np.empty((2, room), np.int32)
         places = np.zeros(len(self.words), np.int32)
         count_words(pieces, firsts, starts, piece_words, places, offsets, words, counts)
         arrays = counts[: offsets[-1]].copy(), words[: offsets[-1]].copy(), offsets

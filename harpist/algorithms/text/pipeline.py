@@ -5,19 +5,16 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from harpist import DocumentOptions, Documents, Frame, Job, Result, Table, UserError
+from harpist.algorithms.text.balancing import balanced
 from harpist.algorithms.text.cleaning import Cleaning, read_lines
 from harpist.algorithms.text.corpus import Corpus
 from harpist.algorithms.text.options import CorpusOptions
 from harpist.algorithms.text.vocabulary import build_vocabulary
-from harpist.kernels.dealing import cut_by_weight
 
 Uses = Counter[tuple[str, str]]  # How often a stem came from a word.
-
-MAX_DOCUMENT_TOKENS = 2**31 - 1
-_STRETCHES = 1024  # Of the input, for each worker. Documents are dealt a stretch at a time.
 
 
 def build(job: Job, documents: Documents, options: CorpusOptions) -> Corpus:
@@ -27,22 +24,22 @@ def build(job: Job, documents: Documents, options: CorpusOptions) -> Corpus:
         raise UserError(f"--vocabulary: {options.vocabulary} is empty or has a blank line")
     if documents.result is not None:
         _refuse_text_options(options, "a saved corpus", allowed=())
-        corpus = _balanced(
-            job, *_saved(job, documents.result), Corpus.pipeline_of(documents.result)
+        corpus = _filled(
+            job, *saved_share(job, documents.result), Corpus.pipeline_of(documents.result)
         )
     elif documents.has_counts:
         _refuse_text_options(options, "ready counts", allowed=("vocabulary",))
         counts, about = documents.count(None, len(listed) if listed else None)
         first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
         words = listed or [str(id) for id in range(first, first + width)]
-        corpus = _balanced(job, counts, about, Corpus(None, about, words, None))
+        corpus = _filled(job, counts, about, Corpus(None, about, words, None))
     else:
         cleaning = Cleaning.of(options)
         counts, about, words, uses = _counted(documents, cleaning)
         vocabulary = listed or build_vocabulary(job, words, counts, options)
         counts = _renumbered(counts, words, vocabulary)
         spellings = _commonest(job, uses, vocabulary) if cleaning.stem else None
-        corpus = _balanced(job, counts, about, Corpus(None, about, vocabulary, cleaning, spellings))
+        corpus = _filled(job, counts, about, Corpus(None, about, vocabulary, cleaning, spellings))
     if not _describe(job, corpus):
         raise UserError("no document holds a word of the vocabulary")
     return corpus
@@ -55,7 +52,8 @@ def apply(
     if documents.has_counts:
         (counts, about), words = documents.count(None, len(vocabulary)), vocabulary
     elif documents.result is not None:
-        (counts, about), words = _saved(job, documents.result), documents.result["vocabulary"]
+        counts, about = saved_share(job, documents.result)
+        words = documents.result["vocabulary"]
     elif cleaning is None and all(word.isdigit() for word in vocabulary):
         raise UserError("the model knows its words only by number, so it needs counts, not text")
     else:
@@ -65,7 +63,7 @@ def apply(
     tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
     if kept < tokens:
         job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
-    corpus = _balanced(job, known, about, Corpus(None, about, vocabulary, cleaning))
+    corpus = _filled(job, known, about, Corpus(None, about, vocabulary, cleaning))
     _describe(job, corpus)
     return corpus
 
@@ -102,7 +100,8 @@ def _commonest(job: Job, uses: Uses, stems: list[str]) -> list[str]:
     return [words.get(stem, stem) for stem in stems]
 
 
-def _saved(job: Job, result: Result) -> tuple[Any, Frame]:
+def saved_share(job: Job, result: Result) -> tuple[Any, Frame]:
+    """This worker's counts and documents, from a result of `harpist corpus`."""
     result.require("corpus")
     rows = np.array_split(np.arange(int(result.metrics["document_count"])), job.size)[job.rank]
     about = result.take("documents", rows)
@@ -122,33 +121,10 @@ def _renumbered(counts: Any, words: list[str], vocabulary: list[str]) -> Any:
     )
 
 
-def _balanced(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
-    """Each worker gets a run of the input, by tokens, whoever read it. Uses up `counts`."""
-    row_ids, lengths = np.asarray(about.order), counts.sum(axis=1, dtype=np.int64)
-    total, longest = job.allreduce(len(row_ids)), job.allreduce(lengths.max(initial=0), "max")
-    if longest > MAX_DOCUMENT_TOKENS:
-        raise UserError(f"a document has {longest:,} tokens; the limit is {MAX_DOCUMENT_TOKENS:,}")
-    stretches = min(total, _STRETCHES * job.size)
-    stretch = row_ids * stretches // total
-    weights = job.allreduce(np.bincount(stretch, lengths + 1, stretches).astype(np.int64))
-    owners = cut_by_weight(weights, job.size)[stretch]
-
+def _filled(job: Job, counts: Any, about: Frame, pipeline: Corpus) -> Corpus:
     counts.resize(counts.shape[0], len(pipeline.vocabulary))
-    counts.data = counts.data.astype(np.int32, copy=False)
-    if job.size > 1:
-        shares = {rank: np.flatnonzero(owners == rank) for rank in range(job.size)}
-        outgoing = {rank: (counts[rows], about[rows]) for rank, rows in shares.items()}
-        counts.data = counts.indices = np.empty(0, np.int32)  # The caller still refers to it.
-        arrived = job.exchange(outgoing)
-        del outgoing
-        matrices, frames = zip(*arrived.values(), strict=True)
-        counts, about = vstack(matrices, format="csr"), Frame.concatenate(frames)
-        del arrived, matrices
-    corpus = replace(pipeline, values=counts, documents=about)
-    if (np.diff(corpus.row_ids) < 0).any():
-        corpus = corpus[np.argsort(corpus.row_ids)]
-    corpus.values.sort_indices()
-    return corpus
+    counts, about = balanced(job, counts, about)
+    return replace(pipeline, values=counts, documents=about)
 
 
 def _describe(job: Job, corpus: Corpus) -> int:

@@ -61,10 +61,8 @@ def _merged(first: Tally, second: Tally) -> Tally:
 def _pruned(tally: Tally, documents: int, options: CorpusOptions) -> tuple[Tally, dict[str, int]]:
     """What is left, and how many words each rule dropped."""
     is_small = documents < _SMALL_CORPUS
-    least, share = (
-        options.min_documents or (1 if is_small else 3),
-        options.max_share or (1 if is_small else 0.7),
-    )
+    least = options.min_documents or (1 if is_small else 3)
+    share = options.max_share or (1 if is_small else 0.7)
     count, spread = tally.counts.T
     rules = {
         f"--min-count {options.min_count}": count < options.min_count,

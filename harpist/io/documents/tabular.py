@@ -73,11 +73,10 @@ class JsonDocuments(DocumentFile):
         except BadData as fault:
             raise UserError(f"{head.file.path}, line {number + 1}: {fault.problem}") from None
         text, positions = pick_columns(names, options, head.file.path)
-        self._text, self._keys = names[text], {name: names[at] for name, at in positions.items()}
-        self.columns, self.description = (
-            list(positions),
-            f"JSON Lines, the text in '{printable(self._text)}'",
-        )
+        self._text = names[text]
+        self._keys = {name: names[at] for name, at in positions.items()}
+        self.columns = list(positions)
+        self.description = f"JSON Lines, the text in '{printable(self._text)}'"
         self._layout = TextLayout.of(head, LINES, head.start)
 
     @staticmethod
@@ -122,11 +121,10 @@ class ParquetDocuments(DocumentFile):
         with open_columnar(self.file, self.stored_as) as stored:
             names, self.groups = stored.schema.names, stored.groups()
         text, positions = pick_columns(names, options, head.file.path)
-        self.text, self.keys = names[text], {name: names[at] for name, at in positions.items()}
-        self.columns, self.description = (
-            list(positions),
-            f"{self.stored_as}, the text in '{printable(self.text)}'",
-        )
+        self.text = names[text]
+        self.keys = {name: names[at] for name, at in positions.items()}
+        self.columns = list(positions)
+        self.description = f"{self.stored_as}, the text in '{printable(self.text)}'"
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:

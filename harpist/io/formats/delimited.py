@@ -84,7 +84,8 @@ class DelimitedFile(TableFile):
             rows.values.flat[bad] = -1
         elif refused := selection.first_refused(rows):
             row, column, problem = refused
-            name, [cell] = printable(self.names[column]), records.texts(firsts[[row]] + column)
+            name = printable(self.names[column])
+            [cell] = records.texts(firsts[[row]] + column)
             raise records.fault(firsts[row], f"column '{name}' {problem}, not '{printable(cell)}'")
         elif len(bad):
             row, position = divmod(int(bad[0]), values.shape[1])
@@ -107,12 +108,14 @@ class DelimitedFile(TableFile):
         """Bad cells are NaN already. Where a row must have its number, it goes with it."""
         kept = np.ones(len(values), bool)
         if selection.refuses == "missing":
-            bad, kept = np.flatnonzero(~np.isfinite(values)), np.isfinite(values).all(axis=1)
+            bad = np.flatnonzero(~np.isfinite(values))
+            kept = np.isfinite(values).all(axis=1)
         if not len(bad):
             return firsts, values, None
         row, position = divmod(int(bad[0]), values.shape[1])
         column = selection.numbers[position]
-        name, [cell] = printable(self.names[column]), records.texts(firsts[[row]] + column)
+        name = printable(self.names[column])
+        [cell] = records.texts(firsts[[row]] + column)
         first = records.fault(firsts[row], f"column '{name}' holds '{printable(cell)}'")
         return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
 
@@ -150,9 +153,8 @@ def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]
             problem = (
                 f"the row has {counted(int(widths[row]), 'field')}, but the table has "
                 f"{counted(width, 'column')}: "
-                f"'{printable(records.syntax.separator.join(records.row(row)))}'. "
-                "If the file was cut short, copy it again; if this is a footnote, see "
-                "--skip-footer."
+                f"'{printable(records.syntax.separator.join(records.row(row)))}'. If the file was "
+                "cut short, copy it again; if this is a footnote, see --skip-footer."
             )
             return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
     return firsts[widths >= width], None

@@ -33,7 +33,8 @@ class MatrixMarketFile(DelimitedFile):
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         self.file = head.file
-        banner, sizes = _BANNER.match(head.data, head.start), _SIZES.match(head.data, head.start)
+        banner = _BANNER.match(head.data, head.start)
+        sizes = _SIZES.match(head.data, head.start)
         if not banner or not sizes:
             line = printable(head.data.splitlines()[0].decode(errors="replace"))
             raise UserError(
@@ -43,7 +44,8 @@ class MatrixMarketFile(DelimitedFile):
         self.names = _NAMES[: 2 if banner[1].lower() == b"pattern" else 3]
         syntax, lines = Syntax(" ", quote="", comment="%"), len(sizes[0].splitlines())
         self.dialect = Dialect(syntax, Notation(), None, len(self.names), sizes.end(), lines, 0)
-        self._layout, self._entries = TextLayout.of(head, syntax, sizes.end(), lines + 1), sizes[1]
+        self._layout = TextLayout.of(head, syntax, sizes.end(), lines + 1)
+        self._entries = sizes[1]
 
     @staticmethod
     def recognises(head: Head) -> bool:

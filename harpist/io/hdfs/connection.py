@@ -115,11 +115,11 @@ class Connection:
         text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
         text = printable(text.replace(self._identity.token or "\0", "..."), 300)
         if text.startswith("Authentication failure"):
-            text, code = (
+            text = (
                 "the cluster wants Kerberos (kinit, HADOOP_CONF_DIR and harpist[kerberos]) or a "
-                "valid HARPIST_HDFS_TOKEN",
-                errno.EACCES,
+                "valid HARPIST_HDFS_TOKEN"
             )
+            code = errno.EACCES
         elif (
             code := _LASTING.get(error.exception, errno.EACCES * ("Permission denied" in text))
         ) == errno.EACCES:
@@ -139,7 +139,8 @@ class Connection:
 
     def _unreachable(self, error: Exception) -> str:
         """Never by the error's own text, which holds the URL and so any token."""
-        node, proxy = self._session.last, requests.utils.get_environ_proxies(self._session.last)
+        node = self._session.last
+        proxy = requests.utils.get_environ_proxies(self._session.last)
         hint = " A proxy variable is set: add the cluster's hosts to NO_PROXY." * bool(
             proxy.get(node.partition(":")[0])
         )

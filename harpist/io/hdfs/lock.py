@@ -39,11 +39,9 @@ def lock(call: Call, path: str) -> Iterator[bool]:
 
 def _acquire(call: Call, path: str) -> bool:
     """A holder is dead if it was on this host and is gone, or if its file stays untouched."""
-    me, first, deadline = (
-        f"{os.uname().nodename} {os.getpid()} {time.time()}",
-        None,
-        time.monotonic() + STALE_SECONDS,
-    )
+    me = f"{os.uname().nodename} {os.getpid()} {time.time()}"
+    first = None
+    deadline = time.monotonic() + STALE_SECONDS
 
     def read(client: Any) -> tuple[str, int]:
         status = client.status(path)

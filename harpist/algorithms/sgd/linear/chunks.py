@@ -28,10 +28,8 @@ def deal(
             _joined([nothing, *(pieces.pop().get() for _ in range(size))]), translator
         )
         parts = job.shuffle(tuple(part for part in batch if part is not None))
-        batch, unknown = (
-            Examples(parts[0], parts[1] if len(parts) > 2 else None, parts[-1]),
-            unknown + strangers,
-        )
+        batch = Examples(parts[0], parts[1] if len(parts) > 2 else None, parts[-1])
+        unknown = unknown + strangers
         total += len(batch.targets)
         rows = len(batch.targets) * batches // (_FEWEST_CHUNKS * job.threads)
         rows = max(_FEWEST_ROWS, min(rows, int(_CHUNK_BYTES / 4 / scaling.entries)))

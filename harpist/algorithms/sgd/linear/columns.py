@@ -107,15 +107,12 @@ class Source:
     def _sparse(self, chunk: Any) -> Raw:
         from scipy.sparse import csr_array, hstack
 
-        values, shift = (
-            chunk.values,
-            (self.table.first_index or 0) - (self.columns.first_index or 0),
-        )
+        values = chunk.values
+        shift = (self.table.first_index or 0) - (self.columns.first_index or 0)
         if np.isinf(values.data).any() or np.isinf(chunk.labels).any():
             raise UserError(f"{self.table.path} holds an infinite number")
-        if (
-            shift and self.table.first_index is not None
-        ):  # An index means what it meant in training.
+        # An index means what it meant in training.
+        if shift and self.table.first_index is not None:
             values = (
                 values[:, 1:] if shift < 0 else hstack([csr_array((len(chunk), 1)), values], "csr")
             )
@@ -142,9 +139,8 @@ class Source:
         loosely = {" ".join(name.lower().split()): place for place, name in enumerate(names)}
         exactly, places = {name: place for place, name in enumerate(names)}, {}
         for name in [*features, columns.target]:
-            if (
-                place := exactly.get(name, loosely.get(" ".join(name.lower().split())))
-            ) is not None:
+            place = exactly.get(name, loosely.get(" ".join(name.lower().split())))
+            if place is not None:
                 places[name] = place
             elif name != columns.target or needs_target:
                 raise UserError(f"{table.path} has no column {name!r}, which the model needs")

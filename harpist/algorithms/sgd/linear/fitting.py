@@ -25,7 +25,8 @@ def fit(
     shelf: Shelf,
     settings: Settings,
 ) -> dict[str, Any]:
-    source, test_source = Source(table, columns, True), test and Source(test, columns, True)
+    source = Source(table, columns, True)
+    test_source = test and Source(test, columns, True)
     pieces, summary = stage(source, shelf.staging())
     found = survey(job, source, summary, settings.loss)
     schema, scaling = found.schema, Scaling(found)

@@ -66,9 +66,8 @@ def kernels_for(loss: Loss) -> Kernels:
             best, chosen, truth = -np.inf, 0, at(chunk.targets, row)
             for output in range(len(weights)):
                 prediction = _prediction(chunk, row, weights, output)
-                total += evaluate(
-                    prediction, _target(chunk, row, output, len(weights), classifies)
-                )[0]
+                target = _target(chunk, row, output, len(weights), classifies)
+                total += evaluate(prediction, target)[0]
                 if prediction > best:
                     best, chosen = prediction, output
             if classifies:

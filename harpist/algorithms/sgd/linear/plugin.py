@@ -43,10 +43,8 @@ def linear(
 
     if loss != "auto":
         find_loss(loss)  # A wrong name is better refused before reading.
-    columns, settings = (
-        Columns.of(table, target, categories or ()),
-        Settings(loss, epochs, learning_rate, l1, l2, sync),
-    )
+    columns = Columns.of(table, target, categories or ())
+    settings = Settings(loss, epochs, learning_rate, l1, l2, sync)
     return fit(job, table, test, columns, Shelf.within(memory), settings)
 
 

@@ -18,16 +18,10 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
     # Numbers are used up as they come; text can be translated only once all of it has been seen.
     filler, read, missing = Translator(schema, source), [], 0
     for chunk, raw in source.rows(numbered=True):
-        missing += int(
-            np.isnan(raw.numbers if isinstance(raw.numbers, np.ndarray) else raw.numbers.data).sum()
-        )
-        read.append(
-            (
-                chunk.per_row(),
-                filler.numbers(raw) @ of_numbers + intercepts,
-                raw._replace(numbers=None),
-            )
-        )
+        stored = raw.numbers if isinstance(raw.numbers, np.ndarray) else raw.numbers.data
+        missing += int(np.isnan(stored).sum())
+        margins = filler.numbers(raw) @ of_numbers + intercepts
+        read.append((chunk.per_row(), margins, raw._replace(numbers=None)))
     translator, frames, unknown, scores = Translator(schema, source), [], 0, [np.empty(0)]
     for ids, margins, raw in read:
         ones, strangers = translator.categories(raw)
@@ -51,14 +45,10 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
         )
     if unknown:
         job.note(f"Cells of a category that training did not have: {unknown:,}. They add nothing.")
-    quality = (
-        {}
-        if not count
-        else {"accuracy": total / count}
-        if schema.classes
-        else {"rmse": (total / count) ** 0.5}
-    )
-    return {"predictions": predictions, "rows": rows, "unknown": unknown, **quality}
+    found = {"predictions": predictions, "rows": rows, "unknown": unknown}
+    if count:
+        found |= {"accuracy": total / count} if schema.classes else {"rmse": (total / count) ** 0.5}
+    return found
 
 
 def _decided(
@@ -69,11 +59,8 @@ def _decided(
         return margins[:, 0], {"prediction": margins[:, 0]}
     margins = margins if schema.outputs > 1 else np.hstack([-margins, margins])
     guesses = margins.argmax(axis=1)
-    columns = {
-        "prediction": np.array(schema.classes, object if schema.columns.target_is_text else None)[
-            guesses
-        ]
-    }
+    classes = np.array(schema.classes, object if schema.columns.target_is_text else None)
+    columns = {"prediction": classes[guesses]}
     if schema.loss == "logistic":
         logs = -np.logaddexp(0, -margins)
         chances = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))

@@ -32,12 +32,9 @@ class Scaling:
         is_dense = np.append(shares[: len(means)] > 0.5, np.zeros(len(shares) - len(means), bool))
         self._dense, self._sparse = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
         self.dense_width = padded(len(self._dense), LANES)
-        self._places = np.append(
-            np.arange(len(self._dense)), self.dense_width + np.arange(len(self._sparse))
-        )
-        self._places = self._places[
-            np.argsort(np.append(self._dense, self._sparse))
-        ]  # Of each feature's weight.
+        self._places = np.empty(len(shares), np.int64)  # Of each feature's weight.
+        self._places[self._dense] = np.arange(len(self._dense))
+        self._places[self._sparse] = self.dense_width + np.arange(len(self._sparse))
 
         # Penalties take a sparse feature in units of its typical entry, so that 0/1 stays 0/1.
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -65,9 +62,8 @@ class Scaling:
         elif len(self._sparse):
             sparse, unknown = translator.categories(raw)
         if sparse is not None:
-            sparse.data = (sparse.data * self._factors[self._sparse[sparse.indices]]).astype(
-                np.float32
-            )
+            factors = self._factors[self._sparse[sparse.indices]]
+            sparse.data = (sparse.data * factors).astype(np.float32)
         dense = np.zeros((len(targets), self.dense_width), np.float32)
         standardise(numbers, self._centres, self._factors[self._dense], dense)
         return Examples(dense, sparse, targets.astype(np.float32)), unknown

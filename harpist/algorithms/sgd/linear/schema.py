@@ -77,10 +77,8 @@ class Translator:
         for column, known in enumerate(self._categories):
             numbers[:, column] = known[raw.codes[:, column]]
         is_known = numbers >= 0
-        indices, offsets = (
-            (numbers + self._firsts[:-1])[is_known],
-            np.append(0, is_known.sum(axis=1).cumsum()),
-        )
+        indices = (numbers + self._firsts[:-1])[is_known]
+        offsets = np.append(0, is_known.sum(axis=1).cumsum())
         ones = csr_array(
             (np.ones(len(indices)), indices, offsets), (len(numbers), self._firsts[-1])
         )
@@ -102,10 +100,8 @@ class Translator:
         )
 
     def _numbers(self, names: Names, known: Sequence[Any]) -> np.ndarray:
-        numbers, is_missing = (
-            {text: n for n, text in enumerate(known)},
-            self._source.table.is_missing,
-        )
+        numbers = {text: n for n, text in enumerate(known)}
+        is_missing = self._source.table.is_missing
         return np.array(
             [MISSING if is_missing(t) else numbers.get(t, UNKNOWN) for t in names.texts()], np.int64
         )

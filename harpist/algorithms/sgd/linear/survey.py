@@ -32,7 +32,8 @@ def stage(source: Source, shelf: Shelf) -> tuple[list[Kept], Any]:
     pieces, numbers, targets, values, width = [], Partial.empty(), Partial.empty(), np.empty(0), 0
     for _, raw in source.rows():
         kind = Dense if isinstance(raw.numbers, np.ndarray) else Sparse
-        numbers, width = accumulate(numbers, kind(raw.numbers)), max(width, raw.numbers.shape[1])
+        numbers = accumulate(numbers, kind(raw.numbers))
+        width = max(width, raw.numbers.shape[1])
         targets = accumulate(targets, Dense(raw.targets.astype(float)[:, None]))
         if len(values) <= MAX_CLASSES + 1:
             values = np.union1d(values, raw.targets)

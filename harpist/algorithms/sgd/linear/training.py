@@ -28,11 +28,10 @@ class Trainer:
 
     def train(self, chunks: list[Kept], test: list[Kept] | None) -> np.ndarray:
         """The weights."""
-        job, zeros = (
-            self._job,
-            np.zeros((self._survey.schema.outputs, len(self._scaling.penalties))),
-        )
+        job = self._job
+        zeros = np.zeros((self._survey.schema.outputs, len(self._scaling.penalties)))
         averages = self._settings.sync == "average"
+        descend = self._average_models if averages else self._average_gradients
         adam = {} if averages else {"momentum": zeros, "squares": zeros, "steps": 0}
         state = job.state(weights=zeros, **adam)
         first_rate = self._settings.learning_rate or (
@@ -41,12 +40,9 @@ class Trainer:
         for epoch in job.steps(self._epochs, "epochs"):
             order = [chunks[n] for n in job.random(job.rank).permutation(len(chunks))]
             with np.errstate(all="ignore"):
-                loss = (self._average_models if averages else self._average_gradients)(
-                    state, order, epoch, first_rate
-                )
-            require_sane(
-                loss / len(zeros) if np.isfinite(state.weights).all() else np.inf, epoch, first_rate
-            )
+                loss = descend(state, order, epoch, first_rate)
+            is_finite = np.isfinite(state.weights).all()
+            require_sane(loss / len(zeros) if is_finite else np.inf, epoch, first_rate)
             job.report(train_loss=loss * self._scaling.target[1] ** 2)
             if test is not None:
                 job.report(**self.scores("test", state.weights, test))
@@ -68,9 +64,8 @@ class Trainer:
     ) -> float:
         # The rate falls geometrically, to where its noise is about that of the sample itself.
         fall = np.clip(30 * self._scaling.squares / (self._survey.rows * self._epochs), 1e-5, 0.01)
-        rates = first_rate * fall ** (
-            (epoch + np.arange(len(chunks)) / max(1, len(chunks))) / self._epochs
-        )
+        progress = (epoch + np.arange(len(chunks)) / max(1, len(chunks))) / self._epochs
+        rates = first_rate * fall**progress
         steps = [Step(rate, first_rate * self._scaling.squares) for rate in rates.tolist()]
         descent = Descent(self._objective, state.weights, self._scaling.entries)
         trained = self._job.aggregate(descent, zip(read_ahead(chunks), steps, strict=True))

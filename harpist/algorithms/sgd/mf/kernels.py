@@ -42,10 +42,8 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
                 prefetch(items.vectors, int64(coming["item"]) * width + line)
 
             user, item = int64(block[index]["user"]), int64(block[index]["item"])
-            p, q = (
-                load(users.vectors, user * width, width),
-                load(items.vectors, item * width, width),
-            )
+            p = load(users.vectors, user * width, width)
+            q = load(items.vectors, item * width, width)
             residual = (
                 block[index]["value"] - at(users.extras, 4 * user) - at(items.extras, 4 * item)
             )
@@ -68,10 +66,8 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
         squares = 0.0
         for rating in block:
             user, item = int64(rating["user"]), int64(rating["item"])
-            p, q = (
-                load(users.vectors, user * width, width),
-                load(items.vectors, item * width, width),
-            )
+            p = load(users.vectors, user * width, width)
+            q = load(items.vectors, item * width, width)
             score = at(users.extras, 4 * user) + at(items.extras, 4 * item) + lane_sum(p * q)
             squares += (
                 rating["value"] - (low if score < low else high if score > high else score)

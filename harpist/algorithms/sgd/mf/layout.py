@@ -23,7 +23,8 @@ class Layout:
         self, job: Job, users: Numbering, items: Numbering, width: int, rotates: bool
     ) -> None:
         self.users, self.items, self.width = users, items, width
-        self.user_counts, self.item_counts = np.append(users.counts, 0), np.append(items.counts, 0)
+        self.user_counts = np.append(users.counts, 0)
+        self.item_counts = np.append(items.counts, 0)
         self.ratings = int(users.counts.sum())
 
         lanes = job.size * job.threads

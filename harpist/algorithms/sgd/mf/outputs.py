@@ -18,11 +18,9 @@ def of_side(
 ) -> dict[str, Any]:
     """The users' or the items' ids, biases and factors, in one order. Uses up the table."""
     known = np.searchsorted(table.ids, len(ids))
-    numbers, vectors, biases = (
-        table.ids[:known],
-        table.rows[:known, 1 : rank + 1],
-        np.zeros(len(ids)),
-    )
+    numbers = table.ids[:known]
+    vectors = table.rows[:known, 1 : rank + 1]
+    biases = np.zeros(len(ids))
     biases[numbers] = table.rows[:known, 0] * scale.deviation
     vectors *= np.float32(scale.deviation**0.5)
     return {

@@ -35,7 +35,8 @@ class Parsed(NamedTuple):
 def parse(job: Job, ratings: Chunks[Ratings], shelf: Shelf) -> Parsed:
     chunks, summaries, names = [], [], (Names(), Names())
     for chunk in ratings.unnumbered():
-        values, names = np.ascontiguousarray(chunk.values), (chunk.user_names, chunk.item_names)
+        values = np.ascontiguousarray(chunk.values)
+        names = (chunk.user_names, chunk.item_names)
         chunks.append(shelf.keep((chunk.users, chunk.items, values)))
         summaries.append((len(values), values.mean(), values.var(), values.min(), values.max()))
     counts, means, variances, lows, highs = np.concatenate(

@@ -1,0 +1,93 @@
+"""Logistic regression against scikit-learn's SGD."""
+
+import time
+from itertools import product
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from harness import CORES, begin, faster, from_memory, generated
+
+import harpist
+from harpist import Job, RawTable
+
+
+def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
+    from harpist.algorithms.sgd.linear import (
+        chunks,
+        columns,
+        scaling,
+        schema,
+        settings,
+        survey,
+        training,
+    )
+    from harpist.algorithms.sgd.shelf import Shelf
+
+    source = columns.Source(table, columns.Columns.of(table, "65", ()), True)
+    pieces, summary = survey.stage(source, Shelf())
+    found = survey.survey(job, source, summary, "logistic")
+    start, scales = time.perf_counter(), scaling.Scaling(found)
+    dealt, _ = chunks.deal(job, pieces, schema.Translator(found.schema, source), scales, Shelf())
+    dealing = time.perf_counter() - start
+    trainer = training.Trainer(
+        job, found, scales, settings.Settings("logistic", epochs, None, 0.0, None, "average")
+    )
+    trainer.train(dealt[:1], None)  # Load the kernels.
+    start = time.perf_counter()
+    weights = trainer.train(dealt, None)
+    times = {"seconds": time.perf_counter() - start, "dealing": dealing}
+    return job.broadcast(times | trainer.scores("train", weights, dealt))
+
+
+def ours(path: Path, epochs: int) -> dict[str, float]:
+    return harpist.run(f"{__file__}:timed", path, epochs=epochs, workers=CORES, quiet=True).metrics
+
+
+def logistic() -> None:
+    """The peer gets float32 in memory, and the fastest of its schedules that nears the optimum."""
+    from sklearn.linear_model import LogisticRegression, SGDClassifier
+    from sklearn.metrics import log_loss
+
+    def write(path: Path) -> None:
+        random = np.random.default_rng(0)
+        features = random.standard_normal((2_000_000, 64), np.float32)
+        labels = random.logistic(features @ random.normal(0, 0.3, 64)) > 0
+        np.save(path, np.column_stack([features, labels]))
+
+    table = np.load(path := generated("labelled.npy", write))
+    features, labels = np.ascontiguousarray(table[:, :-1]), table[:, -1]
+    goal = 1.001 * log_loss(
+        labels, LogisticRegression().fit(features, labels).predict_proba(features)
+    )
+    schedules = [
+        {"learning_rate": "constant", "eta0": 1e-4},
+        {"learning_rate": "invscaling", "eta0": 0.1},
+        {"alpha": 1e-4},
+    ]
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for shuffle, schedule in product(times, schedules):
+        for epochs in (1, 2, 4):
+            chosen = {"alpha": 1 / len(labels), "shuffle": shuffle, **schedule}
+            model = SGDClassifier("log_loss", max_iter=epochs, tol=None, **chosen)
+            start = time.perf_counter()
+            model.fit(features, labels)
+            seconds = time.perf_counter() - start
+            if log_loss(labels, model.predict_proba(features)) <= goal:
+                times[shuffle].append(seconds)
+                break
+    epochs = next(n for n in range(1, 31) if ours(path, n)["train_loss"] <= goal)
+    runs = [ours(path, epochs) for _ in range(3)]
+    seconds, dealing = (median(found[key] for found in runs) for key in ("seconds", "dealing"))
+    work = "Logistic regression, 2M x 64, to within 0.1% of the least loss"
+    for name, spent, shuffle, target in (
+        ("rows already shuffled", seconds, False, "5x"),
+        ("with shuffling (and our scaling)", seconds + dealing, True, "report"),
+    ):
+        limit = from_memory(spent, epochs * features.nbytes)
+        faster(f"{work}: {name}", spent, "SGDClassifier", min(times[shuffle]), target, limit)
+
+
+if __name__ == "__main__":
+    begin("scikit-learn", "numba")
+    logistic()

@@ -1,0 +1,42 @@
+"""The generated ratings of the factorisation benchmarks."""
+
+from pathlib import Path
+
+import numpy as np
+import polars
+from harness import generated
+
+TASTES = 10
+
+
+def draw(count: int, users: int, items: int, biased: bool, seed: int) -> np.ndarray:
+    """Ten hidden tastes and noise of 0.5. Activity and popularity fall as 1 / (rank + offset)."""
+    model, random = np.random.default_rng(0), np.random.default_rng(seed)
+    picked = []
+    for size, offset in ((users, users / 20), (items, items / 200)):
+        weights = model.permutation(1 / (np.arange(size) + offset))
+        rows = random.permutation(
+            np.repeat(np.arange(size), random.multinomial(count, weights / weights.sum()))
+        )
+        picked.append((rows, model.normal(0, 0.45, (size, TASTES + 1)).astype(np.float32)[rows]))
+    (user, p), (item, q) = picked
+    scores = 3.5 + np.einsum("ij,ij->i", p[:, 1:], q[:, 1:]) + biased * (p[:, 0] + q[:, 0])
+    return np.column_stack([user, item, random.normal(scores, 0.5).round(2)]).astype(np.float32)
+
+
+def as_array(biased: bool, test: bool = False) -> Path:
+    name, count = f"ratings-{biased:d}-{test:d}.npy", 500_000 if test else 10_000_000
+    return generated(
+        name, lambda path: np.save(path, draw(count, 70_000, 10_000, biased, 1 + test))
+    )
+
+
+def as_text(millions: int) -> Path:
+    def write(path: Path) -> None:
+        with path.open("wb") as file:
+            for part in range(millions // 10):
+                user, item, rating = draw(10_000_000, 7_000 * millions, 10_000, True, part + 1).T
+                columns = {"user": user.astype(int), "item": item.astype(int), "rating": rating}
+                polars.DataFrame(columns).write_csv(file, include_header=not part)
+
+    return generated(f"ratings-{millions}M.csv", write)
