@@ -12,7 +12,7 @@ from workers import on_workers, run_here
 
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, Sparse, Table, UserError
-from harpist.io.csv_writer import numerals
+from harpist.io.csv_writer import quick_numerals
 from harpist.runtime import shards
 
 TEXTS = ["=1+1", "+a", "-5", "-x", "@a", "\tx", "\rx", "'q", 'a,"b"\nc', "", "NA", "007", " é "]
@@ -181,6 +181,6 @@ def test_long_columns_are_spelled_as_short_ones_are():
     random = np.random.default_rng(0)
     odd = [0, -0.0, 1, 1e-3, 1e-5, 1e6, 1e16, 1e22, 0.1, 5e-324, np.nan, np.inf, -np.inf]
     values = np.append(random.normal(size=40_000) * 10.0 ** random.integers(-6, 9, 40_000), odd)
-    assert numerals(values[::2]) == [repr(value) for value in values[::2].tolist()]
-    assert numerals(values.astype("f4")) == [str(value) for value in values.astype("f4")]
-    assert numerals((values > 0)[::2]) == [repr(value > 0) for value in values[::2].tolist()]
+    assert quick_numerals(values[::2]) == [repr(value) for value in values[::2].tolist()]
+    assert quick_numerals(values.astype("f4")) == [str(value) for value in values.astype("f4")]
+    assert quick_numerals((values > 0)[::2]) == [repr(value > 0) for value in values[::2].tolist()]

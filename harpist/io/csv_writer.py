@@ -9,12 +9,12 @@ from harpist.io.frame import Frame
 from harpist.io.spreadsheet import escaped
 
 _BATCH_CELLS = 1 << 17
-_MANY_NUMBERS = 1 << 14  # Fewer would not repay importing pyarrow.
+_LONG_ROWS, _LONG_COLUMN = 1 << 20, 1 << 10  # Less would not repay pyarrow's time and memory.
 
 
-def write_csv(stream: IO[bytes], pieces: Iterable[Frame], escape: bool) -> int:
+def write_csv(stream: IO[bytes], pieces: Iterable[Frame], rows: int, escape: bool) -> int:
     """There must be a piece, if only an empty one. Returns how many cells were escaped."""
-    escapes = 0
+    escapes, numerals = 0, quick_numerals if rows >= _LONG_ROWS else plain_numerals
 
     def as_text(cells: list[str]) -> list[str]:
         nonlocal escapes
@@ -35,29 +35,30 @@ def write_csv(stream: IO[bytes], pieces: Iterable[Frame], escape: bool) -> int:
     return escapes
 
 
-def numerals(column: np.ndarray) -> list[str]:
-    """The shortest digits that read back as the same value, spelled as Python does."""
-    if column.dtype == bool:
-        return np.array(["False", "True"], object)[column.view(np.uint8)].tolist()
-    if column.dtype not in (np.float32, np.float64) or len(column) < _MANY_NUMBERS:
-        return _by_python(column)
-    texts, sizes = _by_arrow(column), np.abs(column)
-    # Arrow spells whole numbers and exponents in its own way.
-    with np.errstate(invalid="ignore"):
-        others = np.flatnonzero(~((sizes > 1e-3) & (sizes < 1e6) & (sizes != np.floor(sizes))))
-    for row, text in zip(others.tolist(), _by_python(column[others]), strict=True):
-        texts[row] = text
-    return texts
-
-
-def _by_python(column: np.ndarray) -> list[str]:
+def plain_numerals(column: np.ndarray) -> list[str]:
+    """The shortest digits that read back as the same value."""
     if column.dtype == np.float32:
         return column.astype(str).tolist()
     return list(map(repr, column.tolist()))
 
 
+def quick_numerals(column: np.ndarray) -> list[str]:
+    """The same texts, several times as fast."""
+    if column.dtype == bool:
+        return np.array(["False", "True"], object)[column.astype(np.intp)].tolist()
+    if column.dtype not in (np.float32, np.float64) or len(column) < _LONG_COLUMN:
+        return plain_numerals(column)
+    texts, sizes = _by_arrow(column), np.abs(column)
+    # Arrow spells whole numbers and exponents in its own way.
+    with np.errstate(invalid="ignore"):
+        others = np.flatnonzero(~((sizes > 1e-3) & (sizes < 1e6) & (sizes != np.floor(sizes))))
+    for row, text in zip(others.tolist(), plain_numerals(column[others]), strict=True):
+        texts[row] = text
+    return texts
+
+
 def _by_arrow(column: np.ndarray) -> list[str]:
-    """Several times as fast. By buffers, because `pa.array` would import pandas."""
+    """By buffers, because `pa.array` would import pandas."""
     import pyarrow as pa
 
     kind = pa.from_numpy_dtype(column.dtype)

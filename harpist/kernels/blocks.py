@@ -1,6 +1,6 @@
 """Lock-free threads, for models in which an example changes one row of each of two matrices."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 
@@ -16,7 +16,12 @@ class BlockSchedule:
 
     def rounds(self, work: Callable[[int, int], Any]) -> Iterator[list[Any]]:
         """Run work(thread, group) for every pair. Yields each round's results, by thread."""
-        threads = self.threads
-        for round in range(threads):
-            others = [self._pool.submit(work, t, (t + round) % threads) for t in range(1, threads)]
-            yield [work(0, round), *(other.result() for other in others)]
+        for round in range(self.threads):
+            yield self.each(
+                work, [(thread + round) % self.threads for thread in range(self.threads)]
+            )
+
+    def each(self, work: Callable[[int, Any], Any], shares: Sequence[Any]) -> list[Any]:
+        """Run work(thread, its share) in every thread at once."""
+        others = [self._pool.submit(work, t, shares[t]) for t in range(1, self.threads)]
+        return [work(0, shares[0]), *(other.result() for other in others)]

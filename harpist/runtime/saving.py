@@ -171,7 +171,7 @@ class Saver:
         with self._create(
             name, ".csv", kind="table", columns=types, rows=rows, escaped=escape
         ) as stream:
-            escapes = write_csv(stream, pieces, escape)
+            escapes = write_csv(stream, pieces, rows, escape)
         if escapes:
             self._job.note(
                 f"Put a ' before {counted(escapes, 'cell')} of {name}.csv, so that no spreadsheet "

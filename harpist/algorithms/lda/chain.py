@@ -13,7 +13,6 @@ from harpist.algorithms.lda.layout import Layout, Slices
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, Tally
 from harpist.algorithms.lda.sampler import LANES
-from harpist.kernels.blocks import BlockSchedule
 from harpist.kernels.memory import padded
 from harpist.kernels.random import seeds
 
@@ -24,7 +23,7 @@ class Chain:
     def __init__(
         self, job: Job, corpus: Corpus, topics: int, sampler: str, sync: str = "rotate"
     ) -> None:
-        self._job, self._threads, self._lengths = job, BlockSchedule(job.threads), corpus.lengths
+        self._job, self._lengths = job, corpus.lengths
         frequencies = job.allreduce(mine := corpus.values.sum(axis=0, dtype=np.int64))
         self._routes: np.ndarray | None = None
         if sync == "nomad":
@@ -71,7 +70,7 @@ class Chain:
             )
 
         before = totals.copy()
-        for _ in self._threads.rounds(work):
+        for _ in self._layout.schedule.rounds(work):
             for own in own_totals[1:]:
                 totals += own - before
             for own in (before, *own_totals[1:]):

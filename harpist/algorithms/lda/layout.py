@@ -6,6 +6,7 @@ import numpy as np
 
 from harpist import Corpus, Job
 from harpist.kernels import kernel
+from harpist.kernels.blocks import BlockSchedule
 from harpist.kernels.dealing import cut_by_weight, deal_by_weight
 from harpist.kernels.random import advance, below, seeds
 from harpist.kernels.words import add_at, at, put
@@ -57,7 +58,7 @@ class Layout:
         topics: int,
         tiles: Tiles,
     ) -> None:
-        self.frequencies = frequencies
+        self.frequencies, self.schedule = frequencies, BlockSchedule(job.threads)
         self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
         self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
         group = slices.of_words * job.threads
@@ -85,12 +86,25 @@ class Layout:
             group * block_tiles + rows // tiles.words,
             rows,
         )
-        self._starts = np.zeros(job.threads * group_count * block_tiles + 1, np.int64)
-        _measure(self._plan, self._starts[1:])
+        random = job.random("layout", job.rank)
+        firsts = np.searchsorted(thread, np.arange(job.threads + 1)).tolist()
+        each = group_count * block_tiles
+        self._shares = [
+            _Share(
+                first_document=firsts[t],
+                stop_document=firsts[t + 1],
+                first_tile=t * each,
+                stop_tile=(t + 1) * each,
+                state=seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0),
+            )
+            for t in range(job.threads)
+        ]
+        self._starts = np.zeros(job.threads * each + 1, np.int64)
+        self.schedule.each(
+            lambda _, share: _measure(self._plan, share, self._starts[1:]), self._shares
+        )
         np.cumsum(self._starts, out=self._starts)
 
-        random = job.random("layout", job.rank)
-        self._seed: Any = seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0)
         self.topics = random.integers(topics, size=self._starts[-1], dtype=np.uint16)
         self.all_tokens = arrays = Tokens(*self._placed(by_serial=False), self.topics)
         edges = self._starts[::block_tiles].tolist()
@@ -107,7 +121,11 @@ class Layout:
 
     def _placed(self, by_serial: bool) -> tuple[np.ndarray, np.ndarray]:
         rows, documents = np.empty((2, self._starts[-1]), np.int32)
-        _place(self._plan, self._starts.copy(), by_serial, self._seed, rows, documents)
+        ends = self._starts.copy()
+        self.schedule.each(
+            lambda _, share: _place(self._plan, share, ends, by_serial, rows, documents),
+            self._shares,
+        )
         return rows, documents
 
 
@@ -120,9 +138,20 @@ class _Plan(NamedTuple):
     rows: np.ndarray
 
 
+class _Share(NamedTuple):
+    """One thread's documents, and the tiles that they fill."""
+
+    first_document: int
+    stop_document: int
+    first_tile: int
+    stop_tile: int
+    state: Any  # For shuffling each tile, or 0 for no shuffle.
+
+
 @kernel
-def _measure(plan: _Plan, sizes: np.ndarray) -> None:
-    for document, key in enumerate(plan.document_keys):
+def _measure(plan: _Plan, share: _Share, sizes: np.ndarray) -> None:
+    for document in range(share.first_document, share.stop_document):
+        key = at(plan.document_keys, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
             add_at(sizes, key + at(plan.word_keys, at(plan.words, entry)), at(plan.counts, entry))
 
@@ -130,15 +159,16 @@ def _measure(plan: _Plan, sizes: np.ndarray) -> None:
 @kernel
 def _place(
     plan: _Plan,
+    share: _Share,
     ends: np.ndarray,
     by_serial: bool,
-    state: int,
     rows: np.ndarray,
     documents: np.ndarray,
 ) -> None:
-    """A counting sort into the tiles that start at `ends`. A state of 0 means no shuffle."""
-    serial = 0
-    for document, key in enumerate(plan.document_keys):
+    """A counting sort into the tiles that start at `ends`."""
+    serial = start = at(ends, share.first_tile)  # The threads before have so many tokens.
+    for document in range(share.first_document, share.stop_document):
+        key = at(plan.document_keys, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
             word, count = at(plan.words, entry), at(plan.counts, entry)
             tile = key + at(plan.word_keys, word)
@@ -147,8 +177,8 @@ def _place(
                 put(documents, place, serial if by_serial else document)
                 serial += 1
             add_at(ends, tile, count)
-    start = 0
-    for tile in range(len(ends) - 1 if state else 0):
+    state = share.state
+    for tile in range(share.first_tile, share.stop_tile if state else 0):
         for place in range(start + 1, at(ends, tile)):
             state = advance(state)
             other = start + below(state, place - start + 1)
