@@ -14,7 +14,7 @@ from harpist import __version__
 from harpist.clock import PHASES
 from harpist.io.output import MANIFEST, TRACE
 from harpist.io.result import FORMAT
-from harpist.runtime import summary
+from harpist.runtime import machine, summary
 from harpist.runtime.events import Listener, Summary
 from harpist.runtime.hosts import require_same_view
 from harpist.runtime.job import Job
@@ -63,6 +63,7 @@ def execute(
         returned = plugin.function(job, *positional, **inputs, **options)
     with job._call("the plugin's return", label="barrier"):
         del positional, inputs
+    machine.return_freed_memory()
 
     saver = Saver(job, request.output, settings.output_format)
     with job._clock.phase("write"):

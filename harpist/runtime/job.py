@@ -75,7 +75,7 @@ class Job(Collectives):
         """Like `range(count)`, with progress and checkpoints. On resume it starts where it was."""
         checkpoints = None if self._steps else self._checkpoints
         self._loops += not self._steps
-        if not self._steps and self._loops == 1:
+        if is_first_loop := not self._steps and self._loops == 1:
             machine.return_freed_memory()
         first = checkpoints.first_step(self._loops, count) if checkpoints else 0
         self._step_began = self._step_began if self._steps else time.perf_counter()
@@ -93,6 +93,8 @@ class Job(Collectives):
         finally:
             self._steps.pop()
             self._shuffles = 0
+            if is_first_loop:
+                machine.return_freed_memory()
 
     def report(self, **values: float) -> None:
         """Add the master's values to this step's row of `result.history`."""

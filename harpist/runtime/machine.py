@@ -117,7 +117,7 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """What loading freed, which `keep_freed_memory` would hold for the rest of the job."""
+    """What a phase freed, which `keep_freed_memory` would hold for the rest of the job."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

@@ -37,10 +37,10 @@ def fit(
     errors = {"train_rmse": model.rmse(sets[0])} | (
         {"test_rmse": model.rmse(tests)} if tests else {}
     )
-    pairs = outputs.of_pairs(job, layout, sets, shelf)
-    del sets, tests  # Results take the memory that these leave.
     users, items = model.take_users(), model.items.take()
-    del model
+    del model  # Each part of the result takes the memory that the one before leaves.
+    pairs = outputs.of_pairs(job, layout, sets, shelf)
+    del sets, tests
     job.show(
         f"Fitted {settings.rank} factors. `harpist mf-recommend` and `mf-predict` use the model."
     )
