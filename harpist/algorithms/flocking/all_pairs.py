@@ -1,16 +1,18 @@
 """The published flight. Every worker sees the whole sky, and moves its own run of the birds."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from harpist import Job
-from harpist.algorithms.flocking.birds import in_threads
 from harpist.algorithms.flocking.kernels import Room, fly_all_pairs
 from harpist.algorithms.flocking.rules import Rules
+from harpist.kernels.blocks import BlockSchedule
 
 
 class AllPairs:
     def __init__(self, job: Job, birds: np.ndarray, vectors: np.ndarray, rules: Rules) -> None:
-        self._job, self._rules = job, rules
+        self._job, self._rules, self._schedule = job, rules, BlockSchedule(job.threads)
         first = sum(job.allgather(len(birds))[: job.rank])
         self._own = slice(first, first + len(birds))
         self.vectors = np.concatenate(job.allgather(vectors))
@@ -27,12 +29,10 @@ class AllPairs:
     def advance(self, seed: int) -> None:
         moved = np.empty_like(self._all)
 
-        def work(start: int, stop: int) -> None:
+        def work(_: int, run: tuple[int, int]) -> None:
             room = Room.of(len(self._all), self.vectors.shape[1])
-            fly_all_pairs(self._all, self.vectors, start, stop, self._rules, room, moved)
+            fly_all_pairs(self._all, self.vectors, *run, self._rules, room, moved)
 
-        in_threads(
-            work,
-            np.linspace(self._own.start, self._own.stop, self._job.threads + 1, dtype=int).tolist(),
-        )
+        cuts = np.linspace(self._own.start, self._own.stop, self._job.threads + 1, dtype=int)
+        self._schedule.each(work, list(pairwise(cuts.tolist())))
         self.place(moved[self._own])

@@ -1,8 +1,5 @@
 """Arrays of birds: hatched at random, and as the table that checkpoints hold."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -51,12 +48,3 @@ def posed(birds: np.ndarray, table: Table) -> np.ndarray:
     for name, values in zip(POSE, rows.T, strict=True):
         birds[name] = values
     return birds
-
-
-def in_threads(work: Callable[[int, int], None], edges: list[int]) -> None:
-    """work(start, stop) for each stretch between the edges, all at once."""
-    if len(edges) == 2:
-        work(*edges)
-        return
-    with ThreadPoolExecutor(len(edges) - 1) as pool:
-        list(pool.map(lambda stretch: work(*stretch), pairwise(edges)))

@@ -8,9 +8,9 @@ from numba import float32, int64
 from harpist.algorithms.flocking import rules as shared
 from harpist.algorithms.flocking.rules import GROUP, SOFTENING, Rules
 from harpist.kernels import helper, kernel
-from harpist.kernels.lanes import lane_numbers
-from harpist.kernels.memory import aligned_zeros
-from harpist.kernels.simd import bits, load, multiply_add, splat, store, where
+from harpist.kernels.lanes import lane_numbers, transpose
+from harpist.kernels.memory import aligned_zeros, padded
+from harpist.kernels.simd import bits, load, load_first, multiply_add, splat, store, where
 from harpist.kernels.words import at, put
 
 _BATCH = 8  # Neighbours whose cosines are summed side by side.
@@ -21,15 +21,18 @@ class Room(NamedTuple):
     """One thread's working space. A row of floats has a lane for each bird of a group."""
 
     others: np.ndarray  # The positions of the birds to look at.
-    places: np.ndarray  # x and y.
+    cells: np.ndarray  # Where the birds of each of the nearest cells start and stop.
+    poses: np.ndarray
     vectors: np.ndarray  # A row a dimension.
+    square: np.ndarray  # A part of them before it is turned that way.
     cosines: np.ndarray  # A row a neighbour of the batch.
     forces: np.ndarray
 
     @staticmethod
     def of(neighbours: int, dimensions: int) -> "Room":
-        rows = (aligned_zeros((n, GROUP), np.float32) for n in (2, dimensions, _BATCH, 6))
-        return Room(np.zeros(neighbours + _BATCH, np.int32), *rows)
+        sizes = 4, padded(dimensions, GROUP), GROUP, _BATCH, 6
+        rows = (aligned_zeros((size, GROUP), np.float32) for size in sizes)
+        return Room(np.zeros(neighbours + _BATCH, np.int32), np.zeros((9, 2), np.int64), *rows)
 
 
 @kernel
@@ -65,11 +68,13 @@ def fly_cells(
     """Likewise for the cells from `start` to `stop`. Cell c is birds[edges[c] : edges[c + 1]]."""
     reach = min(3, side)
     for cell in range(start, stop):
-        row, column = cell // side + side - 1, cell % side + side - 1
         total = 0
-        for near in range(reach * reach):
-            other = (row + near // reach) % side * side + (column + near % reach) % side
-            total += at(edges, other + 1) - at(edges, other)
+        for down in range(reach):
+            for across in range(reach):
+                row, column = (cell // side + down - 1) % side, (cell + across - 1) % side
+                other, near = row * side + column, down * reach + across
+                room.cells[near, 0], room.cells[near, 1] = at(edges, other), at(edges, other + 1)
+                total += at(edges, other + 1) - at(edges, other)
         count = min(total, rules.neighbours)
         for group, first in enumerate(range(at(edges, cell), at(edges, cell + 1), GROUP)):
             # Neighbour n is number (offset + n total) // count of the nine cells, laid end to end.
@@ -77,10 +82,10 @@ def fly_cells(
             stride = (total << 20) // count
             place, size, passed = place * (total > count), 0, 0
             for near in range(reach * reach):
-                other = (row + near // reach) % side * side + (column + near % reach) % side
-                passed += at(edges, other + 1) - at(edges, other)
+                begin, end = room.cells[near, 0], room.cells[near, 1]
+                passed += end - begin
                 while size < count and place >> 20 < passed:
-                    put(room.others, size, at(edges, other + 1) - passed + (place >> 20))
+                    put(room.others, size, end - passed + (place >> 20))
                     place, size = place + stride, size + 1
             members = min(GROUP, at(edges, cell + 1) - first)
             _fly_group(birds, vectors, first, members, size, rules, room, moved)
@@ -98,17 +103,8 @@ def _fly_group(
     moved: np.ndarray,
 ) -> None:
     """Move birds[first : first + members], among the first `size` of `room.others`."""
-    width = vectors.shape[1]
-    for lane in range(GROUP):
-        bird = birds[first + min(lane, members - 1)]
-        room.places[0, lane], room.places[1, lane] = bird["x"], bird["y"]
-        for dimension in range(width if lane < members else 0):
-            put(
-                room.vectors,
-                dimension * GROUP + lane,
-                at(vectors, int64(bird["slot"]) * width + dimension),
-            )
-    x, y = load(room.places, 0, GROUP), load(room.places, GROUP, GROUP)
+    _take_group(birds, vectors, first, members, room)
+    x, y = load(room.poses, 0, GROUP), load(room.poses, GROUP, GROUP)
     sky, reach, similar = float32(rules.sky), float32(rules.radius) ** 2, float32(rules.similar)
 
     near = 0
@@ -143,13 +139,46 @@ def _fly_group(
 
     for rule, sums in enumerate((away_x, away_y, along_x, along_y, toward_x, toward_y)):
         store(room.forces, rule * GROUP, sums)
+    _steer_group(room, rules)
     for lane in range(members):
         old, new = birds[first + lane], moved[first + lane]
-        pose = old["x"], old["y"], old["heading_x"], old["heading_y"]
-        new["x"], new["y"], new["heading_x"], new["heading_y"] = _steered(
-            pose, room.forces[:, lane], rules
-        )
+        new["x"], new["y"], new["heading_x"], new["heading_y"] = _pose(room, lane)
         new["id"], new["slot"] = old["id"], old["slot"]
+
+
+@helper
+def _take_group(
+    birds: np.ndarray, vectors: np.ndarray, first: int, members: int, room: Room
+) -> None:
+    """Spare lanes repeat the last member."""
+    width = vectors.shape[1]
+    for lane in range(GROUP):
+        bird = birds[first + min(lane, members - 1)]
+        for row, value in enumerate((bird["x"], bird["y"], bird["heading_x"], bird["heading_y"])):
+            put(room.poses, row * GROUP + lane, value)
+    for done in range(0, width, GROUP):
+        for lane in range(GROUP):
+            start = int64(birds[first + min(lane, members - 1)]["slot"]) * width + done
+            store(room.square, lane * GROUP, load_first(vectors, start, width - done, GROUP))
+        transpose(room.square, 0, GROUP, room.vectors[done:], GROUP)
+
+
+@helper
+def _steer_group(room: Room, rules: Rules) -> None:
+    """A loop of fixed length over rows, which LLVM vectorises."""
+    for lane in range(GROUP):
+        for row, value in enumerate(_steered(_pose(room, lane), room.forces[:, lane], rules)):
+            put(room.poses, row * GROUP + lane, value)
+
+
+@helper
+def _pose(room: Room, lane: int) -> Any:
+    return (
+        at(room.poses, lane),
+        at(room.poses, GROUP + lane),
+        at(room.poses, 2 * GROUP + lane),
+        at(room.poses, 3 * GROUP + lane),
+    )
 
 
 @helper

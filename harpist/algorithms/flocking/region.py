@@ -3,87 +3,101 @@
 Each worker owns a strip of the grid's rows, and sees one row past each end.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from harpist import Job
-from harpist.algorithms.flocking.birds import in_threads
+from harpist.algorithms.flocking.grid import Grid
 from harpist.algorithms.flocking.kernels import Room, fly_cells
 from harpist.algorithms.flocking.rules import Rules
+from harpist.kernels.blocks import BlockSchedule
 from harpist.kernels.dealing import cut_by_weight
 from harpist.kernels.memory import aligned_zeros
+
+_STRIPS_LAST = 4  # Generations. By default a bird takes ten to cross a row.
+
+
+class _Strips(NamedTuple):
+    own: range  # This worker's cells.
+    seers: np.ndarray  # 3 x rows: the owners of each row and of the two beside it.
+    sights: dict[int, np.ndarray]  # For the workers asked about so far, the rows that each sees.
+
+    def seen_by(self, rank: int) -> np.ndarray:
+        if rank not in self.sights:
+            self.sights[rank] = (self.seers == rank).any(axis=0).view(np.uint8)
+        return self.sights[rank]
 
 
 class Region:
     def __init__(self, job: Job, birds: np.ndarray, vectors: np.ndarray, rules: Rules) -> None:
-        self._job, self._rules, self._side = job, rules, rules.cells
-        self.birds, self.vectors, self._used = birds, vectors, len(vectors)
+        self._job, self._rules, self._grid = job, rules, Grid(rules)
+        self.birds, self.vectors, self._given = birds, vectors, vectors
+        self._schedule, self._looks = BlockSchedule(job.threads), 0
 
     def place(self, birds: np.ndarray) -> None:
         self.birds = birds
 
     def advance(self, seed: int) -> None:
         seen, edges, own = self.look_around()
-        moved, rules = np.empty_like(seen), self._rules
+        moved, rules, side = np.empty_like(seen), self._rules, self._grid.side
 
-        def work(start: int, stop: int) -> None:
+        def work(_: int, cells: tuple[int, int]) -> None:
             room = Room.of(min(len(seen), rules.neighbours), self.vectors.shape[1])
-            fly_cells(seen, self.vectors, edges, self._side, start, stop, seed, rules, room, moved)
+            fly_cells(seen, self.vectors, edges, side, *cells, seed, rules, room, moved)
 
-        first, stop = edges[[own.start, own.stop]]
-        inner = np.searchsorted(edges, np.linspace(first, stop, self._job.threads + 1)[1:-1])
-        in_threads(work, [own.start, *inner.clip(own.start, own.stop).tolist(), own.stop])
+        first, stop, threads = edges[own.start], edges[own.stop], self._job.threads
+        cuts = edges.searchsorted(
+            [first + (stop - first) * t // threads for t in range(1, threads)]
+        )
+        starts = [own.start, *(max(own.start, cut) for cut in cuts.tolist())]
+        self._schedule.each(work, list(zip(starts, [*starts[1:], own.stop], strict=True)))
         self.birds = moved[first:stop]
 
     def look_around(self) -> tuple[np.ndarray, np.ndarray, range]:
-        """Deal the rows anew by their birds, and send each bird to whoever owns or sees its row.
+        """Send each bird to whoever owns or sees its row.
 
         Returns the birds seen here by cell and id, the cells' edges among them, and the own cells.
         """
-        job, side, birds = self._job, self._side, self.birds
-        rows = self._along(birds["y"])
-        owners = cut_by_weight(job.allreduce(np.bincount(rows, minlength=side)), job.size)
-        if job.size > 1:
-            seers = np.stack([np.roll(owners, shift) for shift in (-1, 0, 1)])
-            sees = {
-                rank: (seers == rank).any(axis=0)
-                for rank in np.unique(seers[:, np.unique(rows)]).tolist()
-            }
-            leaving = {
-                r: birds.compress(mask.take(rows)) for r, mask in sees.items() if r != job.rank
-            }
-            arrived = job.exchange(
-                {r: (b, self.vectors.take(b["slot"], axis=0)) for r, b in leaving.items()}
-            )
-            staying = birds.compress((seers == job.rank).any(axis=0).take(rows))
-            birds = self._with_arrivals(staying, list(arrived.values()))
-            rows = self._along(birds["y"])
-        cells = rows * side + self._along(birds["x"])
-        edges = np.append(0, np.bincount(cells, minlength=side * side).cumsum())
-        own = range(*(np.searchsorted(owners, [job.rank, job.rank + 1]) * side).tolist())
-        seen = birds.take(np.argsort(cells << 32 | birds["id"]))
+        birds, own = self.birds, range(self._grid.side**2)
+        if self._job.size > 1:
+            sizes = self._grid.row_sizes(birds)
+            if self._looks % _STRIPS_LAST == 0:
+                self._strips = self._dealt(self._job.allreduce(sizes))
+            self._looks += 1
+            birds, own = self._exchanged(birds, sizes > 0), self._strips.own
+        seen, edges = self._grid.by_cell(birds)
         self.birds = seen[edges[own.start] : edges[own.stop]]
         return seen, edges, own
 
-    def _along(self, places: np.ndarray) -> np.ndarray:
-        cells = places * np.float32(self._side / self._rules.sky)
-        return np.minimum(cells, self._side - 1).astype(np.int64)
+    def _dealt(self, sizes: np.ndarray) -> _Strips:
+        rank, rows = self._job.rank, np.arange(len(sizes))
+        owners = cut_by_weight(sizes, self._job.size)
+        own = range(*(owners.searchsorted([rank, rank + 1]) * self._grid.side).tolist())
+        return _Strips(own, owners.take([rows - 1, rows, rows + 1], mode="wrap"), {})
 
-    def _with_arrivals(
-        self, birds: np.ndarray, arrivals: list[tuple[np.ndarray, np.ndarray]]
-    ) -> np.ndarray:
-        """Their vectors go into spare rows.
+    def _exchanged(self, birds: np.ndarray, has_birds: np.ndarray) -> np.ndarray:
+        job, strips, leaving = self._job, self._strips, {}
+        for rank in set(strips.seers[:, has_birds].ravel().tolist()) - {job.rank}:
+            theirs = self._grid.in_rows(birds, strips.seen_by(rank))
+            leaving[rank] = theirs.view(np.uint8), self.vectors.take(theirs["slot"], axis=0)
+        staying = self._grid.in_rows(birds, strips.seen_by(job.rank))
+        arrivals = list(job.exchange(leaving).values())
+        free = self._free_slots(staying, sum(len(vectors) for _, vectors in arrivals))
+        for raw, vectors in arrivals:
+            slots, free = free[: len(vectors)], free[len(vectors) :]
+            self.vectors[slots], raw.view(birds.dtype)["slot"] = vectors, slots
+        # As bytes, records travel and join far faster.
+        joined = np.concatenate([staying.view(np.uint8), *(raw for raw, _ in arrivals)])
+        return joined.view(birds.dtype)
 
-        When those run out, the rows of the departed are freed.
-        """
-        coming = sum(len(vectors) for _, vectors in arrivals)
-        if self._used + coming > len(self.vectors):
-            rows = len(birds) * 3 // 2 + 4 * min(coming, len(birds) // 8) + coming
+    def _free_slots(self, birds: np.ndarray, needed: int) -> np.ndarray:
+        """Those that none of the birds has. The vectors that we were given are never changed."""
+        if self.vectors is self._given or len(birds) + needed > len(self.vectors):
+            rows = (len(birds) + needed) * 5 // 4
             fresh = aligned_zeros((rows, self.vectors.shape[1]), np.float32)
             self.vectors.take(birds["slot"], axis=0, out=fresh[: len(birds)], mode="clip")
-            birds["slot"], self.vectors, self._used = np.arange(len(birds)), fresh, len(birds)
-        for newcomers, vectors in arrivals:
-            self.vectors[self._used : self._used + len(vectors)] = vectors
-            newcomers["slot"] = np.arange(self._used, self._used + len(vectors))
-            self._used += len(vectors)
-        raw = [each.view("V24") for each in (birds, *(newcomers for newcomers, _ in arrivals))]
-        return np.concatenate(raw).view(birds.dtype)  # As bytes, records join far faster.
+            birds["slot"], self.vectors = np.arange(len(birds)), fresh
+        is_free = np.ones(len(self.vectors), bool)
+        is_free[birds["slot"]] = False
+        return np.flatnonzero(is_free)

@@ -61,12 +61,10 @@ def steered(pose: Any, forces: Any, rules: Rules) -> tuple[float, float, float, 
     elif length > 0:
         sine = sine if x * wish_y >= y * wish_x else -sine
         x, y = x * cosine - y * sine, x * sine + y * cosine
-    return (
-        (pose[0] + rules.speed * x) % rules.sky,
-        (pose[1] + rules.speed * y) % rules.sky,
-        x,
-        y,
-    )
+    to_x, to_y, sky = pose[0] + rules.speed * x, pose[1] + rules.speed * y, rules.sky
+    # With `%` the CPU would steer one bird at a time. `abs` undoes a rounding to below zero.
+    to_x, to_y = to_x - sky * math.floor(to_x / sky), to_y - sky * math.floor(to_y / sky)
+    return abs(to_x), abs(to_y), x, y
 
 
 def sample_offset(seed: int, cell: int, group: int, total: int) -> int:
