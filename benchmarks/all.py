@@ -1,7 +1,7 @@
 """Runs the benchmarks, and puts each one's table in its place in the docs. That takes hours.
 
-`all.py sgd flocking` runs only those. Flags go to the one script named, and then only the rows
-that it prints are replaced: `all.py lda --parts tomotopy --topics 1000`.
+`all.py linear flocking` runs only those. Flags go to the one script named, and then only the rows
+that it prints are replaced: `all.py lda --parts races --topics 1000`.
 """
 
 import re
@@ -14,9 +14,10 @@ from harness import HERE
 
 PAGES = [HERE.parent / "docs" / name for name in ("performance.md", "scaling.md")]
 PLACE = re.compile(r"<!-- (\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
+TABLE = re.compile(r"(.+\n\n.+\n\|-.+\n)((?:\|.+\n)*)")  # The machine and the header; the rows.
 
 
-def measured(name: str, flags: list[str]) -> list[str]:
+def measured(name: str, flags: list[str]) -> str:
     command, lines = [sys.executable, str(HERE / f"{name}.py"), *flags], []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
@@ -24,26 +25,30 @@ def measured(name: str, flags: list[str]) -> list[str]:
             lines.append(line)
     if process.returncode:
         sys.exit(f"{name}.py failed, so its table was left as it is.")
-    return lines
+    return "".join(lines)
 
 
-def merged(old: list[str], new: list[str]) -> list[str]:
-    """A row is known by its work and its peer's name. The first line names the machine."""
-    if old[:1] != new[:1]:
-        sys.exit("The table's other rows are from another machine or version. Run all of it.")
+def merged(old: str, new: str) -> str:
+    """There is a table for each machine. A new row replaces the one of its work and its peer."""
 
-    def key(line: str) -> tuple[str, ...]:
-        cells = line.split("|")
-        return (cells[1], *cells[3].split()[:1]) if len(cells) > 3 else (line,)
+    def key(row: str) -> tuple[str, ...]:
+        cells = row.split("|")
+        return cells[1], *cells[3].split()[:1]
 
-    return list({key(line): line for line in old + new}.values())
+    tables = {head: {key(r): r for r in rows.splitlines(True)} for head, rows in TABLE.findall(old)}
+    [(head, rows)] = TABLE.findall(new)
+    fresh = {key(row): row for row in rows.splitlines(True)}
+    for other in tables.keys() - {head}:
+        tables[other] = {name: row for name, row in tables[other].items() if name not in fresh}
+    tables[head] = tables.get(head, {}) | fresh
+    return "\n".join(head + "".join(rows.values()) for head, rows in tables.items() if rows)
 
 
-def publish(page: Path, name: str, lines: list[str], is_whole: bool) -> None:
+def publish(page: Path, name: str, table: str, is_whole: bool) -> None:
     text = page.read_text()
     [place] = (match for match in PLACE.finditer(text) if match[1] == name)
-    lines = lines if is_whole else merged(place[2].splitlines(keepends=True), lines)
-    page.write_text(text[: place.start(2)] + "".join(lines) + text[place.end(2) :])
+    table = table if is_whole else merged(place[2], table)
+    page.write_text(text[: place.start(2)] + table + text[place.end(2) :])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -33,11 +32,13 @@ from harpist import Corpus, Job
 
 SWEEPS, MOST_SWEEPS, WARM_UP = 200, 600, 60
 FIXED = "--fixed-priors", "--alpha", 0.1, "--beta", 0.01
-Peer = Callable[[int], tuple[float, float]]  # From a seed to seconds and likelihood.
 
 
 def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> dict[str, Any]:
-    """The seconds to a likelihood, and for `least` sweeps. Looking at the likelihood is free."""
+    """Each fifth sweep's seconds and likelihood, up to the goal and for `least` sweeps or more.
+
+    Looking at the likelihood is free.
+    """
     from harpist.algorithms.lda.chain import Chain
     from harpist.algorithms.lda.priors import Priors, WarmUp, log_likelihood
 
@@ -45,7 +46,7 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
     Chain(job, corpus[:20], topics, "dense").sweep(priors)  # Load the kernels.
     Chain(job, corpus[:20], topics, "ftree").sweep(priors)
     job.barrier()
-    start, found = time.perf_counter(), {"seconds": np.inf, "sweeps": np.inf}
+    start, marks = time.perf_counter(), []
     chain = Chain(job, corpus, topics, "auto")
     warm_up = WarmUp.of(job, corpus, topics, WARM_UP)
     for sweep in job.steps(MOST_SWEEPS):
@@ -53,15 +54,14 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
         if (sweep + 1) % 5:
             continue
         seconds = job.allreduce(time.perf_counter() - start, "max")
-        if found["sweeps"] > sweep and log_likelihood(job, chain.tally(), priors) >= goal:
-            found |= {"seconds": seconds, "sweeps": sweep + 1}
-        if sweep + 1 == least:
-            found["least"] = seconds
-        if sweep + 1 >= max(least, found["sweeps"]):
+        is_there = bool(marks) and marks[-1][2] >= goal
+        likelihood = marks[-1][2] if is_there else log_likelihood(job, chain.tally(), priors)
+        marks.append((sweep + 1, seconds, likelihood))
+        if sweep + 1 >= least and likelihood >= goal:
             break
         job.barrier()
         start = time.perf_counter() - seconds
-    return found
+    return {"marks": np.array(marks)}
 
 
 def sweep_bytes(path: Path, topics: int) -> int:
@@ -71,9 +71,9 @@ def sweep_bytes(path: Path, topics: int) -> int:
     return 10 * sizes["tokens"] + min(2 * cells, 8 * sizes["tokens"])
 
 
-def ours(path: Path, topics: int, goal: float, least: int, **options: int) -> dict[str, float]:
+def ours(path: Path, topics: int, goal: float, least: int, **options: int) -> np.ndarray:
     options = {"workers": CORES, "topics": topics, "least": least} | options
-    return harpist.run(f"{__file__}:timed", path, goal=goal, quiet=True, **options).metrics
+    return harpist.run(f"{__file__}:timed", path, goal=goal, quiet=True, **options)["marks"]
 
 
 def tomotopy(path: Path, topics: int, sweeps: int, seed: int, *output: object) -> Any:
@@ -82,38 +82,37 @@ def tomotopy(path: Path, topics: int, sweeps: int, seed: int, *output: object) -
     return json.loads(run(sys.executable, script, path, topics, sweeps, seed, "PARTITION", *output))
 
 
-def race(corpus: str, topics: int, name: str, peer: Peer, seeds: int, target: str) -> None:
-    runs = []
-    for seed in range(seeds):
-        seconds, likelihood = peer(seed)
-        found = ours(corpora.counts(corpus), topics, likelihood, SWEEPS, seed=seed)
-        print(
-            f"{name}, seed {seed}: {seconds:.1f} s, {likelihood:.4f}; ours {found}", file=sys.stderr
+PEERS = {"tomotopy": tomotopy, "MALLET": mallet.train}  # Each gives seconds and a likelihood.
+
+
+def race(corpus: str, topics: int, options: argparse.Namespace) -> None:
+    path = corpora.counts(corpus)
+    runs: dict[str, list[Any]] = {n: [] for n in options.peers if n != "MALLET" or topics >= 100}
+    for seed in range(options.seeds if runs else 0):
+        finishes = {name: PEERS[name](path, topics, SWEEPS, seed) for name in runs}
+        marks = ours(path, topics, max(goal for _, goal in finishes.values()), SWEEPS, seed=seed)
+        [(_, least, _)] = marks[marks[:, 0] == SWEEPS]
+        for name, (theirs, goal) in finishes.items():
+            sweeps, seconds, _ = next(iter(marks[marks[:, 2] >= goal]), np.full(3, np.inf))
+            runs[name].append((theirs, seconds, sweeps, least))
+            progress = f"{name} {goal:.4f} in {theirs:.1f} s, ours in {seconds:.1f} s"
+            print(f"Seed {seed}: {progress}", file=sys.stderr)
+    for name, results in runs.items():
+        theirs, seconds, sweeps, least = np.median(results, axis=0)
+        row(
+            f"{corpus}, K = {topics}" + (", one seed" if options.seeds == 1 else ""),
+            f"{duration(seconds)}, {sweeps:.0f} sweeps",
+            f"{name} {duration(theirs)}",
+            f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
+            "ahead" if name == "MALLET" else _target(topics),
+            from_memory(least, SWEEPS * sweep_bytes(path, topics)),
         )
-        runs.append((seconds, *map(found.get, ("seconds", "sweeps", "least"))))
-    theirs, seconds, sweeps, least = np.median(np.nan_to_num(runs, nan=np.inf), axis=0)
-    row(
-        f"{corpus}, K = {topics}" + (", one seed" if seeds == 1 else ""),
-        f"{duration(seconds)}, {sweeps:.0f} sweeps",
-        f"{name} {duration(theirs)}",
-        f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
-        target,
-        from_memory(least, SWEEPS * sweep_bytes(corpora.counts(corpus), topics)),
-    )
 
 
-def against_tomotopy(options: argparse.Namespace) -> None:
+def races(options: argparse.Namespace) -> None:
     for corpus in options.corpora:
         for topics in options.topics:
-            peer = partial(tomotopy, corpora.counts(corpus), topics, SWEEPS)
-            race(corpus, topics, "tomotopy", peer, options.seeds, _target(topics))
-
-
-def against_mallet(options: argparse.Namespace) -> None:
-    for corpus in options.corpora:
-        for topics in (topics for topics in options.topics if topics >= 100):
-            peer = partial(mallet.train, corpora.counts(corpus), topics, SWEEPS)
-            race(corpus, topics, "MALLET", peer, options.seeds, "ahead")
+            race(corpus, topics, options)
 
 
 def whole_command(options: argparse.Namespace) -> None:
@@ -143,13 +142,12 @@ def scaling(options: argparse.Namespace) -> None:
     path = corpora.counts("generated third")
     ways = {"one": {"workers": 1}, "workers": {}, "threads": {"workers": 1, "threads": CORES}}
     for topics in options.topics:
-        runs = [
-            {way: ours(path, topics, -np.inf, 15, **flags)["least"] for way, flags in ways.items()}
-            for _ in range(3)
-        ]
+        sweeps = SWEEPS if topics < 100 else 60 if topics < 1000 else 15  # Some ten seconds.
+        train = partial(ours, path, topics, -np.inf, sweeps)
+        runs = [{way: train(**flags)[-1, 1] for way, flags in ways.items()} for _ in range(3)]
         seconds = {way: median(each[way] for each in runs) for way in ways}
         for way in ("workers", "threads"):
-            work = f"Two {way}, generated third, K = {topics}, 15 sweeps"
+            work = f"Two {way}, generated third, K = {topics}, {sweeps} sweeps"
             faster(work, seconds[way], "one", seconds["one"], "1.7x")
 
 
@@ -187,10 +185,11 @@ def _target(topics: int) -> str:
 
 
 if __name__ == "__main__":
-    parts = against_tomotopy, against_mallet, whole_command, scaling, text, memory
-    by_name = {part.__name__.removeprefix("against_"): part for part in parts}
+    parts = races, whole_command, scaling, text, memory
+    by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=by_name, default=by_name)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--corpora", nargs="+", default=["AP", "20 newsgroups", "generated"])
     parser.add_argument("--topics", nargs="+", type=int, default=[16, 100, 1000])
     parser.add_argument("--seeds", type=int, default=3)
