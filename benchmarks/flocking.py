@@ -3,7 +3,7 @@
 import tempfile
 import time
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -67,12 +67,9 @@ def timed(
     return {"seconds": job.allreduce(time.perf_counter() - start, "max")}
 
 
-def seconds(count: int, runs: int = 3, **options: Any) -> float:
-    options = {"workers": CORES, "quiet": True} | options
-    return median(
-        harpist.run(f"{__file__}:timed", documents(count), **options)["seconds"]
-        for _ in range(runs)
-    )
+def seconds(count: int, workers: int = CORES, **options: Any) -> float:
+    path = documents(count)
+    return harpist.run(f"{__file__}:timed", path, workers=workers, quiet=True, **options)["seconds"]
 
 
 def embedded(job: Job, collection: Collection) -> dict[str, Any]:
@@ -129,12 +126,19 @@ def quality() -> None:
 
 
 def speed() -> None:
-    small, large = seconds(20_000), seconds(200_000, 1)
+    """The ways take turns, so that a slow spell of the machine falls on all of them."""
+    smalls = [
+        (seconds(20_000), seconds(20_000, workers=1), seconds(20_000, all_pairs=True))
+        for _ in range(5)
+    ]
+    larges = [(seconds(200_000), seconds(200_000, workers=1)) for _ in range(3)]
+    small, small_alone, all_pairs = np.median(smalls, axis=0)
+    large, large_alone = np.median(larges, axis=0)
     faster(
         "20,000 documents, 200 generations",
         small,
         "all pairs",
-        seconds(20_000, 1, all_pairs=True),
+        all_pairs,
         "20x",
         from_memory(small, 200 * 20_000 * (24 + 4 * 64)),
     )
@@ -146,8 +150,8 @@ def speed() -> None:
         "within 12x",
         from_memory(large, 200 * 200_000 * (24 + 4 * 64)),
     )
-    faster("Two workers, 20,000 documents", small, "one", seconds(20_000, workers=1), "1.6x")
-    faster("Two workers, 200,000 documents", large, "one", seconds(200_000, 1, workers=1), "1.6x")
+    faster("Two workers, 20,000 documents", small, "one", small_alone, "1.6x")
+    faster("Two workers, 200,000 documents", large, "one", large_alone, "1.6x")
 
 
 def million() -> None:
@@ -168,12 +172,12 @@ def gpu() -> None:
 
     if not cuda.is_available():
         return
-    ours = seconds(1_000_000, 1, workers=1, device="cuda")
+    ours = seconds(1_000_000, workers=1, device="cuda")
     faster(
         "A million documents, 200 generations, one GPU",
         ours,
         "the CPU",
-        seconds(1_000_000, 1),
+        seconds(1_000_000),
         "report",
     )
 
