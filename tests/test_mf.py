@@ -108,16 +108,16 @@ def test_every_form_of_ratings_keeps_the_users_own_ids(job, folder):
         )
         assert model.metrics["mean"] == 2
     named = saved(job, folder / "n", frame.set_axis(["a", "b", "c"], axis=1))
-    model = run_here(job, "mf", named, rank=6, user_column="b", item_column="1")
+    model = run_here(job, "mf", named, rank=6, epochs=1, user_column="b", item_column="1")
     assert model["items"]["id"].tolist() == ids
 
     market = io.BytesIO()
     scipy.io.mmwrite(market, scipy.sparse.coo_array([[0, 4.0], [2.0, 3.0], [0, 0]]))
-    model = run_here(job, "mf", write(job, folder / "m", market.getvalue()), rank=6)
+    model = run_here(job, "mf", write(job, folder / "m", market.getvalue()), rank=6, epochs=1)
     assert model["items"]["id"].tolist() == ["2", "1"] and model.metrics["ratings"] == 3
     model = run_here(job, "mf", public("ratings/filmtrust.txt"), rank=6, epochs=1)
     assert (model.metrics["ratings"], model.metrics["repeated_pairs"]) == (35_497, 3)
-    constant = run_here(job, "mf", write(job, folder / "c", "a x 1\n"), rank=6)
+    constant = run_here(job, "mf", write(job, folder / "c", "a x 1\n"), rank=6, epochs=20)
     assert constant.metrics["train_rmse"] == 0
 
 
