@@ -224,8 +224,7 @@ def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
 @on_workers
 def test_nomad_recovers_the_topics_with_exact_counts(job, folder):
     path = ldac(job, folder / "c")
-    ways = [{"sampler": "dense"}, {"sampler": "ftree", "threads": 2}]
-    for options in ways if job.size < 5 else ways[:1]:  # Five workers send many messages.
+    for options in ({"sampler": "dense"}, {"sampler": "ftree", "threads": 2}):
         result = run_here(job, "lda", path, topics=5, iterations=90, sync="nomad", **options)
         assert_planted(result)
         totals = result["topic_summary"]["tokens"]
