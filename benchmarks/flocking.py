@@ -15,6 +15,7 @@ from harness import (
     faster,
     from_memory,
     generated,
+    in_turns,
     peak_memory,
     row,
     run,
@@ -126,14 +127,15 @@ def quality() -> None:
 
 
 def speed() -> None:
-    """The ways take turns, so that a slow spell of the machine falls on all of them."""
-    smalls = [
-        (seconds(20_000), seconds(20_000, workers=1), seconds(20_000, all_pairs=True))
-        for _ in range(5)
-    ]
-    larges = [(seconds(200_000), seconds(200_000, workers=1)) for _ in range(3)]
-    small, small_alone, all_pairs = np.median(smalls, axis=0)
-    large, large_alone = np.median(larges, axis=0)
+    small, small_alone, all_pairs = in_turns(
+        lambda: seconds(20_000),
+        lambda: seconds(20_000, workers=1),
+        lambda: seconds(20_000, all_pairs=True),
+        runs=5,
+    )
+    large, large_alone = in_turns(
+        lambda: seconds(200_000), lambda: seconds(200_000, workers=1), runs=3
+    )
     faster(
         "20,000 documents, 200 generations",
         small,

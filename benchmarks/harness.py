@@ -74,15 +74,23 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.2 else f"{1000 * seconds:.1f} ms"
 
 
+def in_turns(*contenders: Callable[[], float], runs: int) -> list[float]:
+    """The median of the seconds that each returns. By turns, a slow spell falls on all of them."""
+    rounds = [[contender() for contender in contenders] for _ in range(runs)]
+    return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
 def medians(*contenders: Callable[[], object], runs: int = 5) -> list[float]:
     """Each one's median time. They take turns, after a run each to warm up."""
-    times: list[list[float]] = [[] for _ in contenders]
-    for _ in range(runs + 1):
-        for contender, seconds in zip(contenders, times, strict=True):
-            start = time.perf_counter()
-            contender()
-            seconds.append(time.perf_counter() - start)
-    return [statistics.median(seconds[1:]) for seconds in times]
+    for contender in contenders:
+        contender()
+    return in_turns(*(functools.partial(_time, each) for each in contenders), runs=runs)
+
+
+def _time(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
 def run(*command: object) -> str:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import corpora
@@ -20,6 +19,7 @@ from harness import (
     duration,
     faster,
     from_memory,
+    in_turns,
     medians,
     peak_memory,
     row,
@@ -140,15 +140,19 @@ def whole_command(options: argparse.Namespace) -> None:
 
 def scaling(options: argparse.Namespace) -> None:
     path = corpora.counts("generated third")
-    ways = {"one": {"workers": 1}, "workers": {}, "threads": {"workers": 1, "threads": CORES}}
+
+    def seconds(topics: int, sweeps: int, **flags: int) -> float:
+        return ours(path, topics, -np.inf, sweeps, **flags)[-1, 1]
+
     for topics in options.topics:
         sweeps = SWEEPS if topics < 100 else 60 if topics < 1000 else 15  # Some ten seconds.
-        train = partial(ours, path, topics, -np.inf, sweeps)
-        runs = [{way: train(**flags)[-1, 1] for way, flags in ways.items()} for _ in range(3)]
-        seconds = {way: median(each[way] for each in runs) for way in ways}
-        for way in ("workers", "threads"):
+        train = partial(seconds, topics, sweeps)
+        one, workers, threads = in_turns(
+            partial(train, workers=1), train, partial(train, workers=1, threads=CORES), runs=3
+        )
+        for way, two in (("workers", workers), ("threads", threads)):
             work = f"Two {way}, generated third, K = {topics}, {sweeps} sweeps"
-            faster(work, seconds[way], "one", seconds["one"], "1.7x")
+            faster(work, two, "one", one, "1.7x")
 
 
 def text(options: argparse.Namespace) -> None:
