@@ -31,6 +31,7 @@ import harpist
 from harpist import Corpus, Job
 
 SWEEPS, MOST_SWEEPS, WARM_UP = 200, 600, 60
+SEEDS = [0, 1, 2]
 FIXED = "--fixed-priors", "--alpha", 0.1, "--beta", 0.01
 
 
@@ -88,7 +89,7 @@ PEERS = {"tomotopy": tomotopy, "MALLET": mallet.train}  # Each gives seconds and
 def race(corpus: str, topics: int, options: argparse.Namespace) -> None:
     path = corpora.counts(corpus)
     runs: dict[str, list[Any]] = {n: [] for n in options.peers if n != "MALLET" or topics >= 100}
-    for seed in range(options.seeds if runs else 0):
+    for seed in options.seeds if runs else ():
         finishes = {name: PEERS[name](path, topics, SWEEPS, seed) for name in runs}
         marks = ours(path, topics, max(goal for _, goal in finishes.values()), SWEEPS, seed=seed)
         [(_, least, _)] = marks[marks[:, 0] == SWEEPS]
@@ -97,10 +98,11 @@ def race(corpus: str, topics: int, options: argparse.Namespace) -> None:
             runs[name].append((theirs, seconds, sweeps, least))
             progress = f"{name} {goal:.4f} in {theirs:.1f} s, ours in {seconds:.1f} s"
             print(f"Seed {seed}: {progress}", file=sys.stderr)
+    seeds = "" if options.seeds == SEEDS else f", seed {' and '.join(map(str, options.seeds))}"
     for name, results in runs.items():
         theirs, seconds, sweeps, least = np.median(results, axis=0)
         row(
-            f"{corpus}, K = {topics}" + (", one seed" if options.seeds == 1 else ""),
+            f"{corpus}, K = {topics}{seeds}",
             f"{duration(seconds)}, {sweeps:.0f} sweeps",
             f"{name} {duration(theirs)}",
             f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
@@ -196,7 +198,7 @@ if __name__ == "__main__":
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--corpora", nargs="+", default=["AP", "20 newsgroups", "generated"])
     parser.add_argument("--topics", nargs="+", type=int, default=[16, 100, 1000])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS, help="to split a long race")
     chosen = parser.parse_args()
     begin("tomotopy", "scikit-learn", "numba")
     for name in chosen.parts:
