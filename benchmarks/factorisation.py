@@ -4,11 +4,9 @@ import json
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from harness import (
     row,
     run,
     run_parts,
+    scales,
 )
 
 import harpist
@@ -160,17 +159,12 @@ def whole_command() -> None:
 
 
 def scaling() -> None:
-    """Two lone workers at once show how much two cores can give at that moment."""
+    def seconds(rank: int, **flags: int) -> float:
+        return ours(ratings.as_array(True), rank=rank, epochs=20, **flags)["seconds"]
+
     for rank in (32, 128):
-        train, runs = partial(ours, ratings.as_array(True), rank=rank, epochs=20), []
-        for _ in range(5):
-            with ThreadPoolExecutor(CORES) as pool:
-                together = [pool.submit(train, workers=1) for _ in range(CORES)]
-            slower = max(each.result()["seconds"] for each in together)
-            runs.append((train()["seconds"], train(workers=1)["seconds"], slower))
-        two, one, slower = map(median, zip(*runs, strict=True))
-        limit = f"two lone workers {CORES * one / slower:.2f}x"
-        faster(f"Two workers, 10M ratings, rank {rank}, 20 epochs", two, "one", one, "1.7x", limit)
+        work = f"10M ratings, rank {rank}, 20 epochs"
+        scales(work, partial(seconds, rank), {"workers": {}}, runs=5)
 
 
 def streaming() -> None:

@@ -87,6 +87,25 @@ def medians(*contenders: Callable[[], object], runs: int = 5) -> list[float]:
     return in_turns(*(functools.partial(_time, each) for each in contenders), runs=runs)
 
 
+def scales(work: str, train: Callable[..., float], ways: dict[str, dict], runs: int) -> None:
+    """A row for each way to use both cores, which is given as flags for `train`, against one core.
+
+    Two lone workers at once show how much two cores can give at that moment.
+    """
+
+    def side_by_side() -> float:
+        with ThreadPoolExecutor(CORES) as pool:
+            return max(pool.map(lambda _: train(workers=1), range(CORES)))
+
+    shared = [functools.partial(train, **flags) for flags in ways.values()]
+    one, apart, *twos = in_turns(
+        functools.partial(train, workers=1), side_by_side, *shared, runs=runs
+    )
+    limit = f"two lone workers {CORES * one / apart:.2f}x"
+    for way, two in zip(ways, twos, strict=True):
+        faster(f"Two {way}, {work}", two, "one", one, "1.7x", limit)
+
+
 def _time(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()

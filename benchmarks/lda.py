@@ -19,11 +19,11 @@ from harness import (
     duration,
     faster,
     from_memory,
-    in_turns,
     medians,
     peak_memory,
     row,
     run,
+    scales,
 )
 from peers import mallet
 
@@ -148,13 +148,9 @@ def scaling(options: argparse.Namespace) -> None:
 
     for topics in options.topics:
         sweeps = SWEEPS if topics < 100 else 60 if topics < 1000 else 15  # Some ten seconds.
-        train = partial(seconds, topics, sweeps)
-        one, workers, threads = in_turns(
-            partial(train, workers=1), train, partial(train, workers=1, threads=CORES), runs=3
-        )
-        for way, two in (("workers", workers), ("threads", threads)):
-            work = f"Two {way}, generated third, K = {topics}, {sweeps} sweeps"
-            faster(work, two, "one", one, "1.7x")
+        ways = {"workers": {}, "threads": {"workers": 1, "threads": CORES}}
+        work = f"generated third, K = {topics}, {sweeps} sweeps"
+        scales(work, partial(seconds, topics, sweeps), ways, runs=3)
 
 
 def text(options: argparse.Namespace) -> None:
