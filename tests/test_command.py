@@ -194,8 +194,10 @@ def test_with_a_cold_cache_one_worker_compiles_for_all(tmp_path):
         "    return {'value': double(21), 'hits': job.allreduce(double.stats.cache_hits.total())}"
     )
     environment = os.environ | {"HARPIST_CACHE": str(tmp_path / "cache")}
-    first, second = (
-        command("run", "cold.py:cold", "-n", 3, cwd=tmp_path, env=environment) for _ in range(2)
+    first, second, checked = (
+        command("run", "cold.py:cold", "-n", 3, cwd=tmp_path, env=environment | checks)
+        for checks in ({}, {"NUMBA_BOUNDSCHECK": "0"}, {"NUMBA_BOUNDSCHECK": "1"})
     )
     assert (first.stdout, second.stdout) == ("value: 42\nhits: 2\n", "value: 42\nhits: 3\n")
     assert "Compiling" not in second.stderr
+    assert checked.stdout == first.stdout  # Code that checks bounds is cached apart.

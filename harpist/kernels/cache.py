@@ -8,7 +8,6 @@ import fcntl
 import functools
 import hashlib
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -107,7 +106,7 @@ def _fingerprint(constants: Iterable[Any]) -> str:
 @functools.cache
 def _folder(package: Path) -> Path:
     """Named by the shared kernel code and by every file of `package`, where helpers may lie."""
-    hasher = hashlib.sha256(f"{numba.__version__} {os.getenv('NUMBA_BOUNDSCHECK')}".encode())
+    hasher = hashlib.sha256(f"{numba.__version__} {bool(numba.config.BOUNDSCHECK)}".encode())
     for path in sorted({*Path(__file__).parent.glob("*.py"), *package.glob("*.py")}):
         hasher.update(path.read_bytes())
     return cache_folder("kernels", hasher.hexdigest()[:16])
