@@ -150,7 +150,7 @@ def scaling(options: argparse.Namespace) -> None:
         sweeps = SWEEPS if topics < 100 else 60 if topics < 1000 else 15  # Some ten seconds.
         ways = {"workers": {}, "threads": {"workers": 1, "threads": CORES}}
         work = f"generated third, K = {topics}, {sweeps} sweeps"
-        scales(work, partial(seconds, topics, sweeps), ways, runs=3)
+        scales(work, partial(seconds, topics, sweeps), ways, runs=5)
 
 
 def text(options: argparse.Namespace) -> None:
