@@ -10,7 +10,7 @@ from harpist.io.records import Records
 from harpist.kernels import kernel
 from harpist.kernels.words import at, put
 
-_TAB, _SPACE = b"\t "
+_TAB, _SPACE, _MINUS, _ZERO = b"\t -0"
 _SPARE = 8  # Bytes that kernels may read past a text.
 
 
@@ -39,6 +39,13 @@ class Cells:
     @staticmethod
     def of_numbers(numbers: np.ndarray) -> "Cells":
         """A whole number has no decimal point, and NaN is blank."""
+        reach = np.abs(numbers, dtype=np.float64).max(initial=0)
+        if reach < 1e18 and np.array_equal(integers := numbers.astype(np.int64), numbers):
+            width = len(str(-int(reach)))
+            data = np.zeros(len(numbers) * width + _SPARE, np.uint8)
+            bounds = np.empty((len(numbers), 2), np.int64)
+            _spell(integers, width, data, bounds)
+            return Cells(data, bounds)
         distinct, places = np.unique(numbers, return_inverse=True)
         texts = [str(int(n) if n % 1 == 0 else n) if n == n else "" for n in distinct.tolist()]
         cells = Cells.of_texts(texts)
@@ -101,6 +108,22 @@ def _trim(data: np.ndarray, bounds: np.ndarray, quote: int) -> bool:
         put(bounds, 2 * cell, start)
         put(bounds, 2 * cell + 1, stop)
     return True
+
+
+@kernel
+def _spell(integers: np.ndarray, width: int, data: np.ndarray, bounds: np.ndarray) -> None:
+    """Write each at the end of its own `width` bytes."""
+    for cell, integer in enumerate(integers):
+        start = stop = (cell + 1) * width
+        rest = abs(integer)
+        while rest or start == stop:
+            start -= 1
+            put(data, start, _ZERO + rest % 10)
+            rest //= 10
+        if integer < 0:
+            start -= 1
+            put(data, start, _MINUS)
+        bounds[cell, 0], bounds[cell, 1] = start, stop
 
 
 @kernel
