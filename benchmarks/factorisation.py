@@ -49,23 +49,23 @@ def timed(
 ) -> dict[str, float]:
     """From parsed ratings to a model: numbering, regrouping and sorting count as training."""
     from harpist.algorithms.sgd.mf import blocks, fitting, reading, settings, training
-    from harpist.algorithms.sgd.shelf import Shelf
+    from harpist.spill import SpillStore
 
     chosen = settings.Settings(rank, epochs, rate, l2, 1.0, False, "rotate", False)
-    shelf = Shelf.within(memory)
-    parsed = reading.parse(job, data, shelf.staging())
+    store = SpillStore.within(memory)
+    parsed = reading.parse(job, data, store.staging())
     job.barrier()
-    start, compiling = time.perf_counter(), job._clock.seconds()["compile"]
+    start, compiling = time.perf_counter(), job.parts.clock.seconds()["compile"]
     layout = fitting.lay_out(job, parsed, chosen)
-    sets = blocks.into_blocks(job, parsed, layout, parsed.scale, shelf)
+    sets = blocks.into_blocks(job, parsed, layout, parsed.scale, store)
     model = training.Model(job, layout, sets[0], parsed.scale, chosen)
     middle = time.perf_counter()
     training.train(job, model, *sets, None, layout.ratings, chosen)
-    end, compiling = time.perf_counter(), job._clock.seconds()["compile"] - compiling
+    end, compiling = time.perf_counter(), job.parts.clock.seconds()["compile"] - compiling
     found = {"seconds": end - start - compiling, "epoch": (end - middle) / epochs}
     if test is not None:
         tests, _ = blocks.into_blocks(
-            job, reading.parse(job, test, shelf), layout, parsed.scale, shelf
+            job, reading.parse(job, test, store), layout, parsed.scale, store
         )
         found["rmse"] = model.rmse(tests)
     return job.broadcast(found)

@@ -56,8 +56,9 @@ def timed(
     job: Job, collection: Collection, *, all_pairs: bool = False, device: str = "cpu"
 ) -> dict[str, float]:
     """200 generations. Both modes get the same vectors, sky and rules."""
-    from harpist.algorithms.flocking import flight, vectors
-    from harpist.algorithms.flocking.rules import tuned
+    from harpist.algorithms.flocking import vectors
+    from harpist.algorithms.flocking.flight import generations as flight
+    from harpist.algorithms.flocking.flight.rules import tuned
 
     found = vectors.vectors_of(job, collection, None, None, 64)
     rules = tuned(job.allreduce(len(found.ids)))._replace(similar=vectors.calibrated(job, found))

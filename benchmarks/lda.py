@@ -40,8 +40,8 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
 
     Looking at the likelihood is free.
     """
-    from harpist.algorithms.lda.chain import Chain
     from harpist.algorithms.lda.priors import Priors, WarmUp, log_likelihood
+    from harpist.algorithms.lda.sampling.chain import Chain
 
     priors = Priors(np.full(topics, 0.1), 0.01)
     Chain(job, corpus[:20], topics, "dense").sweep(priors)  # Load the kernels.

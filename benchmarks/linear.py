@@ -22,13 +22,15 @@ def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
         survey,
         training,
     )
-    from harpist.algorithms.sgd.shelf import Shelf
+    from harpist.spill import SpillStore
 
     source = columns.Source(table, columns.Columns.of(table, "65", ()), True)
-    pieces, summary = survey.stage(source, Shelf())
+    pieces, summary = survey.stage(source, SpillStore())
     found = survey.survey(job, source, summary, "logistic")
     start, scales = time.perf_counter(), scaling.Scaling(found)
-    dealt, _ = chunks.deal(job, pieces, schema.Translator(found.schema, source), scales, Shelf())
+    dealt, _ = chunks.deal(
+        job, pieces, schema.Translator(found.schema, source), scales, SpillStore()
+    )
     dealing = time.perf_counter() - start
     trainer = training.Trainer(
         job, found, scales, settings.Settings("logistic", epochs, None, 0.0, None, "average")

@@ -61,14 +61,14 @@ def whole_command(work: str, path: Path, target: str) -> None:
 def kernel() -> None:
     import daal4py
 
-    from harpist.algorithms.moments.kernels import accumulate
-    from harpist.algorithms.moments.partial import Partial, finish
+    from harpist.kernels.accumulation import accumulate
+    from harpist.kernels.statistics import Partial, finish
 
     daal4py.daalinit(1)
     values = np.random.default_rng(0).normal(size=(2_000_000, COLUMNS))
     methods = ("defaultDense", "singlePassDense")
     ours, reading, *theirs = medians(
-        lambda: finish(accumulate(Partial.empty(), harpist.Dense(values)), COLUMNS),
+        lambda: finish(accumulate(Partial.empty(), values), COLUMNS),
         values.max,
         *(lambda m=m: daal4py.low_order_moments(method=m).compute(values) for m in methods),
     )

@@ -96,8 +96,8 @@ def link() -> None:
 
 
 def laps(job: Job, corpus: Corpus) -> dict[str, float]:
-    from harpist.algorithms.lda.chain import Chain
     from harpist.algorithms.lda.priors import Priors
+    from harpist.algorithms.lda.sampling.chain import Chain
 
     chain, priors, found = Chain(job, corpus, 100, "dense"), Priors(np.full(100, 0.1), 0.01), {}
     chain.sweep(priors)
@@ -106,20 +106,20 @@ def laps(job: Job, corpus: Corpus) -> dict[str, float]:
         "both": lambda: chain.sweep(priors),
     }.items():
         job.barrier()
-        start, computed = time.perf_counter(), job._clock.seconds()["compute"]
+        start, computed = time.perf_counter(), job.parts.clock.seconds()["compute"]
         for _ in job.steps(20):
             lap()
         found[name], found["sampling"] = (
             (time.perf_counter() - start) / 20,
-            (job._clock.seconds()["compute"] - computed) / 20,
+            (job.parts.clock.seconds()["compute"] - computed) / 20,
         )
     return {name: job.allreduce(seconds, "max") for name, seconds in found.items()}
 
 
 def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, float]:
     """In each sweep one worker, drawn at random, sleeps once at a random point of its work."""
-    from harpist.algorithms.lda.chain import Chain
     from harpist.algorithms.lda.priors import Priors, log_likelihood
+    from harpist.algorithms.lda.sampling.chain import Chain
 
     chain, priors = Chain(job, corpus, 100, "auto", sync), Priors(np.full(100, 0.1), 0.01)
     visit, left = chain._sampler.visit, np.inf

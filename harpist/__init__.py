@@ -1,28 +1,30 @@
 """Data-parallel analytics on a laptop or an MPI cluster. docs/api.md lists what is public."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from harpist.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from harpist.algorithms.text.corpus import Corpus
     from harpist.collective import Partition, Table
     from harpist.errors import CollectiveError, JobError, UserError
-    from harpist.io.frame import Frame
-    from harpist.io.names import Names
+    from harpist.io.data.frame import Frame
+    from harpist.io.data.names import Names
+    from harpist.io.data.rows import Dense, Sparse
     from harpist.io.options import DocumentOptions, TableOptions
-    from harpist.io.result import Result, load
-    from harpist.io.rows import Dense, Sparse
-    from harpist.io.storage import File
+    from harpist.io.storage.file import File
     from harpist.runtime.api import connect, run
-    from harpist.runtime.chunks import Chunks
-    from harpist.runtime.documents import Documents
-    from harpist.runtime.job import Job, Snapshot
-    from harpist.runtime.numbering import Numbering
-    from harpist.runtime.options import Range
-    from harpist.runtime.ratings import Pairs, Ratings
-    from harpist.runtime.raw_table import RawTable
-
-__version__ = "0.1.0"
+    from harpist.runtime.declaration import Outputs, plugin
+    from harpist.runtime.inputs.chunks import Chunks
+    from harpist.runtime.inputs.documents import Documents
+    from harpist.runtime.inputs.numbering import Numbering
+    from harpist.runtime.inputs.ratings import Pairs, Ratings
+    from harpist.runtime.inputs.raw_table import RawTable
+    from harpist.runtime.job.job import Job
+    from harpist.runtime.job.state import Snapshot
+    from harpist.runtime.plugins.options import Range
+    from harpist.runtime.result import Result, load
+    from harpist.text.corpus import Corpus
 
 __all__ = [
     "Chunks",
@@ -37,6 +39,7 @@ __all__ = [
     "JobError",
     "Names",
     "Numbering",
+    "Outputs",
     "Pairs",
     "Partition",
     "Range",
@@ -50,32 +53,35 @@ __all__ = [
     "UserError",
     "connect",
     "load",
+    "plugin",
     "run",
 ]
 
 # Names are imported when first used, so that a command pays only for what it touches.
 _HOMES = {
-    "algorithms.text.corpus": ("Corpus",),
     "collective": ("Partition", "Table"),
     "errors": ("CollectiveError", "JobError", "UserError"),
-    "io.frame": ("Frame",),
-    "io.names": ("Names",),
+    "io.data.frame": ("Frame",),
+    "io.data.names": ("Names",),
+    "io.data.rows": ("Dense", "Sparse"),
     "io.options": ("DocumentOptions", "TableOptions"),
-    "io.result": ("Result", "load"),
-    "io.rows": ("Dense", "Sparse"),
-    "io.storage": ("File",),
+    "io.storage.file": ("File",),
     "runtime.api": ("connect", "run"),
-    "runtime.chunks": ("Chunks",),
-    "runtime.documents": ("Documents",),
-    "runtime.job": ("Job", "Snapshot"),
-    "runtime.numbering": ("Numbering",),
-    "runtime.options": ("Range",),
-    "runtime.ratings": ("Pairs", "Ratings"),
-    "runtime.raw_table": ("RawTable",),
+    "runtime.declaration": ("Outputs", "plugin"),
+    "runtime.inputs.chunks": ("Chunks",),
+    "runtime.inputs.documents": ("Documents",),
+    "runtime.inputs.numbering": ("Numbering",),
+    "runtime.inputs.ratings": ("Pairs", "Ratings"),
+    "runtime.inputs.raw_table": ("RawTable",),
+    "runtime.job.job": ("Job",),
+    "runtime.job.state": ("Snapshot",),
+    "runtime.plugins.options": ("Range",),
+    "runtime.result": ("Result", "load"),
+    "text.corpus": ("Corpus",),
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"harpist.{module}"), name)

@@ -1,5 +1,5 @@
 """`python -m harpist` is the `harpist` command."""
 
-from harpist.runtime.cli import main
+from harpist.runtime.cli.command import main
 
 main()

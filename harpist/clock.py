@@ -15,6 +15,10 @@ class Clock:
     """Charges each moment of one thread to exactly one phase: the innermost that is open."""
 
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all that was counted, and count from now in the calling thread."""
         self.collectives: dict[str, Counter] = defaultdict(Counter)
         self.spans: list[tuple[str, str, float, float]] | None = None  # A list turns tracing on.
         self._seconds = dict.fromkeys((*PHASES, WAIT), 0.0)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from harpist.io.cells import Cells
+from harpist.io.parsing.cells import Cells
 
 
 @given(arrays(st.sampled_from(["?", "i1", "u2", ">i4", "i8", "u8"]), st.integers(0, 20)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import harpist
-from harpist.runtime.plugin import installed
+from harpist.registry import PLUGINS, registered
 from harpist.testing import check
 
 RANDOM = np.random.default_rng(0)
@@ -34,7 +34,7 @@ CASES = {
 
 def test_no_built_in_is_left_out():
     assert {name for plugin, case in CASES.items() for name in (plugin, *case[3])} == set(
-        installed()
+        registered(PLUGINS)
     )
 
 

@@ -14,11 +14,11 @@ from workers import on_master, on_workers, resumed, run_here, write
 
 import harpist
 from harpist import Corpus, Dense, Job, Result, UserError
-from harpist.algorithms.flocking.all_pairs import AllPairs
-from harpist.algorithms.flocking.birds import hatched, poses
 from harpist.algorithms.flocking.embedding import embed, tf_icf
-from harpist.algorithms.flocking.region import Region
-from harpist.algorithms.flocking.rules import Rules
+from harpist.algorithms.flocking.flight.all_pairs import AllPairs
+from harpist.algorithms.flocking.flight.birds import hatched, poses
+from harpist.algorithms.flocking.flight.region import Region
+from harpist.algorithms.flocking.flight.rules import Rules
 
 PUBLISHED = Rules(300.0, 30.0, 3.0, 0.35, 5.0, 3.0, 3.0, 0.3, False, 10**6)
 
@@ -236,7 +236,7 @@ def test_without_a_gpu_the_flag_is_a_clear_error():
 
 
 def on_both(job: Job):
-    from harpist.algorithms.flocking.gpu import OnGpu
+    from harpist.algorithms.flocking.flight.gpu import OnGpu
 
     rules = PUBLISHED._replace(sky=125.0, neighbours=20)
     for all_pairs, graded in ((False, True), (False, False), (True, True)):
@@ -265,7 +265,7 @@ def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
 def test_the_gpu_kernels_compile_to_ptx(monkeypatch):
     from numba import cuda, float32, float64, int32, int64, typeof
 
-    from harpist.algorithms.flocking import gpu_kernels as kernels
+    from harpist.algorithms.flocking.flight import gpu_kernels as kernels
 
     device = SimpleNamespace(compute_capability=(8, 0))  # Numba asks, to compile a device function.
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)

@@ -21,9 +21,10 @@ from support import ROOT, command, public, refusal, run
 
 import harpist
 from harpist import Chunks, Dense, Job, JobError, UserError
-from harpist.io.hdfs import connection, streams
-from harpist.io.storage import File, storage_for
-from harpist.runtime.samples import resolve_sample
+from harpist.io.storage.file import File
+from harpist.io.storage.hdfs import connection, streams
+from harpist.io.storage.schemes import storage_for
+from harpist.runtime.plugins.samples import resolve_sample
 
 
 @pytest.fixture(scope="module")
@@ -326,7 +327,7 @@ def received():
 
 
 def counted_sum(job: Job, *, url: str, order: str = ""):
-    from harpist.runtime.readers import reader_for
+    from harpist.runtime.plugins.readers import reader_for
 
     sizes, total = received(), 0
     for number, chunk in enumerate(reader_for(Chunks[Dense]).read(job, [File.at(url)])):

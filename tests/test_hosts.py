@@ -10,8 +10,7 @@ from support import BIN, ROOT, run
 
 import harpist
 from harpist import UserError
-from harpist.runtime.mpiexec import hosts_of
-from harpist.runtime.settings import Settings
+from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +110,6 @@ def test_open_mpi_is_told_to_pass_on_the_launchers_address(tmp_path):
 
 def test_hosts_are_listed_as_for_either_mpi(tmp_path):
     (path := tmp_path / "hosts").write_text("# racks\r\nb slots=4  # fast\r\n\r\nc\r\nc\r\n")
-    assert hosts_of(Settings(hosts=["a:2"], hostfile=path)) == [("a", 2), ("b", 4), ("c", 2)]
+    assert hosts_of(JobSettings(hosts=["a:2"], hostfile=path)) == [("a", 2), ("b", 4), ("c", 2)]
     with pytest.raises(UserError, match="a host is NAME"):
-        hosts_of(Settings(hosts=["-oProxyCommand=x"]))
+        hosts_of(JobSettings(hosts=["-oProxyCommand=x"]))

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harpist.kernels.blocks import BlockSchedule
-from harpist.kernels.dealing import chances, cut_by_weight, deal_by_weight
+from harpist.kernels.dealing import cut_by_weight, deal_by_weight, uniform_draws
 from harpist.kernels.interner import Interner
+from harpist.kernels.threads import ThreadPool
 
 
 @given(st.lists(st.lists(st.binary(max_size=20), max_size=30), max_size=4))
@@ -40,12 +40,14 @@ def test_runs_are_cut_by_weight():
 
 def test_chances_are_even_and_follow_from_their_keys():
     keys = np.arange(100_000)
-    assert np.ptp(np.histogram(chances(0, keys), 10, (0, 1))[0]) < 500
-    assert chances(0, keys)[77] == chances(0, keys[77:78])[0] != chances(1, keys)[77]
+    assert np.ptp(np.histogram(uniform_draws(0, keys), 10, (0, 1))[0]) < 500
+    assert (
+        uniform_draws(0, keys)[77] == uniform_draws(0, keys[77:78])[0] != uniform_draws(1, keys)[77]
+    )
 
 
 def test_every_block_is_visited_once_and_never_by_two_threads():
     together = threading.Barrier(3, timeout=10)
-    rounds = list(BlockSchedule(3).rounds(lambda *block: (together.wait(), block)[1]))
+    rounds = list(ThreadPool(3).rounds(lambda *block: (together.wait(), block)[1]))
     assert all(sorted(group for _, group in blocks) == [0, 1, 2] for blocks in rounds)
     assert len({block for blocks in rounds for block in blocks}) == 9

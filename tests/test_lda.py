@@ -110,8 +110,8 @@ def test_inference_matches_numpy_and_ignores_the_batch(job, folder):
 def test_perplexity_nears_that_of_the_true_model(job, folder):
     files = ldac(job, folder / "c", COUNTS[:300]), ldac(job, folder / "t", COUNTS[300:])
     result = run_here(job, "lda", files[0], test=files[1], topics=5, iterations=90)
-    chances = (MIXTURES @ PLANTED)[300:]
-    best = np.exp(-(COUNTS[300:] * np.log(chances + 1e-300)).sum() / COUNTS[300:].sum())
+    probabilities = (MIXTURES @ PLANTED)[300:]
+    best = np.exp(-(COUNTS[300:] * np.log(probabilities + 1e-300)).sum() / COUNTS[300:].sum())
     assert best < result.metrics["perplexity"] < 1.1 * best
 
 

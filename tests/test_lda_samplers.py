@@ -10,10 +10,10 @@ from workers import on_workers
 
 import harpist
 from harpist import Corpus, Frame
-from harpist.algorithms.lda import dense
-from harpist.algorithms.lda.chain import Chain
 from harpist.algorithms.lda.priors import Priors, improved, log_likelihood
-from harpist.algorithms.lda.sampler import LANES
+from harpist.algorithms.lda.sampling import dense
+from harpist.algorithms.lda.sampling.chain import Chain
+from harpist.algorithms.lda.sampling.sampler import LANES
 from harpist.kernels.random import INCREMENT, MULTIPLIER, seeds
 
 SAMPLERS = ("dense", "ftree")

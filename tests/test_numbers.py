@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harpist.io import numbers
-from harpist.io.numbers import Notation
-from harpist.io.records import Records, Syntax
+from harpist.io.parsing import numbers
+from harpist.io.parsing.numbers import Notation
+from harpist.io.parsing.records import Records, Syntax
 
 
 def read(cells, point="."):

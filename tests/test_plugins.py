@@ -15,12 +15,12 @@ from support import ROOT, command, refusal, run
 
 import harpist
 from harpist import Chunks, Dense, File, Job, Range, Result, Sparse, UserError
-from harpist.runtime import plugin as plugins
-from harpist.runtime.arguments import parse_arguments
-from harpist.runtime.job_file import read_job_file
-from harpist.runtime.plugin import find_plugin
-from harpist.runtime.preparation import prepare
-from harpist.runtime.settings import RESERVED
+from harpist.runtime.cli.arguments import parse_arguments
+from harpist.runtime.cli.job_file import read_job_file
+from harpist.runtime.plugins import signature as plugins
+from harpist.runtime.plugins.preparation import prepare
+from harpist.runtime.plugins.settings import RESERVED
+from harpist.runtime.plugins.signature import find_plugin
 
 
 def demo(

@@ -14,11 +14,11 @@ import scipy.sparse
 from workers import on_master, on_workers, write
 
 from harpist import Dense, Sparse, UserError
-from harpist.io import text_part
-from harpist.io.listing import list_files
+from harpist.io.formats import text_part
 from harpist.io.options import TableOptions
-from harpist.runtime import scan
-from harpist.runtime.tables import open_table
+from harpist.io.storage.listing import list_files
+from harpist.runtime.inputs import scan
+from harpist.runtime.inputs.tables import open_table
 
 VALUES = np.round(np.random.default_rng(0).normal(size=(60, 4)), 3)
 VALUES[np.random.default_rng(1).random(VALUES.shape) < 0.5] = 0
@@ -189,7 +189,7 @@ def test_a_column_that_the_sample_does_not_settle_is_settled_by_the_whole(job, f
     text = "whole,late,words,never\n" + "1,,,\n" * 5000 + "2.1,2.1,hello,\n"
     rows = gathered(job, opened(job, write(job, folder / "t", text)))
     assert rows.columns == ["whole", "late", "never"] and "words" in "".join(
-        job.broadcast(job._notes)
+        job.broadcast(job.parts.log.notes)
     )
     np.testing.assert_array_equal(rows.values[-2:], [[1, np.nan, np.nan], [2.1, 2.1, np.nan]])
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import public
 
-from harpist.io.records import Records, Syntax
+from harpist.io.parsing.records import Records, Syntax
 
 
 def rows_of(text, syntax=Syntax()):  # noqa: B008

@@ -11,7 +11,7 @@ from support import command
 
 import harpist
 from harpist import Job
-from harpist.report import write_report
+from harpist.runtime.cli.report import write_report
 
 HOSTILE = "</script><b>x"
 SUBJECTS = [
@@ -121,6 +121,6 @@ def test_a_page_stays_small_however_large_the_result(tmp_path):
     [table] = [
         s
         for s in json.loads(page.split('id="data">')[1].split("</script>")[0])
-        if s["kind"] == "table"
+        if s["kind"] == "ranges"
     ]
     assert len(page) < 1e6 and "5,000 of 40,000" in table["title"]

@@ -12,8 +12,8 @@ from workers import on_workers, run_here
 
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, Sparse, Table, UserError
-from harpist.io.csv_writer import quick_numerals
-from harpist.runtime import shards
+from harpist.io.results.csv_tables import quick_numerals
+from harpist.runtime.worker import shards
 
 TEXTS = ["=1+1", "+a", "-5", "-x", "@a", "\tx", "\rx", "'q", 'a,"b"\nc', "", "NA", "007", " é "]
 MATRIX = np.random.default_rng(0).normal(size=(13, 4)) * (np.arange(52).reshape(13, 4) % 7 > 4)

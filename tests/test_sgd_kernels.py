@@ -1,4 +1,4 @@
-"""SGD's kernels against plain NumPy twins, its losses against finite differences, and the shelf."""
+"""SGD's kernels against plain NumPy twins, its losses against finite differences, and the store."""
 
 import itertools
 import os
@@ -14,7 +14,7 @@ from harpist.algorithms.sgd.linear import kernels as linear
 from harpist.algorithms.sgd.linear.losses import BUILT_IN
 from harpist.algorithms.sgd.mf.biases import doubts
 from harpist.algorithms.sgd.mf.kernels import RATING, Factors, kernels_for
-from harpist.algorithms.sgd.shelf import Shelf, read_ahead
+from harpist.spill import SpillStore, read_ahead
 
 
 @on_workers(counts=(2,))
@@ -104,8 +104,11 @@ def test_each_slope_matches_finite_differences(name):
 
 def test_what_is_spilled_comes_back_and_has_no_name_on_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    shelf, values = Shelf.within("4kB"), [(np.arange(n * 40), np.empty(0, "f4")) for n in range(6)]
-    kept = [shelf.keep(value) for value in values]
+    store, values = (
+        SpillStore.within("4kB"),
+        [(np.arange(n * 40), np.empty(0, "f4")) for n in range(6)],
+    )
+    kept = [store.keep(value) for value in values]
     assert [bool(each.spaces) for each in kept] == [False] * 3 + [True] * 3
     assert not os.listdir(tmp_path)
     for found, expected in zip(read_ahead(kept), values, strict=True):
@@ -114,17 +117,17 @@ def test_what_is_spilled_comes_back_and_has_no_name_on_disk(tmp_path, monkeypatc
 
 def test_an_empty_view_does_not_keep_its_base_in_memory():
     base = np.arange(9)
-    kept, alive = Shelf(0).keep(base[:0]), weakref.ref(base)
+    kept, alive = SpillStore(0).keep(base[:0]), weakref.ref(base)
     del base
     assert alive() is None and len(kept.get()) == 0
 
 
 def test_a_bad_size_or_spill_folder_is_explained(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="a size like 512MB"):
-        Shelf.within("256")
+        SpillStore.within("256")
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
     with pytest.raises(UserError, match=r"cannot spill to .*absent.*Set TMPDIR"):
-        Shelf(0).keep(np.ones(3))
+        SpillStore(0).keep(np.ones(3))
 
 
 @on_workers(counts=(1, 3))
@@ -134,6 +137,6 @@ def test_doubt_about_biases_follows_their_planted_variance(job, folder):
     block, mine = np.empty(60_000, RATING), np.random.default_rng(job.rank)
     block["user"], block["item"] = mine.integers([[5000], [300]], size=(2, len(block)))
     block["value"] = user_biases[block["user"]] + mine.normal(0, 0.6**0.5, len(block))
-    found = doubts(job, [[Shelf().keep(block)]])
+    found = doubts(job, [[SpillStore().keep(block)]])
     assert found.users == pytest.approx(0.6 / 0.4, rel=0.1) and found.items > 200
-    assert doubts(job, [[Shelf().keep(block[:0])]]) == (3, 3)
+    assert doubts(job, [[SpillStore().keep(block[:0])]]) == (3, 3)

@@ -17,7 +17,7 @@ from support import BIN, command, refusal
 
 import harpist
 from harpist import Dense, Job, UserError
-from harpist.io.storage import LocalStorage
+from harpist.io.storage.local import LocalStorage
 from harpist.testing import check
 
 PLUGIN = """

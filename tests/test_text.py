@@ -17,9 +17,9 @@ from support import public
 from workers import on_master, on_workers, run_here, write
 
 from harpist import Corpus, Job, UserError
-from harpist.algorithms.text.cleaning import Cleaning
-from harpist.algorithms.text.counter import WordCounter
-from harpist.algorithms.text.options import CorpusOptions
+from harpist.text.cleaning import Cleaning
+from harpist.text.counter import WordCounter
+from harpist.text.options import CorpusOptions
 
 _WORDS = [a + b + "x" for a in "bcdfg" for b in "aeiouyrl"]
 _RANDOM = np.random.default_rng(0)

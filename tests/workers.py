@@ -19,13 +19,13 @@ from unittest.mock import patch
 import pytest
 
 import harpist
-from harpist.runtime.mpiexec import worker_command, worker_environment
-from harpist.runtime.settings import Settings
+from harpist.runtime.launch.mpiexec import worker_command, worker_environment
+from harpist.runtime.plugins.settings import JobSettings
 
 COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
 TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "600"))
-SETTINGS = Settings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
+SETTINGS = JobSettings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
 _outcomes = {count: {} for count in COUNTS}
 
 
@@ -56,9 +56,9 @@ def count_of(item):
 def run_here(job, plugin, *inputs, **options):
     """A whole job on the workers of this launch. Every worker gets the result."""
     from harpist.collective.transport import Transport
-    from harpist.runtime.execution import execute
-    from harpist.runtime.plugin import find_plugin
-    from harpist.runtime.preparation import prepare
+    from harpist.runtime.plugins.preparation import prepare
+    from harpist.runtime.plugins.signature import find_plugin
+    from harpist.runtime.worker.execution import execute
 
     def prepared():
         groups = [[str(p) for p in g] if isinstance(g, list) else [str(g)] for g in inputs]
@@ -77,7 +77,7 @@ def run_here(job, plugin, *inputs, **options):
 
 def resumed(job, folder, plugin, *inputs, after, first_on=2, **options):
     """Stop a job on the first few workers once it has saved step `after`; resume it on all."""
-    from harpist.runtime.checkpoints import Checkpoints
+    from harpist.runtime.checkpoints.keeper import Checkpoints
 
     class Stopped(Exception):
         pass

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from harpist.collective.transport import Transport
 
 _FACTS = 2
+_NO_FACTS = np.empty((_FACTS, 0), np.int64)
 
 
 def digest(*parts: str | np.ndarray) -> int:
@@ -41,6 +42,29 @@ def meet(transport: Transport, call: str, facts: Iterable[int] = ()) -> np.ndarr
         lines = [f"  worker {listing(group)}: {place}" for place, group in ranks.items()]
         raise CollectiveError("\n".join(["the workers are not in the same collective:", *lines]))
     return everyone[1:]
+
+
+class Gate:
+    """Every collective passes through here, to be timed and to meet the other workers."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.refusal = ""  # Why no collective may be called now.
+
+    @contextmanager
+    def call(
+        self, name: str = "", facts: Iterable[int] = (), label: str = ""
+    ) -> Iterator[np.ndarray]:
+        """Time a collective under `label` and, given its `name`, `meet` the others in it."""
+        if self.refusal:
+            raise CollectiveError(self.refusal)
+        with self.transport.clock.phase("communicate", label or name.partition(" ")[0]):
+            yield meet(self.transport, name, facts) if name else _NO_FACTS
+
+    def meet(self, name: str, facts: Iterable[int] = (), label: str = "barrier") -> np.ndarray:
+        """A call that does nothing else. Returns everyone's facts."""
+        with self.call(name, facts, label) as everyone:
+            return everyone
 
 
 @contextmanager

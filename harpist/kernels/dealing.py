@@ -30,7 +30,7 @@ def cut_by_weight(weights: np.ndarray, runs: int) -> np.ndarray:
     return np.minimum(middles * runs / max(1, weights.sum()), runs - 1).astype(np.int64)
 
 
-def chances(salt: int, *keys: np.ndarray) -> np.ndarray:
+def uniform_draws(salt: int, *keys: np.ndarray) -> np.ndarray:
     """Numbers in [0, 1) that look random, but follow from the salt and the keys alone."""
     mixed = np.full(np.shape(keys[0]), salt, np.uint64)
     for key in keys:

@@ -1,71 +1,60 @@
-"""The sections that every result's report has."""
+"""A section of a report, and the kinds that any plugin can use without writing JavaScript."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from harpist.io.result import Result
-from harpist.report.plugins import OWN_SECTIONS, Section
-
-_POINTS, _CURVES, _WORKERS = 1000, 12, 256
-
-
-def sections_of(result: Result) -> list[Section]:
-    about = {
-        "Harpist": result.version,
-        "seed": result.seed,
-        "workers": result.workers,
-        "threads": result.threads,
-    }
-    inputs = [entry.get("path") or entry["plugin"] for entry in result.inputs]
-    about |= {"input": ", ".join(inputs[:3]) + f" and {len(inputs) - 3:,} more" * (len(inputs) > 3)}
-    options = {name: str(value) for name, value in result.options.items() if value is not None}
-    return [
-        {"kind": "figures", "pairs": list(result.metrics.items())[:40]},
-        *OWN_SECTIONS.get(result.plugin, lambda _: [])(result),
-        *_curves(result.history),
-        _time(result),
-        {
-            "kind": "facts",
-            "title": "The job",
-            "pairs": [*about.items(), *options.items()],
-            "notes": result.notes[:50],
-        },
-    ]
+from harpist.io.data.frame import Frame
 
 
-def _curves(history: list[dict[str, Any]]) -> list[Section]:
-    """Training and test values of one measure share a chart, and so do a job's loops."""
-    charts: dict[str, dict[str, list[Any]]] = {}
-    for place, row in enumerate(history, 1):
-        loop = f"loop {row['loop']}" if "loop" in row else ""
-        loop = f"{row['topics']} topics" if "topics" in row else loop
-        for name in (name for name in row if name not in ("step", "loop", "topics")):
-            measure = name.removeprefix("train_").removeprefix("test_").removeprefix("held_out_")
-            charts.setdefault(measure, {}).setdefault(loop or name, []).append(
-                (row.get("step", place), row[name])
-            )
-    found = [
-        {
-            "title": measure,
-            "lines": [
-                (name, points[:: -(1 + len(points) // _POINTS)][::-1])
-                for name, points in list(lines.items())[:_CURVES]
-            ],
-        }
-        for measure, lines in list(charts.items())[:_CURVES]
-    ]
-    return [{"kind": "curves", "title": "Convergence", "charts": found}] if found else []
+@dataclass(frozen=True)
+class Section:
+    """A part of a report. `table` and `bars` make the usual ones.
+
+    Attributes:
+        kind: The name of the JavaScript function that draws it, and its id in the page.
+        title: Its heading.
+        data: What that function is given: numbers, text, arrays, and lists and dicts of them. Text
+            is cut at 300 characters; ASCII `bytes` become text of any length.
+        script: For a kind of your own, a JavaScript file that sets `SECTIONS.<kind>` to a function
+            from the data to DOM nodes.
+    """
+
+    kind: str
+    title: str
+    data: Mapping[str, object]
+    script: Path | None = None
 
 
-def _time(result: Result) -> Section:
-    def seconds(worker: dict[str, Any]) -> list[float]:
-        spent = worker | {"communicate": worker["communicate"] - worker["wait"]}
-        return [spent[p] for p in ("load", "compile", "compute", "communicate", "wait", "write")]
+def table(title: str, frame: Frame, most: int = 5000) -> Section:
+    """A table that sorts by any column.
 
-    workers = [(f"{w['rank']} on {w['host']}", seconds(w)) for w in result.profile[:_WORKERS]]
-    phases = ["loading", "compiling", "computing", "sending", "waiting", "writing"]
-    return {
-        "kind": "time",
-        "title": f"Each worker's time, of {result.timings['total']:.3g} s in all",
-        "phases": phases,
-        "workers": workers,
-    }
+    Args:
+        title: The heading.
+        frame: The columns.
+        most: The most rows to show. The heading says so if there are more.
+
+    Returns:
+        The section.
+    """
+    title += f" (the first {most:,} of {len(frame):,})" * (len(frame) > most)
+    rows = list(zip(*(frame[name][:most] for name in frame), strict=True))
+    return Section("table", title, {"columns": frame.columns, "rows": rows})
+
+
+def bars(
+    title: str, names: Iterable[str], sizes: Iterable[float], labels: Iterable[float] | None = None
+) -> Section:
+    """A list of horizontal bars.
+
+    Args:
+        title: The heading.
+        names: What each bar stands for.
+        sizes: Each bar's length, which may be negative.
+        labels: The number to write beside each, if it is not the size.
+
+    Returns:
+        The section.
+    """
+    columns = (names, sizes) if labels is None else (names, sizes, labels)
+    return Section("bars", title, {"bars": list(zip(*columns, strict=True))})

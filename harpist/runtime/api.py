@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 
 from harpist.errors import FAILED, UserError
-from harpist.io.frame import Frame
-from harpist.io.result import Result, load
+from harpist.io.data.frame import Frame
 from harpist.runtime.console import Console
-from harpist.runtime.job import Job
-from harpist.runtime.joining import abort
-from harpist.runtime.launcher import launch
-from harpist.runtime.plugin import find_plugin
-from harpist.runtime.preparation import prepare
-from harpist.runtime.request import Request
+from harpist.runtime.job.job import Job
+from harpist.runtime.job.parts import JobParts
+from harpist.runtime.launch.joining import abort
+from harpist.runtime.launch.launcher import launch
+from harpist.runtime.plugins.preparation import prepare
+from harpist.runtime.plugins.request import Request
+from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.result import Result, load
 
 
 def run(
@@ -47,7 +48,7 @@ def run(
                 request = replace(request, contents=_checksums(folder))
             with Console(request.settings.quiet, shows_summary=False) as console:
                 (_run_here if in_process else launch)(request, console)
-        result = load(request.output.path)
+        result = load(request.output.path, found.function)
     except BaseException:
         shutil.rmtree(scratch)
         raise
@@ -70,9 +71,9 @@ def connect(comm: Any = None, *, seed: int = 0, threads: int = 1) -> Iterator[Jo
     transport = Transport(comm)
     with Console(quiet=False, shows_summary=False) as console:
         try:
-            job = Job(transport, console, seed, threads)
+            job = Job(JobParts(transport, console), seed, threads)
             yield job
-            with job._call("the end of harpist.connect", label="barrier"):
+            with job.parts.gate.call("the end of harpist.connect", label="barrier"):
                 pass
         except BaseException:
             if len(failed := transport.raise_alarm()) < transport.size:
@@ -88,7 +89,7 @@ def _run_here(request: Request, console: Console) -> None:
     if request.settings.workers not in (None, 1):
         raise UserError("in_process=True runs one worker, so leave out `workers`")
     from harpist.collective.transport import Transport
-    from harpist.runtime.execution import execute
+    from harpist.runtime.worker.execution import execute
 
     transport = Transport.alone()
     try:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from harpist import Corpus, File, Frame, Job, Range, RawTable, TableOptions, UserError
-from harpist.algorithms.text.options import CorpusOptions
+from harpist.text.options import CorpusOptions
 
 
 @dataclass(frozen=True, kw_only=True)

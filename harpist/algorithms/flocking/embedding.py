@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from harpist import Corpus, Job, Result, UserError
-from harpist.algorithms.text.pipeline import saved_share
+from harpist.text.pipeline import saved_share
 
 _SPARE_DIMENSIONS, _POWER_ITERATIONS = 16, 4
 _BATCH = 1 << 14  # Rows that are summed at once, which takes a copy in doubles.

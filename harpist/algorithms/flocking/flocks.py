@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from harpist import Job
-from harpist.algorithms.flocking.region import Region
-from harpist.algorithms.flocking.rules import Rules
+from harpist.algorithms.flocking.flight.region import Region
+from harpist.algorithms.flocking.flight.rules import Rules
 from harpist.kernels import kernel
-from harpist.kernels.dealing import chances
+from harpist.kernels.dealing import uniform_draws
 
 NEAREST = 10
 _ROUNDS, _AWAKE = 12, 0.6  # If all birds changed flock at once, pairs would swap for ever.
@@ -48,7 +48,9 @@ def find_flocks(job: Job, links: Links, documents: int) -> np.ndarray:
     flocks, ids = np.arange(documents, dtype=np.int32), links.birds["id"].copy()
     for salt in job.random("flocks").integers(2**63, size=_ROUNDS).tolist():
         changes = np.zeros_like(flocks)
-        _vote(ids, chances(salt, ids) < _AWAKE, links.neighbours, links.likings, flocks, changes)
+        _vote(
+            ids, uniform_draws(salt, ids) < _AWAKE, links.neighbours, links.likings, flocks, changes
+        )
         flocks += job.allreduce(changes)
     return flocks
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from harpist import Frame, Job
 from harpist.algorithms.flocking import naming, scores
-from harpist.algorithms.flocking.birds import Flight, poses
 from harpist.algorithms.flocking.clusters import cluster, numbered_by_size
 from harpist.algorithms.flocking.collection import Collection
+from harpist.algorithms.flocking.flight.birds import Flight, poses
+from harpist.algorithms.flocking.flight.region import Region
+from harpist.algorithms.flocking.flight.rules import Rules
 from harpist.algorithms.flocking.flocks import Links, find_flocks, nearest
-from harpist.algorithms.flocking.region import Region
-from harpist.algorithms.flocking.rules import Rules
 from harpist.algorithms.flocking.vectors import Vectors
 
 _TERMS, _TYPICAL, _SHOWN = 10, 5, 100

@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from harpist import Job, Range, RawTable, Result, UserError
+from harpist import Job, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
-from harpist.algorithms.flocking.rules import PUBLISHED, tuned
+from harpist.algorithms.flocking.flight.rules import PUBLISHED, tuned
+from harpist.algorithms.flocking.report import sections
 
 _WATCHED = 3000
 
 
+@plugin(steps="generations", report=sections)
 def flock(
     job: Job,
     collection: Annotated[Collection, "texts, counts, a result of `harpist corpus`, or vectors"],
@@ -64,7 +66,9 @@ def flock(
     ] = None,
 ) -> dict[str, Any]:
     """Cluster documents or vectors without choosing how many clusters (document flocking)."""
-    from harpist.algorithms.flocking import flight, gpu, outputs
+    from harpist.algorithms.flocking import outputs
+    from harpist.algorithms.flocking.flight import generations as flight
+    from harpist.algorithms.flocking.flight import gpu
     from harpist.algorithms.flocking.vectors import calibrated, sample, vectors_of
 
     if collection.corpus is None and (vectors is not None or reference is not None):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harpist import Job, RawTable, Result, Table, UserError
-from harpist.algorithms.flocking.birds import MAX_BIRDS
 from harpist.algorithms.flocking.collection import Collection, read_vectors
 from harpist.algorithms.flocking.embedding import embed, tf_icf, unit_rows
-from harpist.kernels.dealing import chances
+from harpist.kernels.dealing import uniform_draws
 
+MAX_BIRDS = 2**31 - 1
 SIMILAR_SHARE = 0.08  # Of all pairs.
 _SAMPLE, _HIGHEST_COSINE = 1000, 0.9
 
@@ -58,7 +58,7 @@ def vectors_of(
 def sample(job: Job, ids: np.ndarray, size: int) -> np.ndarray:
     """About so many of everyone's ids, ascending, whatever the worker count."""
     salt, count = int(job.random("sample").integers(2**63)), job.allreduce(len(ids))
-    return np.sort(np.concatenate(job.allgather(ids[chances(salt, ids) < size / count])))
+    return np.sort(np.concatenate(job.allgather(ids[uniform_draws(salt, ids) < size / count])))
 
 
 def calibrated(job: Job, vectors: Vectors) -> float:

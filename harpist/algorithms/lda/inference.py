@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, vstack
 from harpist import Corpus, Job, UserError
 from harpist.algorithms.lda.model import Model
 from harpist.kernels import helper, kernel
-from harpist.kernels.dealing import chances, cut_by_weight
+from harpist.kernels.dealing import cut_by_weight, uniform_draws
 from harpist.kernels.words import at, put
 
 _MOST_ROUNDS, _SETTLED = 100, 1e-3  # It stops once less than this share of the tokens moved.
@@ -42,7 +42,7 @@ def halves(job: Job, corpus: Corpus) -> tuple[Any, Any]:
     entries = np.repeat(np.arange(counts.nnz), counts.data)
     documents = np.repeat(corpus.row_ids, np.diff(counts.indptr))[entries]
     repeats = np.arange(len(entries)) - (counts.data.cumsum() - counts.data)[entries]
-    is_seen = chances(job.seed, documents, counts.indices[entries], repeats) < 0.5
+    is_seen = uniform_draws(job.seed, documents, counts.indices[entries], repeats) < 0.5
     seen = counts.copy()
     seen.data = np.bincount(entries[is_seen], minlength=counts.nnz).astype(np.int32)
     seen.eliminate_zeros()

@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from harpist import Corpus, Documents, Job, Range, Result, UserError
+from harpist import Corpus, Documents, Job, Range, Result, UserError, plugin
+from harpist.algorithms.lda.report import sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, Settings
 
 
+@plugin(steps="iterations", curves_by="topics", report=sections)
 def lda(
     job: Job,
     corpus: Annotated[Corpus, "texts, ready counts, or a result of `harpist corpus`"],
@@ -62,6 +64,6 @@ def lda_infer(
     from harpist.algorithms.lda import outputs
     from harpist.algorithms.lda.model import Model
 
-    model.require("lda")
+    model.require("lda", package="harpist")
     corpus = Corpus.pipeline_of(model).alike(job, documents)
     return outputs.of_inference(job, corpus, Model.load(job, model))

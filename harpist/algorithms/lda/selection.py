@@ -11,7 +11,7 @@ from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, log_likelihood
 from harpist.algorithms.lda.settings import Settings
 from harpist.algorithms.lda.training import train
-from harpist.kernels.dealing import chances
+from harpist.kernels.dealing import uniform_draws
 
 
 class Split(NamedTuple):
@@ -30,7 +30,7 @@ class Fit(NamedTuple):
 
 
 def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> Split:
-    is_held_out = chances(job.seed, corpus.row_ids) < holdout
+    is_held_out = uniform_draws(job.seed, corpus.row_ids) < holdout
     if not holdout:
         return Split(corpus, is_held_out, test and inference.halves(job, corpus.alike(job, test)))  # type: ignore[arg-type]
     held, documents, tokens = job.allreduce(

@@ -6,8 +6,8 @@ import numpy as np
 
 from harpist import Corpus, Job, Snapshot
 from harpist.algorithms.lda import coherence, priors
-from harpist.algorithms.lda.chain import Chain
 from harpist.algorithms.lda.priors import Priors, WarmUp
+from harpist.algorithms.lda.sampling.chain import Chain
 from harpist.algorithms.lda.settings import Settings
 
 _CHECK_EVERY = 10  # Sweeps between looks at the likelihood, the priors and coherence.

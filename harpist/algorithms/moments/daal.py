@@ -4,11 +4,13 @@ Only its batch mode on dense blocks is accurate for large, close values, and it 
 NaN nor a single row. So it gets such blocks, and the merging is ours.
 """
 
+from typing import Any
+
 import numpy as np
 
-from harpist import Dense, Sparse, UserError
-from harpist.algorithms.moments import partial as field
-from harpist.algorithms.moments.partial import Partial, merge
+from harpist import UserError
+from harpist.kernels import statistics as field
+from harpist.kernels.statistics import Partial, merge
 
 try:
     import daal4py
@@ -22,16 +24,16 @@ daal4py.daalinit(1)
 _SLAB_ROWS = 256
 
 
-def accumulate(partial: Partial, chunk: Dense | Sparse) -> Partial:
-    if isinstance(chunk, Dense):
-        return merge(partial, _of_block(chunk.values))
-    fields = partial.widened(len(chunk.columns)).fields
-    for first in range(0, len(chunk), _SLAB_ROWS):
-        slab = chunk.values[first : first + _SLAB_ROWS]
+def accumulate(partial: Partial, values: Any) -> Partial:
+    if isinstance(values, np.ndarray):
+        return merge(partial, _of_block(values))
+    fields = partial.widened(values.shape[1]).fields
+    for first in range(0, values.shape[0], _SLAB_ROWS):
+        slab = values[first : first + _SLAB_ROWS]
         used = np.unique(slab.indices)  # The other columns are zeros, which are added at the end.
         block = _of_block(slab[:, used].toarray())
         fields[:, used] = merge(Partial(0, fields[:, used]), block).fields
-    return Partial(partial.rows + len(chunk), fields)
+    return Partial(partial.rows + values.shape[0], fields)
 
 
 def _of_block(values: np.ndarray) -> Partial:

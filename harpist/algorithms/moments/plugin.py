@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from harpist import Chunks, Dense, Frame, Job, Sparse, Table
-from harpist.algorithms.moments.partial import Partial, finish, merge
+from harpist import Chunks, Dense, Frame, Job, Sparse, Table, plugin
+from harpist.algorithms.moments.report import sections
 
 
+@plugin(report=sections)
 def moments(
     job: Job,
     table: Annotated[Chunks[Dense | Sparse], "files, folders or globs"],
@@ -14,9 +15,11 @@ def moments(
     backend: Annotated[Literal["numba", "daal"], "whose kernel to use"] = "numba",
 ) -> dict[str, Any] | None:
     """Count, range, sums, mean and variance of every numeric column."""
+    from harpist.kernels.statistics import Partial, finish, merge
+
     accumulate, partial = _kernel_of(backend), Partial.empty()
     for chunk in table.unnumbered():
-        partial = accumulate(partial, chunk)
+        partial = accumulate(partial, chunk.values)
 
     partials = Table(combiner=merge)
     partials.add(0, partial)
@@ -27,9 +30,9 @@ def moments(
     return {"moments": Frame({"column": list(columns), **statistics}), "rows": total[0].rows}
 
 
-def _kernel_of(backend: str) -> Callable[[Partial, Dense | Sparse], Partial]:
+def _kernel_of(backend: str) -> Callable[..., Any]:
     if backend == "daal":
         from harpist.algorithms.moments.daal import accumulate
     else:
-        from harpist.algorithms.moments.kernels import accumulate
+        from harpist.kernels.accumulation import accumulate
     return accumulate

@@ -9,15 +9,15 @@ from harpist.algorithms.sgd.linear.kernels import Chunk
 from harpist.algorithms.sgd.linear.scaling import Examples, Scaling
 from harpist.algorithms.sgd.linear.schema import Translator
 from harpist.algorithms.sgd.schedule import shares
-from harpist.algorithms.sgd.shelf import Kept, Shelf
+from harpist.spill import SpillStore, Stored
 
 _BATCH_BYTES, _CHUNK_BYTES = 1 << 23, 1 << 20
 _FEWEST_CHUNKS, _FEWEST_ROWS = 32, 32  # For each thread; in a chunk.
 
 
 def deal(
-    job: Job, pieces: list[Kept], translator: Translator, scaling: Scaling, shelf: Shelf
-) -> tuple[list[Kept], int]:
+    job: Job, pieces: list[Stored], translator: Translator, scaling: Scaling, store: SpillStore
+) -> tuple[list[Stored], int]:
     """This worker's chunks, and the number of rows in everyone's. Uses up the pieces."""
     pieces[:] = [pieces[n] for n in job.random("pieces", job.rank).permutation(len(pieces))]
     batches = job.allreduce(sum(piece.size for piece in pieces), "max") // _BATCH_BYTES + 1
@@ -34,7 +34,7 @@ def deal(
         rows = len(batch.targets) * batches // (_FEWEST_CHUNKS * job.threads)
         rows = max(_FEWEST_ROWS, min(rows, int(_CHUNK_BYTES / 4 / scaling.entries)))
         chunks += [
-            shelf.keep(_chunk(batch, slice(n, n + rows)))
+            store.keep(_chunk(batch, slice(n, n + rows)))
             for n in range(0, len(batch.targets), rows)
         ]
     if unknown := job.allreduce(unknown):

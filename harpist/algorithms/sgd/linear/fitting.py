@@ -12,7 +12,7 @@ from harpist.algorithms.sgd.linear.schema import Schema, Translator
 from harpist.algorithms.sgd.linear.settings import Settings
 from harpist.algorithms.sgd.linear.survey import stage, survey
 from harpist.algorithms.sgd.linear.training import Trainer
-from harpist.algorithms.sgd.shelf import Kept, Shelf
+from harpist.spill import SpillStore, Stored
 
 _SHOWN = 20
 
@@ -22,19 +22,19 @@ def fit(
     table: RawTable,
     test: RawTable | None,
     columns: Columns,
-    shelf: Shelf,
+    store: SpillStore,
     settings: Settings,
 ) -> dict[str, Any]:
     source = Source(table, columns, True)
     test_source = test and Source(test, columns, True)
-    pieces, summary = stage(source, shelf.staging())
+    pieces, summary = stage(source, store.staging())
     found = survey(job, source, summary, settings.loss)
     schema, scaling = found.schema, Scaling(found)
     size = 8 * (6 + job.threads) * schema.outputs * len(scaling.penalties)
     job.require_memory(size, "the model", "Leave out columns that have many categories.")
 
-    def chunks_of(source: Source, pieces: list[Kept], total: int) -> tuple[list[Kept], int]:
-        chunks, rows = deal(job, pieces, Translator(schema, source), scaling, shelf)
+    def chunks_of(source: Source, pieces: list[Stored], total: int) -> tuple[list[Stored], int]:
+        chunks, rows = deal(job, pieces, Translator(schema, source), scaling, store)
         if not rows:
             raise UserError(
                 f"{source.table.path}: the target {columns.target!r} is missing in every row"
@@ -45,7 +45,7 @@ def fit(
 
     (chunks, rows), tests = chunks_of(source, pieces, found.rows), None
     if test_source:
-        pieces, (numbers, *_) = stage(test_source, shelf.staging())
+        pieces, (numbers, *_) = stage(test_source, store.staging())
         tests, _ = chunks_of(test_source, pieces, job.allreduce(numbers.rows))
 
     trainer = Trainer(job, found._replace(rows=rows), scaling, settings)

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from harpist import Job, Range, RawTable, Result
+from harpist import Job, Range, RawTable, Result, plugin
 from harpist.algorithms.sgd.linear.losses import find_loss
+from harpist.algorithms.sgd.linear.report import sections
 from harpist.algorithms.sgd.linear.settings import Settings
-from harpist.algorithms.sgd.shelf import Shelf
+from harpist.spill import SpillStore
 
 
+@plugin(steps="epochs", report=sections)
 def linear(
     job: Job,
     table: Annotated[RawTable, "a table with a column to predict, or LIBSVM"],
@@ -45,7 +47,7 @@ def linear(
         find_loss(loss)  # A wrong name is better refused before reading.
     columns = Columns.of(table, target, categories or ())
     settings = Settings(loss, epochs, learning_rate, l1, l2, sync)
-    return fit(job, table, test, columns, Shelf.within(memory), settings)
+    return fit(job, table, test, columns, SpillStore.within(memory), settings)
 
 
 def linear_predict(
@@ -60,5 +62,5 @@ def linear_predict(
     """Predict with a linear model."""
     from harpist.algorithms.sgd.linear.prediction import predict
 
-    model.require("linear")
+    model.require("linear", package="harpist")
     return predict(job, model, table, all_probabilities)

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harpist import Dense, Job, Names, Numbering, Sparse, UserError
-from harpist.algorithms.moments.kernels import accumulate
-from harpist.algorithms.moments.partial import COUNT, Partial, finish, merge
+from harpist import Job, Names, Numbering, UserError
 from harpist.algorithms.sgd.linear.columns import Source
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.schema import Schema
-from harpist.algorithms.sgd.shelf import Kept, Shelf
+from harpist.kernels.accumulation import accumulate
+from harpist.kernels.statistics import COUNT, Partial, finish, merge
+from harpist.spill import SpillStore, Stored
 
 MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
 _PIECE_CELLS = 1 << 14  # Pieces are shuffled first and rows later, so sorted input does no harm.
@@ -27,19 +27,18 @@ class Survey(NamedTuple):
     target: tuple[float, float]  # Its mean and its deviation.
 
 
-def stage(source: Source, shelf: Shelf) -> tuple[list[Kept], Any]:
+def stage(source: Source, store: SpillStore) -> tuple[list[Stored], Any]:
     """This worker's rows in small pieces, and a summary of them for `survey`."""
     pieces, numbers, targets, values, width = [], Partial.empty(), Partial.empty(), np.empty(0), 0
     for _, raw in source.rows():
-        kind = Dense if isinstance(raw.numbers, np.ndarray) else Sparse
-        numbers = accumulate(numbers, kind(raw.numbers))
+        numbers = accumulate(numbers, raw.numbers)
         width = max(width, raw.numbers.shape[1])
-        targets = accumulate(targets, Dense(raw.targets.astype(float)[:, None]))
+        targets = accumulate(targets, raw.targets.astype(float)[:, None])
         if len(values) <= MAX_CLASSES + 1:
             values = np.union1d(values, raw.targets)
         step = max(1, _PIECE_CELLS * len(raw.targets) // max(1, raw.numbers.size + raw.codes.size))
         pieces += [
-            shelf.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
+            store.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
         ]
     return pieces, (numbers, targets, values[: MAX_CLASSES + 2], width)
 

@@ -12,7 +12,7 @@ from harpist.algorithms.sgd.linear.scaling import Scaling
 from harpist.algorithms.sgd.linear.settings import Settings
 from harpist.algorithms.sgd.linear.survey import Survey
 from harpist.algorithms.sgd.schedule import require_sane, shares
-from harpist.algorithms.sgd.shelf import Kept, read_ahead
+from harpist.spill import Stored, read_ahead
 
 _ROUNDS = 32  # Steps in an epoch of gradient averaging.
 _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's two decays.
@@ -26,7 +26,7 @@ class Trainer:
         self._objective = Objective(kernels, scaling.penalties, settings.l1, l2)
         self._epochs = settings.epochs or int(np.clip(10 * (1e6 / survey.rows) ** 0.5, 5, 200))
 
-    def train(self, chunks: list[Kept], test: list[Kept] | None) -> np.ndarray:
+    def train(self, chunks: list[Stored], test: list[Stored] | None) -> np.ndarray:
         """The weights."""
         job = self._job
         zeros = np.zeros((self._survey.schema.outputs, len(self._scaling.penalties)))
@@ -48,7 +48,7 @@ class Trainer:
                 job.report(**self.scores("test", state.weights, test))
         return self._without_idle(state.weights, chunks) if self._objective.l1 else state.weights
 
-    def scores(self, name: str, weights: np.ndarray, chunks: list[Kept]) -> dict[str, float]:
+    def scores(self, name: str, weights: np.ndarray, chunks: list[Stored]) -> dict[str, float]:
         means = self._job.aggregate(Measurement(self._objective, weights), read_ahead(chunks))
         unit, score = self._scaling.target[1], float(means.values)
         quality = (
@@ -60,7 +60,7 @@ class Trainer:
         }
 
     def _average_models(
-        self, state: Any, chunks: list[Kept], epoch: int, first_rate: float
+        self, state: Any, chunks: list[Stored], epoch: int, first_rate: float
     ) -> float:
         # The rate falls geometrically, to where its noise is about that of the sample itself.
         fall = np.clip(30 * self._scaling.squares / (self._survey.rows * self._epochs), 1e-5, 0.01)
@@ -73,7 +73,7 @@ class Trainer:
         return trained.loss
 
     def _average_gradients(
-        self, state: Any, chunks: list[Kept], epoch: int, first_rate: float
+        self, state: Any, chunks: list[Stored], epoch: int, first_rate: float
     ) -> float:
         """Adam, with the penalties as a proximal step."""
         objective, loss, rows = self._objective, 0.0, 0
@@ -92,7 +92,7 @@ class Trainer:
             state.weights = np.sign(moved) * sizes / (1 + rates * objective.l2 * objective.units**2)
         return loss / rows
 
-    def _without_idle(self, weights: np.ndarray, chunks: list[Kept]) -> np.ndarray:
+    def _without_idle(self, weights: np.ndarray, chunks: list[Stored]) -> np.ndarray:
         """Noise keeps weights just off the zero that L1 wants. One goes there if a step would."""
         objective = self._objective
         slopes = self._job.aggregate(Gradient(objective, weights), read_ahead(chunks)).values

@@ -9,18 +9,18 @@ from harpist import Job
 from harpist.algorithms.sgd.mf.kernels import RATING
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Parsed, Scale
-from harpist.algorithms.sgd.shelf import Kept, Shelf, Space
-from harpist.kernels.dealing import chances
+from harpist.kernels.dealing import uniform_draws
 from harpist.kernels.grouping import grouped
 from harpist.kernels.random import seeds
+from harpist.spill import Space, SpillStore, Stored
 
-Blocks = list[list[Kept]]  # By this worker's bucket, then by group. A rating names its two rows.
+Blocks = list[list[Stored]]  # By this worker's bucket, then by group. A rating names its two rows.
 
 _BATCH_BYTES = 1 << 21
 
 
 def into_blocks(
-    job: Job, parsed: Parsed, layout: Layout, scale: Scale, shelf: Shelf, holdout: float = 0
+    job: Job, parsed: Parsed, layout: Layout, scale: Scale, store: SpillStore, holdout: float = 0
 ) -> tuple[Blocks, Blocks]:
     """Those that are not held out, and those that are. Uses up the parsed chunks."""
     groups, tiles = len(layout.groups), len(layout.groups) * layout.tiles_a_group
@@ -29,23 +29,23 @@ def into_blocks(
     salt, random = int(seeds(job.random("holdout"), 1)[0]), job.random("tiles", job.rank)
 
     kept, held_out = [], []
-    buckets = _regrouped(job, parsed, layout, scale, shelf.staging())
+    buckets = _regrouped(job, parsed, layout, scale, store.staging())
     while buckets:
         ratings = buckets.pop(0).read().view(RATING)
         keys = layout.item_tiles.take(ratings["item"])
         if holdout:
-            keys[chances(salt, ratings["user"], ratings["item"]) < holdout] += tiles
+            keys[uniform_draws(salt, ratings["user"], ratings["item"]) < holdout] += tiles
         ratings["user"] = user_rows.take(ratings["user"])
         ratings["item"] = layout.item_rows.take(ratings["item"])
         ratings, edges = grouped(ratings, keys, 2 * tiles, seeds(random, 1)[0] | np.uint64(1))
-        blocks = [shelf.keep(b) for b in np.split(ratings, edges[:: layout.tiles_a_group][1:-1])]
+        blocks = [store.keep(b) for b in np.split(ratings, edges[:: layout.tiles_a_group][1:-1])]
         kept.append(blocks[:groups])
         held_out.append(blocks[groups:])
     return kept, held_out
 
 
 def _regrouped(
-    job: Job, parsed: Parsed, layout: Layout, scale: Scale, staging: Shelf
+    job: Job, parsed: Parsed, layout: Layout, scale: Scale, staging: SpillStore
 ) -> list[Space]:
     """Each own bucket's ratings, by the numbers of their users and items."""
     users = layout.users.of(parsed.users).astype(np.int32)
@@ -71,7 +71,7 @@ def _regrouped(
     return buckets
 
 
-def _batches(job: Job, chunks: list[Kept]) -> Iterator[Any]:
+def _batches(job: Job, chunks: list[Stored]) -> Iterator[Any]:
     """Equally many on every worker."""
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
     chunks.reverse()

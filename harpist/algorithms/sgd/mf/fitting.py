@@ -9,8 +9,8 @@ from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Parsed, parse
 from harpist.algorithms.sgd.mf.settings import Settings
 from harpist.algorithms.sgd.mf.training import Model, train
-from harpist.algorithms.sgd.shelf import Shelf
 from harpist.kernels.memory import padded
+from harpist.spill import SpillStore
 
 HOLDOUT = 0.05
 
@@ -19,17 +19,17 @@ def fit(
     job: Job,
     ratings: Chunks[Ratings],
     test: Chunks[Ratings] | None,
-    shelf: Shelf,
+    store: SpillStore,
     settings: Settings,
 ) -> dict[str, Any]:
-    parsed = parse(job, ratings, shelf.staging())
+    parsed = parse(job, ratings, store.staging())
     layout, scale = lay_out(job, parsed, settings), parsed.scale
-    sets = into_blocks(job, parsed, layout, scale, shelf, HOLDOUT * settings.stop_early)
+    sets = into_blocks(job, parsed, layout, scale, store, HOLDOUT * settings.stop_early)
     tests, metrics = None, {}
     if test is not None:
-        parsed = parse(job, test, shelf.staging())
+        parsed = parse(job, test, store.staging())
         metrics = _count_unknown(job, parsed, layout)
-        tests, _ = into_blocks(job, parsed, layout, scale, shelf)
+        tests, _ = into_blocks(job, parsed, layout, scale, store)
     del parsed
 
     model = Model(job, layout, sets[0], scale, settings)
@@ -39,7 +39,7 @@ def fit(
     )
     users, items = model.take_users(), model.items.take()
     del model  # Each part of the result takes the memory that the one before leaves.
-    pairs = outputs.of_pairs(job, layout, sets, shelf)
+    pairs = outputs.of_pairs(job, layout, sets, store)
     del sets, tests
     job.show(
         f"Fitted {settings.rank} factors. `harpist mf-recommend` and `mf-predict` use the model."

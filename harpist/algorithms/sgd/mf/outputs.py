@@ -10,7 +10,7 @@ from harpist import Dense, Job, Numbering, Sparse, Table
 from harpist.algorithms.sgd.mf.blocks import Blocks
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Scale
-from harpist.algorithms.sgd.shelf import Shelf, read_ahead
+from harpist.spill import SpillStore, read_ahead
 
 
 def of_side(
@@ -30,7 +30,9 @@ def of_side(
     }
 
 
-def of_pairs(job: Job, layout: Layout, sets: tuple[Blocks, Blocks], shelf: Shelf) -> dict[str, Any]:
+def of_pairs(
+    job: Job, layout: Layout, sets: tuple[Blocks, Blocks], store: SpillStore
+) -> dict[str, Any]:
     """Who rated what, as a matrix that is written a round of buckets at a time."""
     buckets = layout.buckets[layout.own_users[layout.own_users < len(layout.users)]] // job.size
     edges = np.searchsorted(buckets, np.arange(len(sets[0]) + 1)).tolist()
@@ -44,7 +46,7 @@ def of_pairs(job: Job, layout: Layout, sets: tuple[Blocks, Blocks], shelf: Shelf
             (np.ones(len(users), bool), (users, items)), (stop - first, len(layout.items))
         )
         matrix = pairs.tocsr()
-        kept.append(shelf.keep((matrix, layout.own_users[first:stop])))
+        kept.append(store.keep((matrix, layout.own_users[first:stop])))
         distinct += matrix.nnz
 
     def rounds() -> Iterator[Sparse]:

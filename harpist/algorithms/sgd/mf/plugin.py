@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from harpist import Chunks, Frame, Job, Pairs, Range, Ratings, Result, UserError
+from harpist import Chunks, Frame, Job, Pairs, Range, Ratings, Result, UserError, plugin
 from harpist.algorithms.sgd.mf.recommender import Recommender
+from harpist.algorithms.sgd.mf.report import sections
 from harpist.algorithms.sgd.mf.settings import MAX_RANK, Settings
-from harpist.algorithms.sgd.shelf import Shelf
+from harpist.spill import SpillStore
 
 
+@plugin(steps="epochs", model=Recommender, report=sections)
 def mf(
     job: Job,
     ratings: Annotated[Chunks[Ratings], "rows of user, item and rating, or Matrix Market"],
@@ -42,7 +44,7 @@ def mf(
     from harpist.algorithms.sgd.mf.fitting import fit
 
     settings = Settings(rank, epochs, learning_rate, l2, shrinkage, non_negative, sync, stop_early)
-    return fit(job, ratings, test, Shelf.within(memory), settings)
+    return fit(job, ratings, test, SpillStore.within(memory), settings)
 
 
 def mf_predict(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist import Chunks, Job, Names, Ratings, UserError
-from harpist.algorithms.sgd.shelf import Kept, Shelf
+from harpist.spill import SpillStore, Stored
 
 
 class Scale(NamedTuple):
@@ -25,19 +25,19 @@ class Scale(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    chunks: list[Kept]  # Each is this worker's codes of users and of items, and the values.
+    chunks: list[Stored]  # Each is this worker's codes of users and of items, and the values.
     users: Names
     items: Names
     scale: Scale
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def parse(job: Job, ratings: Chunks[Ratings], shelf: Shelf) -> Parsed:
+def parse(job: Job, ratings: Chunks[Ratings], store: SpillStore) -> Parsed:
     chunks, summaries, names = [], [], (Names(), Names())
     for chunk in ratings.unnumbered():
         values = np.ascontiguousarray(chunk.values)
         names = (chunk.user_names, chunk.item_names)
-        chunks.append(shelf.keep((chunk.users, chunk.items, values)))
+        chunks.append(store.keep((chunk.users, chunk.items, values)))
         summaries.append((len(values), values.mean(), values.var(), values.min(), values.max()))
     counts, means, variances, lows, highs = np.concatenate(
         job.allgather(np.reshape(summaries, (-1, 5)))

@@ -15,7 +15,7 @@ class Recommender:
     """`Recommender(harpist.load("model"))`. Ids are matched as text, so 7 is "7" but not "007"."""
 
     def __init__(self, result: Result) -> None:
-        result.require("mf")
+        result.require("mf", package="harpist")
         self._result = result
         self.users, self.items = Side(result, "user"), Side(result, "item")
 

@@ -12,8 +12,8 @@ from harpist.algorithms.sgd.mf.kernels import Factors
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.settings import Settings
 from harpist.algorithms.sgd.schedule import shares
-from harpist.algorithms.sgd.shelf import read_ahead
-from harpist.kernels.blocks import BlockSchedule
+from harpist.kernels.threads import ThreadPool
+from harpist.spill import read_ahead
 
 Visit = Callable[[np.ndarray, Factors], float]  # Takes a block and its items; gives squared errors.
 
@@ -24,7 +24,7 @@ class Rotation:
     """Harp's way: each item's row is at one worker at a time, so no step is ever stale."""
 
     def __init__(self, job: Job, layout: Layout, doubt: float, settings: Settings) -> None:
-        self._job, self._layout, self._threads = job, layout, BlockSchedule(job.threads)
+        self._job, self._layout, self._threads = job, layout, ThreadPool(job.threads)
         self._slices = Table(combiner="concat")  # A slice is a list of `Factors`, one a thread.
         for slice in layout.own_slices:
             self._slices[slice] = [

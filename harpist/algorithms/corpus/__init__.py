@@ -1,0 +1,1 @@
+"""Saves a cleaned and counted collection of texts, to train on many times."""

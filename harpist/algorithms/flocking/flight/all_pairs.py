@@ -1,0 +1,38 @@
+"""The published flight. Every worker sees the whole sky, and moves its own run of the birds."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from harpist import Job
+from harpist.algorithms.flocking.flight.kernels import Room, fly_all_pairs
+from harpist.algorithms.flocking.flight.rules import Rules
+from harpist.kernels.threads import ThreadPool
+
+
+class AllPairs:
+    def __init__(self, job: Job, birds: np.ndarray, vectors: np.ndarray, rules: Rules) -> None:
+        self._job, self._rules, self._schedule = job, rules, ThreadPool(job.threads)
+        first = sum(job.allgather(len(birds))[: job.rank])
+        self._own = slice(first, first + len(birds))
+        self.vectors = np.concatenate(job.allgather(vectors))
+        self._all = np.concatenate(job.allgather(birds))
+        self._all["slot"] = np.arange(len(self._all))
+
+    @property
+    def birds(self) -> np.ndarray:
+        return self._all[self._own]
+
+    def place(self, birds: np.ndarray) -> None:
+        self._all = np.concatenate(self._job.allgather(birds))
+
+    def advance(self, seed: int) -> None:
+        moved = np.empty_like(self._all)
+
+        def work(_: int, run: tuple[int, int]) -> None:
+            room = Room.of(len(self._all), self.vectors.shape[1])
+            fly_all_pairs(self._all, self.vectors, *run, self._rules, room, moved)
+
+        cuts = np.linspace(self._own.start, self._own.stop, self._job.threads + 1, dtype=int)
+        self._schedule.each(work, list(pairwise(cuts.tolist())))
+        self.place(moved[self._own])

@@ -1,0 +1,59 @@
+"use strict";
+// The flight as an animation, beside the clusters.
+
+SECTIONS.flight = ({ places, generations, ids, members, clusters }) => {
+  const size = 1000, last = generations.length - 1;
+  const cells = new Uint16Array(Uint8Array.from(atob(places), (sign) => sign.charCodeAt(0)).buffer);
+  const canvas = make("canvas", { width: size, height: size, onpointermove: point, onpointerdown: point });
+  const slider = make("input", { type: "range", min: 0, max: last, step: "any", value: last, "aria-label": "Generation", oninput: () => (pause(), draw()) });
+  const button = make("button", { onclick: () => (timer ? pause() : play()) }, "Play");
+  const label = make("output"), tip = make("p", { class: "tip" }, "Point at a bird to see its id.");
+  let timer = null, chosen = null;
+
+  // Between two frames a bird takes the shorter way round the sky.
+  function place(bird) {
+    const frame = Math.floor(slider.value), part = slider.value - frame;
+    return [0, 1].map((axis) => {
+      const [from, to] = [frame, Math.min(last, frame + 1)].map((f) => cells[2 * (f * ids.length + bird) + axis]);
+      return (((from + part * (((to - from) << 16) >> 16)) & 65535) * size) / 65536;
+    });
+  }
+  function draw() {
+    const pen = canvas.getContext("2d");
+    pen.clearRect(0, 0, size, size);
+    members.forEach((cluster, bird) => {
+      pen.globalAlpha = chosen === null || chosen === cluster ? 0.85 : 0.1;
+      pen.fillStyle = colour(cluster);
+      pen.beginPath();
+      pen.arc(...place(bird), ids.length < 300 ? 8 : 4, 0, 7);
+      pen.fill();
+    });
+    label.textContent = `generation ${generations[Math.round(slider.value)]}`;
+  }
+  function point({ offsetX, offsetY }) {
+    const [x, y] = [offsetX, offsetY].map((offset) => (offset * size) / canvas.clientWidth);
+    const distances = ids.map((_, bird) => place(bird)).map(([a, b]) => Math.hypot(a - x, b - y));
+    const bird = distances.indexOf(Math.min(...distances));
+    if (distances[bird] < 30) tip.replaceChildren(swatch(colour(members[bird])), `${ids[bird]}, in cluster ${members[bird]}`);
+  }
+  function play() {
+    if (slider.value >= last) slider.value = 0;
+    button.textContent = "Pause";
+    timer = setInterval(() => {
+      slider.value = Number(slider.value) + 0.15;
+      draw();
+      if (slider.value >= last) pause();
+    }, 30);
+  }
+  function pause() {
+    clearInterval(timer);
+    timer = null;
+    button.textContent = "Play";
+  }
+  const table = sortable(["cluster", "size", "about"], clusters.map((cluster, n) => [n, ...cluster]), {
+    cell: (value, c) => (c ? shown(value) : make("span", {}, swatch(colour(value)), String(value))),
+    pick([n]) { chosen = chosen === n ? null : n; draw(); },
+  });
+  draw();
+  return make("div", { class: "columns" }, make("div", {}, canvas, make("p", { class: "controls" }, button, slider, label), tip), table);
+};

@@ -1,0 +1,136 @@
+"""Collapsed Gibbs sampling. Documents stay put, and slices of the word-topic counts rotate."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from harpist import Corpus, Job, Table
+from harpist.algorithms.lda.model import Model
+from harpist.algorithms.lda.priors import Priors, Tally
+from harpist.algorithms.lda.sampling import nomad
+from harpist.algorithms.lda.sampling.choice import choose_sampler
+from harpist.algorithms.lda.sampling.layout import Layout, Slices
+from harpist.algorithms.lda.sampling.sampler import LANES
+from harpist.kernels.memory import padded
+from harpist.kernels.random import seeds
+
+
+class Chain:
+    """A topic for every token, and the three counts that follow from them."""
+
+    def __init__(
+        self, job: Job, corpus: Corpus, topics: int, sampler: str, sync: str = "rotate"
+    ) -> None:
+        self._job, self._lengths = job, corpus.lengths
+        frequencies = job.allreduce(mine := corpus.values.sum(axis=0, dtype=np.int64))
+        self._routes: np.ndarray | None = None
+        if sync == "nomad":
+            slices, self._routes = nomad.routed_slices(job, mine, frequencies)
+        else:
+            slices = Slices.even(job, frequencies)
+        kind = choose_sampler(job, self._lengths, frequencies, topics, sampler)
+        self._layout = Layout(job, corpus, frequencies, slices, topics, kind.tiles(topics))
+        width = padded(topics, job.allreduce(LANES, "max"))  # Machines may differ in their vectors.
+        self._sampler = kind(self._layout, self._lengths, topics, width)
+        self._first_token = sum(job.allgather(len(self._layout.topics))[: job.rank])
+        self._recount()
+
+    def sweep(self, priors: Priors | None) -> None:
+        """Draw every token's topic anew or, without priors, count the topics that they have."""
+        job, totals = self._job, self._totals
+        draws = seeds(job.random(job.rank), job.threads, len(self._layout.groups))
+        if self._routes is not None:
+            nomad.sweep(
+                job,
+                self._word_topic,
+                self._routes,
+                totals.local,
+                partial(self._visit, priors=priors, draws=draws),
+            )
+            return
+        for words in job.rotation(self._word_topic):
+            self._visit(words.id, words.data, priors, draws)
+            totals.exchange()  # Does not block: the others' moves arrive one hop late.
+        totals.settle()
+
+    def _visit(
+        self, slice: int, blocks: list[Any], priors: Priors | None, draws: np.ndarray
+    ) -> None:
+        """Each thread takes its own documents through each of the slice's groups of words."""
+        threads, totals = self._job.threads, self._totals.local
+        own_totals = [totals, *(totals.copy() for _ in range(1, threads))]
+
+        def work(thread: int, block: int) -> None:
+            group = slice * threads + block
+            tokens = self._layout.tokens[thread][group]
+            blocks[block] = self._sampler.visit(
+                thread, tokens, blocks[block], own_totals[thread], priors, draws[thread, group]
+            )
+
+        before = totals.copy()
+        for _ in self._layout.schedule.rounds(work):
+            for own in own_totals[1:]:
+                totals += own - before
+            for own in (before, *own_totals[1:]):
+                own[:] = totals
+
+    def _recount(self) -> None:
+        job, groups = self._job, self._layout.groups
+        self._word_topic = Table(combiner="concat")  # A slice is a list of blocks, one a thread.
+        self._sampler.clear()
+        for slice in self._layout.own_slices:
+            mine = groups[slice * job.threads : (slice + 1) * job.threads]
+            self._word_topic[slice] = [self._sampler.empty(len(words)) for words in mine]
+        self._totals = job.running_sum(np.zeros(self._sampler.width, np.int64))
+        self.sweep(None)
+
+    def assignments(self) -> Table:
+        """By each token's number in the corpus (document by document, word by word): its topic,
+        and anything else that the sampler needs to go on exactly as it would have."""
+        mine = self._sampler.state_of(self._layout.all_tokens)
+        rows = np.empty_like(mine)
+        rows[self._layout.serial_numbers()] = mine
+        return Table.from_rows(np.arange(self._first_token, self._first_token + len(rows)), rows)
+
+    def assign(self, assignments: Table) -> None:
+        rows = assignments.rows[self._layout.serial_numbers()]
+        self._layout.topics[:] = rows[:, 0] if len(rows) else []
+        self._recount()
+        self._sampler.restore(self._layout.all_tokens, rows)
+
+    def tally(self) -> Tally:
+        sampler = self._sampler
+        in_words = [
+            sampler.tally_words(block) for _, blocks in self._word_topic for block in blocks
+        ]
+        totals = self._totals.local[: sampler.topics]
+        words = len(self._layout.owners)
+        return Tally(
+            sampler.tally_documents(),
+            np.hstack([np.empty((3, 0), np.int64), *in_words]),
+            self._lengths,
+            totals,
+            words,
+        )
+
+    def doc_topic(self) -> Any:
+        return self._sampler.doc_topic()
+
+    def model(self, priors: Priors) -> Model:
+        layout, threads = self._layout, self._job.threads
+        groups = [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
+        words = np.concatenate([layout.owners[:0], *groups])
+        rows = [
+            self._sampler.word_topic(block) for _, blocks in self._word_topic for block in blocks
+        ]
+        order = np.argsort(words)
+        totals = self._totals.local[: self._sampler.topics].copy()
+        return Model(
+            vstack([csr_array((0, len(totals)), dtype=np.int32), *rows], format="csr")[order],
+            words[order],
+            layout.owners,
+            totals,
+            priors,
+        )

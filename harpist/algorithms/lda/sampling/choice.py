@@ -1,0 +1,43 @@
+"""Which sampler suits a corpus, and whether it fits in memory."""
+
+import numpy as np
+
+from harpist import Job, UserError
+from harpist.algorithms.lda.sampling.dense import DenseSampler
+from harpist.algorithms.lda.sampling.ftree import TreeSampler
+from harpist.algorithms.lda.sampling.layout import SLICES_A_WORKER
+from harpist.algorithms.lda.sampling.sampler import LANES, Sampler
+
+MAX_WORKER_TOKENS = 2**31 - 1
+_TOKEN_BYTES = 10
+# A token costs the tree sampler as much as this many vectors of topics cost the dense one, plus so
+# many for each topic in its document.
+_TREE_OVERHEAD, _TREE_PER_TOPIC = 12, 0.14
+
+
+def choose_sampler(
+    job: Job, lengths: np.ndarray, frequencies: np.ndarray, topics: int, name: str
+) -> type[Sampler]:
+    """`lengths` are of this worker's documents, and `frequencies` of the whole corpus's words."""
+    tokens = frequencies.sum()
+    if name == "auto":
+        listed = job.allreduce(float(lengths @ np.minimum(lengths, topics))) / (2 * tokens)
+        vectors = topics / job.allreduce(LANES, "min")
+        name = "dense" if vectors <= _TREE_OVERHEAD + _TREE_PER_TOPIC * listed else "ftree"
+    kind: type[Sampler] = DenseSampler if name == "dense" else TreeSampler
+
+    documents = kind.row_bytes(lengths, topics)[0]
+    model = kind.row_bytes(frequencies, topics)[1]
+    share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size
+    # At the end the counts are also held as sparse matrices, of 8 bytes an entry.
+    entries = np.minimum(lengths, topics).sum() + np.minimum(frequencies, topics).sum() / job.size
+    job.require_memory(
+        _TOKEN_BYTES * float(lengths.sum()) + documents + share * model + 8.0 * entries,
+        f"a model of {topics:,} topics and {len(frequencies):,} words, over {tokens:,} tokens,",
+        "Use fewer topics, prune the words (--max-words), or spread the job over more machines"
+        + (". --sampler ftree stores only the counts above zero." if name == "dense" else "."),
+    )
+    if job.allreduce(lengths.sum(), "max") > MAX_WORKER_TOKENS:
+        raise UserError(f"a worker can hold {MAX_WORKER_TOKENS:,} tokens; use more workers")
+    job.note(f"Sampling {topics:,} topics with the {name} sampler.")
+    return kind

@@ -1,0 +1,325 @@
+"""The sampler for many topics: F+LDA, word by word, on sparse counts.
+
+With q_k = (n_wk + beta) / (n_k + V beta), a topic's weight is n_dk q_k + alpha_k q_k. The first
+part is summed over the document's few topics. The second is the same for all of a word's
+tokens, and is kept in a sum tree, of which each move changes two leaves.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import float32, int32, int64
+from scipy.sparse import csr_array
+
+from harpist.algorithms.lda.priors import Priors
+from harpist.algorithms.lda.sampling import sum_tree
+from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens
+from harpist.algorithms.lda.sampling.sampler import LANES, TOPIC_BITS, TOPIC_MASK, Sampler
+from harpist.algorithms.lda.sampling.sum_tree import SumTree
+from harpist.kernels import helper, kernel
+from harpist.kernels.lanes import choose_lane, choose_row, lane, prefix_sum
+from harpist.kernels.memory import aligned_zeros, padded
+from harpist.kernels.random import advance, below, unit
+from harpist.kernels.simd import (
+    bits,
+    convert,
+    gather,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    where,
+)
+from harpist.kernels.words import add_at, at, put, trailing_zeros
+
+_ONE = 1 << TOPIC_BITS  # A count of one, in a packed entry.
+_AHEAD = 4  # Tokens.
+
+
+class _Lists(NamedTuple):
+    """Document d's packed entries are entries[start : start + size], for spans[d] = (start, size).
+
+    Up to the next multiple of LANES they are followed by blanks: topic K with count 0.
+    """
+
+    spans: np.ndarray
+    entries: np.ndarray
+
+
+class _Block(NamedTuple):
+    """A group's words: row r has the packed entries[offsets[r] : offsets[r + 1]]."""
+
+    offsets: np.ndarray
+    entries: np.ndarray
+
+
+class _Word(NamedTuple):
+    """The word being sampled. A thread's own, with a cell a topic in each array."""
+
+    counts: np.ndarray  # All zero between words.
+    is_listed: np.ndarray
+    listed: np.ndarray  # The topics that it has had since it was opened.
+    factors: np.ndarray  # q, and zero for the blank topic.
+    alpha: np.ndarray  # In the tree's units.
+    running: np.ndarray
+
+
+class _Model(NamedTuple):
+    totals: np.ndarray
+    beta: float
+    mass: float  # V beta.
+    tree_unit: float
+
+
+class TreeSampler(Sampler):
+    def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
+        super().__init__(layout, lengths, topics, width)
+        self._rooms = _room_for(lengths, topics)
+        spans = np.stack([self._rooms.cumsum() - self._rooms, np.zeros_like(lengths)], axis=1)
+        dtype = np.uint32 if lengths.max(initial=0) < 2**16 - 1 else np.uint64
+        self._lists = _Lists(spans, aligned_zeros((int(self._rooms.sum()),), dtype))
+        kinds = np.int64, np.uint8, np.int32, np.float32, np.float32, np.float32
+        size = self.width + LANES
+        self._words = [
+            _Word(*(aligned_zeros((size,), kind) for kind in kinds)) for _ in layout.tokens
+        ]
+        self._trees = [sum_tree.empty(topics) for _ in layout.tokens]
+
+    @staticmethod
+    def tiles(topics: int) -> Tiles:
+        return Tiles(documents=2**31, words=1, are_shuffled=False)
+
+    @staticmethod
+    def row_bytes(sizes: np.ndarray, topics: int) -> tuple[float, float]:
+        as_documents = _room_for(sizes, topics) + 6
+        as_words = np.minimum(sizes, topics) + 1
+        return 4.0 * as_documents.sum(), 8.0 * as_words.sum()
+
+    def clear(self) -> None:
+        self._lists.spans[:, 1], self._lists.entries[:] = 0, self.topics
+
+    def empty(self, words: int) -> _Block:
+        return _Block(np.zeros(words + 1, np.int64), np.empty(0, np.int64))
+
+    def visit(
+        self,
+        thread: int,
+        tokens: Tokens,
+        block: Any,
+        totals: np.ndarray,
+        priors: Priors | None,
+        seed: Any,
+    ) -> Any:
+        word = self._words[thread]
+        alpha, beta = priors or Priors(np.ones(self.topics), 1.0)
+        # q is at most 1, so in these units the tree's total fits its integers.
+        model = _Model(totals, np.float32(beta), np.float32(self.words * beta), alpha.sum() / 2**61)  # type: ignore[arg-type]
+        word.alpha[: self.topics] = alpha / model.tree_unit
+        room = min(len(block.entries) + len(tokens.topics), (len(block.offsets) - 1) * self.topics)
+        new = _Block(np.zeros_like(block.offsets), np.empty(room + 1, np.int64))
+        _visit(
+            tokens,
+            self._lists,
+            block,
+            new,
+            word,
+            self._trees[thread],
+            model,
+            self.topics,
+            priors is not None,
+            seed,
+        )
+        return _Block(new.offsets, new.entries[: new.offsets[-1]])
+
+    def state_of(self, tokens: Tokens) -> np.ndarray:
+        """The order of a document's list decides what a random number draws, so it is saved too."""
+        places = np.empty_like(tokens.topics)
+        _find_places(tokens, self._lists, places)
+        return np.stack([tokens.topics, places], axis=1)
+
+    def restore(self, tokens: Tokens, state: np.ndarray) -> None:
+        if len(state):
+            entries = self._lists.entries
+            places = self._lists.spans[tokens.documents, 0] + state[:, 1]
+            entries[places] = tokens.topics
+            np.add.at(entries, places, entries.dtype.type(_ONE))
+
+    def tally_documents(self) -> np.ndarray:
+        return self._tally(self._lists.entries)
+
+    def tally_words(self, block: Any) -> np.ndarray:
+        return self._tally(block.entries)
+
+    def doc_topic(self) -> Any:
+        offsets = np.append(0, self._lists.spans[:, 1].cumsum())
+        entries = self._lists.entries
+        return self.word_topic(_Block(offsets, entries[entries >= _ONE]))
+
+    def word_topic(self, block: Any) -> Any:
+        counts = (block.entries >> TOPIC_BITS).astype(np.int32)
+        topics = (block.entries & TOPIC_MASK).astype(np.int32)
+        return csr_array(
+            (counts, topics, block.offsets), shape=(len(block.offsets) - 1, self.topics)
+        )
+
+
+def _room_for(lengths: np.ndarray, topics: int) -> np.ndarray:
+    """A move lists the new topic before it drops the old one, so there is one entry to spare."""
+    return padded(np.minimum(lengths + 1, topics), LANES)  # type: ignore[return-value]
+
+
+@kernel
+def _visit(
+    tokens: Tokens,
+    lists: _Lists,
+    old: _Block,
+    new: _Block,
+    word: _Word,
+    tree: SumTree,
+    model: _Model,
+    topics: int,
+    is_sampling: bool,
+    state: int,
+) -> None:
+    """Go through the tokens, which are sorted by word, and write the changed block to `new`."""
+    for topic in range(topics):
+        _change(word, tree, model, topic, 0)
+    token = written = 0
+    for row in range(len(old.offsets) - 1):
+        first, last = at(old.offsets, row), at(old.offsets, row + 1)
+        if token == len(tokens.rows) or at(tokens.rows, token) != row:
+            for entry in range(first, last):
+                put(new.entries, written + entry - first, at(old.entries, entry))
+            written += last - first
+            put(new.offsets, row + 1, written)
+            continue
+
+        listed = 0
+        for entry in range(first, last):
+            topic = at(old.entries, entry) & TOPIC_MASK
+            listed = _list(word, listed, topic)
+            _change(word, tree, model, topic, at(old.entries, entry) >> TOPIC_BITS)
+        while token < len(tokens.rows) and at(tokens.rows, token) == row:
+            _fetch_ahead(tokens, token, lists)
+            document, topic = at(tokens.documents, token), int64(at(tokens.topics, token))
+            if is_sampling:
+                add_at(model.totals, topic, -1)
+                _change(word, tree, model, topic, -1)
+                state = advance(state)
+                topic = _move(lists, document, topic, word, tree, model, topics, state)
+                state = advance(state)
+                put(tokens.topics, token, topic)
+            else:
+                _add(lists, document, topic)
+            listed = _list(word, listed, topic)
+            add_at(model.totals, topic, 1)
+            _change(word, tree, model, topic, 1)
+            token += 1
+        for place in range(listed):
+            topic = at(word.listed, place)
+            count = at(word.counts, topic)
+            put(new.entries, written, count << TOPIC_BITS | topic)
+            written += count > 0
+            put(word.is_listed, topic, 0)
+            _change(word, tree, model, topic, -count)
+        put(new.offsets, row + 1, written)
+
+
+@kernel
+def _find_places(tokens: Tokens, lists: _Lists, places: np.ndarray) -> None:
+    for token, topic in enumerate(tokens.topics):
+        start, offset = at(lists.spans, 2 * at(tokens.documents, token)), 0
+        while not bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic):
+            offset += LANES
+        found = bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic)
+        put(places, token, offset + trailing_zeros(found))
+
+
+@helper
+def _move(
+    lists: _Lists,
+    document: int,
+    old: int,
+    word: _Word,
+    tree: SumTree,
+    model: _Model,
+    topics: int,
+    state: int,
+) -> int:
+    """Draw a topic for a token whose word and total no longer count it, and move its document."""
+    start, size = at(lists.spans, 2 * document), at(lists.spans, 2 * document + 1)
+    sums, own = splat(float32(0), LANES), 0
+    for offset in range(0, size, LANES):
+        entries = load(lists.entries, start + offset, LANES)
+        listed = convert(entries & TOPIC_MASK, int32)
+        counts = convert(entries >> TOPIC_BITS, int32)
+        is_own = listed == old
+        own += (offset + trailing_zeros(bits(is_own))) * (bits(is_own) != 0)
+        counts = convert(where(is_own, counts - 1, counts), float32)
+        sums = multiply_add(counts, gather(word.factors, listed, float32), sums)
+        store(word.running, offset, sums)
+    ends = prefix_sum(sums)
+    in_document = lane(ends, LANES - 1)
+    target = unit(state) * (in_document + float32(sum_tree.total(tree) * model.tree_unit))
+    if target < in_document:
+        column, rests = choose_lane(sums, ends, target)
+        place = choose_row(word.running, 0, (size + LANES - 1) // LANES, column, rests)
+        place = start + min(place, size - 1)
+        new = int64(at(lists.entries, place)) & TOPIC_MASK
+        add_at(lists.entries, place, _ONE)
+    else:
+        new = min(sum_tree.find(tree, below(advance(state), sum_tree.total(tree))), topics - 1)
+        size = _add(lists, document, new)
+
+    add_at(lists.entries, start + own, -_ONE)
+    is_gone = int64(at(lists.entries, start + own)) < _ONE  # Then the last entry takes its place.
+    last = at(lists.entries, start + size - 1)
+    put(lists.entries, start + (own if is_gone else size - 1), last)
+    put(lists.entries, start + size - 1, topics if is_gone else int64(last))
+    put(lists.spans, 2 * document + 1, size - is_gone)
+    return new
+
+
+@helper
+def _add(lists: _Lists, document: int, topic: int) -> int:
+    """Count one more token of a topic. Returns the size of the document's list."""
+    start, size = at(lists.spans, 2 * document), at(lists.spans, 2 * document + 1)
+    place = size
+    for offset in range(0, size, LANES):
+        found = bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic)
+        place = offset + trailing_zeros(found) if found else place
+    count = int64(at(lists.entries, start + place)) >> TOPIC_BITS
+    put(lists.entries, start + place, (count + 1) << TOPIC_BITS | topic)
+    size += place == size
+    put(lists.spans, 2 * document + 1, size)
+    return size
+
+
+@helper
+def _change(word: _Word, tree: SumTree, model: _Model, topic: int, amount: int) -> None:
+    """Change the word's count of a topic, whose total is up to date, and all that follows."""
+    count = at(word.counts, topic) + amount
+    put(word.counts, topic, count)
+    total = max(at(model.totals, topic), count)  # Others' moves reach the word before the total.
+    factor = (float32(count) + model.beta) / (float32(total) + model.mass)
+    put(word.factors, topic, factor)
+    sum_tree.set_leaf(tree, topic, int64(factor * at(word.alpha, topic)))
+
+
+@helper
+def _list(word: _Word, listed: int, topic: int) -> int:
+    put(word.listed, listed, topic)
+    is_new = at(word.is_listed, topic) == 0
+    put(word.is_listed, topic, 1)
+    return listed + is_new
+
+
+@helper
+def _fetch_ahead(tokens: Tokens, token: int, lists: _Lists) -> None:
+    last = len(tokens.documents) - 1
+    prefetch(lists.spans, 2 * at(tokens.documents, min(token + 2 * _AHEAD, last)))
+    document = at(tokens.documents, min(token + _AHEAD, last))
+    start = at(lists.spans, 2 * document)
+    for offset in range(0, at(lists.spans, 2 * document + 1), 16):
+        prefetch(lists.entries, start + offset)

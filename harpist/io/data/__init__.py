@@ -1,0 +1,1 @@
+"""The types in which plugins get and return rows."""

@@ -1,0 +1,1 @@
+"""The formats of documents. `choice` picks one for a file."""

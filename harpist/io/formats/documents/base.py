@@ -1,0 +1,90 @@
+"""What every document format gives: blocks of raw texts, or of ready counts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from harpist.errors import UserError, listing
+from harpist.io.data.columns import find_column, name_key
+from harpist.io.formats.parts import Part
+from harpist.io.options import DocumentOptions
+from harpist.io.sniffing.head import Head
+
+MAX_WORDS = 2**25
+
+
+@dataclass
+class Block:
+    """`content` is a bytes object a document, or a sparse matrix of counts with a row each."""
+
+    content: Any
+    columns: dict[str, Sequence[Any]] = field(default_factory=dict)  # `id`, and those kept.
+    rows: np.ndarray | None = None  # Within the file, if its lines are not one document each.
+
+    def __len__(self) -> int:
+        return len(self.content) if isinstance(self.content, list) else self.content.shape[0]
+
+
+class DocumentFile(ABC):
+    """Made by one worker and copied to the others, so it holds no data."""
+
+    format: ClassVar[str]
+    has_counts: ClassVar[bool] = False
+
+    description: str
+    columns: Sequence[str] = ()  # Those of its blocks.
+    documents: int | None = None  # Set, like `words`, where a header states it.
+    words: int | None = None
+
+    @abstractmethod
+    def __init__(self, head: Head, options: DocumentOptions, first: "DocumentFile | None") -> None:
+        self.file = head.file
+
+    @staticmethod
+    @abstractmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool: ...
+
+    @abstractmethod
+    def parts(self, words: int | None) -> list[Part]:
+        """Whose blocks are `Block`s. `words` is the vocabulary's size, if that is known."""
+
+
+def pick_columns(
+    names: Sequence[str], options: DocumentOptions, path: str
+) -> tuple[int, dict[str, int]]:
+    """The text's column, and the position of `id` and of each column to keep."""
+    keys = [name_key(name) for name in names]
+    if options.text_column is None and "text" not in keys and len(names) > 1:
+        raise UserError(
+            f"{path} has no column named text; name the one to read with --text-column. "
+            f"Its columns are {listing(names, 20)}."
+        )
+    try:
+        text = find_column(
+            options.text_column or ("text" if "text" in keys else "1"), names, "--text-column"
+        )
+        columns = {}
+        if options.id_column is not None or "id" in keys:
+            columns["id"] = find_column(options.id_column or "id", names, "--id-column")
+        for name in options.keep_columns or ():
+            if name != "id" or "id" not in columns:
+                columns[name] = find_column(name, names, "--keep-columns")
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return text, columns
+
+
+def as_bytes(text: Any) -> bytes | None:
+    """A list is a text that was already split into tokens. None for what is not text."""
+    if isinstance(text, list) and all(isinstance(token, str) for token in text):
+        text = " ".join(token.replace(" ", "_") for token in text)
+    if isinstance(text, str | None):
+        return (text or "").encode(errors="replace")
+    return text if isinstance(text, bytes) else None
+
+
+def as_cell(value: Any) -> str:
+    return "" if value is None else str(value)

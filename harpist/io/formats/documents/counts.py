@@ -1,0 +1,164 @@
+"""Documents that are already counted: LDA-C, UCI's bag of words, and Harp's lists of ids."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from harpist.errors import UserError
+from harpist.io.data.rows import csr
+from harpist.io.formats.documents.base import MAX_WORDS, Block, DocumentFile
+from harpist.io.formats.parts import Part
+from harpist.io.formats.tables.delimited import even_rows
+from harpist.io.formats.text_part import TextLayout, TextPart
+from harpist.io.options import DocumentOptions
+from harpist.io.parsing.entries import Entries
+from harpist.io.parsing.numbers import Notation
+from harpist.io.parsing.records import Records, Syntax
+from harpist.io.sniffing.head import Head
+
+_SYNTAX = Syntax(" ", quote="")
+_MAX_COUNT = 2**31 - 1
+
+
+class _CountsFile(DocumentFile):
+    has_counts = True
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        self._layout = TextLayout.of(head, _SYNTAX, head.start)
+
+    def parts(self, words: int | None) -> list[Part]:
+        return [TextPart(self._layout, partial(self._decode, words))]
+
+    def _decode(self, words: int | None, records: Records) -> Block:
+        raise NotImplementedError
+
+
+class LdacFile(_CountsFile):
+    """`N id:count id:count ...`, with ids from 0."""
+
+    format, description = "ldac", "LDA-C counts"
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        return _most_lines_match(head, rb"\s*\d+(\s+-?\d+:[-.\d]+)+\s*")
+
+    def _decode(self, words: int | None, records: Records) -> Block:
+        entries = Entries.of(records, Notation())
+        miscounted = records.firsts[:-1][entries.labels != np.diff(entries.offsets)]
+        records.refuse(
+            {
+                **entries.faults,
+                **_id_faults(entries.fields, entries.indices, words, 0),
+                **_count_faults(entries.fields, entries.values),
+                "should be the number of id:count pairs in its line; is it cut short?": miscounted,
+            }
+        )
+        return Block(_counts(entries.values, entries.indices, entries.offsets))
+
+
+class HarpIdsFile(_CountsFile):
+    """`name id id id ...`, with an id from 0 for each token."""
+
+    format, description, columns = "harp", "Harp's lists of word ids", ("id",)
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        return _most_lines_match(head, rb"\s*[^\s,;]+([ \t]+-?\d+)+\s*")
+
+    def _decode(self, words: int | None, records: Records) -> Block:
+        fields = np.delete(np.arange(len(records.bounds)), records.firsts[:-1])
+        ids = Notation().read(records, fields)[0][:, 0]
+        records.refuse(_id_faults(fields, ids, words, 0))
+        offsets = records.firsts - np.arange(len(records.firsts))
+        names = records.texts(records.firsts[:-1])
+        return Block(_counts(np.ones(len(ids)), ids, offsets), {"id": names})
+
+
+class UciFile(_CountsFile):
+    """Three lines with the numbers of documents, words and entries, then `document word count`.
+
+    Both kinds of id count from 1. A block has a row for each line.
+    """
+
+    format, description = "uci", "UCI counts"
+    _HEADER = re.compile(rb"\s*(\d+)\s*[\r\n]\s*(\d+)\s*[\r\n]\s*(\d+)[ \t]*(\r\n?|\n|$)")
+    documents: int
+    words: int
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        if not (header := self._HEADER.match(head.data, head.start)):
+            raise UserError(f"{head.file.path} does not start with UCI's three lines of numbers")
+        self.documents, self.words, self.entries = map(int, header.groups()[:3])
+        if self.words > MAX_WORDS or self.documents > max(1000 * self.entries, 1000):
+            raise UserError(
+                f"{head.file.path} states {self.documents:,} documents and {self.words:,} words; "
+                f"the limits are 1,000 documents an entry and {MAX_WORDS:,} words"
+            )
+        line = len(head.data[: header.end()].splitlines()) + 1
+        self._layout = TextLayout.of(head, _SYNTAX, header.end(), line)
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        header = UciFile._HEADER.match(head.data, head.start)
+        return bool(
+            header and re.compile(rb"\s*\d+[ \t]+-?\d+[ \t]").match(head.data, header.end())
+        )
+
+    def parts(self, words: int | None) -> list[Part]:
+        [part] = super().parts(words)
+        part.stated_rows = self.entries
+        return [part]
+
+    def _decode(self, words: int | None, records: Records) -> Block:
+        firsts, ragged = even_rows(records, 3)
+        documents, ids, counts = Notation().read(records, firsts, range(3))[0].T
+        is_known = (documents >= 1) & (documents <= self.documents) & (documents % 1 == 0)
+        records.refuse(
+            {
+                f"is not a document from 1 to {self.documents:,}": firsts[~is_known],
+                **_id_faults(firsts + 1, ids, min(words or self.words, self.words), 1),
+                **_count_faults(firsts + 2, counts),
+            }
+        )
+        if ragged:
+            raise ragged
+        matrix = _counts(counts, ids - 1, np.arange(len(ids) + 1))
+        return Block(matrix, rows=documents.astype(np.int64) - 1)
+
+
+def _most_lines_match(head: Head, pattern: bytes) -> bool:
+    """A line of one field is an empty document, and tells nothing."""
+    lines = head.data[head.start :].splitlines()[:100]
+    if not head.is_whole:
+        lines[-1] = lines[-1].rpartition(b" ")[0]
+    lines = [line for line in lines if len(line.split(None, 1)) > 1]
+    return sum(re.fullmatch(pattern, line) is not None for line in lines) > len(lines) / 2
+
+
+def _id_faults(
+    fields: np.ndarray, ids: np.ndarray, words: int | None, first: int
+) -> dict[str, np.ndarray]:
+    last = (words or MAX_WORDS) - 1 + first
+    where = "the vocabulary" if words else "the limit"
+    is_known = (ids >= first) & (ids <= last) & (ids == np.floor(ids))
+    return {f"has a word id outside {where}, {first} to {last:,}": fields[~is_known]}
+
+
+def _count_faults(fields: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+    is_whole = (counts == np.floor(counts)) & (counts <= _MAX_COUNT)
+    return {
+        "has a negative count": fields[counts < 0],
+        f"has a count that is not a whole number up to {_MAX_COUNT:,}": fields[~is_whole],
+    }
+
+
+def _counts(counts: np.ndarray, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    kind = np.int32 if counts.sum() < 2**31 else np.int64
+    matrix = csr(counts.astype(kind), ids, offsets, int(ids.max(initial=-1)) + 1)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix

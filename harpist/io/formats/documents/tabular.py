@@ -1,0 +1,154 @@
+"""Documents in a column of CSV, JSON Lines, Parquet or ORC."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from harpist.errors import UserError, printable
+from harpist.io.data.columns import NumberedColumns, unique_names
+from harpist.io.formats.columnar import format_of, open_columnar
+from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
+from harpist.io.formats.documents.plain import LINES, lines_of
+from harpist.io.formats.parts import Part
+from harpist.io.formats.tables.delimited import even_rows
+from harpist.io.formats.text_part import TextLayout, TextPart
+from harpist.io.options import DocumentOptions
+from harpist.io.parsing.records import BadData, Records, decoded
+from harpist.io.sniffing.dialect import detect
+from harpist.io.sniffing.footer import Footer
+from harpist.io.sniffing.head import Head
+
+TABLE_NAME = re.compile(r"\.(csv|tsv|psv|tab)(\.\w+)?$", re.IGNORECASE)
+_TEXT_HEADER = re.compile(rb'(^|[,;\t|\x01]) *"?text"? *([,;\t|\x01]|$)', re.IGNORECASE)
+
+
+class CsvDocuments(DocumentFile):
+    format = "csv"
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        wanted = [options.text_column or "text"] if options.header is not False else []
+        dialect, rows = detect(head, replace(options, decimal="."), None, wanted)
+        names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
+        self._text, self._positions = pick_columns(names, options, head.file.path)
+        self._width, self.columns = dialect.width, list(self._positions)
+        self.description = f"{dialect}, the text in '{printable(names[self._text])}'"
+        footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        header = b"".join(head.data[head.start : 4096].splitlines()[:1])
+        is_header = _TEXT_HEADER.search(header) and header.count(b" ") < 3 + len(header) // 12
+        return bool(options.text_column or TABLE_NAME.search(head.file.name) or is_header)
+
+    def parts(self, words: int | None) -> list[Part]:
+        return [TextPart(self._layout, self._decode)]
+
+    def _decode(self, records: Records) -> Block:
+        firsts, ragged = even_rows(records, self._width)
+        if ragged:
+            raise ragged
+        columns: Any = {name: records.texts(firsts + at) for name, at in self._positions.items()}
+        return Block(records.raw_texts(firsts + self._text), columns)
+
+
+class JsonDocuments(DocumentFile):
+    format = "jsonl"
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        while b"\n" not in head.data.lstrip() and not head.is_whole and len(head.data) < 1 << 26:
+            head = Head.of(head.file, 8 * len(head.data))
+        lines = head.data[head.start :].splitlines()
+        number, line = next((n, line) for n, line in enumerate(lines) if line.strip())
+        try:
+            names = list(_record(number, line))
+        except BadData as fault:
+            raise UserError(f"{head.file.path}, line {number + 1}: {fault.problem}") from None
+        text, positions = pick_columns(names, options, head.file.path)
+        self._text = names[text]
+        self._keys = {name: names[at] for name, at in positions.items()}
+        self.columns = list(positions)
+        self.description = f"JSON Lines, the text in '{printable(self._text)}'"
+        self._layout = TextLayout.of(head, LINES, head.start)
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        return re.compile(rb'\s*(\[\s*)?\{\s*"').match(head.data, head.start) is not None
+
+    def parts(self, words: int | None) -> list[Part]:
+        return [TextPart(self._layout, self._decode)]
+
+    def _decode(self, records: Records) -> Block:
+        texts, columns = [], {name: list[str]() for name in self._keys}
+        for number, line in enumerate(lines_of(records)):
+            if not line.strip():
+                continue
+            record = _record(number, line)
+            if self._text not in record or (text := as_bytes(record[self._text])) is None:
+                raise BadData(number, f"the record has no text under '{printable(self._text)}'")
+            texts.append(text)
+            for name, key in self._keys.items():
+                columns[name].append(as_cell(record.get(key)))
+        return Block(texts, dict(columns))
+
+
+def _record(number: int, line: bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(decoded(line))
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict) or not record:
+        raise BadData(
+            number, f"JSON Lines needs one whole object a line, not '{printable(decoded(line))}'"
+        )
+    return record
+
+
+class ParquetDocuments(DocumentFile):
+    format = "parquet"
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        self.stored_as = format_of(head) or "Parquet"
+        with open_columnar(self.file, self.stored_as) as stored:
+            names, self.groups = stored.schema.names, stored.groups()
+        text, positions = pick_columns(names, options, head.file.path)
+        self.text = names[text]
+        self.keys = {name: names[at] for name, at in positions.items()}
+        self.columns = list(positions)
+        self.description = f"{self.stored_as}, the text in '{printable(self.text)}'"
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        return format_of(head) is not None
+
+    def parts(self, words: int | None) -> list[Part]:
+        return [_RowGroup(self, group) for group, (rows, _) in enumerate(self.groups) if rows]
+
+
+class _RowGroup(Part):
+    def __init__(self, table: ParquetDocuments, group: int) -> None:
+        self.file, self._table, self._group = table.file, table, group
+        self.rows, self.size = table.groups[group]
+
+    def stream(self, size: int) -> Iterator[Block]:
+        table = self._table
+        rows = int(np.clip(size * table.groups[self._group][0] // self.size, 1, 1 << 16))
+        wanted = list({table.text, *table.keys.values()})
+        with open_columnar(self.file, table.stored_as) as file:
+            for batch in file.batches(self._group, wanted, rows):
+                texts = [as_bytes(text) for text in batch[table.text].to_pylist()]
+                if None in texts:
+                    raise UserError(f"{self.file.path}: column '{table.text}' does not hold text")
+                cells = {name: batch[key].to_pylist() for name, key in table.keys.items()}
+                yield Block(
+                    texts, {name: [*map(as_cell, column)] for name, column in cells.items()}
+                )

@@ -1,0 +1,1 @@
+"""The formats of tables. `choice` picks one for a file."""

@@ -1,0 +1,160 @@
+"""CSV and its relatives."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from harpist.errors import UserError, counted, printable
+from harpist.io.data.columns import NumberedColumns, Selection, unique_names
+from harpist.io.data.rows import Dense, Uncoded
+from harpist.io.formats.parts import BadCells, Part
+from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.text_part import TextLayout, TextPart, last_line
+from harpist.io.options import TableOptions
+from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.records import BadData, Records
+from harpist.io.sniffing.dialect import Dialect, detect
+from harpist.io.sniffing.footer import Footer
+from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.header import is_number
+
+_MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
+
+_TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re.IGNORECASE)
+
+
+class DelimitedFile(TableFile):
+    format = "csv"
+    dialect: Dialect
+    _is_lenient = False
+
+    def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        if not options.format and _MARKUP.match(head.data, head.start):
+            raise UserError(
+                f"{head.file.path} looks like JSON, XML, HTML or Matrix Market, not a table. "
+                "Save it as CSV or Parquet, or pass --format csv if it is one."
+            )
+        like = first.dialect if isinstance(first, DelimitedFile) else None
+        dialect, rows = detect(head, options, like)
+        self.dialect, self.has_names = dialect, dialect.names is not None
+        self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
+        self.description = ", ".join(filter(None, [head.compression, head.encoding, str(dialect)]))
+        self.votes = np.zeros((2, dialect.width), np.int64)
+        for column, cells in enumerate(
+            zip(*(r for r in rows if len(r) >= dialect.width), strict=False)
+        ):
+            given = [cell for cell in cells if not dialect.notation.is_missing(cell)]
+            if given and column < dialect.width:
+                numbers = sum(map(is_number, given))
+                self.votes[:, column] = numbers, len(given) - numbers
+        footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
+        self._is_lenient = options.bad_values == "missing"
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
+        if _TOTAL.match(last_line(head, self._layout)):
+            self.warning = (
+                f"The last row of {head.file.path} is labelled as a total, but is read as data. "
+                "If it sums the other rows, delete it."
+            )
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return True
+
+    @property
+    def is_empty(self) -> bool:
+        return self.dialect.width == 0
+
+    def parts(self, selection: Selection) -> list[Part]:
+        return [TextPart(self._layout, partial(self._decode, selection))]
+
+    def _decode(self, selection: Selection, records: Records) -> Dense:
+        firsts, ragged = even_rows(records, self.dialect.width)
+        values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
+        passed = None
+        if self._is_lenient and not selection.is_census:
+            firsts, values, passed = self._lenient(selection, records, firsts, values, bad)
+            bad = bad[:0]
+        cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
+        rows = Uncoded(values, cells=cells, bad=passed)
+        if selection.is_census:
+            rows.values = 1.0 - np.isnan(values)
+            rows.values.flat[bad] = -1
+        elif refused := selection.first_refused(rows):
+            row, column, problem = refused
+            name = printable(self.names[column])
+            [cell] = records.texts(firsts[[row]] + column)
+            raise records.fault(firsts[row], f"column '{name}' {problem}, not '{printable(cell)}'")
+        elif len(bad):
+            row, position = divmod(int(bad[0]), values.shape[1])
+            column = selection.numbers[position]
+            raise self._not_a_number(records, firsts[row] + column, self.names[column])
+        if ragged:
+            raise ragged
+        if selection.id_column is not None:
+            rows.names = np.array(records.texts(firsts + selection.id_column), object)
+        return rows
+
+    def _lenient(
+        self,
+        selection: Selection,
+        records: Records,
+        firsts: np.ndarray,
+        values: np.ndarray,
+        bad: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, BadCells | None]:
+        """Bad cells are NaN already. Where a row must have its number, it goes with it."""
+        kept = np.ones(len(values), bool)
+        if selection.refuses == "missing":
+            bad = np.flatnonzero(~np.isfinite(values))
+            kept = np.isfinite(values).all(axis=1)
+        if not len(bad):
+            return firsts, values, None
+        row, position = divmod(int(bad[0]), values.shape[1])
+        column = selection.numbers[position]
+        name = printable(self.names[column])
+        [cell] = records.texts(firsts[[row]] + column)
+        first = records.fault(firsts[row], f"column '{name}' holds '{printable(cell)}'")
+        return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
+
+    def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
+        [cell] = records.texts(np.array([field]))
+        advice = (
+            "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
+        )
+        if is_number(cell):
+            advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
+            advice += "; set it with --decimal"
+        elif not self.has_names:
+            advice += "; if the first row names the columns, pass --header"
+        return records.fault(
+            field,
+            f"column '{printable(column)}' holds '{printable(cell)}', which is not a number. "
+            f"{advice}; to leave the column out, use --exclude.",
+        )
+
+
+def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]:
+    """The first field of each row up to any ragged one, and the fault of that one.
+
+    Blank fields past the last column are trailing separators. A short row of blanks is no row.
+    """
+    firsts, widths = records.firsts[:-1], records.widths
+    if (widths == width).all():
+        return firsts, None
+    is_filled = records.bounds[:, 1] > records.bounds[:, 0]
+    filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
+    spare_from = firsts + np.where(widths < width, 0, width)
+    is_suspect = filled_before[records.firsts[1:]] > filled_before[spare_from]
+    for row in np.flatnonzero(is_suspect).tolist():
+        if any(records.texts(np.arange(spare_from[row], records.firsts[row + 1]))):
+            problem = (
+                f"the row has {counted(int(widths[row]), 'field')}, but the table has "
+                f"{counted(width, 'column')}: "
+                f"'{printable(records.syntax.separator.join(records.row(row)))}'. If the file was "
+                "cut short, copy it again; if this is a footnote, see --skip-footer."
+            )
+            return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
+    return firsts[widths >= width], None

@@ -1,0 +1,81 @@
+"""LIBSVM: a line a row, `label index:value index:value ...`."""
+
+import re
+
+from harpist.errors import printable
+from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Sparse, csr
+from harpist.io.formats.parts import BadCells, Part
+from harpist.io.formats.tables.base import MAX_SPARSE_COLUMNS, TableFile
+from harpist.io.formats.text_part import TextLayout, TextPart
+from harpist.io.options import TableOptions
+from harpist.io.parsing.entries import BAD_VALUE, Entries, repeated_entries
+from harpist.io.parsing.numbers import MISSING, Notation
+from harpist.io.parsing.records import Records, Syntax
+from harpist.io.sniffing.head import Head
+
+_SYNTAX = Syntax(" ", quote="", comment="#")
+_LINE = re.compile(rb"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[^\s:,;]+(\s+|$))+(#.*)?")
+_CLOCK_TIME = re.compile(rb"(\d{4}-\S+\s+)?\d\d?:\d\d\s*")
+
+
+class _Entries(Sparse):
+    bad: BadCells | None = None
+
+
+class LibsvmFile(TableFile):
+    format = "libsvm"
+    is_sparse = True
+    first_index: int
+
+    def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
+        super().__init__(head, options, first)
+        head.require_text()
+        if options.first_index is not None:
+            self.first_index = options.first_index
+        elif isinstance(first, LibsvmFile):
+            self.first_index = first.first_index
+        else:
+            self.first_index = 0 if re.search(rb"(^|\s)0:", head.data) else 1
+        self.description = f"LIBSVM with indices from {self.first_index}"
+        self._notation = Notation(".", MISSING.union(options.missing or ()))
+        self._is_lenient = options.bad_values == "missing"
+        self._layout = TextLayout.of(head, _SYNTAX, head.start)
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        lines = head.data[head.start :].splitlines()[:100]
+        if not head.is_whole and lines:
+            lines[-1] = lines[-1].rpartition(b" ")[0]
+        # A label alone is a row of zeros, and tells nothing.
+        lines = [
+            line for line in lines if line[:1] != b"#" and (b":" in line or b" " in line.strip())
+        ]
+        fitting = [line for line in lines if _LINE.fullmatch(line)]
+        return len(fitting) >= len(lines) / 2 and not all(map(_CLOCK_TIME.fullmatch, fitting))
+
+    def parts(self, selection: Selection) -> list[Part]:
+        return [TextPart(self._layout, self._decode)]
+
+    def _decode(self, records: Records) -> Sparse:
+        entries = Entries.of(records, self._notation)
+        fields, indices = entries.fields, entries.indices - self.first_index
+        advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
+        bad = entries.faults.pop(BAD_VALUE) if self._is_lenient else fields[:0]
+        records.refuse(
+            {
+                **entries.faults,
+                f"has an index below {self.first_index}{advice}": fields[indices < 0],
+                f"is past the limit of {MAX_SPARSE_COLUMNS:,} columns": fields[
+                    indices >= MAX_SPARSE_COLUMNS
+                ],
+                "repeats an index of its row": fields[repeated_entries(indices, entries.offsets)],
+            }
+        )
+        width = int(indices.max(initial=-1)) + 1
+        rows = _Entries(csr(entries.values, indices, entries.offsets, width), labels=entries.labels)
+        if len(bad):
+            rows.bad = BadCells(
+                len(bad), 0, records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")
+            )
+        return rows

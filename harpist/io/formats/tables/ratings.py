@@ -1,0 +1,77 @@
+"""Sees a file of ratings as a table, and finds its user, item and rating columns."""
+
+import re
+from dataclasses import fields, replace
+
+from harpist.errors import UserError, listing
+from harpist.io.data.columns import Selection, find_column
+from harpist.io.formats.tables import choice
+from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.delimited import DelimitedFile
+from harpist.io.formats.tables.table_input import TableInput
+from harpist.io.formats.tables.triples import MatrixMarketFile, SparseEntries
+from harpist.io.options import DialectOptions, RatingOptions, TableOptions
+from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.header import is_number
+from harpist.io.storage.file import File
+
+_ROLES = {
+    "user": re.compile(r"(user|customer|client|reviewer|member|visitor|u)[ _-]?(id|name)?", re.I),
+    "item": re.compile(
+        r"(item|movie|film|product|book|song|track|artist|game|i)[ _-]?(id)?|isbn|asin", re.I
+    ),
+    "rating": re.compile(r"(\w+[ _-])?(rating|score|stars)|overall|rate|value", re.I),
+}
+_NO_ROLE = re.compile(r".*(time|date).*|ts|index|unnamed: 0|__index_level_\d+__|column_1", re.I)
+
+
+def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableFile | None:
+    dialect = {field.name: getattr(options, field.name) for field in fields(DialectOptions)}
+    head, as_table = Head.of(file), TableOptions(**dialect, format=options.format)
+    if MatrixMarketFile.recognises(head):
+        return MatrixMarketFile(head, as_table, first)
+    table = choice.probe(file, as_table, first, among=("parquet", "orc", "npy", "npz", "csv"))
+    if isinstance(table, DelimitedFile) and options.header is None and _is_a_rating(table, options):
+        return DelimitedFile(head, replace(as_table, header=False), first)
+    return SparseEntries(table) if table and table.is_sparse else table
+
+
+def _is_a_rating(table: DelimitedFile, options: RatingOptions) -> bool:
+    """Whether what looked like a header is none. Ids are text too, so the usual signs mislead."""
+    names, flags = table.dialect.names, (options.user_column, options.item_column)
+    if not names or any(role.fullmatch(name) for role in _ROLES.values() for name in names):
+        return False
+    if any(flag in names and not is_number(flag) for flag in flags if flag):
+        return False
+    return any(map(is_number, names)) or (table.votes is not None and not table.votes[0].any())
+
+
+def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Selection:
+    """A role goes to the column that a flag names, else to one named like it, else to the next."""
+    names, first = list(table.names), table.files[0]
+    flags = {role: getattr(options, f"{role}_column") for role in _ROLES}
+    found = {r: find_column(flag, names, f"--{r}-column") for r, flag in flags.items() if flag}
+    if len(set(found.values())) < len(found):
+        raise UserError("--user-column, --item-column and --rating-column must all differ")
+    free = [column for column in range(len(names)) if column not in found.values()]
+    if first.has_names:
+        for role, pattern in _ROLES.items():
+            alike = [column for column in free if pattern.fullmatch(names[column])]
+            if alike and role not in found:
+                found[role] = free.pop(free.index(alike[0]))
+        free = [column for column in free if not _NO_ROLE.fullmatch(names[column])]
+    if len(free) > 3 - len(found) and first.has_names and names[free[0]].lower() == "id":
+        del free[0]  # The row's own.
+    numbers, texts = table.votes()
+    for role in (role for role in _ROLES if role not in found):
+        if role == "rating" and not needs_values:
+            free = [column for column in free[:1] if numbers[column] > texts[column]]
+        if free:
+            found[role] = free.pop(0)
+        elif role != "rating" or needs_values:
+            raise UserError(
+                f"{first.file.path} has no column left for the {role}, among {listing(names)}. "
+                f"It was read as: {table.description}. See --{role}-column and --separator."
+            )
+    ids, values = [found["user"], found["item"]], [found["rating"]] if "rating" in found else []
+    return Selection(values, texts=ids, refuses="missing" if needs_values else "infinite")

@@ -1,0 +1,89 @@
+"""Sparse matrices seen as tables of `row, column, value`, which is how ratings are read."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from harpist.errors import UserError, printable
+from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Dense
+from harpist.io.formats.parts import Part, RowPart
+from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.delimited import DelimitedFile
+from harpist.io.formats.tables.npy import selected
+from harpist.io.formats.text_part import TextLayout
+from harpist.io.options import TableOptions
+from harpist.io.parsing.numbers import Notation
+from harpist.io.parsing.records import Syntax
+from harpist.io.sniffing.dialect import Dialect
+from harpist.io.sniffing.head import Head
+
+_NAMES = ["row", "column", "value"]
+_BANNER = re.compile(
+    rb"%%MatrixMarket\s+matrix\s+coordinate\s+(real|integer|pattern)\s+general", re.I
+)
+_SIZES = re.compile(
+    rb"(?:[ \t]*(?:%[^\r\n]*)?[\r\n])*[ \t]*\d+[ \t]+\d+[ \t]+(\d+)[ \t]*(\r\n?|\n|$)"
+)
+
+
+class MatrixMarketFile(DelimitedFile):
+    description, has_names = "Matrix Market", True
+
+    def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
+        self.file = head.file
+        banner = _BANNER.match(head.data, head.start)
+        sizes = _SIZES.match(head.data, head.start)
+        if not banner or not sizes:
+            line = printable(head.data.splitlines()[0].decode(errors="replace"))
+            raise UserError(
+                f"{head.file.path} starts with '{line}', but Matrix Market must be 'coordinate', "
+                "'general' and not complex, with a line of three sizes above its entries"
+            )
+        self.names = _NAMES[: 2 if banner[1].lower() == b"pattern" else 3]
+        syntax, lines = Syntax(" ", quote="", comment="%"), len(sizes[0].splitlines())
+        self.dialect = Dialect(syntax, Notation(), None, len(self.names), sizes.end(), lines, 0)
+        self._layout = TextLayout.of(head, syntax, sizes.end(), lines + 1)
+        self._entries = sizes[1]
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return head.data[head.start :][:14].lower() == b"%%matrixmarket"
+
+    def parts(self, selection: Selection) -> list[Part]:
+        [part] = super().parts(selection)
+        part.stated_rows = int(self._entries)
+        return [part]
+
+
+class SparseEntries(TableFile):
+    """Rows and columns count from 0."""
+
+    format, names, has_names = "npz", _NAMES, True
+
+    def __init__(self, matrix: TableFile) -> None:
+        self.file, self.description, self._matrix = matrix.file, matrix.description, matrix
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return False
+
+    def parts(self, selection: Selection) -> list[Part]:
+        return [_EntriesPart(part, selection) for part in self._matrix.parts(selection)]
+
+
+class _EntriesPart(RowPart):
+    unit = "entry"
+
+    def __init__(self, matrix: Part, selection: Selection) -> None:
+        super().__init__(matrix.file, selection, _NAMES)
+        self._matrix, self.size = matrix, matrix.size
+
+    def stream(self, size: int) -> Iterator[Dense]:
+        first = 0
+        for rows in self._matrix.stream(size):
+            entries = rows.values.tocoo()
+            triples = np.stack([entries.row + first, entries.col, entries.data], axis=1)
+            yield selected(triples, self._selection)
+            first += len(rows)

@@ -1,0 +1,1 @@
+"""Compiled splitting of text into fields, and of fields into numbers."""

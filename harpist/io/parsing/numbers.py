@@ -1,0 +1,95 @@
+"""Cells to numbers: the compiled path first, and pyarrow for whatever that leaves."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harpist.io.parsing.decimal_lanes import LANES
+from harpist.io.parsing.decimals import read_numbers
+from harpist.io.parsing.records import Records
+
+MISSING = frozenset(
+    ["", "?", "\\N", "#N/A", "<NA>", "-nan", "None", "NaN", "Null", "NAN"]
+    + [form for word in ("NA", "N/A", "NULL") for form in (word, word.lower())]
+    + ["nan"]
+)
+_SPACES = " \t\u00a0\u202f"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers."""
+
+    point: str = "."
+    missing: frozenset[str] = MISSING
+
+    def is_missing(self, cell: str) -> bool:
+        return cell.strip(_SPACES) in self.missing
+
+    def plain(self, cell: str) -> str | None:
+        """The number as a programming language would write it, or None if it is not one."""
+        cell = cell.strip(_SPACES).replace("\u2212", "-")
+        if not _grammar(self.point).fullmatch(cell):
+            return None
+        return cell.translate(_to_plain(self.point)).lstrip("+")
+
+    def read(
+        self, records: Records, firsts: np.ndarray, columns: ArrayLike = (0,)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers in the fields firsts[r] + columns[c], with NaN for missing ones.
+
+        Also returns the flat positions of the cells that are not numbers.
+        """
+        columns = np.asarray(columns, np.intp)
+        bounds = records.bounds.view(np.uint64).reshape(-1)
+        is_all = len(firsts) * len(columns) == len(bounds) and (np.diff(columns) == 1).all()
+        fields = None if is_all else np.add.outer(firsts, columns).reshape(-1)
+        bounds = bounds if fields is None else bounds.take(fields)
+        room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
+        words, sentinels = _missing_forms(self)
+        count = read_numbers(records.data, bounds, ord(self.point), words, room, unread)
+        values = room[: len(bounds)].reshape(len(firsts), len(columns))
+        unread = unread[:count]
+        if count:
+            cells = records.texts(unread if fields is None else fields[unread])
+            plain = ["nan" if self.is_missing(cell) else self.plain(cell) for cell in cells]
+            values.flat[unread] = _read_with_arrow([text or "nan" for text in plain])
+            unread = unread[[text is None for text in plain]]
+        for sentinel in sentinels:
+            values[values == sentinel] = np.nan
+        return values, unread
+
+
+@functools.cache
+def _grammar(point: str) -> re.Pattern[str]:
+    mark, point = "," if point == "." else r"\.", re.escape(point)
+    grouped = rf"[1-9]\d{{0,2}}(({mark}\d{{3}})+|(['\u2019 \u00a0\u202f]\d{{3}})+)"
+    number = rf"((\d+|{grouped})({point}\d*)?|{point}\d+)(e[+-]?\d+)?"
+    return re.compile(rf"[+-]?({number}|inf|infinity)", re.ASCII | re.IGNORECASE)
+
+
+@functools.cache
+def _to_plain(point: str) -> dict[int, str | None]:
+    return {**dict.fromkeys(map(ord, ",.'\u2019" + _SPACES)), ord(point): "."}
+
+
+@functools.cache
+def _missing_forms(notation: Notation) -> tuple[np.ndarray, list[float]]:
+    """The short spellings as words for the kernel, and those that are numbers, such as -999."""
+    spellings = [text.encode() for text in sorted(notation.missing)]
+    words = [int.from_bytes(raw, "little") for raw in spellings if 0 < len(raw) <= 8]
+    numbers = [notation.plain(text) or Notation().plain(text) for text in notation.missing]
+    return np.array(words, np.uint64), [float(number) for number in numbers if number]
+
+
+def _read_with_arrow(texts: list[str]) -> np.ndarray:
+    import pyarrow as pa
+
+    # From buffers, because `pa.array` would import pandas.
+    offsets = np.cumsum([0, *map(len, texts)])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer("".join(texts).encode())]
+    doubles = pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.float64())
+    return np.frombuffer(doubles.buffers()[1], np.float64, len(texts))

@@ -1,0 +1,114 @@
+"""Tells the empty rows and the footnotes at the end of a file from its last rows of data."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harpist.errors import counted, printable
+from harpist.io.parsing.numbers import MISSING
+from harpist.io.parsing.records import LINE_END, Records, Syntax
+from harpist.io.sniffing.header import is_number
+
+_MOST_LINES, _LONGEST_LINE = 200, 1 << 14
+_WORD = re.compile(r"[^\W\d]{3}")
+_MARKER = re.compile(
+    r"[*\u2020\u2021\u00a9(\[#]|(foot)?notes?\b|(data )?sources?\b|copyright\b|(last )?updated\b|"
+    r"(generated|exported|downloaded|printed)\b|end of (data|file|report)|\d+ (rows?|records?)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Footer:
+    """Without a width, it finds only empty rows. Doubtful lines stay, and so are errors or data."""
+
+    syntax: Syntax
+    width: int = 0
+    numeric: tuple[int, ...] = ()  # Columns.
+    first_cells: frozenset[str] = frozenset()  # Of the sampled rows.
+    lines: int | None = None  # By --skip-footer.
+
+    @staticmethod
+    def of(syntax: Syntax, width: int, rows: Sequence[list[str]], lines: int | None) -> "Footer":
+        whole = [row for row in rows[:200] if len(row) >= width and any(row[width > 1 :])]
+        numeric = [
+            c
+            for c in range(min(width, 200))
+            if 2 * sum(is_number(row[c]) for row in whole) > len(whole)
+        ]
+        firsts = (
+            frozenset(row[0] for row in whole if width > 1)
+            if 0 not in numeric
+            else frozenset[str]()
+        )
+        return Footer(syntax, width if numeric or width > 1 else 0, tuple(numeric), firsts, lines)
+
+    def split(self, text: bytes, end: int | None = None) -> tuple[int, str]:
+        """The length of text[:end] without its footer, and what to say about that."""
+        kept = end = self._without_empty_rows(text, len(text) if end is None else end)
+        skipped, seen = "", 0
+        most = _MOST_LINES * bool(self.width) if self.lines is None else self.lines
+        while end and seen < most:
+            last = len(text[max(0, end - 2) : end].rstrip(b"\r\n")) + max(0, end - 2)
+            earliest = max(0, last - _LONGEST_LINE)
+            start = 1 + max(text.rfind(sign, earliest, last) for sign in (b"\n", b"\r"))
+            line, end, seen = text[start:last], self._without_empty_rows(text, start), seen + 1
+            verdict = True if self.lines else self._is_footnote(line, end < start)
+            if verdict is None:
+                break
+            if verdict:
+                shown = printable(line.decode(errors="replace").strip(self.syntax.separator + " "))
+                kept = end
+                skipped = f"Skipped {counted(seen, 'line')} below the table, from '{shown}'"
+        return kept, skipped
+
+    def _is_footnote(self, line: bytes, follows_gap: bool) -> bool | None:
+        """None for a row of data. False for what is a footnote only if one above it is."""
+        if len(line) > _LONGEST_LINE:
+            return None
+        if self.syntax.comment and line.lstrip().startswith(self.syntax.comment.encode()):
+            return False
+        records = Records.of(line, self.syntax)
+        if len(records) != 1 or line.count(self.syntax.quote.encode() or b"\n") % 2:
+            return None
+        cells = records.row(0)
+        opening = line.decode(errors="replace").lstrip('" \t' + self.syntax.separator)
+        numbers = sum(is_number(cells[column]) for column in self.numeric if column < len(cells))
+        is_marked = bool(_MARKER.match(opening)) and not any(map(_MARKER.match, self.first_cells))
+        if len(cells) >= self.width > 1 and (numbers if self.numeric else any(cells[1:])):
+            return None
+        if cells[0] and self._starts_like_data(cells[0]):
+            return None
+        if not cells[0] and (numbers or not _WORD.search(opening)):
+            return None
+        words = max((len(cell.split()) for cell in self.first_cells), default=0)
+        is_prose = len(opening.split()) >= max(3, words + 2) and not numbers
+        is_stranger = (
+            0 in self.numeric and self.width > 1 and _WORD.search(cells[0]) and not numbers
+        )
+        return bool(
+            is_marked or is_prose or is_stranger or (follows_gap and not numbers and self.width > 1)
+        )
+
+    def _starts_like_data(self, cell: str) -> bool:
+        """Even if it was cut short."""
+        shape = _shape(cell)
+        return (
+            is_number(cell)
+            or cell in MISSING
+            or any(_shape(known).startswith(shape) for known in self.first_cells)
+        )
+
+    def _without_empty_rows(self, text: bytes, end: int) -> int:
+        """The length of text[:end] without the rows of bare separators that spreadsheets leave."""
+        filler = b" \t\r\n\x1a" + self.syntax.separator.encode()
+        tail = max(0, end - 256)
+        last = tail + len(text[tail:end].rstrip(filler))
+        if last == tail:
+            last = len(text[:end].rstrip(filler))
+        line_end = LINE_END.search(text, last, end)
+        return (line_end.end() if line_end else end) if last else 0
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell)

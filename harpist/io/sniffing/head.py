@@ -1,0 +1,86 @@
+"""The start of a file, from which its format and dialect are decided."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from harpist.errors import UserError
+from harpist.io.storage.compression import compression_of, wide_encoding_of
+from harpist.io.storage.file import File, open_text
+
+HEAD_BYTES = 1 << 17
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook",
+    b"%PDF": "a PDF document",
+    b"\x89HDF": "an HDF5 file",
+    b"Obj\x01": "an Avro file",
+    b"SEQ\x06": "a Hadoop SequenceFile",
+    b"SQLite format": "an SQLite database",
+    b"ARROW1": "an Arrow file",
+    b"RCF\x01": "a Hive RCFile",
+    b"\x04\x22\x4d\x18": "compressed with LZ4",
+    b"\x89LZO": "compressed with LZO",
+    b"\xff\x06\x00\x00sNaPpY": "compressed with Snappy",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+}
+_CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19\x1c-\x1e]")
+
+
+@dataclass(frozen=True)
+class Head:
+    file: File
+    data: bytes  # Decompressed, and in UTF-8 if the file is in UTF-16.
+    is_whole: bool
+    compression: str | None
+    wide_encoding: str | None
+
+    @staticmethod
+    def of(file: File, size: int = HEAD_BYTES) -> "Head":
+        with file.open() as stream:
+            encoding = wide_encoding_of(stream.read(8))
+        with open_text(file, encoding) as stream:
+            data = stream.read(size + 1)
+        with file.open_raw() as stream:
+            compression = compression_of(stream)
+        return Head(file, data[:size], len(data) <= size, compression, encoding)
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether an offset in `data` is also an offset in the file."""
+        return self.compression is None and self.wide_encoding is None
+
+    @property
+    def start(self) -> int:
+        """Where the text starts, after any byte-order mark."""
+        return len(codecs.BOM_UTF8) if self.data.startswith(codecs.BOM_UTF8) else 0
+
+    @property
+    def encoding(self) -> str | None:
+        """Unless it seems to be UTF-8."""
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(self.data)
+        except UnicodeDecodeError:
+            return "Windows-1252"
+        return self.wide_encoding
+
+    @property
+    def is_blank(self) -> bool:
+        return self.is_whole and not self.data[self.start :].strip()
+
+    def require_text(self) -> None:
+        kinds = (kind for magic, kind in _OTHER_FORMATS.items() if self.data.startswith(magic))
+        kind = next(kinds, None)
+        if kind is None and self.data[257:262] == b"ustar":
+            kind = "a tar archive"
+        if kind or b"\0" in self.data or len(_CONTROL.findall(self.data)) > len(self.data) / 50:
+            if self.file.name.endswith((".snappy", ".lz4", ".deflate")):  # Hadoop's have no magic.
+                kind = f"compressed with {self.file.name.rpartition('.')[2]}"
+            raise UserError(
+                f"{self.file.path} is {kind or 'a binary file'}, which Harpist cannot read. "
+                "Save it as CSV or Parquet, or leave it out of the input."
+            )

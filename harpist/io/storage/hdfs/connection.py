@@ -1,0 +1,187 @@
+"""Calls to one cluster, with timeouts, retries and errors that say what is likely wrong."""
+
+import errno
+import getpass
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import hdfs
+import requests
+import urllib3
+
+from harpist.errors import WORTH_RETRYING, JobError, UserError, printable
+from harpist.io.storage.hdfs.address import Identity
+
+Value = TypeVar("Value")
+
+TIMEOUTS = 3.05, 10.0  # To connect, and between two bytes.
+PATIENCE_SECONDS = 15.0  # Retries begin for this long.
+_REDIRECTS = 12  # At once, in the hope of a DataNode that is not known to be down.
+_DOWN_SECONDS = 30.0
+
+_LASTING = {
+    "FileNotFoundException": errno.ENOENT,
+    "ParentNotDirectoryException": errno.ENOTDIR,
+    "FileAlreadyExistsException": errno.EEXIST,
+    "AccessControlException": errno.EACCES,
+    "AuthorizationException": errno.EACCES,
+    "SecurityException": errno.EACCES,
+    "InvalidToken": errno.EACCES,
+    "InvalidPathException": errno.EINVAL,
+    "IllegalArgumentException": errno.EINVAL,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "NSQuotaExceededException": errno.EDQUOT,
+}
+
+logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, tokens and all.
+
+
+class _Client(hdfs.Client):
+    def resolve(self, hdfs_path: str) -> str:
+        return hdfs_path  # The package's own would expand #LATEST.
+
+
+class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
+    """Remembers where it last went, and which DataNodes did not answer."""
+
+    def __init__(self, name_nodes: list[str]) -> None:
+        super().__init__()
+        self.name_nodes, self.last = name_nodes, name_nodes[0]
+        self.down: dict[str, float] = {}
+
+    def send(self, request: Any, **options: Any) -> Any:
+        self.last = node = "{0.scheme}://{0.netloc}".format(urlsplit(request.url))
+        if time.monotonic() < self.down.get(node, 0):
+            raise requests.ConnectionError("it did not answer a moment ago")
+        response = super().send(request, **options)
+        if "Hadoop IPC port" in (response.text if response.status_code == 404 else ""):
+            raise UserError(
+                f"{node} is the NameNode's RPC port, which speaks no HTTP. Use its web port, "
+                "usually 9870, or write the path as hdfs://HOST:PORT/..."
+            )
+        if (
+            response.status_code >= 400
+            and "RemoteException" not in response.text
+            and response.status_code != 401
+        ):
+            raise requests.HTTPError(response=response)
+        return response
+
+
+class Connection:
+    def __init__(self, urls: list[str], identity: Identity) -> None:
+        self._identity, self._given_up = identity, (0.0, "")
+        self._user = identity.user or getpass.getuser()
+        self._session = session = _Session([url.lower() for url in urls])
+        if identity.token:
+            session.params = {"delegation": identity.token}
+        elif identity.kerberos:
+            session.auth = _kerberos()
+        else:
+            session.params = {"user.name": self._user}
+        self._client = _Client(";".join(urls), timeout=TIMEOUTS, session=session)
+
+    def call(self, action: Callable[[Any], Value], url: str) -> Value:
+        """`action(client)`, again after any failure that may pass. `url` is for messages."""
+        if time.monotonic() < self._given_up[0]:  # Cleaning up need not wait all over again.
+            raise JobError(self._given_up[1], WORTH_RETRYING)
+        session, pause, redirects, problem = self._session, 0.1, 0, ""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return action(self._client)
+            except hdfs.HdfsError as error:
+                problem = self._passing(error, url)
+            except (requests.RequestException, urllib3.exceptions.HTTPError, EOFError) as error:
+                is_known = time.monotonic() < session.down.get(session.last, 0)
+                problem = (problem if is_known else "") or self._unreachable(error)
+                if session.last not in session.name_nodes and not is_known:
+                    session.down[session.last] = time.monotonic() + _DOWN_SECONDS
+            if time.monotonic() > deadline:
+                self._given_up = time.monotonic() + PATIENCE_SECONDS, f"{url}: {problem}"
+                raise JobError(self._given_up[1], WORTH_RETRYING)
+            redirects += 1
+            if session.last not in session.down or redirects % _REDIRECTS == 0:
+                time.sleep(pause)
+                pause = min(2 * pause, 2.0)
+                session.down.clear()
+
+    def _passing(self, error: Any, url: str) -> str:
+        """Raises for what no retry will mend. Otherwise says what went wrong."""
+        text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
+        text = printable(text.replace(self._identity.token or "\0", "..."), 300)
+        if text.startswith("Authentication failure"):
+            text = (
+                "the cluster wants Kerberos (kinit, HADOOP_CONF_DIR and harpist[kerberos]) or a "
+                "valid HARPIST_HDFS_TOKEN"
+            )
+            code = errno.EACCES
+        elif (
+            code := _LASTING.get(error.exception, errno.EACCES * ("Permission denied" in text))
+        ) == errno.EACCES:
+            text += (
+                ". Renew HARPIST_HDFS_TOKEN, or check its rights"
+                if self._identity.token
+                else ". HADOOP_USER_NAME sets the user"
+            )
+        if "StandbyException" in (error.exception, *re.findall(r"\w+", text)):
+            return (
+                f"no NameNode among {', '.join(self._session.name_nodes)} is active. Name all of "
+                "them with --hdfs-url 'A;B'."
+            )
+        if code or text.startswith("Unable to rename"):
+            raise OSError(code or errno.EIO, text, url)
+        return f"HDFS at {self._session.last} answers: {text}"
+
+    def _unreachable(self, error: Exception) -> str:
+        """Never by the error's own text, which holds the URL and so any token."""
+        node = self._session.last
+        proxy = requests.utils.get_environ_proxies(self._session.last)
+        hint = " A proxy variable is set: add the cluster's hosts to NO_PROXY." * bool(
+            proxy.get(node.partition(":")[0])
+        )
+        if isinstance(error, requests.exceptions.SSLError):
+            raise UserError(
+                f"cannot set up TLS with {node}. Check that it speaks HTTPS, and name its "
+                "authority's certificate in REQUESTS_CA_BUNDLE."
+            ) from None
+        if isinstance(error, requests.HTTPError) and error.response is not None:
+            problem = (
+                f"{node} answers with status {error.response.status_code}, and not as WebHDFS "
+                f"does. Check the port.{hint}"
+            )
+            if error.response.status_code < 500:
+                raise UserError(problem) from None
+            return problem
+        causes = {
+            "NameResolution": "has no known address",
+            "refused": "refuses connections",
+            "imed out": "does not answer in time",
+        }
+        cause = next(
+            (words for sign, words in causes.items() if sign in repr(error)), "broke off its answer"
+        )
+        if node in self._session.name_nodes:
+            nodes = " and ".join(self._session.name_nodes)
+            return (
+                f"the NameNode at {nodes} {cause}. It may be down, or have another web address: "
+                f"see --hdfs-url.{hint}"
+            )
+        return (
+            f"the DataNode at {node} {cause}. Every worker must be able to reach every DataNode by "
+            f"its name.{hint}"
+        )
+
+
+def _kerberos() -> Any:
+    try:
+        from requests_kerberos import OPTIONAL, HTTPKerberosAuth
+    except ImportError:
+        raise UserError(
+            "this cluster uses Kerberos: run `pip install 'harpist[kerberos]'` and `kinit`"
+        ) from None
+    return HTTPKerberosAuth(OPTIONAL)

@@ -1,0 +1,72 @@
+"""The storage interface, on a disk that is mounted."""
+
+import fcntl
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from harpist.io.storage.base import Entry, Storage
+
+
+class LocalStorage(Storage):
+    def absolute(self, path: str) -> str:
+        path = os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
+        return os.path.realpath(path) if os.path.isdir(path) else path
+
+    def find(self, path: str) -> Entry | None:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if not is_folder and not stat.S_ISREG(status.st_mode):
+            raise OSError(0, "it is a pipe or a device, and workers need a file", path)
+        return Entry(path, status.st_size, status.st_mtime, is_folder, str(status.st_ctime_ns))
+
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(folder)
+
+    def open(self, path: str, size: int | None = None) -> BinaryIO:
+        return open(path, "rb")
+
+    def create(self, path: str) -> BinaryIO:
+        return open(path, "wb")
+
+    def make_folder(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def rename(self, path: str, to: str) -> None:
+        os.rename(path, to)
+
+    def remove(self, path: str) -> None:
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        elif os.path.lexists(path):
+            os.remove(path)
+
+    def sync(self, stream: BinaryIO) -> None:
+        stream.flush()
+        os.fsync(stream.fileno())
+
+    @contextmanager
+    def lock(self, path: str) -> Iterator[bool]:
+        for _ in range(20):  # A holder that was just killed needs a moment.
+            with open(path, "ab") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    time.sleep(0.1)
+                    continue
+                except OSError:
+                    pass  # Some network file systems have no locks.
+                if os.fstat(file.fileno()).st_nlink:  # Else its last holder removed it meanwhile.
+                    try:
+                        yield True
+                    finally:
+                        self.remove(path)
+                    return
+        yield False

@@ -1,0 +1,43 @@
+"""The entry points by which installed packages add to Harpist."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint, EntryPoints
+
+PLUGINS, FORMATS = "harpist.plugins", "harpist.formats"
+STORAGE, SAMPLES = "harpist.storage", "harpist.samples"
+
+
+@dataclass(frozen=True)
+class AlsoRegistered:
+    """In the annotation of a `Literal` option: the names in this group are choices too."""
+
+    group: str
+
+
+def registered(group: str) -> dict[str, EntryPoint]:
+    """The entry points of a group, by name. Another package's wins over Harpist's own.
+
+    So a package keeps its name when a later release adds a built-in of the same name.
+    """
+    points = _entry_points(group, tuple(sys.path))
+    return {point.name: point for point in sorted(points, key=lambda p: not is_built_in(p.module))}
+
+
+def is_built_in(module: str) -> bool:
+    """Whether the module of this name is part of Harpist."""
+    return module.partition(".")[0] == "harpist"
+
+
+@functools.cache
+def _entry_points(group: str, search_path: tuple[str, ...]) -> EntryPoints:
+    """Finding them reads every package's metadata, so it is done once for each search path."""
+    from importlib.metadata import entry_points
+
+    return entry_points(group=group)

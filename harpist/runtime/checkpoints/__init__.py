@@ -1,0 +1,1 @@
+"""Saves a job's state between steps, and resumes from it."""

@@ -1,0 +1,126 @@
+"""`harpist doctor`: tries each thing that a job needs, and says which fails."""
+
+import itertools
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from importlib import metadata
+
+from harpist.errors import FAILED, JobError, UserError
+from harpist.folders import cache_folder
+from harpist.io.storage.local import LocalStorage
+from harpist.io.storage.schemes import storage_for
+from harpist.registry import PLUGINS, registered
+from harpist.runtime import machine
+from harpist.runtime.launch.mpiexec import worker_command
+from harpist.runtime.plugins.signature import find_plugin
+from harpist.version import __version__
+
+_SECONDS, _LOOKED_AT = 120, 200
+_MPI_CHECK = """
+from harpist.collective.transport import Transport, library
+world = Transport()
+assert world.allgather(world.rank) == [0, 1], "the launcher and the MPI library do not match"
+if world.rank == 0:
+    print(f"two workers talk through {library()}")
+"""
+_KERNEL_CHECK = """
+from harpist.io.parsing.records import Records, Syntax
+from harpist.kernels.simd import REGISTER_BYTES
+assert Records.of(b"a,b", Syntax()).row(0) == ["a", "b"], "a compiled kernel gave a wrong result"
+print(f"compiled and ran, with {8 * REGISTER_BYTES}-bit vectors")
+"""
+
+
+def doctor() -> int:
+    """Returns the exit status."""
+    checks: dict[str, Callable[[], str]] = {
+        "harpist": lambda: (
+            f"{__version__} on Python {platform.python_version()} ({sys.executable})"
+        ),
+        "libraries": lambda: _versions(
+            "numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich", "hdfs"
+        ),
+        "cores": lambda: f"{machine.cores()} usable",
+        "cache": lambda: str(cache_folder()),
+        "MPI": lambda: _run(2, _MPI_CHECK),
+        "kernels": lambda: _run(1, _KERNEL_CHECK),
+        "plugins": lambda: ", ".join(
+            find_plugin(name).name for name in sorted(registered(PLUGINS))
+        ),
+        "daal4py": _daal,
+    }
+    return _report(checks)
+
+
+def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
+    """A listing that works proves nothing, as data comes from the DataNodes."""
+    from harpist.io.storage.hdfs.address import locate
+
+    if isinstance(storage := storage_for(url), LocalStorage):
+        raise UserError(f"{url} is not an HDFS URL, like hdfs://HOST:8020/data")
+    url, source = locate(url, hdfs_url)
+
+    def name_node() -> str:
+        if not storage.find(url):
+            raise UserError(f"it answers, but {url} does not exist")
+        return f"it has {url}"
+
+    def data_node() -> str:
+        found = [entry for entry in [storage.find(url)] if entry]
+        for entry in itertools.islice(found, _LOOKED_AT):  # The list grows meanwhile.
+            if entry.is_folder:
+                found += filter(None, storage.children(entry.path).values())
+            elif entry.size:
+                with storage.open(entry.path, entry.size) as stream:
+                    return f"read {len(stream.read(1))} byte of {entry.path}"
+        probe = os.path.join(url, f".harpist-doctor-{os.urandom(6).hex()}")
+        try:
+            with storage.create(probe) as stream:
+                stream.write(b"x")
+        finally:
+            storage.remove(probe)
+        return "found no file to read, so wrote one and removed it"
+
+    return _report({"address": lambda: source, "NameNode": name_node}) or _report(
+        {"DataNode": data_node}
+    )
+
+
+def _report(checks: dict[str, Callable[[], str]]) -> int:
+    status = 0
+    for name, check in checks.items():
+        try:
+            print(f"ok      {name}: {check()}", flush=True)
+        except Exception as error:
+            print(f"FAILED  {name}: {error}", flush=True)
+            status = FAILED
+    return status
+
+
+def _versions(*packages: str) -> str:
+    return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+
+
+def _daal() -> str:
+    try:
+        return _versions("scikit-learn-intelex")
+    except metadata.PackageNotFoundError:
+        return "not installed; only --backend daal needs it"
+
+
+def _run(workers: int, code: str) -> str:
+    done = subprocess.run(
+        worker_command(workers, "-c", code),
+        env=machine.worker_environment(1),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=_SECONDS,
+    )
+    if done.returncode:
+        last_lines = (done.stderr or done.stdout).strip().splitlines()[-3:]
+        raise JobError(" ".join(last_lines) or f"exit status {done.returncode}")
+    return done.stdout.strip()

@@ -1,0 +1,159 @@
+"""Jobs written in TOML: `plugin`, `input` and any option, once or in each `[[job]]` of a batch."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harpist.errors import UserError, listing, suggestion
+from harpist.io.storage.compression import wide_encoding_of
+from harpist.io.storage.file import File
+from harpist.io.storage.schemes import is_url
+from harpist.runtime.plugins import samples
+from harpist.runtime.plugins.signature import Plugin, find_plugin
+
+_VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class JobEntry:
+    name: str | None  # Only the jobs of a batch have one.
+    plugin: Plugin
+    inputs: list[list[str]]
+    options: dict[str, Any]
+
+
+def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
+    """`given` overrides variables.
+
+    Relative paths start from the file's folder, so it runs anywhere.
+    """
+    with File.at(path).open() as stream:
+        raw = stream.read()
+    try:
+        text = raw.decode(wide_encoding_of(raw) or "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    with blamed(path):
+        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        declared, folder = _section(document, "variables"), os.path.dirname(path)
+        known = {*declared, *(name for _, name in _VARIABLE.findall(text))}
+        if strays := sorted(given.keys() - known):
+            raise UserError(
+                f"--set: it has no variable {strays[0]!r}.{suggestion(strays[0], known)}"
+            )
+        variables = dict(given)
+        for name, value in declared.items():
+            variables.setdefault(name, str(_filled(value, variables)))
+        if "job" in document or "jobs" in document:
+            return _batch(document, variables, folder)
+        return [_job(None, _filled(document, variables), {}, folder)]
+
+
+@contextmanager
+def blamed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (tomllib.TOMLDecodeError, UserError) as error:
+        raise UserError(f"{place}: {error}") from error
+
+
+def _batch(document: dict[str, Any], variables: dict[str, str], folder: str) -> list[JobEntry]:
+    defaults = _filled(_section(document, "defaults"), variables)
+    tables = document.pop("job" if "job" in document else "jobs")
+    if document:
+        raise UserError(
+            "beside [[job]] there may be only [variables] and [defaults], not "
+            f"`{next(iter(document))}`"
+        )
+    if not tables or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
+        raise UserError("each job starts with a line [[job]]")
+    jobs: list[JobEntry] = []
+    for number, table in enumerate(tables, 1):
+        names = [job.name for job in jobs]
+        plugin = str(table.get("plugin", defaults.get("plugin")))
+        name = str(table.pop("name", f"{plugin}-{number}" if plugin in names else plugin))
+        with blamed(f"job {number} ({name})"):
+            if name in names:
+                raise UserError("an earlier job has that name")
+            jobs.append(_job(name, _filled(table, variables), defaults, folder))
+            if not (output := jobs[-1].options.get("output")):
+                raise UserError("a job of a batch needs an `output`")
+        variables[f"{name}.output"] = (
+            output if is_url(output) else os.path.abspath(os.path.expanduser(output))
+        )
+    used = {"plugin", "input", *(option.name for job in jobs for option in job.plugin.all_options)}
+    if idle := [key for key in defaults if key.replace("-", "_") not in used]:
+        raise UserError(
+            f"no job has the option `{idle[0]}` of [defaults].{suggestion(idle[0], used)}"
+        )
+    return jobs
+
+
+def _job(
+    name: str | None, table: dict[str, Any], defaults: dict[str, Any], folder: str
+) -> JobEntry:
+    def located(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [located(key, item) for item in value]
+        if not isinstance(value, str):
+            raise UserError(f"`{key}` must be a path in quotes, not {value!r}")
+        is_elsewhere = is_url(value) or value.startswith((samples.PREFIX, "~"))
+        return value if is_elsewhere else os.path.join(folder, value)
+
+    spec = table.pop("plugin", defaults.get("plugin"))
+    if not isinstance(spec, str):
+        raise UserError('a job needs a line like: plugin = "moments"')
+    plugin = find_plugin(located("plugin", spec) if ".py" in spec else spec)
+    inputs = located("input", table.pop("input", defaults.get("input", [])))
+    groups = [
+        g if isinstance(g, list) else [g]
+        for g in (inputs if isinstance(inputs, list) else [inputs])
+    ]
+
+    known = {option.name: option for option in plugin.all_options}
+    if strays := [key for key in table if key.replace("-", "_") not in known]:
+        raise UserError(
+            f"{plugin.name} has no option `{strays[0]}`.{suggestion(strays[0], [*known, 'input'])}"
+        )
+    if twice := [key for key in table if "-" in key and key.replace("-", "_") in table]:
+        raise UserError(f"`{twice[0]}` is set twice")
+    options = {}
+    for key, value in [*defaults.items(), *table.items()]:
+        if option := known.get(key.replace("-", "_")):
+            is_path = (
+                option.name == "output" or option.item_kind is Path or option in plugin.named_inputs
+            )
+            options[option.name] = located(key, value) if is_path else option.parse(value)
+    return JobEntry(name, plugin, groups, options)
+
+
+def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(section := document.pop(name, {}), dict):
+        raise UserError(f"`{name}` must be a section, under a line [{name}]")
+    return section
+
+
+def _filled(value: Any, variables: Mapping[str, str]) -> Any:
+    """With each ${name} in its strings replaced. $${ stands for ${ itself."""
+
+    def substitute(match: re.Match[str]) -> str:
+        if not match[1] and match[2] not in variables:
+            hint = suggestion(match[2], variables) or (
+                f" There are {listing(list(variables))}." * bool(variables)
+            )
+            raise UserError(
+                f"{match[0]} has no value. Give it under [variables], or with --set "
+                f"{match[2]}=VALUE.{hint}"
+            )
+        return match[0][1:] if match[1] else variables[match[2]]
+
+    if isinstance(value, dict):
+        return {key: _filled(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, variables) for item in value]
+    return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value

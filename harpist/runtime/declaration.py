@@ -1,0 +1,58 @@
+"""What a plugin says about itself beyond its signature."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from harpist.report import Section
+
+Outputs = Mapping[str, object]
+"""What a plugin returns: numbers, which become metrics, and values to write, by name."""
+
+PluginFunction = Callable[..., Outputs | None]
+Function = TypeVar("Function", bound=PluginFunction)
+
+_ATTRIBUTE = "__harpist_declaration__"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The arguments of `plugin`."""
+
+    steps: str | None = None
+    model: Callable[..., object] | None = None
+    report: Callable[..., Sequence[Section]] | None = None
+    curves_by: str | None = None
+
+
+def plugin(
+    *,
+    steps: str | None = None,
+    model: Callable[..., object] | None = None,
+    report: Callable[..., Sequence[Section]] | None = None,
+    curves_by: str | None = None,
+) -> Callable[[Function], Function]:
+    """Declare what a plugin's signature cannot say. A plain function is a plugin too.
+
+    Args:
+        steps: The option that counts the plugin's steps. Raising it with `--resume` extends a
+            run. Every other option belongs to the run's identity.
+        model: The class of `result.model`, which is made from the `Result`.
+        report: A function from the `Result` to the plugin's own sections of its report.
+        curves_by: A reported name whose value labels a step's curve, in a plugin that trains
+            several models in turn.
+
+    Returns:
+        A decorator, which marks the function and returns it unchanged.
+    """
+
+    def marked(function: Function) -> Function:
+        setattr(function, _ATTRIBUTE, Declaration(steps, model, report, curves_by))
+        return function
+
+    return marked
+
+
+def declaration_of(function: PluginFunction) -> Declaration | None:
+    """What `plugin` was told about this function, or None if it was not used."""
+    return getattr(function, _ATTRIBUTE, None)

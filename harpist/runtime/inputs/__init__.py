@@ -1,0 +1,1 @@
+"""The workers read an input together, each getting its share."""

@@ -1,0 +1,78 @@
+"""Opens an input as a table: decides its dialect and columns once, for all workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from harpist.errors import UserError, counted, listing
+from harpist.io.data.columns import Selection, choose
+from harpist.io.data.rows import Dense, Sparse
+from harpist.io.formats.tables import choice
+from harpist.io.formats.tables.table_input import TableInput
+from harpist.io.options import TableOptions
+from harpist.io.storage.file import File
+from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.inputs.probing import probe_files
+from harpist.runtime.inputs.scan import Scan
+from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks
+from harpist.runtime.job.job import Job
+
+
+def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[type]) -> Chunks[Any]:
+    table = announce(job, probe_table(job, files, options))
+    if table.is_sparse:
+        return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
+    selection = _numeric_columns(job, table, options)
+    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse)
+
+
+def probe_table(
+    job: Job, files: list[File], options: Any, probe: Callable[..., Any] = choice.probe
+) -> TableInput:
+    return TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
+
+
+def announce(job: Job, table: TableInput) -> TableInput:
+    job.note(f"Reading {counted(len(table.files), 'file')}: {table.description}.")
+    for warning in [file.warning for file in table.files if file.warning][:3]:
+        job.note(warning)
+    return table
+
+
+def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]:
+    """Those in which most of the sampled cells are text."""
+    numbers, texts = table.votes()
+    if blank := [column for column in among if not numbers[column] + texts[column]]:
+        numbers[blank], texts[blank] = _census(job, table, blank)
+    return [column for column in among if texts[column] > numbers[column]]
+
+
+def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Selection:
+    """A column that the user names must be numeric. Of the others, text is skipped."""
+    chosen = choose(table.names, options)
+    if not options.columns:
+        texts = dict.fromkeys(text_columns(job, table, chosen.numbers))
+        skipped = [table.names[column] for column in texts]
+        chosen = replace(chosen, numbers=[c for c in chosen.numbers if c not in texts])
+        if skipped and not chosen.numbers:
+            raise UserError(
+                f"{table.files[0].file.path} has no numeric column, only text in "
+                f"{listing(skipped)}. It was read as: {table.description}. "
+                "If that is wrong, set --separator or --decimal."
+            )
+        if skipped:
+            job.note(f"Skipped {counted(len(skipped), 'text column')}: {listing(skipped, 100)}.")
+    if not chosen.numbers:
+        raise UserError("no column is left to read")
+    return chosen
+
+
+def _census(job: Job, table: TableInput, columns: list[int]) -> np.ndarray:
+    """Count the numbers and the texts in columns that the sample found blank."""
+    counts = np.zeros((2, len(columns)), np.int64)
+    scan = Scan(job, table.parts(Selection(columns, is_census=True)))
+    for block in scan:
+        counts += (block.rows.values > 0).sum(axis=0), (block.rows.values < 0).sum(axis=0)
+    return job.allreduce(counts)

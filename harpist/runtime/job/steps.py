@@ -1,0 +1,171 @@
+"""The loop of steps: where a job is, and what happens between two steps."""
+
+import inspect
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from types import CodeType
+from typing import Protocol
+
+from harpist.clock import Clock
+from harpist.errors import JobError
+from harpist.runtime import machine
+from harpist.runtime.job.log import RunLog
+from harpist.stack import plugin_place
+
+
+class Checkpointer(Protocol):
+    """Saves between the steps of outermost loops, which are numbered from 1."""
+
+    def first_step(self, loop: int, count: int) -> int:
+        """The step at which a loop of `count` steps starts: 0, unless the job is resuming."""
+
+    def after_step(self, loop: int, done: int, count: int) -> None:
+        """Save if that is due. Raises `Interrupted` once it has saved for a stop."""
+
+    def stop_after_step(self) -> bool:
+        """Have the job end at this step's end. Returns whether there is a state to save then."""
+
+
+class StepLoop:
+    """A worker's place in the job's loops, which may be nested."""
+
+    def __init__(self, clock: Clock, log: RunLog) -> None:
+        self.checkpoints: Checkpointer | None = None
+        self.loops = 0  # How many outermost loops have begun.
+        self.steps: list[int] = []  # The step of each loop that is under way, outermost first.
+        self._clock, self._log = clock, log
+        self._step_began = 0.0
+        self._shuffles = 0
+        self._reports: Counter[str] = Counter()  # How often this outermost step reported a name,
+        self._usual_reports: Counter[str] = Counter()  # and the most that a finished one did.
+        self._source: str | None = None  # The line that began the outermost loop.
+        self._problem: str | None = None
+
+    @property
+    def seconds_in_step(self) -> float:
+        """How long the outermost step has taken so far. Any thread may ask."""
+        return time.perf_counter() - self._step_began if self.steps else 0.0
+
+    def next_shuffle(self) -> int:
+        """Count one more shuffle in this step, and return its number."""
+        self._shuffles += 1
+        return self._shuffles
+
+    def report(self, values: Mapping[str, object]) -> None:
+        """Add values to the history, under the outermost step."""
+        place = {"step": self.steps[0] + 1} if self.steps else {}
+        place |= {"loop": self.loops} if self.steps and self.loops > 1 else {}
+        self._log.record(place, values)
+        self._reports.update(values.keys())
+
+    def require_true_history(self) -> None:
+        """At the plugin's return: refuse reports that may have gone to a step that was over."""
+        if self.steps:
+            self._suspect_late_reports()
+        if self._problem:
+            raise JobError(self._problem)
+
+    def run(self, steps: "Steps") -> Generator[int, None, None]:
+        """Yield the steps that are left, and count as inside the loop until closed."""
+        is_outermost, is_continued = not self.steps, steps.current is not None
+        first = self._continued(steps) if is_continued else self._begin(steps)
+        self.steps.append(first)
+        driver = None
+        try:
+            for step in range(first, steps.count):
+                self.steps[-1] = steps.current = step
+                self._shuffles, driver = 0, _resumer()
+                if not (is_continued and step == first):
+                    yield step
+                if is_outermost:
+                    self._end_step(steps, step + 1)
+            steps.current = steps.count
+        except GeneratorExit:
+            if is_outermost and _resumer() is not driver:  # Not by `break`, but some time after.
+                self._suspect_late_reports()
+            raise
+        finally:
+            self.steps.pop()
+            self._shuffles = 0
+            if is_outermost and self.loops == 1:
+                machine.return_freed_memory()
+
+    def _begin(self, steps: "Steps") -> int:
+        """Enter a new loop, and return its first step."""
+        if not self.steps:
+            self.loops += 1
+            self._source = plugin_place(inspect.currentframe())
+            self._reports, self._usual_reports = Counter(), Counter()
+            if self.loops == 1:
+                machine.return_freed_memory()
+            self._step_began = time.perf_counter()
+        steps.place = self.loops, len(self.steps)
+        checkpoints = None if self.steps else self.checkpoints
+        return checkpoints.first_step(self.loops, steps.count) if checkpoints else 0
+
+    def _continued(self, steps: "Steps") -> int:
+        """The step at which a loop was left, which ends once the loop is taken up again."""
+        if steps.place != (self.loops, len(self.steps)):
+            raise RuntimeError(
+                "a loop of job.steps cannot go on after another has begun; call job.steps again"
+            )
+        return steps.current or 0
+
+    def _end_step(self, steps: "Steps", done: int) -> None:
+        """Show the progress of an outermost loop, and perhaps save a checkpoint."""
+        self._log.progress(steps.label, done, steps.count, shows_values=True)
+        self._clock.mark("step", f"{steps.label} {done}", self._step_began)
+        self._step_began = time.perf_counter()
+        self._usual_reports |= self._reports
+        self._reports = Counter()
+        if self.checkpoints:
+            self.checkpoints.after_step(self.loops, done, steps.count)
+
+    def _suspect_late_reports(self) -> None:
+        """A loop stayed open past its end. That did harm if its last step got extra reports."""
+        if extra := self._reports - self._usual_reports:
+            self._problem = (
+                f"the loop of job.steps at {self._source} was left but not closed, so it is "
+                f"unclear which step the report of {next(iter(extra))!r} belongs to. Write "
+                "`for step in job.steps(...)`, and keep no wrapper such as enumerate in a variable."
+            )
+
+
+class Steps(Iterator[int]):
+    """What `job.steps` returns.
+
+    A `for` statement gets a generator of its own, so that `break` ends the step at once even if
+    this object is kept in a variable.
+    """
+
+    def __init__(self, loop: StepLoop, count: int, label: str) -> None:
+        self.count, self.label = max(0, count), label
+        self.current: int | None = None  # The step given last, or `count` after the end.
+        self.place = 0, 0  # The number of its outermost loop, and its depth in that.
+        self._loop = loop
+        self._by_hand: Generator[int, None, None] | None = None  # For `next`.
+
+    def __iter__(self) -> Iterator[int]:
+        held, self._by_hand = self._by_hand, None
+        return iter(()) if self.current == self.count else held or self._loop.run(self)
+
+    def __next__(self) -> int:
+        if self.current == self.count:
+            raise StopIteration
+        self._by_hand = self._by_hand or self._loop.run(self)
+        return next(self._by_hand)
+
+    def close(self) -> None:
+        """Leave the loop for good."""
+        if self._by_hand:
+            self._by_hand.close()
+        self.current = self.count
+
+
+def _resumer() -> CodeType | None:
+    """The code that resumed or closed the generator that calls this."""
+    here = inspect.currentframe()
+    resumer = here and here.f_back and here.f_back.f_back
+    del here  # A frame that holds itself would keep its callers' variables alive.
+    return resumer.f_code if resumer else None

@@ -1,0 +1,1 @@
+"""Starts workers or joins those that someone else started, and watches them."""

@@ -1,0 +1,131 @@
+"""Jobs in a world that someone else started: a cluster's `mpiexec` or `srun`."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NoReturn
+
+from harpist.errors import JobError, UserError
+from harpist.runtime import machine
+from harpist.runtime.console import Console
+from harpist.runtime.events import Failure, Listener, Note
+from harpist.runtime.plugins.settings import JobSettings
+from harpist.runtime.worker.link import Address, Link
+
+if TYPE_CHECKING:
+    from harpist.collective.transport import Transport
+    from harpist.runtime.plugins.request import Request
+
+_PATIENCE_SECONDS = 5
+
+
+def join(requests: Iterator[Request]) -> int:
+    """Run the master's requests on all workers of this world. Returns the exit status."""
+    if "OMPI_COMM_WORLD_SIZE" in os.environ:
+        os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
+    machine.keep_freed_memory()
+    machine.fit_shared_memory()
+    from harpist.collective.transport import Transport
+    from harpist.runtime.worker.execution import execute
+
+    transport, request, link = Transport(), None, None
+    with ExitStack() as held:
+        try:
+            machine.require_world(transport.size)
+            while True:
+                request = transport.broadcast(
+                    _next(requests, held) if transport.rank == 0 else None, 0
+                )
+                if isinstance(request, int):
+                    if link:
+                        link.close()
+                    return request
+                settings = request.settings
+                if (
+                    settings.workers not in (None, transport.size)
+                    or settings.hosts
+                    or settings.hostfile
+                    or settings.restarts
+                ):
+                    raise UserError(
+                        f"{transport.size} workers were started, so leave out -n, --hosts and "
+                        "--restarts"
+                    )
+                with Console(settings.quiet, shows_summary=True) as console:
+                    link = link or _watched(transport, settings, console)
+                    execute(request, transport, console, None, link)
+                transport.allgather_integers([0])
+        except BaseException as error:
+            failure, failed = Failure.of(error, transport.rank), transport.raise_alarm()
+            if transport.rank == failed[0]:
+                if request:
+                    request.output.discard()
+                if transport.size > 1 or machine.advertised_world()[0] == 0:
+                    print(f"harpist: {failure.message}", file=sys.stderr, flush=True)
+            if link:
+                link.close(Failure(failure.status, ""))
+            if len(failed) < transport.size:
+                if request and transport.rank == failed[0]:
+                    request.output.unlock()
+                abort(transport, failed, failure.status)
+            return failure.status
+
+
+def _watched(transport: Transport, settings: JobSettings, listener: Listener) -> Link | None:
+    """The master starts a watcher, and every worker links to it."""
+    is_remote, address = len(set(transport.allgather(os.uname().nodename))) > 1, None
+    if transport.rank == 0:
+        watcher = subprocess.Popen(
+            [sys.executable, "-P", "-m", "harpist.runtime.launch.watcher"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        assert watcher.stdin and watcher.stdout
+        with watcher.stdin:
+            pickle.dump((transport.size, settings, is_remote), watcher.stdin)
+        address = watcher.stdout.readline().decode()
+    link, problem = None, ""
+    try:
+        link = Link(Address.parse(transport.broadcast(address, 0)), transport.rank)
+    except (JobError, ValueError) as error:
+        problem = str(error)
+    if problem := next(filter(None, transport.allgather(problem)), ""):
+        if transport.rank == 0:
+            watcher.kill()
+            listener(Note(f"Heartbeats are off, because {problem}."))
+        return None
+    assert link
+    link.start()
+    return link
+
+
+def abort(transport: Transport, failed: list[int], status: int) -> NoReturn:
+    """End workers that are waiting for failed ones, once the first of those has had its say."""
+    time.sleep(0.1 if transport.rank == failed[0] else _PATIENCE_SECONDS)
+    transport.abort(status)
+    os._exit(status)
+
+
+def _next(requests: Iterator[Request], held: ExitStack) -> Request | int:
+    """The next request, with its output locked, or the exit status if there is none."""
+    try:
+        while True:
+            held.close()
+            if (request := next(requests, None)) is None:
+                return 0
+            held.enter_context(request.output.exclusively())
+            if not request.is_done(Console(request.settings.quiet, shows_summary=False)):
+                return request
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except Exception as error:
+        failure = Failure.of(error)
+        print(f"harpist: {failure.message}", file=sys.stderr, flush=True)
+        return failure.status

@@ -1,0 +1,96 @@
+"""The command that starts the workers: by the bundled MPI or the system's, on any hosts."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from harpist.errors import JobError, UserError
+from harpist.runtime import machine
+from harpist.runtime.plugins.settings import JobSettings, hosts_of
+
+_FORWARDED = re.compile(
+    r"(HARPIST|HADOOP|HDFSCLI|NUMBA|MPI4PY|PYTHON|UCX|FI)_?.*|.*_NUM_THREADS|(LD_LIBRARY_)?PATH"
+)
+
+
+def worker_command(
+    workers: int, *arguments: str, settings: JobSettings | None = None, also: Sequence[str] = ()
+) -> list[str]:
+    """`also` names variables that the caller will add to `worker_environment`."""
+    settings = settings or JobSettings()
+    python = [sys.executable, "-P", *arguments]  # -P: a user's files must not shadow modules.
+    hosts = ",".join(f"{host}:{slots}" for host, slots in hosts_of(settings))
+    if workers == 1 and not hosts:
+        return python
+    program = _bundled() if settings.mpi == "bundled" else _system()
+    if settings.mpi == "system" and _is_open_mpi(program):
+        flags = ["--oversubscribe", "--bind-to", "none"]
+        flags += ["--allow-run-as-root"] if os.getuid() == 0 else []
+        flags += ["--host", hosts] if hosts else []
+        flags += ["--mca", "btl_tcp_if_include", settings.interface] if settings.interface else []
+        for name in [*filter(_FORWARDED.fullmatch, worker_environment(settings)), *also]:
+            flags += ["-x", name]  # Open MPI passes on no others to other hosts.
+    else:
+        flags = ["-rmk", "user", *(["-hosts", hosts] if hosts else ["-launcher", "fork"])]
+        flags += ["-iface", settings.interface] if settings.interface else []
+    return [program, *flags, "-n", str(workers), *python]
+
+
+def worker_environment(settings: JobSettings) -> dict[str, str]:
+    environment = machine.worker_environment(settings.threads)
+    if settings.mpi == "system":  # Else the bundled library would be found first.
+        environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _library_of(_system())
+    return environment
+
+
+def _bundled() -> str:
+    """The launcher that the `mpich` wheel installs beside the interpreter."""
+    if found := shutil.which("mpiexec.hydra", path=os.pathsep.join(_own_folders())):
+        return found
+    raise JobError(f"found no mpiexec beside {sys.executable}; install it with `pip install mpich`")
+
+
+def _system() -> str:
+    others = [
+        folder for folder in os.get_exec_path() if os.path.abspath(folder) not in _own_folders()
+    ]
+    if found := shutil.which("mpiexec", path=os.pathsep.join(others)):
+        return found
+    raise UserError(
+        "--mpi system found no mpiexec on the PATH. Load your cluster's MPI module first."
+    )
+
+
+def _own_folders() -> list[str]:
+    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
+    return [os.path.dirname(sys.executable), *(sysconfig.get_path("scripts", s) for s in schemes)]
+
+
+@functools.cache
+def _is_open_mpi(program: str) -> bool:
+    version = subprocess.run(
+        [program, "--version"], capture_output=True, text=True, timeout=60
+    ).stdout
+    return "Open MPI" in version or "OpenRTE" in version
+
+
+def _library_of(program: str) -> str:
+    names = ["libmpi.so.40"] if _is_open_mpi(program) else ["libmpich.so.12", "libmpi.so.12"]
+    prefix = Path(program).resolve().parent.parent
+    found = (
+        path
+        for name in names
+        for folder in ("lib", "lib64", "lib/*", "lib/release")
+        for path in prefix.glob(f"{folder}/{name}")
+    )
+    if library := next(found, None):
+        return str(library)
+    raise UserError(
+        f"found no {names[0]} under {prefix}; set MPI4PY_LIBMPI to the library of {program}"
+    )

@@ -1,0 +1,98 @@
+"""Checks a job's options, inputs and output before any worker starts."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from harpist.errors import UserError, counted, suggestion
+from harpist.io.results.output import Output
+from harpist.io.storage.file import File, UrlPath
+from harpist.io.storage.listing import list_files
+from harpist.io.storage.schemes import locate, storage_for
+from harpist.runtime.plugins.options import REQUIRED, Option
+from harpist.runtime.plugins.request import Request
+from harpist.runtime.plugins.samples import resolve_sample
+from harpist.runtime.plugins.settings import JobSettings
+from harpist.runtime.plugins.signature import Input, Plugin
+from harpist.runtime.result import load
+
+
+def prepare(
+    plugin: Plugin,
+    inputs: Sequence[Sequence[str]],
+    given: Mapping[str, Any],
+    scratch: str,
+    is_pending: Callable[[str], bool] | None = None,
+) -> Request:
+    """`inputs` are groups of paths. Without an output of its own, the job writes to `scratch`.
+
+    To check a job whose inputs do not all exist yet, `is_pending` tells those paths.
+    """
+    known = [option.name for option in plugin.all_options]
+    if unknown := [name for name in given if name not in known]:
+        raise UserError(
+            f"{plugin.name} has no option {unknown[0]!r}.{suggestion(unknown[0], known)}"
+        )
+    options = _parsed([*plugin.options, *plugin.reader_options], given, plugin)
+    settings = JobSettings(**_parsed(plugin.job_options, given, plugin))
+    if (settings.resume or settings.checkpoint_every or settings.trace) and not settings.output:
+        raise UserError("checkpoints and traces go with the output, so name one with -o")
+
+    notes: list[str] = []
+
+    def located(path: str) -> str:
+        url, note = locate(path, settings.hdfs_url)
+        notes.extend([note] if note else [])
+        return url
+
+    paths, files = _assigned(plugin, inputs, given), {}
+    for each in (each for each in plugin.inputs if each.name in paths):
+        present = [located(resolve_sample(path)) for path in paths[each.name]]
+        present = [
+            p for p in present if not (is_pending and is_pending(storage_for(p).absolute(p)))
+        ]
+        files[each.name] = _files(each, present, notes, settings.require_success)
+    options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
+    output = Output.at(
+        located(settings.output or os.path.join(scratch, "result")),
+        settings.overwrite or settings.resume,
+    )
+    return Request(plugin, paths, files, options, settings, output, notes)
+
+
+def _parsed(options: list[Option], given: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
+    for option in options:
+        if option.name not in given and option.default is REQUIRED:
+            raise UserError(f"{plugin.name} needs {option.flag}")
+    return {o.name: o.parse(given[o.name]) if o.name in given else o.default for o in options}
+
+
+def _assigned(
+    plugin: Plugin, groups: Sequence[Sequence[str]], given: Mapping[str, Any]
+) -> dict[str, list[str]]:
+    """Each input takes one group of paths, and the last takes all that remain."""
+    names = [each.name for each in plugin.inputs if each.is_positional]
+    if groups and not names:
+        raise UserError(f"{plugin.name} takes no input, but was given {groups[0][0]}")
+    paths = {name: list(group) for name, group in zip(names, groups, strict=False)}
+    for group in groups[len(names) :]:
+        paths[names[-1]] += group
+    for option in plugin.named_inputs:
+        if (value := given.get(option.name)) is not None:
+            group = value if isinstance(value, list | tuple) else [value]
+            paths[option.name] = [option.parse(path) for path in group]
+    for each in plugin.inputs:
+        if not paths.get(each.name) and each.option.default is REQUIRED:
+            needed = f"{counted(len(names), 'input')}: {' '.join(names).upper()}"
+            raise UserError(
+                f"{plugin.name} needs {needed if each.is_positional else each.option.flag}"
+            )
+    return paths
+
+
+def _files(input: Input, paths: list[str], notes: list[str], require_success: bool) -> list[File]:
+    if not input.reader.takes_result:
+        return list_files(paths, notes, require_success)
+    if len(paths) > 1:
+        raise UserError(f"{input.name.upper()} is one result folder, not {len(paths)}")
+    return [File(load(path).path, 0, 0, is_folder=True) for path in paths]

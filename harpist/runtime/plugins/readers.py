@@ -1,0 +1,65 @@
+"""Picks the reader of an input by its annotation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, is_dataclass
+from functools import partial
+from typing import Any, get_args, get_origin, get_type_hints
+
+from harpist.io.data.rows import Dense, Sparse
+from harpist.io.options import TableOptions
+from harpist.io.storage.file import File
+from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.job.job import Job
+from harpist.runtime.plugins.options import Option, options_of
+from harpist.runtime.result import Result, load
+
+# Another worker costs a fraction of a second to start. Data held in memory is usually gone
+# over many times, so far less of it repays that than of data that is streamed.
+_HELD_BYTES, _STREAMED_BYTES = 1 << 19, 1 << 26
+
+
+@dataclass(frozen=True)
+class Reader:
+    read: Callable[..., Any]  # (job, files, **options)
+    options: list[Option] = field(default_factory=list)
+    bytes_per_worker: int = _HELD_BYTES
+    takes_result: bool = False  # It gets a result's folder, not the files in it.
+
+
+def reader_for(annotation: Any) -> Reader | None:
+    if annotation is Result:
+        return Reader(_read_result, bytes_per_worker=_STREAMED_BYTES, takes_result=True)
+    is_streamed = get_origin(annotation) is Chunks
+    kind = get_args(annotation)[0] if is_streamed else annotation
+    size = _STREAMED_BYTES if is_streamed else _HELD_BYTES
+    if (kinds := set(get_args(kind) or [kind])) <= {Dense, Sparse} and get_origin(kind) is not list:
+        return Reader(partial(_read_table, kinds, is_streamed), options_of(TableOptions), size)
+    method = getattr(kind, "stream" if is_streamed else "read", None)
+    if isinstance(kind, type) and method:
+        size = getattr(kind, "_bytes_per_worker", size)
+        group = get_type_hints(method).get("options")
+        if isinstance(group, type) and is_dataclass(group):
+            return Reader(partial(_read_with_group, method, group), options_of(group), size)
+        return Reader(method, options_of(method), size)
+    return None
+
+
+def _read_with_group(
+    method: Callable[..., Any], group: type, job: Job, files: list[File], **options: Any
+) -> Any:
+    return method(job, files, group(**options))
+
+
+def _read_result(job: Job, files: list[File]) -> Result:
+    return load(files[0].path)
+
+
+def _read_table(
+    kinds: set[type], is_streamed: bool, job: Job, files: list[File], **options: Any
+) -> Any:
+    from harpist.runtime.inputs.tables import (
+        open_table,  # It imports kernels, which a launcher must not.
+    )
+
+    chunks = open_table(job, files, TableOptions(**options), kinds)
+    return chunks if is_streamed else chunks.whole()

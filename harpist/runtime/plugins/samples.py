@@ -1,0 +1,125 @@
+"""Generated inputs, so that there is something to try Harpist on."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harpist.errors import UserError, suggestion
+from harpist.folders import cache_folder
+from harpist.version import __version__
+
+PREFIX = "sample:"
+
+
+def _table(folder: Path, random: np.random.Generator) -> None:
+    """Weather readings in four files, with a text column and some missing values."""
+    rows = 25_000
+    for part, station in enumerate(["north", "east", "south", "west"]):
+        temperature = random.normal(8 + 3 * part, 6, rows)
+        humidity = np.clip(random.normal(80 - temperature, 10), 5, 100)
+        pressure = random.normal(1013, 9, rows)
+        rain = np.where(random.random(rows) < 0.02, np.nan, random.gamma(0.3, 6, rows))
+        with open(folder / f"part-{part}.csv", "w") as file:
+            file.write("station,temperature,humidity,pressure,rain\n")
+            readings = np.stack([temperature, humidity, pressure, rain], axis=1)
+            np.savetxt(file, readings, fmt=f"{station},%.1f,%.0f,%.1f,%.2f")
+
+
+def _text(folder: Path, random: np.random.Generator) -> None:
+    """The longer docstrings of Python's standard library, labelled by package."""
+    import ast
+    import csv
+    import sysconfig
+
+    root = Path(sysconfig.get_path("stdlib"))
+    documented = ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
+    with open(
+        folder / "docstrings.csv", "w", newline="", encoding="utf-8", errors="replace"
+    ) as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "label", "text"])
+        for path in sorted([*root.glob("*.py"), *root.glob("[a-z]*/*.py")]):
+            module = path.relative_to(root).with_suffix("").parts
+            if module[0] in ("test", "site-packages", "dist-packages", "pydoc_data", "encodings"):
+                continue
+            nodes: list[tuple[str, Any]] = [(".".join(module), ast.parse(path.read_bytes()))]
+            for name, node in nodes:  # The list grows meanwhile.
+                if len((text := ast.get_docstring(node) or "").split()) >= 25:
+                    writer.writerow([name, module[0], text])
+                nodes += [(f"{name}.{n.name}", n) for n in node.body if isinstance(n, documented)]
+
+
+def _ratings(folder: Path, random: np.random.Generator) -> None:
+    """Stars from 1 to 5, by biases and four hidden tastes, with some items far more popular."""
+    users, items, count = 3000, 800, 200_000
+    popularity = 1 / (np.arange(items) + 20)
+    pairs = random.integers(users, size=count) * items + random.choice(
+        items, count, p=popularity / popularity.sum()
+    )
+    user, item = np.divmod(np.unique(pairs), items)
+    p, q = random.normal(0, 0.6, (users, 5)), random.normal(0, 0.6, (items, 5))
+    scores = 3.4 + (p[user, 0] + q[item, 0]) / 2 + (p[user, 1:] * q[item, 1:]).sum(axis=1)
+    stars = np.rint(random.normal(scores, 0.4)).clip(1, 5)
+    rows = np.stack([user, item, stars], axis=1)
+    np.savetxt(
+        folder / "ratings.csv", rows, "user%d,film%d,%d", header="user,item,rating", comments=""
+    )
+
+
+def _labelled(folder: Path, random: np.random.Generator) -> None:
+    """Customers, and whether each left: a logistic model of numbers and a category."""
+    rows, plans = 50_000, np.array(["basic", "family", "premium"])
+    plan, months = random.integers(3, size=rows), random.integers(1, 72, rows)
+    bill, calls = random.normal(30 + 20 * plan, 8).round(2), random.poisson(1.5, rows)
+    odds = -0.05 * months + 0.03 * bill + 0.6 * calls - 1.2 * plan - 0.5
+    label = np.where(random.logistic(odds) > 0, "left", "stayed")
+    cells = np.stack([plans[plan], months, bill, calls, label], axis=1)
+    np.savetxt(
+        folder / "customers.csv",
+        cells,
+        "%s",
+        ",",
+        header="plan,months,bill,calls,label",
+        comments="",
+    )
+
+
+KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {
+    "table": _table,
+    "text": _text,
+    "ratings": _ratings,
+    "labelled": _labelled,
+}
+
+
+def write_sample(kind: str, folder: Path) -> None:
+    if kind not in KINDS:
+        hint = suggestion(kind, KINDS) or f" The kinds are: {', '.join(KINDS)}."
+        raise UserError(f"there is no sample {kind!r}.{hint}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UserError(f"{folder} is not empty; name another folder")
+        KINDS[kind](folder, np.random.default_rng(0))
+    except OSError as error:
+        raise UserError(f"cannot write the sample to {folder}: {error.strerror}") from error
+
+
+def resolve_sample(path: str) -> str:
+    """The input `sample:KIND` is that sample, made on first use. Other paths are themselves."""
+    if not path.startswith(PREFIX) or os.path.exists(path):
+        return path
+    kind, home = path.removeprefix(PREFIX), cache_folder("samples", __version__)
+    if kind not in KINDS or not (home / kind).exists():
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            write_sample(kind, Path(scratch, "sample"))
+            try:
+                Path(scratch, "sample").rename(home / kind)
+            except OSError:
+                if not (home / kind).exists():  # Else another job just made it.
+                    raise
+    return str(home / kind)

@@ -1,0 +1,99 @@
+"""A finished job as Python sees it: its files, its model and its report."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+from harpist.errors import UserError
+from harpist.io.results.folder import ResultFolder, read_manifest
+from harpist.registry import PLUGINS, registered
+from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
+from harpist.runtime.discovery import find_function, package_of
+
+
+class Result(ResultFolder):
+    """A finished job. `result[name]` reads the file that the plugin returned under `name`.
+
+    It is a mapping of those names, and shows as its report in a notebook.
+
+    Attributes:
+        path: The result's folder.
+        plugin: The name of the plugin that made it.
+        version: The version of Harpist that made it.
+        options: The plugin's and its readers' options, defaults included.
+        seed: The job's seed.
+        workers: Its number of workers.
+        threads: The threads in each worker.
+        inputs: The files that it follows from.
+        metrics: The numbers that the plugin returned, by name.
+        history: A row for each step that reported.
+        notes: What the run detected, skipped or changed.
+        timings: The seconds of each phase, and the total.
+        profile: Each worker's time and bytes.
+    """
+
+    def __init__(
+        self, path: str, manifest: dict[str, Any], function: PluginFunction | None = None
+    ) -> None:
+        super().__init__(path, manifest)
+        self._function = function
+
+    @cached_property
+    def model(self) -> Any:
+        """An instance of the model class that the plugin declares, made from this result."""
+        if (kind := self._declaration.model) is None:
+            raise UserError(
+                f"{self.path} has no model: {self.plugin} declares no model class, or is not "
+                "installed. For a plugin in a file, pass it to harpist.load as `plugin`."
+            )
+        return kind(self)
+
+    def require(self, plugin: str, package: str | None = None) -> None:
+        """Raise `UserError` if this is the result of any other plugin.
+
+        Args:
+            plugin: The name of the plugin that must have made it.
+            package: The top-level package of that plugin, to refuse others of the same name.
+        """
+        if self.plugin != plugin:
+            raise UserError(f"{self.path} is a result of {self.plugin}, not of {plugin}")
+        if package and self.manifest.get("package", package) != package:
+            raise UserError(f"{self.path} is a result of another {plugin} than that of {package}")
+
+    def report_page(self) -> str:
+        """The report, as the text of one HTML page."""
+        from harpist.report.page import page
+
+        declared = self._declaration
+        return page(self, declared.report(self) if declared.report else (), declared.curves_by)
+
+    def _repr_html_(self) -> str:
+        from harpist.report.page import framed
+
+        return framed(self.report_page())
+
+    @property
+    def _declaration(self) -> Declaration:
+        """That of the plugin that made this. Code that only the result names is never run."""
+        function = self._function
+        if function is None and (point := registered(PLUGINS).get(self.plugin)):
+            installed = point.load()
+            # 0.1.0 stored no package, but it stored a hash for each plugin that was not installed.
+            has_hash = any("sha256" in entry for entry in self.inputs)
+            package = self.manifest.get("package", None if has_hash else package_of(installed))
+            function = installed if package == package_of(installed) else None
+        return (function and declaration_of(function)) or Declaration()
+
+
+def load(path: str | os.PathLike[str], plugin: str | PluginFunction | None = None) -> Result:
+    """Open the result of a finished job, with neither MPI nor the job's input.
+
+    Args:
+        path: The result's folder, on a disk or at a URL.
+        plugin: The function or `file.py:function` that made it, if that is not installed and its
+            model class or report sections are wanted.
+
+    Returns:
+        The result. Each of its files is read when first asked for.
+    """
+    return Result(*read_manifest(path), find_function(plugin).function if plugin else None)

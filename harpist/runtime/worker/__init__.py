@@ -1,0 +1,1 @@
+"""A worker's life: reading, calling the plugin, and saving what it returns."""

@@ -1,0 +1,127 @@
+"""One worker's part in a job, from reading its inputs to the finished result."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+import time
+from contextlib import ExitStack, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from harpist.clock import PHASES
+from harpist.io.results.folder import FORMAT
+from harpist.io.results.output import MANIFEST, TRACE
+from harpist.runtime import machine
+from harpist.runtime.discovery import package_of
+from harpist.runtime.events import Listener, Summary
+from harpist.runtime.job.job import Job
+from harpist.runtime.job.parts import JobParts
+from harpist.runtime.plugins.request import Request
+from harpist.runtime.worker import summary
+from harpist.runtime.worker.hosts import require_same_view
+from harpist.runtime.worker.profile import gather_profile, write_trace
+from harpist.runtime.worker.saving import Saver
+from harpist.version import __version__
+
+if TYPE_CHECKING:
+    from harpist.collective.transport import Transport
+    from harpist.runtime.worker.link import Link
+
+_COMPILING = "Compiling kernels for this machine. Later runs will reuse them."
+
+
+def execute(
+    request: Request,
+    transport: Transport,
+    listener: Listener,
+    width: int | None,
+    link: Link | None = None,
+) -> None:
+    """`width` is that of the user's terminal, if there is one."""
+    settings, plugin = request.settings, request.plugin
+    job = Job(JobParts(transport, listener), settings.seed, settings.threads)
+    identity, job.parts.clock.spans = request.identity(), [] if settings.trace else None
+    if link:
+        link.job = job
+    for note in request.notes:
+        job.note(note)
+    if job.rank == 0:
+        request.output.begin()
+    checkpoints = None
+    if require_same_view(job, request) and (settings.output or settings.restarts):
+        from harpist.runtime.checkpoints.keeper import Checkpoints
+
+        checkpoints = job.parts.loop.checkpoints = Checkpoints(job, request)
+
+    with ExitStack() as stack:
+        if plugin.inputs or "numba" in sys.modules:
+            with job.parts.clock.phase("compile"):
+                from harpist.kernels.timing import timed_compilation
+            stack.enter_context(
+                timed_compilation(job.parts.clock, partial(job.parts.log.tell, _COMPILING))
+            )
+        with job.parts.clock.phase("load"):
+            inputs = _read_inputs(job, request)
+        positional = [inputs.pop(each.name) for each in plugin.inputs if each.is_positional]
+        options = {option.name: request.options[option.name] for option in plugin.options}
+        returned = plugin.function(job, *positional, **inputs, **options)
+    with job.parts.gate.call("the plugin's return", label="barrier"):
+        del positional, inputs
+    machine.return_freed_memory()
+
+    saver = Saver(job, request.output, settings.output_format)
+    with job.parts.clock.phase("write"):
+        saver.save(returned)
+    profile = gather_profile(job)
+    if settings.trace:
+        with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:
+            write_trace(job, stream)
+    if job.rank != 0:
+        return
+    timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
+    manifest = {
+        "format": FORMAT,
+        "version": __version__,
+        **identity,
+        "package": package_of(plugin.function),
+        "workers": job.size,
+        "threads": job.threads,
+        "output_format": settings.output_format,
+        "files": saver.files,
+        "metrics": saver.metrics,
+        "history": job.parts.log.history,
+        "notes": job.parts.log.notes,
+        "timings": timings | {"total": time.time() - request.started},
+        "profile": profile,
+    }
+    with request.output.create(MANIFEST) as stream:
+        stream.write(json.dumps(_finite(manifest), indent=1).encode())
+    request.output.commit()
+    if checkpoints:
+        checkpoints.remove()
+    results = summary.results(job.parts.log.shown, saver.previews, manifest, width)
+    listener(Summary(results, summary.closing(request, manifest)))
+
+
+def _read_inputs(job: Job, request: Request) -> dict[str, Any]:
+    inputs = {}
+    own = {option.name for option in request.plugin.options}
+    for each in request.plugin.inputs:
+        if each.name not in request.files:
+            inputs[each.name] = each.option.default
+            continue
+        names = [option.name for option in each.reader.options if option.name not in own]
+        options = {name: request.options[name] for name in names}
+        inputs[each.name] = each.reader.read(job, request.files[each.name], **options)
+    return inputs
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,167 @@
+"""A worker's end of its line to whoever watches the job. No data travels on it."""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from harpist.errors import WORTH_RETRYING, JobError
+from harpist.runtime.events import Failure
+from harpist.stack import plugin_place
+
+if TYPE_CHECKING:
+    from harpist.runtime.job.job import Job
+
+ADDRESS_VARIABLE = "HARPIST_LAUNCHER"  # Not an argument, which anyone could read.
+BEAT_SECONDS = 0.5
+STOP, ABORT = "stop", "abort"  # What a watcher may ask.
+
+
+class Address(NamedTuple):
+    """A Unix socket's path, or else the addresses to try and a TCP port."""
+
+    places: list[str]
+    port: int
+    key: str
+    patience: int  # Seconds after which a TCP link that is silent counts as cut.
+
+    @property
+    def pulse_seconds(self) -> float:
+        """How long a worker must be too busy for beats before its stacks are dumped instead."""
+        return self.patience / 6
+
+    def __str__(self) -> str:
+        return (
+            "\n".join([self.key, str(self.port), str(self.patience), *self.places]).encode().hex()
+        )
+
+    @staticmethod
+    def parse(text: str) -> Address:
+        key, port, patience, *places = bytes.fromhex(text).decode().split("\n")
+        return Address(places, int(port), key, int(patience))
+
+
+class Hello(NamedTuple):
+    rank: int
+    pid: int
+    host: str
+    is_pulse: bool
+
+
+class Beat(NamedTuple):
+    place: str
+    waiting: float  # Seconds in the collective that is under way,
+    stepping: float  # and in the step.
+
+
+class Link:
+    """Sends a heartbeat, passes on a request to stop, and ends the process with the watcher."""
+
+    def __init__(self, address: Address, rank: int) -> None:
+        self.job: Job | None = None
+        self._sending, self._is_open = threading.Lock(), True
+        self._pulse_seconds = address.pulse_seconds
+        self.channel, self._pulse = (
+            _connect(address, Hello(rank, os.getpid(), os.uname().nodename, is_pulse))
+            for is_pulse in (False, True)
+        )
+
+    def start(self) -> None:
+        # A kernel that holds the GIL stops our threads. So the system itself ends this process when
+        # the pulse's socket closes, and Python's fault handler, which needs no GIL, beats on it.
+        fcntl.fcntl(self._pulse, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(
+            self._pulse, fcntl.F_SETFL, fcntl.fcntl(self._pulse, fcntl.F_GETFL) | os.O_ASYNC
+        )
+        signal.signal(signal.SIGTERM, self._on_signal)
+        signal.signal(signal.SIGINT, self._on_signal)
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def send(self, event: Any) -> None:
+        with self._sending:
+            self.channel.send(event)
+
+    def close(self, last: Failure | None = None) -> None:
+        self._is_open = False
+        signal.signal(signal.SIGIO, signal.SIG_IGN)
+        faulthandler.cancel_dump_traceback_later()
+        with suppress(OSError):
+            self.send(last)
+
+    def _follow(self) -> None:
+        with suppress(EOFError, OSError):
+            while self._is_open:
+                faulthandler.dump_traceback_later(
+                    self._pulse_seconds, repeat=True, file=self._pulse.fileno()
+                )
+                if not self.channel.poll(BEAT_SECONDS):
+                    self.send(self._beat())
+                elif self.channel.recv() == ABORT:
+                    break
+                elif not self._stop_after_step():
+                    self.send(Failure.of(KeyboardInterrupt()))
+        if self._is_open:
+            os._exit(WORTH_RETRYING)
+
+    def _beat(self) -> Beat:
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        innermost = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown place"
+        place, job = plugin_place(frame) or innermost, self.job
+        if job is None:
+            return Beat(place, 0, 0)
+        return Beat(place, job.parts.clock.waiting(), job.parts.loop.seconds_in_step)
+
+    def _on_signal(self, *_: object) -> None:
+        if not self._stop_after_step():
+            raise KeyboardInterrupt
+
+    def _stop_after_step(self) -> bool:
+        """Whether there is a state to save first."""
+        checkpoints = self.job and self.job.parts.loop.checkpoints
+        return bool(checkpoints and checkpoints.stop_after_step())
+
+
+def keep_alive(stream: socket.socket, seconds: int) -> None:
+    """So that the system notices a dead peer or a cut link."""
+    stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in {
+        "TCP_KEEPIDLE": 10,
+        "TCP_KEEPINTVL": 10,
+        "TCP_USER_TIMEOUT": 1000 * seconds,
+        "TCP_NODELAY": 1,
+    }.items():
+        if hasattr(socket, name):
+            stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def _connect(address: Address, hello: Hello) -> Connection:
+    for place in list(address.places):
+        try:
+            if address.port:
+                keep_alive(
+                    stream := socket.create_connection((place, address.port), 3), address.patience
+                )
+                stream.settimeout(None)
+            else:
+                (stream := socket.socket(socket.AF_UNIX)).connect(place)
+        except OSError:
+            address.places.remove(place)
+            continue
+        channel = Connection(stream.detach())
+        if address.port:  # A Unix socket lies in a private folder.
+            answer_challenge(channel, address.key.encode())
+            deliver_challenge(channel, address.key.encode())
+        channel.send(hello)
+        return channel
+    raise JobError(
+        f"{hello.host} cannot reach the launcher on TCP port {address.port}; see --interface and "
+        "any firewall"
+    )
