@@ -28,6 +28,7 @@ class Clock:
 
     @contextmanager
     def phase(self, name: str, collective: str = "") -> Iterator[None]:
+        """Charge the block to a phase and, if one is named, count a call of that collective."""
         if not self.is_this_thread():
             yield
             return
@@ -42,14 +43,16 @@ class Clock:
             self.mark(name, collective or name, self._open.pop()[2])
 
     def mark(self, kind: str, name: str, start: float) -> None:
-        """For the trace: a span that ends now."""
+        """Record a span that ends now, if a trace is being kept."""
         if self.spans is not None and len(self.spans) < MAX_SPANS:
             self.spans.append((kind, name, start, time.perf_counter()))
 
     def sent(self, size: int) -> None:
+        """Count bytes under the collective that is under way."""
         self.collectives[self._open[-1][1] or "other"]["bytes"] += size
 
     def is_this_thread(self) -> bool:
+        """Whether the caller is the thread whose time this clock keeps."""
         return threading.get_ident() == self._thread
 
     def waiting(self) -> float:
@@ -58,11 +61,12 @@ class Clock:
         return time.perf_counter() - start if name in ("communicate", WAIT) else 0.0
 
     def seconds(self) -> dict[str, float]:
-        """By phase, with the waiting both inside `communicate` and by itself."""
+        """The seconds of each phase. Waiting counts both inside `communicate` and by itself."""
         self._charge()
         return self._seconds | {"communicate": self._seconds["communicate"] + self._seconds[WAIT]}
 
     def _charge(self) -> None:
+        """Add the time since the last charge to the innermost open phase."""
         now, (name, collective, _) = time.perf_counter(), self._open[-1]
         self._seconds[name] += now - self._since
         if collective:

@@ -14,7 +14,15 @@ class CollectiveError(ValueError):
 
 
 class JobError(RuntimeError):
-    """A job failed. The message holds the worker's traceback, if there was one."""
+    """A job failed. The message holds the worker's traceback, if there was one.
+
+    Args:
+        message: What went wrong.
+        status: The command's exit status for it.
+
+    Attributes:
+        status: 75 if the job is worth retrying, and otherwise 1.
+    """
 
     def __init__(self, message: str, status: int = FAILED) -> None:
         super().__init__(message)
@@ -43,7 +51,7 @@ def listing(items: Sequence[object], most: int = 8, length: int = 60) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """'1 row', '2,000 rows'."""
+    """A number with its noun, as in '1 row' and '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -1,7 +1,8 @@
-"""Partition tables and the collectives on them. Importing this does not start MPI."""
+"""Partition tables, and what the collectives take and give. Importing this does not start MPI."""
 
 from harpist.collective.aggregate import Aggregate
 from harpist.collective.mailbox import Mailbox
+from harpist.collective.running_sum import RunningSum
 from harpist.collective.table import Partition, Table
 
-__all__ = ["Aggregate", "Mailbox", "Partition", "Table"]
+__all__ = ["Aggregate", "Mailbox", "Partition", "RunningSum", "Table"]

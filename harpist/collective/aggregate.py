@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from harpist.collective.combiners import Value
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -13,24 +15,62 @@ if TYPE_CHECKING:
 
 
 class Aggregate(Protocol):
-    """`accumulate` and `merge` return the new state, or change the first and return nothing.
+    """What `job.aggregate` runs.
 
-    An optional `merge_remote(left, right)` takes the place of `merge` between workers.
+    A method `merge_remote(left, right)`, if there is one, takes the place of `merge` between
+    workers.
     """
 
-    def init(self) -> Any: ...
+    def init(self) -> Value:
+        """Start a thread's work.
 
-    def accumulate(self, state: Any, chunk: Any) -> Any: ...
+        Returns:
+            The state of no chunks.
+        """
 
-    def merge(self, left: Any, right: Any) -> Any: ...
+    def accumulate(self, state: Value, chunk: Value) -> Value:
+        """Take in a chunk.
 
-    def terminate(self, state: Any) -> Any: ...
+        Args:
+            state: The state so far.
+            chunk: One of the chunks.
+
+        Returns:
+            The new state, or None if it changed `state` in place.
+        """
+
+    def merge(self, left: Value, right: Value) -> Value:
+        """Make one state of two.
+
+        Args:
+            left: That of the earlier thread or worker.
+            right: That of the later one.
+
+        Returns:
+            The merged state, or None if it changed `left` in place.
+        """
+
+    def terminate(self, state: Value) -> Value:
+        """Finish.
+
+        Args:
+            state: That of all workers' chunks.
+
+        Returns:
+            The result.
+        """
 
 
-def accumulate(aggregate: Aggregate, chunks: Iterable[Any], threads: int) -> Any:
+def missing_methods(aggregate: object) -> list[str]:
+    """The methods that an object lacks to be an aggregate."""
+    needed = "init", "accumulate", "merge", "terminate"
+    return [name for name in needed if not hasattr(aggregate, name)]
+
+
+def accumulate(aggregate: Aggregate, chunks: Iterable[Value], threads: int) -> Value:
     """This worker's state. Thread t takes chunks t, t + threads, ..., whatever the timing."""
 
-    def step(state: Any, chunk: Any) -> Any:
+    def step(state: Value, chunk: Value) -> Value:
         return _updated(state, aggregate.accumulate(state, chunk))
 
     if threads == 1:
@@ -47,7 +87,7 @@ def accumulate(aggregate: Aggregate, chunks: Iterable[Any], threads: int) -> Any
     return reduce(lambda left, right: _updated(left, aggregate.merge(left, right)), states)
 
 
-def merge_workers(transport: Transport, aggregate: Aggregate, state: Any) -> Any:
+def merge_workers(transport: Transport, aggregate: Aggregate, state: Value) -> Value:
     """Everyone's states merged in rank order, on every worker."""
     merge = getattr(aggregate, "merge_remote", aggregate.merge)
     distance = 1
@@ -61,5 +101,6 @@ def merge_workers(transport: Transport, aggregate: Aggregate, state: Any) -> Any
     return transport.broadcast(state, 0)
 
 
-def _updated(state: Any, returned: Any) -> Any:
+def _updated(state: Value, returned: Value) -> Value:
+    """The state after a method that either returned a new one or changed it in place."""
     return state if returned is None else returned

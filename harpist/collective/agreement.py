@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import sys
+import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -36,7 +36,7 @@ def meet(transport: Transport, call: str, facts: Iterable[int] = ()) -> np.ndarr
         everyone = transport.allgather_integers(mine).T
     if (everyone[0] != mine[0]).any():
         ranks: dict[str, list[int]] = {}
-        line = plugin_place(sys._getframe())
+        line = plugin_place(inspect.currentframe())
         for rank, place in enumerate(transport.allgather(f"{call} at {line}" if line else call)):
             ranks.setdefault(place, []).append(rank)
         lines = [f"  worker {listing(group)}: {place}" for place, group in ranks.items()]
@@ -68,12 +68,12 @@ class Gate:
 
 
 @contextmanager
-def together(transport: Transport) -> Iterator[None]:
-    """Run local work that may fail. If it does on any worker, every worker raises."""
+def together(transport: Transport, kind: type[Exception] = Exception) -> Iterator[None]:
+    """Run local work. If it raises this kind of error on any worker, all raise CollectiveError."""
     failure = None
     try:
         yield
-    except Exception as error:
+    except kind as error:
         failure = error
     if not transport.allgather_integers([failure is not None]).any():
         return
@@ -82,6 +82,7 @@ def together(transport: Transport) -> Iterator[None]:
 
 
 def _describe(error: Exception, rank: int) -> str:
+    """A worker's error, as the others are to see it."""
     if isinstance(error, CollectiveError):
         return str(error)
     return f"on worker {rank}, {type(error).__name__}: {error}"

@@ -4,14 +4,15 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from harpist.collective.combiners import (
     ELEMENTWISE,
     Combiner,
+    Value,
     combine,
+    elementwise,
     is_elementwise,
     is_numeric,
 )
@@ -27,11 +28,11 @@ class Bundle:
     """Ascending ids, and their data: a block with a row an id, or else a list."""
 
     ids: np.ndarray
-    data: np.ndarray | list[Any]
+    data: np.ndarray | list[Value]
 
     @staticmethod
-    def of(ids: np.ndarray, values: list[Any]) -> "Bundle":
-        """A block if the values are all arrays of one shape and type, and that comes cheap."""
+    def of(ids: np.ndarray, values: list[Value]) -> "Bundle":
+        """Bundle these values: as a block if they are arrays of one shape and type, and small."""
         first = values[0] if values else None
         if not _is_plain(first) or any(type(value) is not np.ndarray for value in values):
             return Bundle(ids, values)
@@ -45,7 +46,7 @@ class Bundle:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Value, ...]:
         values = self.data
         are_small = isinstance(values, list) and len(values) > 1 and all(map(_is_small, values))
         if are_small and len({(value.ndim, value.dtype) for value in values}) == 1:
@@ -55,13 +56,15 @@ class Bundle:
 
     @property
     def nbytes(self) -> int:
+        """The size of the data that is in arrays."""
         return sum(getattr(array, "nbytes", 0) for array in self.arrays())
 
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Value]:
         """The block alone, or each partition."""
         return self.data if isinstance(self.data, list) else [self.data]
 
-    def values(self) -> list[Any]:
+    def values(self) -> list[Value]:
+        """Each partition, in the order of the ids."""
         if isinstance(self.data, list):
             return self.data
         return [self.data[row, ...] for row in range(len(self))]
@@ -75,6 +78,7 @@ class Bundle:
         return Bundle(self.ids[positions], self.data.take(positions, axis=0))
 
     def copy(self) -> "Bundle":
+        """A bundle that shares no data with this one."""
         return Bundle(self.ids, copy.deepcopy(self.data))
 
 
@@ -93,7 +97,7 @@ def merge(bundles: Sequence[Bundle], combiner: Combiner) -> Bundle:
         if disjoint or (is_elementwise(combiner) and is_numeric(blocks[0])):
             places = [np.searchsorted(ids, bundle.ids) for bundle in bundles]
             return Bundle(ids, _merge_blocks(len(ids), places, blocks, combiner))
-    merged: dict[int, Any] = {}
+    merged: dict[int, Value] = {}
     for bundle in bundles:
         for id, value in zip(bundle.ids.tolist(), bundle.values(), strict=True):
             merged[id] = combine(combiner, id, merged[id], value) if id in merged else value
@@ -101,11 +105,13 @@ def merge(bundles: Sequence[Bundle], combiner: Combiner) -> Bundle:
 
 
 def union(id_lists: Sequence[np.ndarray]) -> np.ndarray:
+    """The distinct ids of several ascending lists, ascending."""
     ids = np.sort(np.concatenate(id_lists), kind="stable")  # Merges ascending runs in one pass.
     return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
 
 
 def repeated(id_lists: Sequence[np.ndarray]) -> np.ndarray:
+    """The ids that occur more than once in several ascending lists."""
     ids = np.sort(np.concatenate(id_lists), kind="stable")
     return ids[1:][ids[1:] == ids[:-1]]
 
@@ -113,6 +119,7 @@ def repeated(id_lists: Sequence[np.ndarray]) -> np.ndarray:
 def _merge_blocks(
     count: int, places: list[np.ndarray], blocks: list[np.ndarray], combiner: Combiner
 ) -> np.ndarray:
+    """Combine blocks into one of `count` rows. `places` has each block's rows in that one."""
     merged = np.empty((count, *blocks[0].shape[1:]), blocks[0].dtype)
     filled = np.zeros(count, bool)
     step = max(1, _CACHE_BYTES // max(1, merged[:1].nbytes))
@@ -128,25 +135,35 @@ def _merge_blocks(
             else:
                 earlier = merged.take(rows, axis=0)
             if len(both):
-                merged[rows] = ELEMENTWISE[combiner](earlier, piece, out=earlier)
+                merged[rows] = _combined(combiner, earlier, piece)
         filled[place] = True
     return merged
 
 
+def _combined(combiner: Combiner, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Floats are combined into `own`. Whole numbers are not, as their sums must be checked."""
+    if own.dtype.kind in "iu":
+        return elementwise(combiner, own, other)
+    return ELEMENTWISE[combiner](own, other, out=own)
+
+
 def _first_block(bundles: Sequence[Bundle]) -> Bundle:
-    """An empty block still tells the shape of a row, which a worker without rows needs."""
+    """The first that is a block. Though empty, it tells a worker the shape of a row."""
     return next((bundle for bundle in bundles if isinstance(bundle.data, np.ndarray)), EMPTY)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: Value) -> bool:
+    """Whether the value is a NumPy array whose bytes are its content."""
     return type(value) is np.ndarray and not value.dtype.hasobject
 
 
-def _is_small(value: Any) -> bool:
+def _is_small(value: Value) -> bool:
+    """Whether the value is a plain array that is worth packing with others."""
     return _is_plain(value) and value.nbytes <= PACKED_BYTES
 
 
 def _unpack(ids: np.ndarray, shapes: np.ndarray, flat: np.ndarray) -> Bundle:
+    """The bundle whose ragged partitions were laid end to end in `flat`."""
     values, start = [], 0
     for shape in shapes.tolist():
         stop = start + math.prod(shape)

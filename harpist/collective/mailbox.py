@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist.clock import WAIT
+from harpist.collective.combiners import Value
 from harpist.errors import CollectiveError
 
 if TYPE_CHECKING:
@@ -17,20 +18,26 @@ if TYPE_CHECKING:
 
 
 class Mailbox:
-    """Messages from one worker to another keep their order.
+    """Messages between any workers. Those from one worker to another keep their order.
 
-    Every worker must iterate, to the end.
+    Iterating gives `(sender, value)` pairs until all workers are waiting and no message is on its
+    way. Every worker must iterate to that end.
     """
 
     def __init__(self, transport: Transport) -> None:
         self._transport, self._is_closed = transport, False
         self._sending: list[Transfer] = []
         self._receiving: deque[Transfer] = deque()
-        self._arrived: deque[tuple[int, Any]] = deque()
+        self._arrived: deque[tuple[int, Value]] = deque()
         self._counts = np.zeros(2, np.int64)  # Sent, and handed over.
 
-    def send(self, rank: int, value: Any) -> None:
-        """Does not block. The value's arrays are not copied, so they must not change afterwards."""
+    def send(self, rank: int, value: Value) -> None:
+        """Send a message, without waiting for it to arrive.
+
+        Args:
+            rank: The worker that gets it.
+            value: Anything. Its arrays are not copied, so they must not change afterwards.
+        """
         from harpist.collective.transport import MAIL
 
         if self._is_closed or rank not in range(self._transport.size):
@@ -44,15 +51,19 @@ class Mailbox:
             else:
                 self._sending.append(self._transport.start({int(rank): value}, [], MAIL))
 
-    def poll(self) -> list[tuple[int, Any]]:
-        """What has arrived, as (sender, value). Does not block."""
+    def poll(self) -> list[tuple[int, Value]]:
+        """Take the messages that have arrived, without waiting for more.
+
+        Returns:
+            `(sender, value)` pairs.
+        """
         with self._transport.clock.phase("communicate", "mailbox"):
             self._move()
         arrived, self._arrived = list(self._arrived), deque()
         self._counts[1] += len(arrived)
         return arrived
 
-    def __iter__(self) -> Iterator[tuple[int, Any]]:
+    def __iter__(self) -> Iterator[tuple[int, Value]]:
         """Each message, until all workers are waiting here and none is on its way.
 
         Workers that are idle sum their counts. Two sums in a row that are equal and balanced prove
@@ -60,26 +71,27 @@ class Mailbox:
         """
         from harpist.collective.transport import wait_until
 
-        transport, census, last = self._transport, None, None
+        transport, tally, last = self._transport, None, None
         while not self._is_closed:
             with transport.clock.phase(WAIT, "mailbox"):
                 if not self._move():
-                    census = census or transport.start_sum(self._counts.copy())
-                    wait_until(partial(self._has_news, census))
+                    tally = tally or transport.start_sum(self._counts.copy())
+                    wait_until(partial(self._has_news, tally))
             if self._arrived:
                 self._counts[1] += 1
                 yield self._arrived.popleft()
-            elif census:
-                totals, census = census.wait().tolist(), None
+            elif tally:
+                totals, tally = tally.wait().tolist(), None
                 self._is_closed, last = totals == last and totals[0] == totals[1], totals
         for transfer in self._sending:
             transfer.wait()
 
-    def _has_news(self, census: Sum) -> bool:
-        return self._move() or census.is_done()
+    def _has_news(self, tally: Sum) -> bool:
+        """Whether a message has come, or the workers' counts have been summed."""
+        return self._move() or tally.is_done()
 
     def _move(self) -> bool:
-        """Whether a message is at hand."""
+        """Let transfers progress, and return whether a message is at hand."""
         from harpist.collective.transport import MAIL
 
         self._sending = [transfer for transfer in self._sending if not transfer.poll()]

@@ -1,12 +1,14 @@
-"""Any value as one small frame and the raw buffers of its large arrays."""
+"""Value value as one small frame and the raw buffers of its large arrays."""
 
 import io
 import pickle
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
+
+from harpist.collective.combiners import Value
 
 _INLINE_BYTES = 1 << 13  # The bytes of a smaller array ride in the frame.
 _RECYCLED_BYTES = 1 << 22
@@ -15,14 +17,18 @@ _spare: list[np.ndarray] = []  # The large buffer that was dropped last.
 
 
 class Message(NamedTuple):
-    """The frame holds the buffers' sizes. The first buffer describes the value, if that is long."""
+    """A value ready to send.
+
+    The frame holds the buffers' sizes and the pickled outline of the value. An outline that is
+    long goes in the first buffer instead.
+    """
 
     frame: np.ndarray
     buffers: list[np.ndarray]
 
     @staticmethod
-    def of(value: Any) -> "Message":
-        """Shares memory with the arrays in `value`."""
+    def of(value: Value) -> "Message":
+        """Pack a value. The message shares memory with its arrays."""
         buffers = []
 
         def keep_inline(buffer: pickle.PickleBuffer) -> bool:
@@ -49,9 +55,11 @@ class Message(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The bytes that travel."""
         return len(self.frame) + sum(map(len, self.buffers))
 
-    def value(self) -> Any:
+    def value(self) -> Value:
+        """Unpack the value."""
         outline = self.frame[8 + 8 * len(self.buffers) :]
         if len(outline):
             return pickle.loads(outline.data, buffers=self.buffers)
@@ -79,7 +87,8 @@ def allocate(size: int) -> np.ndarray:
 class _Pickler(cloudpickle.Pickler):
     """Hands over every array as a raw buffer, whatever its strides or flags."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: Value) -> Value:
+        """Pickle a plain array as its bytes, type and shape."""
         if value is _array:
             return NotImplemented  # By name, without cloudpickle's slow check that this is safe.
         if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
@@ -89,6 +98,7 @@ class _Pickler(cloudpickle.Pickler):
         return _array, (pickle.PickleBuffer(raw.data), dtype, value.shape)
 
 
-def _array(buffer: Any, dtype: np.dtype | str, shape: tuple[int, ...]) -> np.ndarray:
+def _array(buffer: Value, dtype: np.dtype | str, shape: tuple[int, ...]) -> np.ndarray:
+    """A writable array over a buffer that has arrived."""
     array = np.frombuffer(buffer, np.uint8).view(dtype).reshape(shape)
     return array if array.flags.writeable else array.copy()

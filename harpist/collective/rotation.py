@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harpist.clock import WAIT
-from harpist.collective.bundle import Bundle
+from harpist.collective.bundle import EMPTY, Bundle
 from harpist.collective.table import Partition, Table
 
 if TYPE_CHECKING:
@@ -21,9 +21,8 @@ def lap(transport: Transport, table: Table, hops: int) -> Iterator[Partition]:
 
     The table is emptied meanwhile, so that a partition's memory is freed once it has left.
     """
-    block = table._held if isinstance(table._held, Bundle) else None
-    queue = deque(table)
-    table._held = {}
+    block, queue = table.block, deque(table)
+    table.hold(EMPTY)
     if transport.size == 1:
         yield from queue
     else:
@@ -35,33 +34,33 @@ def lap(transport: Transport, table: Table, hops: int) -> Iterator[Partition]:
 
 
 def _circulate(transport: Transport, queue: deque[Partition], hops: int) -> Iterator[Partition]:
-    """The queues of all workers form one ring, which moves on by one place at each hop."""
+    """Yield the head of the queue at each hop. All workers' queues form one moving ring."""
     from harpist.collective.transport import ROTATION
 
     before, after = (transport.rank - 1) % transport.size, (transport.rank + 1) % transport.size
     # A worker with nothing of its own is no place in the ring: it hands on what it just got.
     sources = [before] if queue else []
-    flight = transport.start({}, [], ROTATION)
+    transfer = transport.start({}, [], ROTATION)
 
-    def land(transfer: Transfer) -> None:
-        queue.extend(Partition(*pair) for pair in transfer.wait().values())
+    def receive(arriving: Transfer) -> None:
+        queue.extend(Partition(*pair) for pair in arriving.wait().values())
 
     for _ in range(hops):
         if not queue:
             with transport.clock.phase(WAIT, "rotation"):
-                land(flight)
+                receive(transfer)
                 if not sources:
-                    land(transport.start({}, [before], ROTATION))
-        with transport.in_background(flight):
+                    receive(transport.start({}, [before], ROTATION))
+        with transport.in_background(transfer):
             yield queue[0]
         with transport.clock.phase(WAIT, "rotation"):
-            land(flight)
+            receive(transfer)
             # As a plain pair, which is much quicker to describe than an instance of a class.
-            flight = transport.start(
+            transfer = transport.start(
                 {after: (queue[0].id, queue.popleft().data)}, sources, ROTATION
             )
     with transport.clock.phase(WAIT, "rotation"):
-        land(flight)
+        receive(transfer)
 
 
 def _restore_block(table: Table, block: Bundle) -> None:
@@ -72,4 +71,4 @@ def _restore_block(table: Table, block: Bundle) -> None:
     if fits and rows.flags.writeable:
         for row, value in enumerate(values):
             rows[row] = value
-        table._held = block
+        table.hold(block)

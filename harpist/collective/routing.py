@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist.collective.agreement import together
 from harpist.collective.bundle import EMPTY, Bundle, merge, repeated
-from harpist.collective.combiners import Combiner
+from harpist.collective.combiners import Combiner, Value
 from harpist.errors import CollectiveError, listing
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def spread(ids: np.ndarray, workers: int) -> np.ndarray:
 
 
 def regroup(transport: Transport, bundle: Bundle, combiner: Combiner, owner: Owner) -> Bundle:
+    """The partitions that `owner` gives to this worker, from everyone, combined."""
     with together(transport):
         owners = np.asarray(owner(bundle.ids, transport.size)) if len(bundle) else bundle.ids
         if owners.shape != bundle.ids.shape or owners.dtype.kind not in "iu":
@@ -70,17 +71,19 @@ def deliver(
         {rank: matches[:, rows] for rank, rows in _by_rank(np.repeat(holders, counts))}
     )
     ids, ranks = np.concatenate([matches[:, :0], *orders.values()], axis=1)
-    positions: Any = np.searchsorted(held.ids, ids)
+    positions: Value = np.searchsorted(held.ids, ids)
     routes = {rank: np.sort(positions[rows], kind="stable") for rank, rows in _by_rank(ranks)}
     return _send(transport, held, routes, combiner)
 
 
 def check_push(updated: np.ndarray, held: np.ndarray) -> None:
+    """Refuse updates for ids that no worker holds."""
     if len(homeless := np.setdiff1d(updated, held)):
         raise CollectiveError(f"push: no worker holds id {listing(homeless.tolist())}")
 
 
 def check_pull(held: np.ndarray, wanted: np.ndarray) -> None:
+    """Refuse wanted ids that no worker holds, or that several do."""
     if len(unknown := np.setdiff1d(wanted, held)):
         raise CollectiveError(f"pull: no worker holds id {listing(unknown.tolist())}")
     if len(doubled := np.intersect1d(repeated([held]), wanted)):
@@ -103,6 +106,7 @@ def merge_arrivals(
 
 
 def _detached(merged: Bundle, mine: Bundle) -> Bundle:
+    """The merged bundle, with copies of whatever it shares with this worker's own."""
     if merged is mine:
         return mine.copy()
     values = merged.values()
@@ -115,6 +119,7 @@ def _detached(merged: Bundle, mine: Bundle) -> Bundle:
 def _send(
     transport: Transport, bundle: Bundle, routes: dict[int, np.ndarray], combiner: Combiner
 ) -> Bundle:
+    """Send the partitions at `routes[rank]` to each rank, and merge those that arrive."""
     routes.setdefault(transport.rank, EMPTY.ids)  # So that an empty result keeps its rows' shape.
     arrived = transport.alltoall({rank: bundle.take(rows) for rank, rows in routes.items()})
     with together(transport):

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 class RunningSum:
-    """Change `local` in place. All workers must call `exchange` and `settle` equally often."""
+    """A sum that all workers change. They must call `exchange` and `settle` equally often.
+
+    Attributes:
+        local: The sum as this worker knows it. Change it in place.
+    """
 
     def __init__(self, transport: Transport, total: np.ndarray) -> None:
         self.local = total
@@ -37,6 +41,7 @@ class RunningSum:
             self._receive()
 
     def _receive(self) -> None:
+        """Apply the others' part of the changes that are on their way, if any are."""
         if self._arrival:
             others, self._arrival = self._arrival.wait() - self._sent, None
             self.local += others

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist.collective.agreement import together
+from harpist.collective.combiners import Value
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
 
+_JOINABLE = "flat", "tocsr", "concatenate"  # What an array, a SciPy matrix and rows have.
 
-def shuffle(transport: Transport, rows: Any, random: np.random.Generator) -> Any:
-    """Each worker gives every worker an equal hand, and mixes the hands that it gets."""
+
+def shuffle(transport: Transport, rows: Value, random: np.random.Generator) -> Value:
+    """Give every worker an equal part of the rows, and mix the parts that arrive."""
     with together(transport):
-        hands = np.array_split(random.permutation(_count(rows)), transport.size)
+        parts = np.array_split(random.permutation(_count(rows)), transport.size)
         ranks = random.permutation(transport.size).tolist()  # Who gets the odd rows.
-        outgoing = {rank: _take(rows, hand) for rank, hand in zip(ranks, hands, strict=True)}
+        outgoing = {rank: _take(rows, part) for rank, part in zip(ranks, parts, strict=True)}
     arrived = list(transport.alltoall(outgoing).values())
     del outgoing
     with together(transport):
@@ -26,7 +29,13 @@ def shuffle(transport: Transport, rows: Any, random: np.random.Generator) -> Any
     return _take(joined, random.permutation(_count(joined)))
 
 
-def _count(rows: Any) -> int:
+def _count(rows: Value) -> int:
+    """The number of rows."""
+    if not isinstance(rows, tuple | list) and not any(hasattr(rows, name) for name in _JOINABLE):
+        raise TypeError(
+            "shuffle takes an array, a sparse matrix, a list, a Dense or Sparse, or a tuple of "
+            f"those, not a {type(rows).__name__}"
+        )
     if not isinstance(rows, tuple):
         return rows.shape[0] if hasattr(rows, "shape") else len(rows)
     counts = set(map(_count, rows))
@@ -35,23 +44,25 @@ def _count(rows: Any) -> int:
     return counts.pop()
 
 
-def _take(rows: Any, positions: np.ndarray) -> Any:
+def _take(rows: Value, positions: np.ndarray) -> Value:
+    """The rows at these positions."""
     if isinstance(rows, tuple):
         return getattr(rows, "_make", tuple)(_take(item, positions) for item in rows)
     return [rows[row] for row in positions] if isinstance(rows, list) else rows[positions]
 
 
-def _concatenate(hands: list[Any]) -> Any:
-    first = hands[0]
+def _concatenate(parts: list[Value]) -> Value:
+    """The parts' rows, one part after another."""
+    first = parts[0]
     if isinstance(first, tuple):
-        items = (_concatenate(list(item)) for item in zip(*hands, strict=True))
+        items = (_concatenate(list(item)) for item in zip(*parts, strict=True))
         return getattr(first, "_make", tuple)(items)
     if isinstance(first, list):
-        return [row for hand in hands for row in hand]
+        return [row for part in parts for row in part]
     if isinstance(first, np.ndarray):
-        return np.concatenate([hand for hand in hands if len(hand)] or [first])
+        return np.concatenate([part for part in parts if len(part)] or [first])
     if hasattr(first, "tocsr"):
         from scipy.sparse import vstack
 
-        return vstack(hands, format="csr")
-    return first.concatenate(hands)  # Dense, Sparse and the like.
+        return vstack(parts, format="csr")
+    return first.concatenate(parts)  # Dense, Sparse and the like.

@@ -6,13 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from harpist.clock import Clock
+from harpist.collective.combiners import Value
 from harpist.collective.message import Message, allocate
+
+Communicator = MPI.Comm
 
 PIECE_BYTES = (1 << 30) - 64  # Older MPI libraries count in 32 bits.
 EXCHANGE, ROTATION, MAIL, _ALARM = 0, 2, 4, 6  # Tags: for a frame, and the next for its buffers.
@@ -30,6 +32,7 @@ def library() -> str:
 
 
 def wait_until(done: Callable[[], bool]) -> None:
+    """Poll `done`: at once at first, and later with sleeps that leave the core to others."""
     sleep_from = time.perf_counter() + _SPIN_SECONDS
     while not done():
         if time.perf_counter() < sleep_from:
@@ -53,18 +56,20 @@ class Transfer:
             self._requests += [comm.Isend(p, rank, tag + 1) for p in _pieces(*message.buffers)]
 
     def poll(self) -> bool:
+        """Let it progress, and return whether it is complete."""
         self._unheard = [rank for rank in self._unheard if not self._hear(rank)]
         if MPI.Request.Testall(self._requests):
             self._requests.clear()
         return not self._requests and not self._unheard
 
-    def wait(self) -> dict[int, Any]:
-        """What arrived, by the sender's rank."""
+    def wait(self) -> dict[int, Value]:
+        """Wait for its end, and return what arrived, by the sender's rank."""
         wait_until(self.poll)
         incoming, self._incoming = self._incoming, {}
         return {rank: message.value() for rank, message in incoming.items()}
 
     def _hear(self, rank: int) -> bool:
+        """Start receiving a rank's message, if its frame is here. Returns whether it was."""
         status = MPI.Status()
         if not self._comm.Iprobe(rank, self._tag, status):
             return False
@@ -84,11 +89,12 @@ class Sum:
         self.is_done = comm.Iallreduce(array, self._total).Test
 
     def wait(self) -> np.ndarray:
+        """Wait for the total, and return it."""
         wait_until(self.is_done)
         return self._total
 
 
-class _Courier:
+class _BackgroundPoller:
     """A thread that polls a transfer now and then, and sleeps when there is none."""
 
     def __init__(self) -> None:
@@ -97,7 +103,8 @@ class _Courier:
         threading.Thread(target=self._work, daemon=True).start()
 
     @contextmanager
-    def carrying(self, transfer: Transfer) -> Iterator[None]:
+    def polling(self, transfer: Transfer) -> Iterator[None]:
+        """Poll this transfer in the background while the block runs."""
         self._transfer = transfer
         self._needed.set()
         try:
@@ -107,6 +114,7 @@ class _Courier:
                 self._transfer = None
 
     def _work(self) -> None:
+        """The thread's loop."""
         while self._needed.wait():
             time.sleep(_BACKGROUND_SECONDS)
             with self._polling:
@@ -115,7 +123,7 @@ class _Courier:
                     self._needed.set()
 
 
-_courier = functools.cache(_Courier)
+_background_poller = functools.cache(_BackgroundPoller)
 
 
 class Transport:
@@ -130,19 +138,21 @@ class Transport:
 
     @staticmethod
     def alone() -> "Transport":
+        """A transport whose only worker is this process."""
         return Transport(MPI.COMM_SELF)
 
     def close(self) -> None:
+        """Free the private communicator."""
         self._comm.Free()
 
     def allgather_integers(self, integers: Iterable[int]) -> np.ndarray:
-        """A row a worker. Waits politely, so a blocking call after it finds all workers ready."""
+        """Everyone's integers, a row a worker. Its wait does not hog a core."""
         mine = np.array(integers, np.int64)
         everyone = np.empty((self.size, len(mine)), np.int64)
         wait_until(self._comm.Iallgather(mine, everyone).Test)
         return everyone
 
-    def allgather(self, value: Any) -> list[Any]:
+    def allgather(self, value: Value) -> list[Value]:
         """Every worker's value. This worker's own is not copied."""
         if self.size == 1:
             return [value]
@@ -160,7 +170,8 @@ class Transport:
             for rank, frame in enumerate(np.split(frames, sizes.cumsum()[:-1]))
         ]
 
-    def broadcast(self, value: Any, root: int) -> Any:
+    def broadcast(self, value: Value, root: int) -> Value:
+        """The root's value. The root's own is not copied."""
         message = Message.of(value) if self.rank == root else None
         self.clock.sent(message.size if message and self.size > 1 else 0)
         size = np.array([len(message.frame) if message else 0])
@@ -172,7 +183,7 @@ class Transport:
             wait_until(self._comm.Ibcast(piece, root).Test)
         return value if self.rank == root else message.value()
 
-    def alltoall(self, outgoing: Mapping[int, Any]) -> dict[int, Any]:
+    def alltoall(self, outgoing: Mapping[int, Value]) -> dict[int, Value]:
         """What each worker had for this one, in rank order. Its own is not copied."""
         sends, receives = np.zeros((2, self.size), np.uint8)
         sends[list(outgoing)] = 1
@@ -201,19 +212,21 @@ class Transport:
         return total.reshape(array.shape)
 
     def start(
-        self, outgoing: Mapping[int, Any], sources: Iterable[int], tag: int = EXCHANGE
+        self, outgoing: Mapping[int, Value], sources: Iterable[int], tag: int = EXCHANGE
     ) -> Transfer:
+        """Begin sending a value to each rank of `outgoing`, and receiving one from each source."""
         messages = {rank: Message.of(value) for rank, value in outgoing.items()}
         if messages:
             self.clock.sent(sum(message.size for message in messages.values()))
         return Transfer(self._comm, messages, sources, tag)
 
     def next_sender(self, tag: int) -> int | None:
-        """Of a message that waits to be received."""
+        """The rank of a worker whose message waits to be received, if there is one."""
         status = MPI.Status()
         return status.Get_source() if self._comm.Iprobe(MPI.ANY_SOURCE, tag, status) else None
 
     def start_sum(self, array: np.ndarray) -> Sum:
+        """Begin an allreduce of a small array."""
         self.clock.sent(array.nbytes * (self.size > 1))
         return Sum(self._comm, array)
 
@@ -221,7 +234,7 @@ class Transport:
         """Keep a transfer moving while the caller runs code that releases the GIL."""
         if transfer.poll() or MPI.Query_thread() != MPI.THREAD_MULTIPLE:
             return nullcontext()
-        return _courier().carrying(transfer)
+        return _background_poller().polling(transfer)
 
     def raise_alarm(self) -> list[int]:
         """Tell the others that this worker failed, and learn which did at about the same time."""
@@ -239,14 +252,17 @@ class Transport:
         return sorted(failed)
 
     def abort(self, status: int) -> None:
+        """End every worker with this exit status."""
         self.comm.Abort(status)
 
     @staticmethod
     def finalize() -> None:
+        """Shut MPI down in this process."""
         MPI.Finalize()
 
 
 def _pieces(*arrays: np.ndarray) -> Iterator[np.ndarray]:
+    """Flat arrays, cut so that MPI can count each piece's elements."""
     for array in arrays:
         step = max(1, PIECE_BYTES // array.itemsize)
         for start in range(0, len(array), step):

@@ -1,32 +1,52 @@
 """Named columns: what a plugin returns to have a CSV file written, and what loading one gives."""
 
+from __future__ import annotations
+
+import numbers
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+RowChoice = slice | np.ndarray | Sequence[int]  # A slice, a mask, or positions.
 
 
 class Frame:
     """Columns of one length, each of numbers or of text.
 
-    With `order`, an integer a row, a frame is this worker's part of a larger one, whose rows
-    are written by ascending `order`. Without, it must be the same on every worker.
+    `frame[name]` is a column, and `frame[rows]` is a frame of the rows that a slice, a mask or
+    positions pick.
+
+    Args:
+        columns: Values by name. None is a missing value: NaN among numbers, and empty among text.
+        order: A whole number for each row. With it, the frame is this worker's part of a larger
+            one, written by ascending `order`. Without, it must be the same on every worker.
+
+    Attributes:
+        order: An array of the order that it was given, or None.
     """
 
     def __init__(self, columns: Mapping[str, ArrayLike], order: ArrayLike | None = None) -> None:
-        self._hold({str(name): _column(values) for name, values in columns.items()}, order)
+        held = {str(name): _column(values) for name, values in columns.items()}
+        if len(held) < len(columns):
+            raise ValueError(f"a frame's columns need distinct names, not {list(columns)}")
+        self._hold(held, order)
 
     @staticmethod
-    def _of(columns: dict[str, np.ndarray], order: np.ndarray | None) -> "Frame":
-        """From other frames' columns, whose cells need no second look."""
+    def _of(columns: dict[str, np.ndarray], order: np.ndarray | None) -> Frame:
+        """A frame of other frames' columns, whose cells need no second look."""
         frame = Frame.__new__(Frame)
-        frame._hold(columns, order)
+        frame._hold(columns, order)  # noqa: SLF001
         return frame
 
     def _hold(self, columns: dict[str, np.ndarray], order: ArrayLike | None) -> None:
+        """Keep the columns and the order, after checking their lengths."""
         self._columns = columns
-        self.order = None if order is None else np.asarray(order, np.int64)
+        self.order = None if order is None else whole_numbers(order, "a frame's order")
         shapes = {name: column.shape for name, column in self._columns.items()}
         if self.order is not None:
             shapes["order"] = self.order.shape
@@ -35,9 +55,15 @@ class Frame:
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names, in order."""
         return list(self._columns)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> DataFrame:
+        """Convert the frame. This needs pandas.
+
+        Returns:
+            A data frame of the same columns.
+        """
         import pandas
 
         return pandas.DataFrame(self._columns)
@@ -48,8 +74,13 @@ class Frame:
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
 
-    def __getitem__(self, key: Any) -> Any:
-        """A column by its name, or a frame of the rows that a slice, mask or positions pick."""
+    @overload
+    def __getitem__(self, key: str) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, key: RowChoice) -> Frame: ...
+
+    def __getitem__(self, key: Any) -> np.ndarray | Frame:
         if isinstance(key, str):
             return self._columns[key]
         order = None if self.order is None else self.order[key]
@@ -61,27 +92,80 @@ class Frame:
         return f"<Frame of {len(self):,} rows: {', '.join(self._columns)}>"
 
     @staticmethod
-    def concatenate(frames: Sequence["Frame"]) -> "Frame":
+    def concatenate(frames: Sequence[Frame]) -> Frame:
+        """Join frames that have the same columns.
+
+        Args:
+            frames: At least one frame.
+
+        Returns:
+            Their rows, one frame after another, with their orders if they have any.
+        """
         frames = [frame for frame in frames if len(frame)] or frames[:1]
         orders = [frame.order for frame in frames if frame.order is not None]
         columns = {name: _joined([frame[name] for frame in frames]) for name in frames[0]}
         return Frame._of(columns, np.concatenate(orders) if orders else None)
 
 
+def whole_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    """The values as int64. It is an error, which calls them `name`, if that would change any."""
+    given = np.asarray(values)
+    with np.errstate(invalid="ignore"):
+        whole = given.astype(np.int64, copy=False)
+    if given.dtype.kind != "i" and not np.array_equal(whole, given):
+        raise ValueError(f"{name} must be whole numbers, not {given.dtype} like {given.flat[0]!r}")
+    return whole
+
+
+def as_text(column: np.ndarray) -> np.ndarray:
+    """A column as Python strings, with empty ones for missing values."""
+    return np.array([_spelled(cell) for cell in column.tolist()], object)
+
+
 def _joined(columns: list[np.ndarray]) -> np.ndarray:
+    """Columns one after another, as text if any of them is."""
     is_mixed = len({column.dtype.hasobject for column in columns}) > 1
-    return _column(np.concatenate(columns)) if is_mixed else np.concatenate(columns)
+    return np.concatenate([as_text(column) for column in columns] if is_mixed else columns)
 
 
 def _column(values: ArrayLike) -> np.ndarray:
-    """Anything but numbers becomes text, as Python strings, so one long value costs only itself."""
+    """Numbers, or else Python strings, so that one long text costs only itself."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = values.tolist()
+    is_listed = isinstance(values, list | tuple)
     is_text = isinstance(values, list | tuple) and any(isinstance(v, str) for v in values[:1])
     array = np.asarray(values, object if is_text else None)
     if array.dtype.kind in "biuf" or array.ndim != 1:
         return array
     if array.dtype.kind in "mM":
         array = array.astype(str)
+    elif is_listed:
+        array = np.asarray(values, object)  # NumPy spells a NaN among texts as "nan".
     cells = array.tolist()
     if array.dtype.hasobject and set(map(type, cells)) <= {str}:
         return array
-    return np.array(["" if cell is None else str(cell) for cell in cells], object)
+    numeric = _as_numbers(cells)
+    return as_text(array) if numeric is None else numeric
+
+
+def _as_numbers(cells: list[Any]) -> np.ndarray | None:
+    """The cells with NaN for missing ones, if the others are numbers that an array can hold."""
+    given = [cell for cell in cells if not _is_missing(cell)]
+    if not given or not all(isinstance(cell, numbers.Real | np.bool_) for cell in given):
+        return None
+    array = np.array([np.nan if _is_missing(cell) else cell for cell in cells])
+    is_rounded = array.dtype.kind == "f" and any(
+        isinstance(cell, numbers.Integral) and abs(int(cell)) > 2**53 for cell in given
+    )
+    return None if array.dtype.hasobject or is_rounded else array
+
+
+def _is_missing(cell: object) -> bool:
+    """Whether a cell is None, NaN, or one of pandas' marks for a missing value."""
+    is_nan = isinstance(cell, float) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _spelled(cell: object) -> str:
+    """A cell as text."""
+    return "" if _is_missing(cell) else str(cell)

@@ -1,32 +1,50 @@
 """A worker's rows of a table, dense or sparse."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from harpist.io.data.columns import NumberedColumns
-from harpist.io.data.frame import Frame
+from harpist.io.data.frame import Frame, RowChoice, whole_numbers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Matrix: TypeAlias = Any  # A NumPy array in `Dense`, and a SciPy CSR array in `Sparse`.
 
 _PER_ROW = ("row_ids", "names", "labels", "codes")
 
 
 @dataclass(eq=False, repr=False)
 class Rows:
-    """Returned from a plugin, all workers' rows become one matrix, by ascending `row_ids`."""
+    """What `Dense` and `Sparse` share."""
 
-    values: Any
+    values: Matrix
     row_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     columns: Sequence[str] = ()
     names: np.ndarray | None = None  # From --id-column.
-    labels: np.ndarray | None = None  # The first field of each line of LIBSVM.
-    codes: np.ndarray | None = None  # A column for each text column that was asked for.
+    labels: np.ndarray | None = None
+    codes: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.row_ids = np.asarray(self.row_ids, np.int64)
-        self.columns = self.columns or NumberedColumns(self.values.shape[-1])
+        self.values = self._as_matrix(self.values)
+        self.row_ids = whole_numbers(self.row_ids, "row_ids")
+        if self.row_ids.shape not in ((0,), (len(self),)):
+            raise ValueError(
+                f"{len(self):,} rows need as many row_ids, not an array of {self.row_ids.shape}"
+            )
+        if self.columns is None or not len(self.columns):
+            self.columns = NumberedColumns(self.values.shape[-1])
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether every row has a row id."""
+        return len(self.row_ids) == len(self)
 
     @property
     def ids(self) -> np.ndarray:
@@ -34,13 +52,22 @@ class Rows:
         return self.row_ids if self.names is None else self.names
 
     def per_row(self, **columns: ArrayLike) -> Frame:
-        """A value a row, to be written in input order under the user's own ids."""
+        """Make a table of a value for each row, under the user's own ids.
+
+        Args:
+            **columns: The values, by column name.
+
+        Returns:
+            This worker's part of a frame that is written in the input's order.
+        """
+        if not self.is_numbered:
+            raise ValueError("per_row needs rows with row_ids, which unnumbered() leaves out")
         return Frame({"id": self.ids, **columns}, order=self.row_ids)
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: RowChoice) -> Self:
         """The rows that a slice, mask or positions pick."""
         picked = {name: a[rows] for name in _PER_ROW if _is_given(a := getattr(self, name), self)}
         return type(self)(self.values[rows], columns=self.columns, **picked)
@@ -50,6 +77,7 @@ class Rows:
 
     @classmethod
     def concatenate(cls, blocks: Sequence[Self]) -> Self:
+        """The rows of several blocks, one block after another."""
         if len(blocks) == 1:
             return blocks[0]
         joined = {
@@ -61,14 +89,39 @@ class Rows:
         return cls(cls._stack([block.values for block in blocks]), columns=columns, **joined)
 
     @staticmethod
-    def _stack(matrices: list[Any]) -> Any:
+    def _stack(matrices: list[Matrix]) -> Matrix:
+        """The matrices' rows, one after another."""
         return np.concatenate(matrices)
+
+    @staticmethod
+    def _as_matrix(values: Matrix) -> Matrix:
+        """The values in the form that this kind of rows holds."""
+        if hasattr(values, "tocsr"):
+            raise TypeError("Dense takes an array; for a SciPy matrix, use Sparse")
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(float), np.nan)
+        if (array := np.asarray(values)).ndim == 0:
+            raise TypeError(f"Dense takes an array with a row for each row id, not {values!r}")
+        return array
 
 
 class Dense(Rows):
-    """`values` is a float64 array with a row for each of `row_ids`, and NaN for missing cells."""
+    """Some rows of a table, as an array. `rows[choice]` picks by a slice, a mask or positions.
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    Args:
+        values: An array with a row for each row id.
+        row_ids: Each row's place among all workers' rows. Returned from a plugin, those rows
+            become one matrix by ascending `row_ids` or, without any, in rank order.
+
+    Attributes:
+        values: For an input, float64, with NaN for missing cells.
+        row_ids: For an input, the rows' numbers in it, from 0.
+        columns: The columns' names.
+        labels: For LIBSVM, the first field of each line.
+        codes: From `RawTable.chunks`, a column of codes for each text column.
+    """
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype, copy=copy)
 
 
@@ -82,19 +135,41 @@ class Uncoded(Dense):
 
 @dataclass(eq=False, repr=False)
 class Sparse(Rows):
-    """`values` is a SciPy CSR array with a row for each of `row_ids`. Absent entries are zeros."""
+    """Some rows of a sparse table. `rows[choice]` picks by a slice, a mask or positions.
 
-    is_transposed: bool = False  # In a plugin's result: write these rows as the matrix's columns.
+    Args:
+        values: A SciPy matrix with a row for each row id.
+        row_ids: Each row's place among all workers' rows. Returned from a plugin, those rows
+            become one matrix by ascending `row_ids` or, without any, in rank order.
+
+    Attributes:
+        values: A CSR array. Absent entries are zeros.
+        row_ids: For an input, the rows' numbers in it, from 0.
+        columns: The columns' names.
+        labels: For LIBSVM, the first field of each line.
+        is_transposed: In a plugin's result, has these rows written as the matrix's columns.
+    """
+
+    is_transposed: bool = False
 
     @staticmethod
-    def _stack(matrices: list[Any]) -> Any:
+    def _as_matrix(values: Matrix) -> Matrix:
+        if hasattr(values, "tocsr"):
+            return values.tocsr()
+        from scipy.sparse import csr_array
+
+        return csr_array(np.asarray(values))
+
+    @staticmethod
+    def _stack(matrices: list[Matrix]) -> Matrix:
         from scipy.sparse import vstack
 
         width = max(matrix.shape[1] for matrix in matrices)
         return vstack([widened(matrix, width) for matrix in matrices], format="csr")
 
 
-def csr(values: np.ndarray, indices: np.ndarray, offsets: np.ndarray, width: int) -> Any:
+def csr(values: np.ndarray, indices: np.ndarray, offsets: np.ndarray, width: int) -> csr_array:
+    """A CSR array from its three arrays, with indices no wider than they need be."""
     from scipy.sparse import csr_array
 
     index = np.int32 if max(width, len(values)) < 2**31 else np.int64
@@ -102,10 +177,12 @@ def csr(values: np.ndarray, indices: np.ndarray, offsets: np.ndarray, width: int
     return csr_array(arrays, shape=(len(offsets) - 1, width))
 
 
-def widened(matrix: Any, width: int) -> Any:
+def widened(matrix: csr_array, width: int) -> csr_array:
+    """The same entries in a matrix of `width` columns."""
     matrix = matrix.tocsr()
     return csr(matrix.data, matrix.indices, matrix.indptr, width)
 
 
 def _is_given(array: np.ndarray | None, rows: Rows) -> bool:
+    """Whether an optional array has a value for each of the rows."""
     return array is not None and len(array) == len(rows)
