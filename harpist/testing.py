@@ -2,68 +2,107 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from harpist import Frame, JobError, Result, load, run
+from harpist import Frame, JobError, Result, UserError, run
+from harpist.io.results.folder import Loaded
 from harpist.runtime import faults
+from harpist.runtime.declaration import PluginFunction
+from harpist.runtime.in_memory import Data
+from harpist.runtime.plugins.options import OptionValue
+
+__all__ = ["check"]
+
+_KILLS = {
+    faults.KILL_AT_END: "when killed and resumed after the final step",
+    faults.KILL: "when killed and resumed after the second step",
+}
 
 
 def check(
-    plugin: str | Callable[..., Any],
+    plugin: str | PluginFunction,
     /,
-    *inputs: Any,
+    *inputs: Data,
     workers: Sequence[int] = (1, 2, 3),
     tolerance: float = 1e-6,
     metrics: Sequence[str] | None = None,
-    **options: Any,
+    **options: OptionValue,
 ) -> None:
-    """Run the plugin as `harpist.run` would, several times, and raise AssertionError at a fault.
+    """Run a plugin in several scenarios, and raise AssertionError if their results differ.
 
-    Between worker counts, all numbers must agree within the relative `tolerance`. For a model that
-    is random, name the `metrics` of its quality, and only those must.
+    It runs at each worker count, with a worker that gets no rows, and killed and resumed both after
+    its second step and after its final one. Every error says in which scenario it came.
+
+    Args:
+        plugin: As for `harpist.run`.
+        *inputs: As for `harpist.run`.
+        workers: The worker counts to compare.
+        tolerance: How far numbers may differ between worker counts, as a share of their array's
+            largest. After resuming they must be the same.
+        metrics: For a model that is random, the metrics of its quality. Only they are compared
+            between worker counts.
+        **options: As for `harpist.run`.
     """
     with tempfile.TemporaryDirectory(prefix="harpist-") as folder:
 
-        def ran(name: str, count: int, **more: Any) -> Result:
-            run(
-                plugin,
-                *inputs,
-                workers=count,
-                output=f"{folder}/{name}",
-                quiet=True,
-                **options | more,
-            )
-            result = load(f"{folder}/{name}")
-            dict(result)  # Every file must load.
+        def ran(scenario: str, count: int, **more: OptionValue) -> Result:
+            own: dict[str, OptionValue] = {
+                "workers": count,
+                "output": f"{folder}/{scenario}",
+                "quiet": True,
+            }
+            with _named(scenario):
+                result = run(plugin, *inputs, **options | own | more)
+                dict(result)  # Every file must load.
+                result.report_page()
             return result
 
-        first, most = ran("first", workers[0]), max(*workers, 2)
+        by_count = {count: ran(_with(count), count) for count in dict.fromkeys([*workers, 2])}
+        first, others = by_count[workers[0]], {_with(n): result for n, result in by_count.items()}
         with _fault(faults.IDLE):
-            others = {"an empty worker": ran("idle", most)}
-        for count in dict.fromkeys([*workers, 2]):
-            others[f"{count} workers"] = first if count == workers[0] else ran(f"on-{count}", count)
-        for case, other in others.items():
-            _require_alike(f"with {case} and with {workers[0]}", other, first, tolerance, metrics)
+            others["with an empty worker"] = ran("with an empty worker", max(by_count))
+        for scenario, other in list(others.items())[1:]:
+            _require_alike(f"{scenario} and {_with(workers[0])}", other, first, tolerance, metrics)
 
-        try:
-            with _fault(faults.KILL):
-                again = ran("killed", 2, checkpoint_every=1)
-                case = "with the same seed twice"
-        except JobError as error:
-            if "SIGKILL" not in str(error):
-                raise
-            again = ran("killed", 2, resume=True)
-            case = "when killed and resumed, and when not"
-        _require_alike(case, again, others["2 workers"], 0, None)
+        for fault, scenario in _KILLS.items():
+            try:
+                with _fault(fault):
+                    again = ran(scenario, 2, checkpoint_every=1)
+            except JobError as error:
+                if "SIGKILL" not in str(error):
+                    raise
+                again = ran(scenario, 2, resume=True)
+                _require_alike(f"{scenario}, and when not", again, by_count[2], 0, None)
+            else:  # It has too few checkpoints to be killed.
+                _require_alike("with the same seed twice", again, by_count[2], 0, None)
+                break
+
+
+def _with(workers: int) -> str:
+    """The name of a plain run."""
+    return f"with {workers} worker{'s' * (workers != 1)}"
+
+
+@contextmanager
+def _named(scenario: str) -> Iterator[None]:
+    """Say in any error which scenario it came from."""
+    try:
+        yield
+    except (JobError, UserError) as error:
+        error.args = (f"{scenario}: {error}",)
+        raise
+    except Exception as error:
+        error.add_note(f"That was {scenario}.")
+        raise
 
 
 @contextmanager
 def _fault(kind: str) -> Iterator[None]:
+    """Inject a fault into the jobs that the block starts."""
     with patch.dict(os.environ, {faults.VARIABLE: kind}):
         yield
 
@@ -71,6 +110,7 @@ def _fault(kind: str) -> Iterator[None]:
 def _require_alike(
     case: str, found: Result, expected: Result, tolerance: float, metrics: Sequence[str] | None
 ) -> None:
+    """Raise AssertionError, naming the case, at the first value that differs."""
     if (list(found), list(found.metrics)) != (list(expected), list(expected.metrics)):
         raise AssertionError(f"the result has other names {case}")
     pairs = [
@@ -83,7 +123,8 @@ def _require_alike(
             raise AssertionError(f"{name!r} differs {case}: {ours!r} against {theirs!r}")
 
 
-def _are_alike(ours: Any, theirs: Any, tolerance: float) -> bool:
+def _are_alike(ours: Loaded, theirs: Loaded, tolerance: float) -> bool:
+    """Whether two values have one form, and numbers within the tolerance."""
     if isinstance(ours, Frame | dict):
         return list(ours) == list(theirs) and all(
             _are_alike(ours[k], theirs[k], tolerance) for k in ours

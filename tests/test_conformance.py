@@ -42,7 +42,7 @@ def test_no_built_in_is_left_out():
 def test_it_passes(plugin):
     data, options, quality, users = CASES[plugin]
     random = {"metrics": [quality], "tolerance": 0.05} if quality else {}
-    check(plugin, data, workers=[2], **random, **options)
+    check(plugin, data, workers=[1, 2], **random, **options)
     model = harpist.run(plugin, data, in_process=True, **options)
     for user, inputs in users.items():
-        check(user, model, *inputs, workers=[2], tolerance=1e-5)
+        check(user, model, *inputs, workers=[1, 2], tolerance=1e-5)

@@ -167,7 +167,7 @@ def test_other_places_are_refused_before_any_work(tmp_path):
 def test_load_refuses_what_is_not_a_whole_result_of_a_known_format(tmp_path):
     harpist.run(everything, output=tmp_path, in_process=True)
     (tmp_path / "frame.csv").write_text("'=text,x,flag\na,1,True\n")
-    with pytest.raises(UserError, match="1 rows, but 13 were written"):
+    with pytest.raises(UserError, match=r"frame.csv of the result .* is damaged"):
         harpist.load(tmp_path)["frame"]
     (tmp_path / "result.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="newer Harpist"):

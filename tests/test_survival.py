@@ -16,9 +16,8 @@ import pytest
 from support import BIN, command, refusal
 
 import harpist
-from harpist import Dense, Job, UserError
+from harpist import Job, UserError
 from harpist.io.storage.local import LocalStorage
-from harpist.testing import check
 
 PLUGIN = """
 import ctypes, os, signal, time
@@ -175,21 +174,3 @@ def test_a_result_tells_each_workers_time_and_bytes_and_a_trace_its_timeline():
         spans = [e for e in json.load(file)["traceEvents"] if e["name"] == "allreduce"]
     assert [span["tid"] for span in spans] == [1] * 3 + [2] * 3
     assert abs(spans[2]["ts"] + spans[2]["dur"] - spans[5]["ts"]) < 50_000
-
-
-def forgetful(job: Job):
-    state, total = job.state(unused=0), 0
-    for _ in job.steps(4):
-        total += 1 + state.unused
-    return {"total": total}
-
-
-def needs_rows(job: Job, rows: Dense):
-    return {"most": job.allreduce(rows.values.max(), "max")}
-
-
-def test_check_finds_the_faults_that_it_is_for():
-    with pytest.raises(AssertionError, match="'total' differs when killed and resumed"):
-        check(f"{__file__}:forgetful", workers=[2])
-    with pytest.raises(harpist.JobError, match="zero-size array"):
-        check(f"{__file__}:needs_rows", np.eye(9), workers=[1])

@@ -1,19 +1,40 @@
 """Shows a job's events: a bar on a terminal, and plain lines in a log."""
 
+import os
 import sys
 import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TextIO
 
 from harpist.runtime.events import Event, Note, Progress, Summary
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bar
 
 _BAR_AFTER_SECONDS = 0.5
 _LINE_SECONDS = 5.0
 
 
+def write(text: str, stream: TextIO) -> None:
+    """Write at once. If the reader has gone, as after `| head`, the job goes on unheard."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def complain(message: str) -> None:
+    """Tell the user why the command failed."""
+    write(f"harpist: {message}\n", sys.stderr)
+
+
 class Console:
+    """A listener that shows each event to the user."""
+
     def __init__(self, quiet: bool, shows_summary: bool) -> None:
         self._quiet, self._shows_summary = quiet, shows_summary
-        self._bar: Any = None
+        self._bar: Bar | None = None
         self._first: Progress | None = None  # Of the phase under way,
         self._began = self._printed = 0.0  # and when that came.
 
@@ -24,6 +45,7 @@ class Console:
         self._close_bar()
 
     def __call__(self, event: Event) -> None:
+        """Show an event."""
         match event:
             case Note(text):
                 self._say(text)
@@ -32,14 +54,16 @@ class Console:
             case Summary(results, closing) if self._shows_summary:
                 self._close_bar()
                 if results:
-                    print(results, flush=True)
+                    write(f"{results}\n", sys.stdout)
                 self._say("\n".join(closing))
 
     def _say(self, text: str) -> None:
+        """Write a line to standard error, unless the job is quiet."""
         if not self._quiet:
-            print(text, file=sys.stderr, flush=True)
+            write(f"{text}\n", sys.stderr)
 
     def _progress(self, event: Progress) -> None:
+        """Show progress: as a bar on a terminal, and as a line now and then in a log."""
         now, first = time.monotonic(), self._first
         if (
             not first
@@ -67,6 +91,7 @@ class Console:
             self._first = None
 
     def _draw(self, event: Progress, values: str) -> None:
+        """Move the bar, after making it if there is none."""
         if self._bar is None:
             from rich import console, progress
 
@@ -86,6 +111,7 @@ class Console:
         self._bar.update(self._bar.task_ids[0], completed=event.done, values=values)
 
     def _close_bar(self) -> None:
+        """Take the bar away, if there is one."""
         if self._bar is not None:
             self._bar.stop()
             self._bar = None

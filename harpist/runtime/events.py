@@ -8,10 +8,14 @@ from harpist.errors import BAD_USAGE, FAILED, WORTH_RETRYING, Interrupted, JobEr
 
 
 class Note(NamedTuple):
+    """A sentence for the user."""
+
     text: str
 
 
 class Progress(NamedTuple):
+    """How far a phase is, with the values that the plugin reported last."""
+
     label: str
     done: int
     total: int
@@ -26,12 +30,15 @@ class Summary(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why a job ended, with the exit status for it."""
+
     status: int
     message: str
     is_interruption: bool = False
 
     @staticmethod
     def of(error: BaseException, rank: int | None = None) -> "Failure":
+        """The failure that an exception means, on the worker of this rank if it was on one."""
         if isinstance(error, UserError):
             return Failure(BAD_USAGE, str(error))
         if isinstance(error, JobError):
@@ -47,12 +54,14 @@ class Failure(NamedTuple):
         return Failure(FAILED, trace if rank is None else f"worker {rank} failed:\n{trace}")
 
     def as_error(self) -> Exception:
+        """The exception to raise for it in the caller."""
         if self.status == BAD_USAGE:
             return UserError(self.message)
         return (Interrupted if self.is_interruption else JobError)(self.message, self.status)
 
 
 def is_from_mpi(error: BaseException) -> bool:
+    """Whether MPI itself raised the error. This does not import mpi4py."""
     return type(error).__module__ == "mpi4py.MPI"
 
 

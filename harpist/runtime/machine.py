@@ -32,7 +32,7 @@ def cores() -> int:
 
 
 def free_memory() -> float:
-    """Bytes, within a container's limit. Infinite where the system does not tell."""
+    """The free bytes, within a container's limit. Infinite where the system does not tell."""
     limits = [math.inf]
     with suppress(OSError, ValueError):
         limits.append(1024 * _entry("/proc/meminfo", "MemAvailable:"))
@@ -43,6 +43,7 @@ def free_memory() -> float:
 
 
 def _entry(path: str, name: str) -> int:
+    """The number after a name in one of the system's files."""
     words = Path(path).read_text().split()
     return int(words[words.index(name) + 1])
 
@@ -56,7 +57,7 @@ def advertised_world() -> tuple[int, int]:
 
 
 def worker_environment(threads: int) -> dict[str, str]:
-    """Without the marks of a world that the caller itself may be part of."""
+    """This process's environment, without the marks of a world that it may be in."""
     kept = {
         name: value for name, value in os.environ.items() if not name.startswith(_WORLD_PREFIXES)
     }
@@ -91,7 +92,7 @@ def kills_for_memory() -> int:
 
 
 def fit_shared_memory() -> None:
-    """Before MPI starts, which would die of SIGBUS at the end of a small /dev/shm."""
+    """Keep MPI within a small /dev/shm, where it would die of SIGBUS. Call it first."""
     workers = int(os.getenv("MPI_LOCALNRANKS", "1"))
     with suppress(OSError):
         room = os.statvfs("/dev/shm")
@@ -117,13 +118,13 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """What a phase freed, which `keep_freed_memory` would hold for the rest of the job."""
+    """Give the system what a phase freed, which `keep_freed_memory` would hold on to."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 
 def require_world(size: int) -> None:
-    """A launcher of another MPI than the loaded one silently starts many worlds of one worker."""
+    """Refuse a world of one worker that a launcher of another MPI started by mistake."""
     advertised = advertised_world()[1]
     if advertised > 1 == size:
         raise UserError(

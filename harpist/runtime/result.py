@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from harpist.errors import UserError
-from harpist.io.results.folder import ResultFolder, read_manifest
+from harpist.io.results.checksums import Manifest
+from harpist.io.results.folder import ResultFolder, damaged_manifest, read_manifest
 from harpist.registry import PLUGINS, registered
 from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
 from harpist.runtime.discovery import find_function, package_of
@@ -33,7 +34,7 @@ class Result(ResultFolder):
     """
 
     def __init__(
-        self, path: str, manifest: dict[str, Any], function: PluginFunction | None = None
+        self, path: str, manifest: Manifest, function: PluginFunction | None = None
     ) -> None:
         super().__init__(path, manifest)
         self._function = function
@@ -64,6 +65,7 @@ class Result(ResultFolder):
         """The report, as the text of one HTML page."""
         from harpist.report.page import page
 
+        self.verify()
         declared = self._declaration
         return page(self, declared.report(self) if declared.report else (), declared.curves_by)
 
@@ -96,4 +98,9 @@ def load(path: str | os.PathLike[str], plugin: str | PluginFunction | None = Non
     Returns:
         The result. Each of its files is read when first asked for.
     """
-    return Result(*read_manifest(path), find_function(plugin).function if plugin else None)
+    function = find_function(plugin).function if plugin else None
+    whole_path, manifest = read_manifest(path)
+    try:
+        return Result(whole_path, manifest, function)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise damaged_manifest(os.fspath(path), error) from error

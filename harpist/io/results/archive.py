@@ -1,15 +1,23 @@
-"""Nested plain values and arrays in one .npz file, with nothing pickled."""
+"""Nested values in one .npz file, with nothing pickled. Checkpoints are made of these."""
 
 import json
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from harpist.io.data.frame import Frame
+from harpist.io.data.rows import Dense, Sparse, csr
 
-def write_archive(stream: IO[bytes], value: Any) -> None:
+Nested: TypeAlias = Any  # Arrays, numbers, text, rows and frames, in lists, tuples and dicts.
+
+_ROW_FIELDS = ("values", "row_ids", "names", "labels", "codes")
+
+
+def write_archive(stream: IO[bytes], value: Nested) -> None:
+    """Write the arrays as members, and the rest as a JSON outline that refers to them."""
     arrays: list[np.ndarray] = []
 
-    def outline(item: Any) -> Any:
+    def outline(item: Nested) -> Nested:
         if isinstance(item, np.ndarray | np.generic) and not item.dtype.hasobject:
             arrays.append(np.asarray(item))
             return {"scalar" if isinstance(item, np.generic) else "array": len(arrays) - 1}
@@ -19,17 +27,17 @@ def write_archive(stream: IO[bytes], value: Any) -> None:
             return {"dict": [[outline(key), outline(each)] for key, each in item.items()]}
         if item is None or isinstance(item, bool | int | float | str):
             return item
-        raise TypeError(
-            f"cannot save a {type(item).__name__}: use arrays, numbers and text, "
-            "or lists, tuples and dicts of them"
-        )
+        kind, parts = _taken_apart(item)
+        return {kind: [outline(part) for part in parts]}
 
     text = np.frombuffer(json.dumps(outline(value)).encode(), np.uint8)
     np.savez(stream, *arrays, outline=text)
 
 
-def read_archive(stream: IO[bytes]) -> Any:
-    def value(item: Any) -> Any:
+def read_archive(stream: IO[bytes]) -> Nested:
+    """Read what `write_archive` wrote."""
+
+    def value(item: Nested) -> Nested:
         if not isinstance(item, dict):
             return item
         [(kind, content)] = item.items()
@@ -38,7 +46,45 @@ def read_archive(stream: IO[bytes]) -> Any:
             return array if kind == "array" else array[()]
         if kind == "dict":
             return {value(key): value(each) for key, each in content}
-        return (list if kind == "list" else tuple)(map(value, content))
+        return _put_together(kind, [value(part) for part in content])
 
     with np.load(stream) as members:
         return value(json.loads(members["outline"].tobytes()))
+
+
+def _taken_apart(item: Nested) -> tuple[str, list[Nested]]:
+    """The kind of a value that is made of simpler ones, and those."""
+    if isinstance(item, np.ndarray) and item.ndim == 1:
+        return "objects", item.tolist()
+    if isinstance(item, Frame):
+        return "frame", [{name: item[name] for name in item}, item.order]
+    if isinstance(item, Dense | Sparse):
+        columns = item.columns if isinstance(item.columns, list) else []
+        fields = {name: getattr(item, name) for name in _ROW_FIELDS} | {"columns": columns}
+        if isinstance(item, Sparse):
+            return "sparse", [fields | {"is_transposed": item.is_transposed}]
+        return "dense", [fields]
+    if type(item).__name__ == "csr_array":
+        return "csr", [item.data, item.indices, item.indptr, item.shape[1]]
+    raise TypeError(
+        f"cannot save a {type(item).__name__}: use arrays, numbers and text, "
+        "or lists, tuples and dicts of them"
+    )
+
+
+def _put_together(kind: str, parts: list[Nested]) -> Nested:
+    """The value of this kind that is made of these parts."""
+    match kind:
+        case "list":
+            return parts
+        case "tuple":
+            return tuple(parts)
+        case "objects":
+            return np.fromiter(parts, object, len(parts))
+        case "frame":
+            return Frame(*parts)
+        case "dense" | "sparse":
+            return (Dense if kind == "dense" else Sparse)(**parts[0])
+        case "csr":
+            return csr(*parts)
+    raise ValueError(f"it holds an unknown kind of value, {kind!r}")

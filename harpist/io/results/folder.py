@@ -1,27 +1,42 @@
 """Opens a result folder, with neither MPI nor the job's input."""
 
-import json
 import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from harpist.errors import UserError, listing, suggestion
-from harpist.io.results import loaders
+from harpist.io.results import arrays, csv_tables, parquet_parts, plain, sparse
+from harpist.io.results.checksums import (
+    Checksum,
+    DamageError,
+    Manifest,
+    require_content,
+    require_size,
+    unsealed,
+)
+from harpist.io.results.entries import FileEntry, returned_shape
 from harpist.io.results.output import MANIFEST, MARKER
 from harpist.io.storage.schemes import storage_for
 
 FORMAT = 1
 
+Loaded: TypeAlias = Any  # A Frame, an array, a CSR array, a list or a JSON value, by its kind.
 
-class ResultFolder(Mapping[str, Any]):
-    """A finished job. `result[name]` reads the file that the plugin returned under `name`."""
 
-    def __init__(self, path: str, manifest: dict[str, Any]) -> None:
+class DamagedResultError(UserError):
+    """A finished result is no longer as it was written."""
+
+
+class ResultFolder(Mapping[str, Loaded]):
+    """A result's manifest and files. `harpist.Result` adds its model and its report."""
+
+    def __init__(self, path: str, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self.plugin: str = manifest["plugin"]
         self.version: str = manifest["version"]
@@ -35,36 +50,50 @@ class ResultFolder(Mapping[str, Any]):
         self.profile: list[dict[str, Any]] = manifest["profile"]
         self.metrics = _with_nans(manifest["metrics"])
         self.history = [_with_nans(row) for row in manifest["history"]]
-        self._files = {entry["name"]: (file, entry) for file, entry in manifest["files"].items()}
-        self._loaded: dict[str, Any] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        if name in self.manifest["files"]:
-            name = self.manifest["files"][name]["name"]
-        if name in self.metrics and name not in self._files:
-            return self.metrics[name]
-        if name not in self._files:
-            hint = suggestion(name, self._files) or f" It has {listing(list(self._files))}."
-            raise KeyError(f"the result has no {name!r}.{hint}")
-        if name not in self._loaded:
-            file, entry = self._files[name]
+        self._entries: dict[str, FileEntry] = manifest["files"]
+        self._files = {entry["name"]: file for file, entry in self._entries.items()}
+        self._unverified: dict[str, Checksum] = dict(manifest.get("checksums", {}))
+        self._loaded: dict[str, Loaded] = {}
+        for file, checksum in self._unverified.items():
             with self._reading(file):
-                self._loaded[name] = self._read(file, entry)
-        return self._loaded[name]
+                require_size(self._size_of(file), checksum)
 
-    def take(self, name: str, rows: np.ndarray) -> Any:
-        """Some rows of a table or sparse matrix, by ascending position, without holding the rest.
+    def __getitem__(self, name: str) -> Loaded:
+        if name in self.metrics and name not in self._files and name not in self._entries:
+            return self.metrics[name]
+        if (file := self._file_of(name)) not in self._loaded:
+            self._loaded[file] = self._read(file, None)
+        return self._loaded[file]
 
-        Of a matrix that was returned transposed, these are the rows as they were returned.
+    def take(self, name: str, rows: ArrayLike) -> Loaded:
+        """Read some rows of a value. Of a table or a sparse matrix, the others are never held.
+
+        Args:
+            name: The value's name. Of a matrix that was returned transposed, the rows are those
+                that were returned.
+            rows: Positions, in any order and with any repeats, or a mask.
+
+        Returns:
+            Those rows in that order, in the form that `result[name]` has.
         """
-        file, entry = self._files[name]
-        with self._reading(file):
-            if "parts" in entry:
-                parts = [partial(self._open, file, part) for part in entry["parts"]]
-                return loaders.take_from_parts(parts, entry, rows)
-            with self._open(file) as stream:
-                take = loaders.take_from_npz if entry["kind"] == "sparse" else loaders.take_from_csv
-                return take(stream, entry, rows)
+        entry = self._entries[file := self._file_of(name)]
+        if entry["kind"] == "json":
+            raise TypeError(f"{name!r} is not a table, an array or a list, so it has no rows")
+        if entry["kind"] == "lines":
+            return [self[name][row] for row in _positions(rows, len(self[name]), name)]
+        positions = _positions(rows, returned_shape(entry)[0], name)
+        if (positions[1:] > positions[:-1]).all():
+            return self._read(file, positions)
+        distinct, places = np.unique(positions, return_inverse=True)
+        return self._read(file, distinct)[places]
+
+    def verify(self) -> None:
+        """Read every file through, and raise `UserError` if one is missing or has changed."""
+        for file in self._entries:
+            for path in self._paths_of(file):
+                with self._reading(path):
+                    self._size_of(path)  # That is all that shows in a result without checksums.
+            self._verify(file)
 
     def __contains__(self, name: object) -> bool:
         return name in self._files or name in self.metrics
@@ -80,38 +109,78 @@ class ResultFolder(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<Result of {self.plugin}: metrics {self.metrics}, files {list(self._files)}>"
 
+    def _file_of(self, name: str) -> str:
+        """The file of a value, which may also be asked for by that file's name."""
+        if name in self._files or name in self._entries:
+            return self._files.get(name, name)
+        hint = suggestion(name, self._files) or f" It has {listing(list(self._files))}."
+        raise KeyError(f"the result has no {name!r}.{hint}")
+
+    def _paths_of(self, file: str) -> list[str]:
+        """The file itself or, if it is a folder, its parts."""
+        return [f"{file}/{part}" for part in self._entries[file].get("parts", ())] or [file]
+
+    def _size_of(self, path: str) -> int:
+        """The size of a file that must exist."""
+        if (found := storage_for(self.path).find(os.path.join(self.path, path))) is None:
+            raise DamageError("it is missing")
+        return found.size
+
+    def _verify(self, file: str) -> None:
+        """Check a value's content against its checksums, unless that has been done."""
+        for path in self._paths_of(file):
+            if path in self._unverified:
+                with self._reading(path), self._open(path) as stream:
+                    require_content(stream, self._unverified[path])
+                del self._unverified[path]
+
+    def _read(self, file: str, rows: np.ndarray | None) -> Loaded:
+        """A whole value, or its rows at ascending positions."""
+        self._verify(file)
+        entry = self._entries[file]
+        with self._reading(file):
+            if "parts" in entry:
+                parts = [partial(self._open, path) for path in self._paths_of(file)]
+                if rows is None:
+                    return parquet_parts.read_parts(parts, entry)
+                return parquet_parts.take_from_parts(parts, entry, rows)
+            with self._open(file) as stream:
+                match entry["kind"]:
+                    case "table":
+                        return csv_tables.read_csv(stream, entry, rows)
+                    case "array":
+                        array = arrays.read_npy(stream)
+                        return array if rows is None else array[rows]
+                    case "sparse" if rows is not None:
+                        return sparse.take_from_npz(stream, entry, rows)
+                    case "sparse":
+                        return sparse.read_npz(stream)
+                    case "lines":
+                        return plain.read_lines(stream)
+                return plain.read_json(stream)
+
+    def _open(self, path: str) -> IO[bytes]:
+        """Open a file of this folder."""
+        return storage_for(self.path).open(os.path.join(self.path, path))
+
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
+        """Name the file in any error from reading it."""
         from zipfile import BadZipFile
 
         try:
             yield
+        except DamageError as error:
+            raise DamagedResultError(
+                f"{file} of the result {self.path} is damaged: {error}. Copy the result again, or "
+                "run its job again."
+            ) from None
         except (OSError, ValueError, EOFError, BadZipFile) as error:
             raise UserError(f"cannot read {file} of the result {self.path}: {error}") from error
 
-    def _open(self, *names: str) -> IO[bytes]:
-        return storage_for(self.path).open(os.path.join(self.path, *names))
 
-    def _read(self, file: str, entry: dict[str, Any]) -> Any:
-        if "parts" in entry:
-            return loaders.read_parts([partial(self._open, file, p) for p in entry["parts"]], entry)
-        with self._open(file) as stream:
-            match entry["kind"]:
-                case "table":
-                    return loaders.take_from_csv(stream, entry, None)
-                case "array":
-                    return np.load(stream)
-                case "sparse":
-                    from scipy.sparse import load_npz
-
-                    return load_npz(stream).tocsr()
-                case "lines":
-                    return stream.read().decode().split("\n")[:-1]
-            return json.load(stream)
-
-
-def read_manifest(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
-    """Open the result folder of a finished job. Its files are read when first asked for."""
+def read_manifest(path: str | os.PathLike[str]) -> tuple[str, Manifest]:
+    """The whole path of a finished result, and its checked manifest."""
     storage = storage_for(given := os.fspath(path))
     path = storage.absolute(given)
     try:
@@ -125,16 +194,34 @@ def read_manifest(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         raise UserError(f"{given} is not a finished Harpist result: it has no {absent[0]}")
     try:
         with storage.open(os.path.join(path, MANIFEST)) as stream:
-            manifest = json.load(stream)
+            manifest = unsealed(stream)
         if manifest["format"] <= FORMAT:
             return path, manifest
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"the {MANIFEST} of {given} is damaged: {error!r}") from error
+        raise damaged_manifest(given, error) from error
     raise UserError(
         f"{given} has format {manifest['format']}, from a newer Harpist; upgrade to open it"
     )
 
 
-def _with_nans(numbers: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN or infinity, so they are stored as null."""
+def damaged_manifest(path: str, error: Exception) -> DamagedResultError:
+    """The error for a result.json that cannot be understood."""
+    problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+    return DamagedResultError(f"the {MANIFEST} of {path} is damaged: {problem}")
+
+
+def _positions(rows: ArrayLike, count: int, name: str) -> np.ndarray:
+    """Positions from 0, from any that NumPy would take as an index of `count` rows."""
+    rows = np.asarray(rows)
+    if rows.dtype == bool and rows.shape == (count,):
+        return np.flatnonzero(rows)
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise TypeError(f"take needs a list of positions, or a mask of the {count:,} rows")
+    if len(outside := rows[(rows < -count) | (rows >= count)]):
+        raise IndexError(f"{name!r} has {count:,} rows, so there is no row {outside[0]}")
+    return rows.astype(np.int64) % max(1, count)
+
+
+def _with_nans(numbers: Mapping[str, float | None]) -> dict[str, float]:
+    """Numbers with NaN for null, which is how JSON holds those that are not finite."""
     return {name: math.nan if value is None else value for name, value in numbers.items()}

@@ -15,7 +15,7 @@ from harpist.io.storage.schemes import storage_for
 MANIFEST, MARKER, STATE, TRACE = "result.json", "_SUCCESS", "_state", "trace.json"
 REPORT = "report.html"
 _DRAFT = ".harpist-draft-"
-_DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
+DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Output:
 
     @staticmethod
     def at(path: str, overwrite: bool) -> "Output":
-        """Checks that the place is free. Nothing is written yet."""
+        """The output at a path, after checking that the place is free. Nothing is written yet."""
         storage = storage_for(path)
         path = storage.absolute(path)
         with _explained(path):
@@ -42,6 +42,7 @@ class Output:
 
     @property
     def _storage(self) -> Storage:
+        """The storage that holds it."""
         return storage_for(self.path)
 
     @property
@@ -51,7 +52,7 @@ class Output:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Keeps other attempts out, and clears away what dead ones left."""
+        """Keep other attempts out while the block runs, and clear what dead ones left."""
         storage, (home, stem) = self._storage, os.path.split(self._stem)
         with ExitStack() as stack:
             with _explained(self.path):
@@ -64,16 +65,18 @@ class Output:
             yield
 
     def unlock(self) -> None:
-        """For a job that is about to abort, and so cannot leave `exclusively`."""
+        """Give up the lock, for a job that is about to abort inside `exclusively`."""
         with suppress(OSError, UserError, JobError):
             self._storage.remove(f"{self._stem}.lock")
 
     def begin(self) -> None:
+        """Make the draft folder."""
         with _explained(self.path):
             self._storage.make_folder(self.draft)
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
+        """Write a file of the draft."""
         path = os.path.join(self.draft, name)
         with _explained(self.path):
             self._storage.make_folder(os.path.dirname(path))
@@ -81,6 +84,7 @@ class Output:
                 yield stream
 
     def commit(self) -> None:
+        """Mark the draft as whole, and put it in the place of any earlier result."""
         storage = self._storage
         with self.create(MARKER), _explained(self.path):
             earlier = self._replaceable()
@@ -101,12 +105,12 @@ class Output:
             storage.remove(self.draft)
 
     def discard(self) -> None:
-        """If it can: the storage may be what failed, and a hidden draft does no harm."""
+        """Remove the draft if that works. The storage may be what failed."""
         with suppress(OSError, UserError, JobError):
             self._storage.remove(self.draft)
 
     def _replaceable(self) -> list[str]:
-        """What is in the folder now, provided that all of it may go."""
+        """The names in the folder now, or an error unless all of them may go."""
         found = self._storage.find(self.path)
         if found and not found.is_folder:
             raise UserError(f"the output {self.path} is a file; name a folder")
@@ -130,18 +134,18 @@ class Output:
         return names
 
     def _own_files(self) -> set[str] | None:
+        """The names that belong to the result that is there, or None if it is none."""
         try:
             with self._storage.open(os.path.join(self.path, MANIFEST)) as stream:
                 manifest = json.load(stream)
-            return (
-                _DERIVED.union(manifest["files"]) if {"format", "plugin"} <= {*manifest} else None
-            )
+            return DERIVED.union(manifest["files"]) if {"format", "plugin"} <= {*manifest} else None
         except (ValueError, KeyError, TypeError):
             return None
 
 
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
+    """Turn a failure to write into an error that names the output."""
     try:
         yield
     except OSError as error:

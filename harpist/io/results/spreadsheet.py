@@ -25,4 +25,5 @@ def escaped(cells: list[str]) -> tuple[list[str], int]:
 
 
 def unescaped(cells: list[str]) -> np.ndarray:
+    """The cells as they were before `escaped`."""
     return np.array([cell.removeprefix("'") for cell in cells], object)

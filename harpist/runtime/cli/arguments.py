@@ -2,24 +2,20 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from harpist.errors import UserError, suggestion
-from harpist.runtime.plugins.options import REQUIRED, Option, split_list
+from harpist.runtime.cli.parser import Parser
+from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue, split_list
 from harpist.runtime.plugins.signature import Plugin
 
 _SHORT_FLAGS = {"output": ["-o"], "workers": ["-n"], "quiet": ["-q"]}
 _PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
 
 
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
-
-
 def parse_arguments(
     plugin: Plugin, command: str, words: list[str]
-) -> tuple[list[list[str]], dict[str, Any]]:
+) -> tuple[list[list[str]], dict[str, OptionValue]]:
     """The inputs, and the options that were given, as text."""
     inputs = [each for each in plugin.inputs if each.is_positional]
     names = " ".join(each.name.upper() for each in inputs)
@@ -57,7 +53,8 @@ def parse_arguments(
     return [[path] for path in given.pop("input")], given
 
 
-def _add(group: Any, option: Option, is_path: bool) -> None:
+def _add(group: argparse._ArgumentGroup, option: Option, is_path: bool) -> None:
+    """Add an option's flag to a group of the parser."""
     help, default = option.help, option.default
     if default is REQUIRED:
         help += " (required)"
@@ -80,7 +77,7 @@ def _add(group: Any, option: Option, is_path: bool) -> None:
 
 
 def _with_values_attached(words: list[str], flags: dict[str, Option]) -> list[str]:
-    """`--missing -1e9` becomes `--missing=-1e9`, as argparse would take that value for a flag."""
+    """Join `--missing -1e9` into one word, or argparse takes the value for a flag."""
     attached: list[str] = []
     for word in words:
         option = flags.get(attached[-1]) if attached else None

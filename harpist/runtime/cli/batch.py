@@ -4,11 +4,16 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from harpist.errors import UserError, listing
-from harpist.runtime.cli.arguments import Parser, parse_arguments
+from harpist.io.results.folder import DamagedResultError, read_manifest
+from harpist.io.storage.schemes import locate, storage_for
+from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.cli.job_file import JobEntry, blamed, read_job_file
+from harpist.runtime.cli.parser import Parser
+from harpist.runtime.console import write
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.result import load
@@ -31,7 +36,7 @@ def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
             _require_own_output(request, job)
             return request
 
-    outputs = [prepared(job, lambda _: True).output.path for job in jobs]
+    outputs = [_output_of(job, path) for job in jobs]
     sources = [_sources(jobs, outputs, n, prepared, path) for n in range(len(jobs))]
     running: list[int] = []
     for number, job in enumerate(jobs):
@@ -51,16 +56,19 @@ def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
 
 
 def _say(title: str, job: JobEntry, reason: str | None, is_plan: bool) -> None:
+    """Tell the user whether a job runs, and why."""
     verdict = f"{'would run' if is_plan else 'runs'}, because {reason}"
     verdict = verdict if reason else "is skipped: its result is up to date"
     line = f"{title}, {job.name or job.plugin.name}, {verdict}"
     if is_plan:
-        print(f"{line}. Output: {job.options.get('output', 'none')}")
+        write(f"{line}. Output: {job.options.get('output', 'none')}\n", sys.stdout)
     elif not job.options.get("quiet"):
-        print(f"{line}.", file=sys.stderr, flush=True)
+        write(f"{line}.\n", sys.stderr)
 
 
 def _own_flags(command: str, words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The flags that belong to a job file, and the other words."""
+
     def variable(text: str) -> tuple[str, str]:
         if "=" not in text:
             raise argparse.ArgumentTypeError(f"it takes NAME=VALUE, not {text!r}")
@@ -74,12 +82,20 @@ def _own_flags(command: str, words: list[str]) -> tuple[argparse.Namespace, list
 
 
 def _overridden(job: JobEntry, command: str, words: list[str]) -> JobEntry:
+    """The job with the inputs and options of the command line in place of its own."""
     inputs, options = parse_arguments(job.plugin, command, words)
     if job.name and (inputs or "output" in options):
         raise UserError(
             "the jobs of a batch have inputs and outputs of their own; use --set to vary them"
         )
     return replace(job, inputs=inputs or job.inputs, options=job.options | options)
+
+
+def _output_of(job: JobEntry, path: str) -> str:
+    """The whole path of a job's output. Only a file's single job may have none."""
+    with blamed(f"{path}, job {job.name}" if job.name else path):
+        output = locate(str(job.options.get("output", os.devnull)), job.options.get("hdfs_url"))[0]
+        return storage_for(output).absolute(output)
 
 
 def _sources(
@@ -109,28 +125,33 @@ def _sources(
 
 
 def _require_own_output(request: Request, job: JobEntry) -> None:
-    """A batch replaces its jobs' results unasked, but never that of some other plugin."""
-    if (
-        request.is_finished()
-        and not job.options.get("overwrite")
-        and (maker := load(request.output.path).plugin) != job.plugin.name
-    ):
-        raise UserError(
-            f"{request.output.path} holds a result of {maker}; pass --overwrite to replace it"
-        )
+    """Refuse to replace another plugin's result. A batch replaces its own unasked."""
+    if not request.is_finished() or job.options.get("overwrite"):
+        return
+    with suppress(DamagedResultError):
+        if (maker := read_manifest(request.output.path)[1].get("plugin")) != job.plugin.name:
+            raise UserError(
+                f"{request.output.path} holds a result of {maker}; pass --overwrite to replace it"
+            )
 
 
 def _why_run(request: Request) -> str | None:
+    """Why the output is not this job's whole result, or None if it is."""
     if not request.is_finished():
         return "it has no finished result"
-    result = load(request.output.path)
-    changes = request.changes_since(result.manifest)
-    changes += ["the version of Harpist"] * (result.version != __version__)
-    changes += ["--output-format"] * (
-        result.manifest.get("output_format") != request.settings.output_format
-    )
+    try:
+        result = load(request.output.path)
+        changes = request.identity.changes_since(result.manifest)
+        changes += ["the version of Harpist"] * (result.version != __version__)
+        if result.manifest.get("output_format") != request.settings.output_format:
+            changes.append("--output-format")
+        if not changes:
+            result.verify()
+    except DamagedResultError:
+        return "its result is damaged"
     return f"{listing(changes, 3, 4096)} changed" if changes else None
 
 
 def _is_within(path: str, folder: str) -> bool:
+    """Whether a path is a folder or lies inside it."""
     return os.path.join(path, "").startswith(os.path.join(folder, ""))

@@ -1,39 +1,31 @@
-"""The `harpist` command."""
+"""The `harpist` command and its subcommands."""
 
-from __future__ import annotations
-
+import argparse
 import os
-import shutil
 import signal
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from harpist.errors import BAD_USAGE, FAILED, UserError, suggestion
+from harpist.errors import BAD_USAGE, UserError, suggestion
+from harpist.registry import PLUGINS, registered
 from harpist.runtime import machine
+from harpist.runtime.cli.parser import Parser
+from harpist.runtime.console import complain, write
 from harpist.runtime.events import Failure
 from harpist.version import __version__
 
-if TYPE_CHECKING:
-    from harpist.runtime.plugins.request import Request
-
 _USAGE = """\
-usage: harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
-       harpist run job.toml [options]           a job or a batch; flags override the file
-           [--set NAME=VALUE] [--dry-run] [--force]
-       harpist run file.py:function INPUT...    a plugin of your own
-       harpist list                             the installed plugins
-       harpist doctor [URL [--hdfs-url URL]]    check this installation, or an HDFS
-       harpist report DIR [-o FILE]             a page about a result, for a browser
-       harpist sample KIND DIR                  write generated data to try things on
-
-`harpist PLUGIN --help` shows a plugin's options."""
-_COMMANDS = ("run", "list", "doctor", "sample", "report")
+harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
+       harpist COMMAND ..."""
+_RUN_USAGE = """\
+harpist run job.toml [--set NAME=VALUE] [--dry-run] [--force] [options]
+       harpist run file.py:function INPUT... [options]"""
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with its status."""
     for name in machine.THREAD_VARIABLES:
         os.environ.setdefault(name, "1")  # Else each library takes every core in every worker.
     for stop in (signal.SIGTERM, signal.SIGHUP):
@@ -42,58 +34,78 @@ def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # As after `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = FAILED
     except (Exception, KeyboardInterrupt) as error:
         status, message, _ = Failure.of(error)
-        print(f"harpist: {message}", file=sys.stderr)
+        complain(message)
+    finally:
+        write("", sys.stdout)
     sys.exit(status)
 
 
 def _dispatch(words: list[str]) -> int:
-    match words:
-        case []:
-            print(_USAGE, file=sys.stderr)
-            return BAD_USAGE
-        case ["-h" | "--help" | "help"] | [
-            "run" | "list" | "doctor" | "sample" | "report",
-            "-h" | "--help",
-        ]:
-            print(_USAGE)
-        case ["--version"]:
-            print(f"harpist {__version__}")
-        case ["list"]:
-            _list_plugins()
-        case ["doctor", "--hdfs-url", address, url]:
-            return _dispatch(["doctor", url, "--hdfs-url", address])
-        case ["doctor", url] | ["doctor", url, "--hdfs-url", _]:
-            from harpist.runtime.cli.doctor import check_hdfs
+    """Run the subcommand or the plugin that the first word names. Returns the exit status."""
+    parser, commands = _parser()
+    if not words:
+        parser.print_help(sys.stderr)
+        return BAD_USAGE
+    if words[0] in commands or words[0].startswith("-"):
+        # What follows the target of `run` is for a parser that is made from the plugin.
+        split = 2 if words[0] == "run" else len(words)
+        given = parser.parse_args(words[:split], argparse.Namespace(rest=words[split:]))
+        return given.handler(given) or 0
+    is_plugin = words[0] in registered(PLUGINS) or "." in words[0]
+    if not is_plugin and (hint := suggestion(words[0], commands)):
+        raise UserError(f"there is no command or plugin {words[0]!r}.{hint}")
+    from harpist.runtime.cli.jobs import run_jobs
 
-            return check_hdfs(url, *words[3:])
-        case ["doctor"]:
-            from harpist.runtime.cli.doctor import doctor
-
-            return doctor()
-        case ["report", folder] | ["report", folder, "-o" | "--output", _]:
-            from harpist.runtime.cli.report import write_report
-
-            print(write_report(folder, *words[3:]))
-        case ["sample", kind, folder]:
-            from harpist.runtime.plugins.samples import write_sample
-
-            write_sample(kind, Path(folder))
-            print(f"Wrote the {kind} sample to {folder}.", file=sys.stderr)
-        case ["run"] | ["list" | "doctor" | "sample" | "report", *_]:
-            raise UserError(f"that is not how `harpist {words[0]}` is used.\n{_USAGE}")
-        case _:
-            return _run_jobs(words)
-    return 0
+    return run_jobs(f"harpist {words[0]}", words[0], words[1:])
 
 
-def _list_plugins() -> None:
-    from harpist.registry import PLUGINS, registered
+def _parser() -> tuple[Parser, list[str]]:
+    """The parser of the subcommands, and their names."""
+    parser = Parser(
+        prog="harpist",
+        usage=_USAGE,
+        epilog="`harpist PLUGIN --help` shows a plugin's options.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"harpist {__version__}")
+    commands = parser.add_subparsers(
+        title="commands", metavar="COMMAND", prog="harpist", required=True
+    )
+
+    def add(name: str, about: str, handler: Callable[[argparse.Namespace], int | None]) -> Parser:
+        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        command.set_defaults(handler=handler)
+        return command
+
+    run = add("run", "run a job file, or a plugin of your own", _run)
+    run.usage, run.epilog = _RUN_USAGE, "Flags override what a job file says."
+    run.add_argument("target", metavar="FILE", help="job.toml, or file.py:function")
+    add("list", "list the installed plugins", _list)
+    doctor = add("doctor", "check this installation, or an HDFS", _doctor)
+    doctor.add_argument("url", nargs="?", metavar="URL", help="a file or folder on HDFS")
+    doctor.add_argument("--hdfs-url", metavar="URL", help="the NameNode's web address")
+    report = add("report", "write a page about a result, for a browser", _report)
+    report.add_argument("folder", metavar="DIR", help="the result")
+    report.add_argument("-o", "--output", metavar="FILE", help="(default: DIR/report.html)")
+    report.add_argument("--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed")
+    sample = add("sample", "write generated data to try things on", _sample)
+    sample.add_argument("kind", metavar="KIND", help="such as table, text, ratings or labelled")
+    sample.add_argument("folder", metavar="DIR", help="an empty or new folder")
+    add("help", "show this text", lambda _: parser.print_help())
+    return parser, list(commands.choices)
+
+
+def _run(given: argparse.Namespace) -> int:
+    """Run a job file, or a plugin in a file."""
+    from harpist.runtime.cli.jobs import run_jobs
+
+    return run_jobs(f"harpist run {given.target}", given.target, given.rest)
+
+
+def _list(given: argparse.Namespace) -> None:
+    """Print each installed plugin's name and first line of help."""
     from harpist.runtime.plugins.signature import find_plugin
 
     names = sorted(registered(PLUGINS))
@@ -102,41 +114,28 @@ def _list_plugins() -> None:
             about = find_plugin(name).help.partition("\n")[0]
         except Exception as error:  # One broken package must not hide the other plugins.
             about = f"(cannot be loaded: {error})"
-        print(f"{name:{max(map(len, names))}}  {about}")
+        write(f"{name:{max(map(len, names))}}  {about}\n", sys.stdout)
 
 
-def _run_jobs(words: list[str]) -> int:
-    with tempfile.TemporaryDirectory(prefix="harpist-") as scratch:
-        if machine.advertised_world()[1] > 1:
-            from harpist.runtime.launch.joining import join
+def _doctor(given: argparse.Namespace) -> int:
+    """Check an HDFS if one is named, and otherwise the installation."""
+    from harpist.runtime.cli.doctor import check_hdfs, check_installation
 
-            return join(_requests(words, scratch))
-        from harpist.runtime.console import Console
-        from harpist.runtime.launch.launcher import launch
-
-        width = shutil.get_terminal_size()[0] if sys.stdout.isatty() else None
-        for request in _requests(words, scratch):
-            with Console(request.settings.quiet, shows_summary=True) as console:
-                launch(request, console, width)
-    return 0
+    if given.hdfs_url and not given.url:
+        raise UserError("--hdfs-url goes with a URL to check. See `harpist doctor --help`.")
+    return check_hdfs(given.url, given.hdfs_url) if given.url else check_installation()
 
 
-def _requests(words: list[str], scratch: str) -> Iterator[Request]:
-    from harpist.runtime.cli.arguments import parse_arguments
-    from harpist.runtime.plugins.preparation import prepare
-    from harpist.runtime.plugins.signature import find_plugin
+def _report(given: argparse.Namespace) -> None:
+    """Write a result's report, and print where it went."""
+    from harpist.runtime.cli.report import write_report
 
-    split = 2 if words[0] == "run" else 1
-    command, target = " ".join(["harpist", *words[:split]]), words[split - 1]
-    if target.lower().endswith(".toml"):
-        from harpist.runtime.cli.batch import requests_of
+    write(f"{write_report(given.folder, given.output, given.plugin)}\n", sys.stdout)
 
-        yield from requests_of(target, words[split:], scratch)
-        return
-    try:
-        plugin = find_plugin(target)
-    except UserError:
-        if split == 1 and (hint := suggestion(target, _COMMANDS)):
-            raise UserError(f"there is no command or plugin {target!r}.{hint}") from None
-        raise
-    yield prepare(plugin, *parse_arguments(plugin, command, words[split:]), scratch)
+
+def _sample(given: argparse.Namespace) -> None:
+    """Write a sample's files."""
+    from harpist.runtime.plugins.samples import write_sample
+
+    write_sample(given.kind, Path(given.folder))
+    write(f"Wrote the {given.kind} sample to {given.folder}.\n", sys.stderr)

@@ -14,6 +14,7 @@ from harpist.io.storage.local import LocalStorage
 from harpist.io.storage.schemes import storage_for
 from harpist.registry import PLUGINS, registered
 from harpist.runtime import machine
+from harpist.runtime.console import write
 from harpist.runtime.launch.mpiexec import worker_command
 from harpist.runtime.plugins.signature import find_plugin
 from harpist.version import __version__
@@ -34,8 +35,8 @@ print(f"compiled and ran, with {8 * REGISTER_BYTES}-bit vectors")
 """
 
 
-def doctor() -> int:
-    """Returns the exit status."""
+def check_installation() -> int:
+    """Try the libraries, MPI, the kernels and the plugins. Returns the exit status."""
     checks: dict[str, Callable[[], str]] = {
         "harpist": lambda: (
             f"{__version__} on Python {platform.python_version()} ({sys.executable})"
@@ -56,7 +57,7 @@ def doctor() -> int:
 
 
 def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
-    """A listing that works proves nothing, as data comes from the DataNodes."""
+    """Try the NameNode and then a DataNode, as a listing proves nothing. Returns the status."""
     from harpist.io.storage.hdfs.address import locate
 
     if isinstance(storage := storage_for(url), LocalStorage):
@@ -90,21 +91,24 @@ def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
 
 
 def _report(checks: dict[str, Callable[[], str]]) -> int:
+    """Run each check and print its outcome. Returns the exit status."""
     status = 0
     for name, check in checks.items():
         try:
-            print(f"ok      {name}: {check()}", flush=True)
+            write(f"ok      {name}: {check()}\n", sys.stdout)
         except Exception as error:
-            print(f"FAILED  {name}: {error}", flush=True)
+            write(f"FAILED  {name}: {error}\n", sys.stdout)
             status = FAILED
     return status
 
 
 def _versions(*packages: str) -> str:
+    """The packages with their installed versions."""
     return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
 
 
 def _daal() -> str:
+    """The version of the package that holds daal4py, if that is installed."""
     try:
         return _versions("scikit-learn-intelex")
     except metadata.PackageNotFoundError:
@@ -112,6 +116,7 @@ def _daal() -> str:
 
 
 def _run(workers: int, code: str) -> str:
+    """What some code prints on so many workers."""
     done = subprocess.run(
         worker_command(workers, "-c", code),
         env=machine.worker_environment(1),

@@ -7,30 +7,35 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from harpist.errors import UserError, listing, suggestion
 from harpist.io.storage.compression import wide_encoding_of
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_url
 from harpist.runtime.plugins import samples
+from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.signature import Plugin, find_plugin
+
+Toml: TypeAlias = Any  # Any value of a TOML document.
 
 _VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 
 
 @dataclass(frozen=True)
 class JobEntry:
+    """One job of a file, not yet checked against its inputs."""
+
     name: str | None  # Only the jobs of a batch have one.
     plugin: Plugin
     inputs: list[list[str]]
-    options: dict[str, Any]
+    options: dict[str, OptionValue]
 
 
 def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
-    """`given` overrides variables.
+    """The jobs of a file, with the variables in `given` overriding its own.
 
-    Relative paths start from the file's folder, so it runs anywhere.
+    Relative paths start from the file's folder, so that it runs from anywhere.
     """
     with File.at(path).open() as stream:
         raw = stream.read()
@@ -56,13 +61,15 @@ def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
 
 @contextmanager
 def blamed(place: str) -> Iterator[None]:
+    """Put the place before the message of any user's error in the block."""
     try:
         yield
     except (tomllib.TOMLDecodeError, UserError) as error:
         raise UserError(f"{place}: {error}") from error
 
 
-def _batch(document: dict[str, Any], variables: dict[str, str], folder: str) -> list[JobEntry]:
+def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) -> list[JobEntry]:
+    """The jobs of a file that has [[job]] sections."""
     defaults = _filled(_section(document, "defaults"), variables)
     tables = document.pop("job" if "job" in document else "jobs")
     if document:
@@ -95,9 +102,11 @@ def _batch(document: dict[str, Any], variables: dict[str, str], folder: str) -> 
 
 
 def _job(
-    name: str | None, table: dict[str, Any], defaults: dict[str, Any], folder: str
+    name: str | None, table: dict[str, Toml], defaults: dict[str, Toml], folder: str
 ) -> JobEntry:
-    def located(key: str, value: Any) -> Any:
+    """The job that a table of the file describes."""
+
+    def located(key: str, value: Toml) -> Toml:
         if isinstance(value, list):
             return [located(key, item) for item in value]
         if not isinstance(value, str):
@@ -107,7 +116,7 @@ def _job(
 
     spec = table.pop("plugin", defaults.get("plugin"))
     if not isinstance(spec, str):
-        raise UserError('a job needs a line like: plugin = "moments"')
+        raise UserError('a job needs a line like: plugin = "NAME"')
     plugin = find_plugin(located("plugin", spec) if ".py" in spec else spec)
     inputs = located("input", table.pop("input", defaults.get("input", [])))
     groups = [
@@ -132,14 +141,15 @@ def _job(
     return JobEntry(name, plugin, groups, options)
 
 
-def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
+def _section(document: dict[str, Toml], name: str) -> dict[str, Toml]:
+    """Take a section out of the document, or an empty one if it has none."""
     if not isinstance(section := document.pop(name, {}), dict):
         raise UserError(f"`{name}` must be a section, under a line [{name}]")
     return section
 
 
-def _filled(value: Any, variables: Mapping[str, str]) -> Any:
-    """With each ${name} in its strings replaced. $${ stands for ${ itself."""
+def _filled(value: Toml, variables: Mapping[str, str]) -> Toml:
+    """A value with each ${name} in its strings replaced. $${ stands for ${ itself."""
 
     def substitute(match: re.Match[str]) -> str:
         if not match[1] and match[2] not in variables:

@@ -2,41 +2,60 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
 
 from harpist.collective import Table
 from harpist.collective.agreement import digest
 from harpist.collective.collectives import Collectives
+from harpist.collective.combiners import Value
 from harpist.errors import CollectiveError
 from harpist.io.data.frame import Frame
 from harpist.io.data.rows import Rows
 
 
-def is_sharded(value: Any) -> bool:
+def is_sharded(value: object) -> bool:
+    """Whether each worker has its own part of such a value."""
     is_ordered = isinstance(value, Frame) and value.order is not None
     return is_ordered or isinstance(value, Table | Rows | Iterator)
 
 
-def require_same(job: Collectives, values: Mapping[str, Any], where: str) -> None:
+def row_keys(shard: Frame | Rows) -> np.ndarray:
+    """What orders a shard's rows among everyone's: a frame's order, or the row ids."""
+    return np.asarray(shard.order if isinstance(shard, Frame) else shard.row_ids)
+
+
+def differences(job: Collectives, values: Mapping[str, object]) -> dict[str, int]:
+    """The names whose values are not the master's everywhere, each with a rank that differs.
+
+    Sharded values need only be of one type.
+    """
     if job.size == 1:
-        return
+        return {}
     mine = {
         name: type(value).__name__ if is_sharded(value) else digest(*_content(value))
         for name, value in values.items()
     }
-    everyone = job.allgather(mine)
+    everyone, found = job.allgather(mine), dict[str, int]()
     for rank, theirs in enumerate(everyone):
         for name in sorted(everyone[0].keys() | theirs.keys()):
             if everyone[0].get(name) != theirs.get(name):
-                raise CollectiveError(
-                    f"{name!r} in {where} differs between workers 0 and {rank}. Make it the same "
-                    "with allreduce or broadcast, or keep each worker's part in a Table."
-                )
+                found.setdefault(name, rank)
+    return found
+
+
+def require_same(job: Collectives, values: Mapping[str, object], where: str) -> None:
+    """Raise on every worker if a value that is not sharded differs between them."""
+    for name, rank in differences(job, values).items():
+        raise CollectiveError(
+            f"{name!r} in {where} differs between workers 0 and {rank}. Make it the same with "
+            "allreduce or broadcast, or keep each worker's part in a Table or, if it has a value "
+            "for each row, in Dense(values, row_ids)."
+        )
 
 
 def require_disjoint(job: Collectives, name: str, ids: np.ndarray) -> None:
+    """Raise on every worker if an id is held twice, by one worker or by several."""
     ends = [(int(ids[0]), int(ids[-1]))] if len(ids) else []
     runs = job.allgather(ends if (ids[1:] > ids[:-1]).all() else None)
     if None not in runs and all(a[1] < b[0] for a, b in pairwise(sorted(chain(*runs)))):
@@ -50,7 +69,8 @@ def require_disjoint(job: Collectives, name: str, ids: np.ndarray) -> None:
         )
 
 
-def _content(value: Any) -> Iterator[str | np.ndarray]:
+def _content(value: Value) -> Iterator[str | np.ndarray]:
+    """The texts and arrays that make up a value, for hashing."""
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield from (
             f"{value.dtype}{value.shape}",

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from harpist.errors import JobError, UserError
 from harpist.runtime import machine
-from harpist.runtime.console import Console
+from harpist.runtime.console import Console, complain
 from harpist.runtime.events import Failure, Listener, Note
 from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.worker.link import Address, Link
@@ -67,7 +67,7 @@ def join(requests: Iterator[Request]) -> int:
                 if request:
                     request.output.discard()
                 if transport.size > 1 or machine.advertised_world()[0] == 0:
-                    print(f"harpist: {failure.message}", file=sys.stderr, flush=True)
+                    complain(failure.message)
             if link:
                 link.close(Failure(failure.status, ""))
             if len(failed) < transport.size:
@@ -127,5 +127,5 @@ def _next(requests: Iterator[Request], held: ExitStack) -> Request | int:
         return int(stop.code or 0)
     except Exception as error:
         failure = Failure.of(error)
-        print(f"harpist: {failure.message}", file=sys.stderr, flush=True)
+        complain(failure.message)
         return failure.status

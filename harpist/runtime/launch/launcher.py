@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -15,6 +16,7 @@ import cloudpickle
 
 from harpist.errors import WORTH_RETRYING, Interrupted, JobError, UserError
 from harpist.runtime import machine
+from harpist.runtime.console import write
 from harpist.runtime.events import Listener, Note
 from harpist.runtime.launch.mpiexec import worker_command, worker_environment
 from harpist.runtime.launch.watch import Watch, Worker, WorkerDied
@@ -35,22 +37,24 @@ def launch(request: Request, listener: Listener, width: int | None = None) -> No
         for attempt in range(restarts + 1):
             if request.is_done(listener):
                 return
-            crew = _Crew(request, width, listener)
+            workers = _Attempt(request, width, listener)
             try:
-                crew.run()
+                workers.run()
                 return
             except JobError as error:
-                was_asked = crew.was_interrupted or isinstance(error, Interrupted)
+                was_asked = workers.was_interrupted or isinstance(error, Interrupted)
                 if was_asked or error.status != WORTH_RETRYING or attempt == restarts:
                     raise
                 listener(Note(f"Restart {attempt + 1} of {restarts}, because {error}"))
             finally:
-                crew.end()
+                workers.end()
                 request.output.discard()
-            request = request.restarted()
+            request = replace(request, is_restart=True)
 
 
-class _Crew:
+class _Attempt:
+    """One start of the workers, and what watches them."""
+
     def __init__(self, request: Request, width: int | None, listener: Listener) -> None:
         try:
             orders = [pickle.dumps(sys.path), cloudpickle.dumps((request, width))]
@@ -85,7 +89,7 @@ class _Crew:
         }
 
     def run(self) -> None:
-        """At a first interrupt, the workers get a grace period to finish their step and save it."""
+        """Follow the job to its end. At a first interrupt, the workers get time to save a step."""
         try:
             self._follow(float("inf"))
         except KeyboardInterrupt:
@@ -110,6 +114,7 @@ class _Crew:
             pipe.close()
 
     def _follow(self, deadline: float) -> None:
+        """Pass on the workers' events and output, until they are done or the deadline."""
         while not self._watch.is_done:
             if time.monotonic() > deadline:
                 grace = f"{self._settings.grace:g} s (--grace)"
@@ -132,6 +137,7 @@ class _Crew:
         self._drain(_EXIT_SECONDS)
 
     def _cause(self, worker: Worker) -> str:
+        """Why a worker died, as far as its exit status and the system tell."""
         self._pipes.pop(self._process.stdout, None)  # MPI's launcher prints a banner there.
         self._drain(2.0)
         with suppress(subprocess.TimeoutExpired):
@@ -155,14 +161,16 @@ class _Crew:
         )
 
     def _drain(self, seconds: float) -> None:
+        """Pass on what the workers still print, for this long at most."""
         deadline = time.monotonic() + seconds
         while self._pipes and (left := deadline - time.monotonic()) > 0:
             for pipe in wait(list(self._pipes), left):
                 self._relay(pipe)
 
     def _relay(self, pipe: Any) -> None:
+        """Pass on what is waiting in one of the workers' pipes."""
         name, decoder = self._pipes[pipe]
         if data := os.read(pipe.fileno(), 1 << 16):
-            print(decoder.decode(data), end="", file=getattr(sys, name), flush=True)
+            write(decoder.decode(data), getattr(sys, name))
         else:
             del self._pipes[pipe]

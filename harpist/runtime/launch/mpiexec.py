@@ -22,7 +22,10 @@ _FORWARDED = re.compile(
 def worker_command(
     workers: int, *arguments: str, settings: JobSettings | None = None, also: Sequence[str] = ()
 ) -> list[str]:
-    """`also` names variables that the caller will add to `worker_environment`."""
+    """The command that runs Python with these arguments on each worker.
+
+    `also` names variables that the caller will add to `worker_environment`.
+    """
     settings = settings or JobSettings()
     python = [sys.executable, "-P", *arguments]  # -P: a user's files must not shadow modules.
     hosts = ",".join(f"{host}:{slots}" for host, slots in hosts_of(settings))
@@ -43,6 +46,7 @@ def worker_command(
 
 
 def worker_environment(settings: JobSettings) -> dict[str, str]:
+    """The environment for `worker_command`."""
     environment = machine.worker_environment(settings.threads)
     if settings.mpi == "system":  # Else the bundled library would be found first.
         environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _library_of(_system())
@@ -57,6 +61,7 @@ def _bundled() -> str:
 
 
 def _system() -> str:
+    """The first mpiexec on the PATH that is not the bundled one."""
     others = [
         folder for folder in os.get_exec_path() if os.path.abspath(folder) not in _own_folders()
     ]
@@ -68,12 +73,14 @@ def _system() -> str:
 
 
 def _own_folders() -> list[str]:
+    """Where pip puts the programs of this interpreter's packages."""
     schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
     return [os.path.dirname(sys.executable), *(sysconfig.get_path("scripts", s) for s in schemes)]
 
 
 @functools.cache
 def _is_open_mpi(program: str) -> bool:
+    """Whether an mpiexec is Open MPI's."""
     version = subprocess.run(
         [program, "--version"], capture_output=True, text=True, timeout=60
     ).stdout
@@ -81,6 +88,7 @@ def _is_open_mpi(program: str) -> bool:
 
 
 def _library_of(program: str) -> str:
+    """The MPI library that belongs to an mpiexec."""
     names = ["libmpi.so.40"] if _is_open_mpi(program) else ["libmpich.so.12", "libmpi.so.12"]
     prefix = Path(program).resolve().parent.parent
     found = (

@@ -25,12 +25,16 @@ _MAIN_FRAME = re.compile(r'(?s:.*)most recent call first\):\n  File "(.*)", line
 
 
 class WorkerDied(Exception):
+    """A worker's link closed before it was done."""
+
     def __init__(self, worker: "Worker") -> None:
         self.worker = worker
 
 
 @dataclass
 class Worker:
+    """What is known of a worker."""
+
     hello: Hello
     heard: float = field(default_factory=time.monotonic)
     beat: Beat = field(default_factory=lambda: Beat("its start", 0, 0))
@@ -41,7 +45,7 @@ class Worker:
 
 
 class Watch:
-    """Wait on `sources`, pass the ready ones to `hear`, and `check` several times a second."""
+    """Wait on `sources`, pass the ready ones to `hear`, and call `check` several times a second."""
 
     def __init__(
         self,
@@ -81,13 +85,16 @@ class Watch:
 
     @property
     def sources(self) -> list[Any]:
+        """The socket that workers connect to, and their channels."""
         return [self._server, *self._channels]
 
     @property
     def is_done(self) -> bool:
+        """Whether every worker has ended well."""
         return sum(worker.is_done for worker in self.workers.values()) == self._count
 
     def hear(self, source: Any) -> None:
+        """Take what a ready source has. Raises if that is a worker's failure or death."""
         if source is self._server:
             self._admit()
             return
@@ -112,6 +119,7 @@ class Watch:
             self._listener(event)
 
     def check(self) -> None:
+        """Raise if a worker is frozen or has not started, and look at the pace of the rest."""
         now, limit = time.monotonic(), self._settings.stall_timeout
         gap, self._checked = now - self._checked, now
         running = [worker for worker in self.workers.values() if not worker.is_done]
@@ -137,13 +145,14 @@ class Watch:
             self._check_pace(running)
 
     def ask(self, request: str) -> None:
+        """Send a request to every worker."""
         for channel, hello in self._channels.items():
             with suppress(OSError):
                 if not hello.is_pulse:
                     channel.send(request)
 
     def close(self, seconds: float = 0) -> None:
-        """Closing ends any worker that is left. This waits a little for those that were killed."""
+        """Close the links, which ends any worker that is left, waiting so long for that."""
         deadline = time.monotonic() + seconds
         self._server.close()
         for channel in self._channels:
@@ -155,6 +164,7 @@ class Watch:
         self._folder.cleanup()
 
     def _check_pace(self, running: list[Worker]) -> None:
+        """Name the workers that the others wait for, and enforce --step-timeout."""
         waited = max(worker.beat.waiting for worker in running)
         limit = self._settings.step_timeout
         longest = max(waited, *(worker.beat.stepping for worker in running))
@@ -174,7 +184,7 @@ class Watch:
         self._listener(Note(f"Workers have waited {waited:.0f} s {who}: {where}."))
 
     def _pulse(self, channel: Connection, worker: Worker) -> Beat:
-        """A dump of the stacks, from a worker that is too busy to send a beat."""
+        """The beat that a dump of the stacks stands for, from a worker too busy to send one."""
         if not (text := os.read(channel.fileno(), 1 << 16).decode(errors="replace")):
             raise EOFError
         frame = _MAIN_FRAME.match(text)
@@ -185,6 +195,7 @@ class Watch:
         )
 
     def _admit(self) -> None:
+        """Accept a worker's channel, and send it the job."""
         stream = self._server.accept()[0]
         if self.address.port:
             keep_alive(stream, self.address.patience)

@@ -7,12 +7,13 @@ import time
 from multiprocessing.connection import wait
 
 from harpist.errors import JobError, UserError
-from harpist.runtime.console import Console
+from harpist.runtime.console import Console, complain
 from harpist.runtime.launch.watch import Watch, WorkerDied
 from harpist.runtime.worker.link import ABORT
 
 
 def main() -> None:
+    """Watch the workers until they are done, and end them all if one dies or freezes."""
     for stop in (signal.SIGTERM, signal.SIGINT):  # The workers need it while they save.
         signal.signal(stop, signal.SIG_IGN)
     count, settings, is_remote = pickle.load(sys.stdin.buffer)
@@ -28,7 +29,7 @@ def main() -> None:
             f"{error.worker} died without a word" if isinstance(error, WorkerDied) else str(error)
         )
         if problem:  # Else a worker has told of its own failure, and ends the others itself.
-            print(f"harpist: {problem}", file=sys.stderr, flush=True)
+            complain(problem)
             watch.ask(ABORT)
             time.sleep(0.5)
         watch.close(0 if problem else 10)

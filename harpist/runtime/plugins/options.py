@@ -9,12 +9,14 @@ import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
 from harpist.io.storage.schemes import is_url
 from harpist.registry import AlsoRegistered, registered
+
+OptionValue: TypeAlias = Any  # Text, a number, a truth value, a path, a list of those, or None.
 
 REQUIRED = inspect.Parameter.empty
 _KINDS = {
@@ -29,7 +31,14 @@ _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 @dataclass(frozen=True)
 class Range:
-    """Bounds for a numeric option: `Annotated[int, "number of topics", Range(1, 65_535)]`."""
+    """Bounds for a numeric option, as in `Annotated[int, "how many", Range(1, 100)]`.
+
+    Attributes:
+        least: The lowest value that is allowed.
+        most: The highest value that is allowed.
+        above: A value that it must exceed.
+        below: A value that it must stay under.
+    """
 
     least: float | None = None
     most: float | None = None
@@ -58,9 +67,11 @@ class Range:
 
 @dataclass(frozen=True)
 class Option:
+    """A keyword parameter, as a flag and a key of a job file."""
+
     name: str
     kind: Any  # Without `Annotated` and `| None`.
-    default: Any
+    default: OptionValue
     help: str
     range: Range | None = None
     may_be_none: bool = False
@@ -68,18 +79,22 @@ class Option:
 
     @property
     def flag(self) -> str:
+        """Its name on a command line."""
         return "--" + self.name.rstrip("_").replace("_", "-")
 
     @property
     def is_list(self) -> bool:
+        """Whether it takes several values."""
         return (get_origin(self.kind) or self.kind) in (list, tuple)
 
     @property
     def item_kind(self) -> Any:
+        """The type of its one value, or of each of several."""
         return (*get_args(self.kind), str)[0] if self.is_list else self.kind
 
     @property
-    def choices(self) -> tuple[Any, ...]:
+    def choices(self) -> tuple[OptionValue, ...]:
+        """The values of a `Literal`, or none for any other type."""
         return get_args(self.item_kind) if get_origin(self.item_kind) is Literal else ()
 
     @property
@@ -87,7 +102,7 @@ class Option:
         """Whether a flag can spell its values."""
         return bool(self.choices) or self.item_kind in _KINDS
 
-    def parse(self, value: Any) -> Any:
+    def parse(self, value: OptionValue) -> OptionValue:
         """The checked value, from text or from a value of the right type."""
         if value is None and self.may_be_none:
             return None
@@ -98,7 +113,8 @@ class Option:
         items = value if hasattr(value, "__iter__") and not isinstance(value, dict) else [value]
         return (get_origin(self.kind) or self.kind)(map(self._parse_item, items))
 
-    def _parse_item(self, value: Any) -> Any:
+    def _parse_item(self, value: OptionValue) -> OptionValue:
+        """One checked value."""
         if self.choices:
             spelled = {str(choice): choice for choice in self.choices}
             if str(value) in spelled:
@@ -122,8 +138,8 @@ class Option:
         return parsed
 
 
-def options_of(function: Callable[..., Any]) -> list[Option]:
-    """From the keyword-only parameters of a function, or the fields of a dataclass."""
+def options_of(function: Callable[..., object]) -> list[Option]:
+    """The options that a function's keyword-only parameters or a dataclass's fields declare."""
     hints = get_type_hints(function, include_extras=True)
     return [
         describe(parameter, hints.get(parameter.name))
@@ -133,9 +149,9 @@ def options_of(function: Callable[..., Any]) -> list[Option]:
 
 
 def describe(parameter: inspect.Parameter, hint: Any) -> Option:
-    """Without an annotation, the default's type serves."""
+    """The option that a parameter declares. Without an annotation, its default's type serves."""
     default, may_be_none = parameter.default, parameter.default is None
-    extras: list[Any] = []
+    extras: list[object] = []
     if hint is None and isinstance(default, list | tuple) and default:
         hint = types.GenericAlias(type(default), type(default[0]))
     elif hint is None and default is not REQUIRED and default is not None:
@@ -156,11 +172,12 @@ def describe(parameter: inspect.Parameter, hint: Any) -> Option:
 
 
 def split_list(text: str) -> list[str]:
-    """At commas, except inside double quotes."""
+    """The items of a list that is typed with commas, which may stand inside double quotes."""
     return [item.strip() for row in csv.reader([text], skipinitialspace=True) for item in row]
 
 
-def _converted(value: Any, kind: type) -> Any:
+def _converted(value: OptionValue, kind: type) -> OptionValue:
+    """A value as this type. Raises TypeError, ValueError or KeyError if it is none."""
     if kind is bool:
         return _TRUTHS[str(value).lower()]
     if isinstance(value, bool):

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from harpist.errors import UserError, counted, suggestion
 from harpist.io.results.output import Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate, storage_for
-from harpist.runtime.plugins.options import REQUIRED, Option
+from harpist.runtime.plugins.identity import Identity
+from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
 from harpist.runtime.plugins.settings import JobSettings
@@ -20,13 +20,17 @@ from harpist.runtime.result import load
 def prepare(
     plugin: Plugin,
     inputs: Sequence[Sequence[str]],
-    given: Mapping[str, Any],
+    given: Mapping[str, OptionValue],
     scratch: str,
     is_pending: Callable[[str], bool] | None = None,
+    in_memory: Mapping[str, int] | None = None,
 ) -> Request:
-    """`inputs` are groups of paths. Without an output of its own, the job writes to `scratch`.
+    """Check a job, and list its files.
 
-    To check a job whose inputs do not all exist yet, `is_pending` tells those paths.
+    `inputs` are groups of paths, and `given` has the options by name. Without an output of its
+    own, the job writes to `scratch`. To check a job whose inputs do not all exist yet,
+    `is_pending` tells those paths. `in_memory` has the checksums of inputs that were saved from
+    memory, by path.
     """
     known = [option.name for option in plugin.all_options]
     if unknown := [name for name in given if name not in known]:
@@ -57,10 +61,14 @@ def prepare(
         located(settings.output or os.path.join(scratch, "result")),
         settings.overwrite or settings.resume,
     )
-    return Request(plugin, paths, files, options, settings, output, notes)
+    identity = Identity.of(plugin, files, options, settings.seed, in_memory or {})
+    return Request(plugin, paths, files, options, settings, output, notes, identity)
 
 
-def _parsed(options: list[Option], given: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
+def _parsed(
+    options: list[Option], given: Mapping[str, OptionValue], plugin: Plugin
+) -> dict[str, OptionValue]:
+    """Each option's checked value, or its default."""
     for option in options:
         if option.name not in given and option.default is REQUIRED:
             raise UserError(f"{plugin.name} needs {option.flag}")
@@ -68,9 +76,9 @@ def _parsed(options: list[Option], given: Mapping[str, Any], plugin: Plugin) -> 
 
 
 def _assigned(
-    plugin: Plugin, groups: Sequence[Sequence[str]], given: Mapping[str, Any]
+    plugin: Plugin, groups: Sequence[Sequence[str]], given: Mapping[str, OptionValue]
 ) -> dict[str, list[str]]:
-    """Each input takes one group of paths, and the last takes all that remain."""
+    """The paths of each input. Each takes one group, and the last takes all that remain."""
     names = [each.name for each in plugin.inputs if each.is_positional]
     if groups and not names:
         raise UserError(f"{plugin.name} takes no input, but was given {groups[0][0]}")
@@ -91,6 +99,7 @@ def _assigned(
 
 
 def _files(input: Input, paths: list[str], notes: list[str], require_success: bool) -> list[File]:
+    """The files of an input, or the one folder of an input that is a result."""
     if not input.reader.takes_result:
         return list_files(paths, notes, require_success)
     if len(paths) > 1:

@@ -10,7 +10,7 @@ from harpist.io.options import TableOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
 from harpist.runtime.job.job import Job
-from harpist.runtime.plugins.options import Option, options_of
+from harpist.runtime.plugins.options import Option, OptionValue, options_of
 from harpist.runtime.result import Result, load
 
 # Another worker costs a fraction of a second to start. Data held in memory is usually gone
@@ -20,13 +20,16 @@ _HELD_BYTES, _STREAMED_BYTES = 1 << 19, 1 << 26
 
 @dataclass(frozen=True)
 class Reader:
-    read: Callable[..., Any]  # (job, files, **options)
+    """How one kind of input is read, and the options that this adds to a plugin."""
+
+    read: Callable[..., object]  # (job, files, **options)
     options: list[Option] = field(default_factory=list)
     bytes_per_worker: int = _HELD_BYTES
     takes_result: bool = False  # It gets a result's folder, not the files in it.
 
 
 def reader_for(annotation: Any) -> Reader | None:
+    """The reader for a parameter's annotation, or None if that names no kind of input."""
     if annotation is Result:
         return Reader(_read_result, bytes_per_worker=_STREAMED_BYTES, takes_result=True)
     is_streamed = get_origin(annotation) is Chunks
@@ -45,18 +48,21 @@ def reader_for(annotation: Any) -> Reader | None:
 
 
 def _read_with_group(
-    method: Callable[..., Any], group: type, job: Job, files: list[File], **options: Any
-) -> Any:
+    method: Callable[..., object], group: type, job: Job, files: list[File], **options: OptionValue
+) -> object:
+    """Call a class's reading method, which takes all its options as one dataclass."""
     return method(job, files, group(**options))
 
 
 def _read_result(job: Job, files: list[File]) -> Result:
+    """Open an earlier result."""
     return load(files[0].path)
 
 
 def _read_table(
-    kinds: set[type], is_streamed: bool, job: Job, files: list[File], **options: Any
-) -> Any:
+    kinds: set[type], is_streamed: bool, job: Job, files: list[File], **options: OptionValue
+) -> object:
+    """Open a table as one of the `kinds` of rows, to stream it or to hold it."""
     from harpist.runtime.inputs.tables import (
         open_table,  # It imports kernels, which a launcher must not.
     )

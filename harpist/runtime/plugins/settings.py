@@ -13,6 +13,8 @@ _HOST = re.compile(r"(\w[\w.-]*)(?::([1-9]\d*)|\s+slots=([1-9]\d*)(?:\s+max[_-]s
 
 @dataclass(frozen=True, kw_only=True)
 class JobSettings:
+    """The options of every job, whatever its plugin."""
+
     output: Annotated[str | None, "the folder to write the result to"] = None
     workers: Annotated[
         int | None, "processes (default: what the cores and the input justify)", Range(1, 4096)

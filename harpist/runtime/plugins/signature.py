@@ -1,13 +1,11 @@
-"""Finds plugins, and reads what each takes from its signature."""
+"""Reads what a plugin takes from its signature."""
 
-import hashlib
 import inspect
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, get_type_hints
+from typing import get_type_hints
 
-from harpist.errors import UserError
-from harpist.runtime.declaration import PluginFunction
+from harpist.errors import UserError, suggestion
+from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
 from harpist.runtime.discovery import find_function
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.options import REQUIRED, Option, describe, options_of
@@ -25,11 +23,14 @@ class Input:
 
     @property
     def name(self) -> str:
+        """The parameter's name."""
         return self.option.name
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """A plugin's function, with the inputs and options that its signature declares."""
+
     name: str
     function: PluginFunction
     inputs: list[Input]
@@ -38,44 +39,46 @@ class Plugin:
 
     @property
     def help(self) -> str:
+        """Its docstring."""
         return inspect.getdoc(self.function) or ""
 
     @property
     def reader_options(self) -> list[Option]:
+        """The options that its inputs' readers add."""
         return self._unshadowed([option for each in self.inputs for option in each.reader.options])
 
     @property
     def job_options(self) -> list[Option]:
+        """The options that every job has."""
         return self._unshadowed(options_of(JobSettings))
 
     @property
     def named_inputs(self) -> list[Option]:
+        """The inputs that are given by a flag, as options that take a path."""
         return [replace(each.option, kind=str) for each in self.inputs if not each.is_positional]
 
     @property
     def all_options(self) -> list[Option]:
+        """All that a user may give by name."""
         return [*self.options, *self.named_inputs, *self.reader_options, *self.job_options]
 
-    def source(self) -> dict[str, str] | None:
-        """The hash of a user's own plugin, which has no version to tell its code by."""
-        if self.origin and ":" not in self.origin:
-            return None
-        function = inspect.unwrap(self.function)
-        path = Path(function.__code__.co_filename)
-        if path.is_file():
-            code = path.read_bytes()
-        else:
-            import marshal
+    @property
+    def is_installed(self) -> bool:
+        """Whether it was found by an entry point."""
+        return self.origin is not None and ":" not in self.origin
 
-            code = marshal.dumps(function.__code__.replace(co_filename="", co_firstlineno=1), 2)
-        return {"plugin": self.origin or self.name, "sha256": hashlib.sha256(code).hexdigest()}
+    @property
+    def declaration(self) -> Declaration | None:
+        """What it declares with `harpist.plugin`, if it uses that."""
+        return declaration_of(self.function)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self.origin:
             return find_plugin, (self.origin,)
         return Plugin, (self.name, self.function, self.inputs, self.options)
 
     def _unshadowed(self, options: list[Option]) -> list[Option]:
+        """Those of the options whose names the plugin has not taken for itself."""
         own = {option.name for option in [*self.options, *self.named_inputs]}
         return list({option.name: option for option in options if option.name not in own}.values())
 
@@ -86,6 +89,8 @@ def find_plugin(plugin: str | PluginFunction) -> Plugin:
 
 
 def _from_signature(function: PluginFunction, name: str, origin: str | None) -> Plugin:
+    """The plugin of a function, or an error that says what is wrong with its signature."""
+
     def refusal(problem: str) -> UserError:
         return UserError(f"{name} cannot be a plugin: {problem}")
 
@@ -120,4 +125,9 @@ def _from_signature(function: PluginFunction, name: str, origin: str | None) -> 
                 f"the option `{option.name}` must be an int, float, bool, str, Path or Literal, "
                 "a list of one of those, or one of those or None"
             )
+    declared = declaration_of(function)
+    counts = [option.name for option in options if option.kind is int]
+    if declared and declared.steps and declared.steps not in counts:
+        hint = suggestion(declared.steps, counts)
+        raise refusal(f"steps={declared.steps!r} must name an option of type int.{hint}")
     return Plugin(name, function, inputs, options, origin)

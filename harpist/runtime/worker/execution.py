@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import math
 import sys
 import time
 from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from harpist.clock import PHASES
+from harpist.io.results.archive import Nested
+from harpist.io.results.checksums import Manifest, sealed
 from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
 from harpist.runtime import machine
-from harpist.runtime.discovery import package_of
 from harpist.runtime.events import Listener, Summary
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker import summary
 from harpist.runtime.worker.hosts import require_same_view
-from harpist.runtime.worker.profile import gather_profile, write_trace
+from harpist.runtime.worker.profile import WorkerProfile, gather_profile, write_trace
 from harpist.runtime.worker.saving import Saver
 from harpist.version import __version__
 
@@ -39,12 +39,12 @@ def execute(
     width: int | None,
     link: Link | None = None,
 ) -> None:
-    """`width` is that of the user's terminal, if there is one."""
-    settings, plugin = request.settings, request.plugin
-    job = Job(JobParts(transport, listener), settings.seed, settings.threads)
-    identity, job.parts.clock.spans = request.identity(), [] if settings.trace else None
+    """Run a job on this worker. `width` is that of the user's terminal, if there is one."""
+    settings, parts = request.settings, JobParts(transport, listener)
+    job = Job(parts, settings.seed, settings.threads)
+    parts.clock.spans = [] if settings.trace else None
     if link:
-        link.job = job
+        link.parts = parts
     for note in request.notes:
         job.note(note)
     if job.rank == 0:
@@ -53,59 +53,52 @@ def execute(
     if require_same_view(job, request) and (settings.output or settings.restarts):
         from harpist.runtime.checkpoints.keeper import Checkpoints
 
-        checkpoints = job.parts.loop.checkpoints = Checkpoints(job, request)
+        checkpoints = parts.loop.checkpoints = Checkpoints(job, request)
 
-    with ExitStack() as stack:
-        if plugin.inputs or "numba" in sys.modules:
-            with job.parts.clock.phase("compile"):
-                from harpist.kernels.timing import timed_compilation
-            stack.enter_context(
-                timed_compilation(job.parts.clock, partial(job.parts.log.tell, _COMPILING))
-            )
-        with job.parts.clock.phase("load"):
-            inputs = _read_inputs(job, request)
-        positional = [inputs.pop(each.name) for each in plugin.inputs if each.is_positional]
-        options = {option.name: request.options[option.name] for option in plugin.options}
-        returned = plugin.function(job, *positional, **inputs, **options)
-    with job.parts.gate.call("the plugin's return", label="barrier"):
-        del positional, inputs
+    returned = _call_plugin(job, request)
+    parts.gate.meet("the plugin's return")
+    parts.loop.require_true_history()
+    if checkpoints:
+        checkpoints.after_plugin()
     machine.return_freed_memory()
 
     saver = Saver(job, request.output, settings.output_format)
-    with job.parts.clock.phase("write"):
+    with parts.clock.phase("write"):
         saver.save(returned)
+    # CHANGES
     profile = gather_profile(job)
     if settings.trace:
         with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:
             write_trace(job, stream)
     if job.rank != 0:
         return
-    timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
-    manifest = {
-        "format": FORMAT,
-        "version": __version__,
-        **identity,
-        "package": package_of(plugin.function),
-        "workers": job.size,
-        "threads": job.threads,
-        "output_format": settings.output_format,
-        "files": saver.files,
-        "metrics": saver.metrics,
-        "history": job.parts.log.history,
-        "notes": job.parts.log.notes,
-        "timings": timings | {"total": time.time() - request.started},
-        "profile": profile,
-    }
+    manifest = _manifest(job, request, saver, profile)
     with request.output.create(MANIFEST) as stream:
-        stream.write(json.dumps(_finite(manifest), indent=1).encode())
+        stream.write(sealed(_finite(manifest)))
     request.output.commit()
     if checkpoints:
         checkpoints.remove()
-    results = summary.results(job.parts.log.shown, saver.previews, manifest, width)
+    results = summary.results(parts.log.shown, saver.previews, manifest, width)
     listener(Summary(results, summary.closing(request, manifest)))
 
 
-def _read_inputs(job: Job, request: Request) -> dict[str, Any]:
+def _call_plugin(job: Job, request: Request) -> object:
+    """Read the inputs, and return what the plugin makes of them."""
+    plugin, clock = request.plugin, job.parts.clock
+    with ExitStack() as stack:
+        if plugin.inputs or "numba" in sys.modules:
+            with clock.phase("compile"):
+                from harpist.kernels.timing import timed_compilation
+            stack.enter_context(timed_compilation(clock, partial(job.parts.log.tell, _COMPILING)))
+        with clock.phase("load"):
+            inputs = _read_inputs(job, request)
+        positional = [inputs.pop(each.name) for each in plugin.inputs if each.is_positional]
+        options = {option.name: request.options[option.name] for option in plugin.options}
+        return plugin.function(job, *positional, **inputs, **options)
+
+
+def _read_inputs(job: Job, request: Request) -> dict[str, object]:
+    """Each input as its reader gives it, by name."""
     inputs = {}
     own = {option.name for option in request.plugin.options}
     for each in request.plugin.inputs:
@@ -118,8 +111,28 @@ def _read_inputs(job: Job, request: Request) -> dict[str, Any]:
     return inputs
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+def _manifest(job: Job, request: Request, saver: Saver, profile: list[WorkerProfile]) -> Manifest:
+    """The content of result.json."""
+    timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        **request.identity.record(),
+        "workers": job.size,
+        "threads": job.threads,
+        "output_format": request.settings.output_format,
+        "files": saver.files,
+        "checksums": saver.checksums,
+        "metrics": saver.metrics,
+        "history": job.parts.log.history,
+        "notes": job.parts.log.notes,
+        "timings": timings | {"total": time.time() - request.started},
+        "profile": profile,
+    }
+
+
+def _finite(value: Nested) -> Nested:
+    """The value with None for each NaN or infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):

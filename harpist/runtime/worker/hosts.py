@@ -14,7 +14,7 @@ _SAMPLED_FILES, _SAMPLED_BYTES = 64, 1 << 16
 
 
 def require_same_view(job: Job, request: Request) -> bool:
-    """Returns whether all see the output's draft, which the master must have made."""
+    """Refuse hosts that see other inputs. Returns whether all see the output's draft."""
     hosts = job.allgather(os.uname().nodename)
     if len(set(hosts)) == 1:
         return True
@@ -56,10 +56,7 @@ def require_same_view(job: Job, request: Request) -> bool:
 
 
 def _fingerprint(file: File, by_content: bool) -> str:
-    """Of its size and its two ends, as copies differ in their times.
-
-    Empty if it is not as listed.
-    """
+    """A hash of a file's two ends, as copies differ in time. Empty if it is not as listed."""
     try:
         if file.is_folder:
             file = File.at(os.path.join(file.path, "result.json"))

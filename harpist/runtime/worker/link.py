@@ -11,14 +11,14 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from harpist.errors import WORTH_RETRYING, JobError
 from harpist.runtime.events import Failure
 from harpist.stack import plugin_place
 
 if TYPE_CHECKING:
-    from harpist.runtime.job.job import Job
+    from harpist.runtime.job.parts import JobParts
 
 ADDRESS_VARIABLE = "HARPIST_LAUNCHER"  # Not an argument, which anyone could read.
 BEAT_SECONDS = 0.5
@@ -26,7 +26,7 @@ STOP, ABORT = "stop", "abort"  # What a watcher may ask.
 
 
 class Address(NamedTuple):
-    """A Unix socket's path, or else the addresses to try and a TCP port."""
+    """Where the watcher listens: a Unix socket's path, or else addresses to try and a TCP port."""
 
     places: list[str]
     port: int
@@ -45,11 +45,14 @@ class Address(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> Address:
+        """The address that `str` spelled."""
         key, port, patience, *places = bytes.fromhex(text).decode().split("\n")
         return Address(places, int(port), key, int(patience))
 
 
 class Hello(NamedTuple):
+    """A worker's first message on each of its two channels: for events, and for stack dumps."""
+
     rank: int
     pid: int
     host: str
@@ -57,6 +60,8 @@ class Hello(NamedTuple):
 
 
 class Beat(NamedTuple):
+    """A heartbeat, which tells where the worker is."""
+
     place: str
     waiting: float  # Seconds in the collective that is under way,
     stepping: float  # and in the step.
@@ -66,7 +71,7 @@ class Link:
     """Sends a heartbeat, passes on a request to stop, and ends the process with the watcher."""
 
     def __init__(self, address: Address, rank: int) -> None:
-        self.job: Job | None = None
+        self.parts: JobParts | None = None  # Of the job that is under way.
         self._sending, self._is_open = threading.Lock(), True
         self._pulse_seconds = address.pulse_seconds
         self.channel, self._pulse = (
@@ -75,6 +80,7 @@ class Link:
         )
 
     def start(self) -> None:
+        """Begin the heartbeats, and heed signals and the watcher from now on."""
         # A kernel that holds the GIL stops our threads. So the system itself ends this process when
         # the pulse's socket closes, and Python's fault handler, which needs no GIL, beats on it.
         fcntl.fcntl(self._pulse, fcntl.F_SETOWN, os.getpid())
@@ -85,11 +91,13 @@ class Link:
         signal.signal(signal.SIGINT, self._on_signal)
         threading.Thread(target=self._follow, daemon=True).start()
 
-    def send(self, event: Any) -> None:
+    def send(self, event: object) -> None:
+        """Send an event. Any thread may."""
         with self._sending:
             self.channel.send(event)
 
     def close(self, last: Failure | None = None) -> None:
+        """Tell the watcher that this worker has ended, with a failure or without."""
         self._is_open = False
         signal.signal(signal.SIGIO, signal.SIG_IGN)
         faulthandler.cancel_dump_traceback_later()
@@ -97,6 +105,7 @@ class Link:
             self.send(last)
 
     def _follow(self) -> None:
+        """Send heartbeats and take the watcher's requests, in a thread of its own."""
         with suppress(EOFError, OSError):
             while self._is_open:
                 faulthandler.dump_traceback_later(
@@ -112,25 +121,27 @@ class Link:
             os._exit(WORTH_RETRYING)
 
     def _beat(self) -> Beat:
-        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        """Where the main thread is now."""
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)  # noqa: SLF001
         innermost = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown place"
-        place, job = plugin_place(frame) or innermost, self.job
-        if job is None:
+        place, parts = plugin_place(frame) or innermost, self.parts
+        if parts is None:
             return Beat(place, 0, 0)
-        return Beat(place, job.parts.clock.waiting(), job.parts.loop.seconds_in_step)
+        return Beat(place, parts.clock.waiting(), parts.loop.seconds_in_step)
 
     def _on_signal(self, *_: object) -> None:
+        """Stop after this step if there is a state to save, and at once if not."""
         if not self._stop_after_step():
             raise KeyboardInterrupt
 
     def _stop_after_step(self) -> bool:
-        """Whether there is a state to save first."""
-        checkpoints = self.job and self.job.parts.loop.checkpoints
+        """Ask the job to stop, and return whether it has a state to save first."""
+        checkpoints = self.parts and self.parts.loop.checkpoints
         return bool(checkpoints and checkpoints.stop_after_step())
 
 
 def keep_alive(stream: socket.socket, seconds: int) -> None:
-    """So that the system notices a dead peer or a cut link."""
+    """Have the system notice a dead peer or a cut link within this many seconds."""
     stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in {
         "TCP_KEEPIDLE": 10,
@@ -143,6 +154,7 @@ def keep_alive(stream: socket.socket, seconds: int) -> None:
 
 
 def _connect(address: Address, hello: Hello) -> Connection:
+    """Open a channel to the watcher, at the first of its addresses that answers."""
     for place in list(address.places):
         try:
             if address.port:

@@ -16,6 +16,7 @@ from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link
 
 
 def main() -> None:
+    """Take a request from the launcher, run it, and end the process."""
     faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
     machine.keep_freed_memory()
@@ -41,7 +42,7 @@ def main() -> None:
         threading.Event().wait()  # For the launcher to end this process.
     link.close()
     transport.finalize()
-    atexit._run_exitfuncs()
+    atexit._run_exitfuncs()  # noqa: SLF001
     sys.stdout.flush()
     # Taking the interpreter apart would take longer than a small job. C's own exit must still run,
     # as that is where MPICH tells its launcher that all is well.

@@ -8,9 +8,11 @@ from typing import IO, Any
 from harpist.clock import WAIT
 from harpist.runtime.job.job import Job
 
+WorkerProfile = dict[str, Any]  # An entry of `result.profile`.
 
-def gather_profile(job: Job) -> list[dict[str, Any]]:
-    """On the master, an entry a worker."""
+
+def gather_profile(job: Job) -> list[WorkerProfile]:
+    """Each worker's time and bytes, on the master."""
     keys, clock = ("calls", "seconds", WAIT, "bytes"), job.parts.clock
     collectives = {
         name: {key: sums[key] for key in keys} for name, sums in sorted(clock.collectives.items())
@@ -24,7 +26,7 @@ def gather_profile(job: Job) -> list[dict[str, Any]]:
 
 
 def write_trace(job: Job, stream: IO[bytes] | None) -> None:
-    """Chrome's trace format, with a track a worker. Only the master has a stream."""
+    """Write the timeline in Chrome's trace format. Only the master has a stream."""
     spans, job.parts.clock.spans = job.parts.clock.spans or [], None
     job.barrier()
     now = time.perf_counter()  # Hosts' clocks differ, but all leave the barrier together.

@@ -1,28 +1,129 @@
-"""Sharded values on their way to a file: as frames, and gathered in order in bounded pieces."""
+"""Sharded values on their way to a file: made alike on all workers, and gathered in order."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from harpist.collective import Table
-from harpist.errors import CollectiveError
-from harpist.io.data.frame import Frame
-from harpist.io.data.rows import Rows, Sparse
+from harpist.errors import CollectiveError, JobError
+from harpist.io.data.frame import Frame, as_text
+from harpist.io.data.rows import Dense, Rows, Sparse, widened
+from harpist.io.results.parquet_parts import ORDER_COLUMN, value_columns
 from harpist.runtime.job.job import Job
-from harpist.runtime.job.sameness import require_disjoint
+from harpist.runtime.job.sameness import require_disjoint, row_keys
+
+Shard: TypeAlias = Any  # A Frame with an order, a Dense or a Sparse.
 
 PIECE_CELLS = 1 << 19
 
 
-def in_order(job: Job, shard: Any) -> Iterator[Any]:
+class _Layout(NamedTuple):
+    """What a worker tells the others about its rows of a matrix."""
+
+    rows: int
+    row_shape: tuple[int, ...]
+    dtype: np.dtype
+    id_range: tuple[int, int] | None  # The lowest and the highest, if its rows have any.
+    is_transposed: bool
+
+
+def agreed_rows(
+    job: Job, name: str, rows: Rows, lowest_id: int | None = None
+) -> tuple[Rows, int, int]:
+    """The rows with everyone's width and type, and with ids, in rank order if they had none.
+
+    The ids are raised to `lowest_id` or above. Also returns the number of everyone's rows, and the
+    first id above all of theirs.
+    """
+    ids, values = rows.row_ids, rows.values
+    id_range = (int(ids.min()), int(ids.max())) if len(ids) else None
+    is_transposed = isinstance(rows, Sparse) and rows.is_transposed
+    mine = _Layout(len(rows), values.shape[1:], values.dtype, id_range, is_transposed)
+    everyone: list[_Layout] = job.allgather(mine)
+    filled = [layout for layout in everyone if layout.rows] or everyone
+    count, ranges = sum(each.rows for each in filled), [e.id_range for e in filled if e.id_range]
+    if ranges and len(ranges) < len(filled):
+        raise JobError(f"the rows of {name!r} have row_ids on some workers, but not on all")
+    if len({layout.is_transposed for layout in filled}) > 1:
+        raise JobError(f"the rows of {name!r} are transposed on some workers, but not on all")
+    if ranges:
+        require_disjoint(job, name, ids)
+    else:
+        ids = sum(layout.rows for layout in everyone[: job.rank]) + np.arange(len(rows))
+        ranges = [(0, count - 1)]
+    shift = 0 if lowest_id is None else max(0, lowest_id - min(low for low, _ in ranges))
+    next_id = shift + max(high for _, high in ranges) + 1
+
+    shapes, dtype = {e.row_shape for e in filled}, np.result_type(*(e.dtype for e in filled))
+    if isinstance(rows, Sparse):
+        values = widened(values, max(shapes)[0]).astype(dtype, copy=False)
+        return Sparse(values, ids + shift, is_transposed=filled[0].is_transposed), count, next_id
+    if len(shapes) > 1:
+        raise JobError(f"the rows of {name!r} differ in shape between workers: {shapes}")
+    values = values.reshape(len(rows), *shapes.pop()).astype(dtype, copy=False)
+    return Dense(values, ids + shift), count, next_id
+
+
+def agreed_rounds(job: Job, name: str, rounds: Iterator[object]) -> Iterator[tuple[Sparse, int]]:
+    """Each round's agreed rows, with ids above those before, and the number of everyone's."""
+    first, next_id = None, None
+    for given in rounds:
+        if not isinstance(given, Sparse):
+            raise JobError(f"the result {name!r} is an iterator, which must yield Sparse rows")
+        rows, count, next_id = agreed_rows(job, name, given, next_id)
+        assert isinstance(rows, Sparse)
+        width, dtype = rows.values.shape[1], rows.values.dtype
+        first = first or (width, dtype)
+        if count and (width > first[0] or not np.can_cast(dtype, first[1])):
+            raise JobError(
+                f"a round of {name!r} has {width:,} columns of {dtype}, which do not fit the "
+                f"first round's {first[0]:,} of {first[1]}"
+            )
+        rows.values = widened(rows.values, first[0]).astype(first[1], copy=False)
+        yield rows, count
+    if first is None:
+        raise JobError(f"the result {name!r} is an iterator, which must yield Sparse rows")
+
+
+def agreed_frame(job: Job, name: str, frame: Frame) -> tuple[Frame, int]:
+    """The frame with everyone's columns and types, and the number of everyone's rows."""
+    if ORDER_COLUMN in frame.columns:
+        raise JobError(f"the column name {ORDER_COLUMN} of {name!r} is Harpist's own; rename it")
+    types = column_types(frame)
+    blanks = {column for column in frame if types[column] == "text" and not any(frame[column])}
+    everyone = job.allgather((len(frame), types, blanks))
+    filled = [(types, blanks) for rows, types, blanks in everyone if rows] or [everyone[0][1:]]
+    if any(list(types) != list(filled[0][0]) for types, _ in filled):
+        raise JobError(f"the columns of {name!r} differ between workers")
+    columns = {}
+    for column in filled[0][0]:
+        kinds = {types[column] for types, blanks in filled if column not in blanks} or {"text"}
+        has_blanks = any(column in blanks for _, blanks in filled)
+        cells = frame[column] if len(frame) else np.empty(0)
+        if "text" in kinds:
+            columns[column] = cells if cells.dtype.hasobject else as_text(cells)
+        elif column in blanks:  # All that this worker has of a numeric column is missing.
+            columns[column] = np.full(len(cells), np.nan, np.result_type(*kinds, np.nan))
+        else:
+            dtype = np.result_type(*kinds, *[np.nan] * has_blanks)
+            columns[column] = cells.astype(dtype, copy=False)
+    return Frame(columns, frame.order), sum(rows for rows, _, _ in everyone)
+
+
+def column_types(frame: Frame) -> dict[str, str]:
+    """For each column, "text" or the name of its NumPy type."""
+    return {c: "text" if frame[c].dtype.hasobject else frame[c].dtype.name for c in frame}
+
+
+def in_order(job: Job, shard: Shard) -> Iterator[Shard]:
     """On the master, everyone's `Frame` or `Rows` in pieces, of which there is at least one.
 
     All workers must iterate together; the others get nothing.
     """
     shard = _sorted(shard)
-    keys = _keys(shard)
+    keys = row_keys(shard)
     # Each worker marks off its keys in short runs, and a piece spans `size` of anyone's runs.
     cells = (
         np.diff(shard.values.indptr) + 1
@@ -38,10 +139,13 @@ def in_order(job: Job, shard: Any) -> Iterator[Any]:
 
 
 def table_as_frame(job: Job, name: str, table: Table) -> Frame:
-    """`id, value`; for arrays `id, value_1, ...`, or if ragged `id, position, value`."""
+    """A table's partitions as rows of `id, value`.
+
+    Arrays of one size give `id, value_1, ...`, and ragged ones `id, position, value`.
+    """
     require_disjoint(job, name, table.ids)
-    arrays = [np.asarray(values) for values in table._bundle().arrays()] if len(table) else []
-    is_block = isinstance(table._bundle().data, np.ndarray)
+    arrays = [np.asarray(values) for values in table.bundle().arrays()] if len(table) else []
+    is_block = isinstance(table.bundle().data, np.ndarray)
     mine = {(array[0].size if is_block else array.size, array.dtype.str) for array in arrays}
     layouts = set().union(*job.allgather(mine)) or {(1, "f8")}
     sizes = {size for size, _ in layouts}
@@ -55,34 +159,12 @@ def table_as_frame(job: Job, name: str, table: Table) -> Frame:
         positions = np.arange(len(ids)) - np.repeat(counts.cumsum() - counts, counts)
         return Frame({"id": ids, "position": positions, "value": values}, order=ids)
     return Frame(
-        {"id": table.ids, **_value_columns(values.reshape(len(table), sizes.pop()))},
+        {"id": table.ids, **value_columns(values.reshape(len(table), sizes.pop()))},
         order=table.ids,
     )
 
 
-def matrix_as_frame(rows: Rows) -> Frame:
-    """For Parquet. A sparse row is its entries, after one in column -1 that marks the row."""
-    if not isinstance(rows, Sparse):
-        width = int(np.prod(rows.values.shape[1:]))
-        return Frame(_value_columns(rows.values.reshape(len(rows), width)), order=rows.row_ids)
-    matrix, starts = rows.values, rows.values.indptr[:-1]
-    entries = {
-        "column": np.insert(matrix.indices, starts, -1),
-        "value": np.insert(matrix.data, starts, 0),
-    }
-    return Frame(entries, order=np.repeat(rows.row_ids, np.diff(matrix.indptr) + 1))
-
-
-def _value_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
-    if rows.shape[1] == 1:
-        return {"value": rows[:, 0]}
-    return {f"value_{position}": column for position, column in enumerate(rows.T, 1)}
-
-
-def _sorted(shard: Any) -> Any:
-    keys = _keys(shard)
+def _sorted(shard: Shard) -> Shard:
+    """The shard's rows by ascending key."""
+    keys = row_keys(shard)
     return shard[np.argsort(keys, kind="stable")] if (keys[1:] < keys[:-1]).any() else shard
-
-
-def _keys(shard: Any) -> np.ndarray:
-    return np.asarray(shard.order if isinstance(shard, Frame) else shard.row_ids)

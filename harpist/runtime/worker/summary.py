@@ -1,12 +1,13 @@
 """A finished job, as text for people."""
 
 import shlex
-from typing import Any
 
 import numpy as np
 
 from harpist.errors import counted, printable
 from harpist.io.data.frame import Frame
+from harpist.io.results.checksums import Manifest
+from harpist.io.results.entries import FileEntry
 from harpist.io.storage.schemes import is_url
 from harpist.runtime.plugins.request import Request
 
@@ -14,7 +15,7 @@ _PREVIEW_ROWS, _WHOLE_ROWS, _PREVIEW_COLUMNS = 10, 100, 20
 
 
 def results(
-    shown: list[Any], previews: dict[str, Any], manifest: dict[str, Any], width: int | None
+    shown: list[str | Frame], previews: dict[str, object], manifest: Manifest, width: int | None
 ) -> str:
     """What the plugin chose to show or else a preview of each file, and then the metrics."""
     blocks = [
@@ -28,13 +29,17 @@ def results(
     return "\n\n".join(filter(None, [*blocks, "\n".join(metrics)]))
 
 
-def closing(request: Request, manifest: dict[str, Any]) -> list[str]:
+def closing(request: Request, manifest: Manifest) -> list[str]:
+    """The last lines on standard error: the time, the result's place, and the command."""
     *phases, (_, total) = manifest["timings"].items()
     spent = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in phases)
     lines = [f"Done in {total:.2f} s on {counted(manifest['workers'], 'worker')} ({spent})."]
     if request.settings.output:
         folder = request.output.path if is_url(request.output.path) else request.settings.output
-        lines.append(f"The result is in {folder}. To see it: harpist report {shlex.quote(folder)}")
+        words, plugin = ["harpist", "report", folder], request.plugin
+        if plugin.origin and plugin.declaration and not plugin.is_installed:
+            words += ["--plugin", plugin.origin]
+        lines.append(f"The result is in {folder}. To see it: {shlex.join(words)}")
         if request.settings.trace:
             lines.append("Open its trace.json in Perfetto to see the timeline.")
     elif manifest["files"]:
@@ -62,7 +67,8 @@ def tabulated(frame: Frame, width: int | None) -> str:
     )
 
 
-def _preview(file: str, entry: dict[str, Any], value: Any, width: int | None) -> str:
+def _preview(file: str, entry: FileEntry, value: object, width: int | None) -> str:
+    """A file's name and size, and the start of its value."""
     size = (
         counted(entry["rows"], "row")
         if "rows" in entry
@@ -80,8 +86,10 @@ def _preview(file: str, entry: dict[str, Any], value: Any, width: int | None) ->
 
 
 def _text(cell: str) -> str:
+    """A cell of text, for a terminal."""
     return printable(cell, 100)
 
 
-def _number(value: Any) -> str:
+def _number(value: object) -> str:
+    """A number with ten digits at most."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)

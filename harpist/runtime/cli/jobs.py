@@ -1,0 +1,41 @@
+"""Runs the jobs that a command line asks for."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from harpist.runtime import machine
+from harpist.runtime.cli.arguments import parse_arguments
+from harpist.runtime.console import Console
+from harpist.runtime.plugins.preparation import prepare
+from harpist.runtime.plugins.request import Request
+from harpist.runtime.plugins.signature import find_plugin
+
+
+def run_jobs(command: str, target: str, words: list[str]) -> int:
+    """Run a plugin or a job file, in an existing world or on new workers. Returns the status."""
+    with tempfile.TemporaryDirectory(prefix="harpist-") as scratch:
+        requests = _requests(command, target, words, scratch)
+        if machine.advertised_world()[1] > 1:
+            from harpist.runtime.launch.joining import join
+
+            return join(requests)
+        from harpist.runtime.launch.launcher import launch
+
+        width = shutil.get_terminal_size()[0] if sys.stdout.isatty() else None
+        for request in requests:
+            with Console(request.settings.quiet, shows_summary=True) as console:
+                launch(request, console, width)
+    return 0
+
+
+def _requests(command: str, target: str, words: list[str], scratch: str) -> Iterator[Request]:
+    """Each job in turn. Nothing is checked until the first is asked for."""
+    if target.lower().endswith(".toml"):
+        from harpist.runtime.cli.batch import requests_of
+
+        yield from requests_of(target, words, scratch)
+    else:
+        plugin = find_plugin(target)
+        yield prepare(plugin, *parse_arguments(plugin, command, words), scratch)

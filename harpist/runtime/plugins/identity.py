@@ -1,0 +1,165 @@
+"""A run's identity: all that its result follows from. `--resume` and batches decide by it."""
+
+import inspect
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harpist.io.results.checksums import Manifest
+from harpist.io.results.output import MANIFEST
+from harpist.io.storage.file import File, UrlPath
+from harpist.io.storage.schemes import is_url
+from harpist.registry import is_built_in
+from harpist.runtime.discovery import package_of
+from harpist.runtime.plugins import fingerprints
+from harpist.runtime.plugins.options import OptionValue
+from harpist.runtime.plugins.signature import Plugin
+
+_SURROUNDINGS = "a value or a helper that the plugin uses"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The plugin, its options and seed, its inputs, and the files that options and code name."""
+
+    fixed: Manifest
+    contents: dict[str, str]  # Fingerprints of the files that options name, and of the code.
+    mentioned: dict[str, str]  # Those of the files that texts in the code name.
+
+    @staticmethod
+    def of(
+        plugin: Plugin,
+        files: Mapping[str, list[File]],
+        options: Mapping[str, OptionValue],
+        seed: int,
+        in_memory: Mapping[str, int],
+    ) -> "Identity":
+        """The identity as it is now. `in_memory` has checksums of the files made from arrays."""
+        inputs = [_described(n, file, in_memory) for n, group in files.items() for file in group]
+        for name, path in options.items():
+            if isinstance(path, UrlPath) or (isinstance(path, Path) and path.is_file()):
+                inputs.append(_described(name, File.at(path), in_memory))
+        if not plugin.is_installed:
+            source = fingerprints.of_source(plugin.function)
+            inputs.append({"plugin": plugin.origin or plugin.name, "sha256": source})
+        fixed = {
+            "plugin": plugin.name,
+            "package": package_of(plugin.function),
+            "options": {name: _as_json(value) for name, value in options.items()},
+            "seed": seed,
+            "inputs": inputs,
+        }
+        code, mentioned = _code_contents(plugin)
+        named = {path: path for value in options.values() for path in _named_files(value)}
+        return Identity(fixed, _fingerprints(named) | code, mentioned)
+
+    def record(self) -> Manifest:
+        """What a manifest stores. A file that the code mentions and has changed is its output."""
+        read = {path: it for path, it in self.mentioned.items() if fingerprints.of_file(path) == it}
+        return self.fixed | {"contents": self.contents | read}
+
+    def changes_since(self, manifest: Manifest) -> list[str]:
+        """The options and the files in which an earlier run differs. 0.1.0 stored no contents."""
+        stored, contents = manifest.get("contents", {}), self.contents | self.mentioned
+        now, then = _by_name(self.fixed), _by_name(manifest)
+        changed = {name for name in now | then if now.get(name) != then.get(name)}
+        changed -= (
+            stored.keys() & now.keys() & then.keys()
+        )  # Their content decides, not their time.
+        changed |= {name for name in stored if stored[name] != contents.get(name)}
+        if "the plugin's code" in changed:
+            changed.discard(_SURROUNDINGS)
+        return sorted(changed)
+
+
+def stamp_of(file: File) -> File:
+    """The file itself or, for a result's folder, its manifest, which changes whenever it does."""
+    return File.at(os.path.join(file.path, MANIFEST)) if file.is_folder else file
+
+
+def _by_name(record: Manifest) -> dict[str, object]:
+    """An identity's parts, each under the name that a message would give it."""
+    inputs = {entry.get("path", "the plugin's code"): entry for entry in record["inputs"]}
+    return {"plugin": record["plugin"], "seed": record["seed"]} | record["options"] | inputs
+
+
+def _described(input: str, file: File, in_memory: Mapping[str, int]) -> dict[str, object]:
+    """An entry of `result.inputs`."""
+    if file.path in in_memory:
+        path, crc = f"{file.name} in memory", in_memory[file.path]
+        return {"input": input, "path": path, "size": file.size, "crc32": crc}
+    file = stamp_of(file)
+    return {"input": input, "path": file.path, "size": file.size, "modified": file.modified}
+
+
+def _named_files(value: OptionValue) -> Iterator[str]:
+    """What an option may name: a path, a text that is one, or `file.py:name` with its imports."""
+    if isinstance(value, list | tuple):
+        yield from (path for item in value for path in _named_files(item))
+    elif isinstance(value, str) and is_url(value):
+        yield from [] if value.startswith(("http:", "https:")) else [value]
+    elif isinstance(value, str | Path):
+        for text in {str(value), str(value).rpartition(":")[0]}:
+            if os.path.isfile(path := os.path.abspath(os.path.expanduser(text))):
+                yield from _with_imports(Path(path)) if path.endswith(".py") else [path]
+
+
+def _with_imports(path: Path) -> list[str]:
+    """A Python file, and the user's modules that it imports."""
+    from harpist.runtime.plugins.code_files import files_named_by
+
+    return [str(module) for module in files_named_by(path, "").modules]
+
+
+def _code_contents(plugin: Plugin) -> tuple[dict[str, str], dict[str, str]]:
+    """The fingerprints of a plugin's code, and of the data files that it mentions."""
+    function = inspect.unwrap(plugin.function)
+    if is_built_in(function.__module__ or ""):
+        return {}, {}
+    from harpist.runtime.plugins.code_files import files_named_by
+
+    home = Path(function.__code__.co_filename).absolute()
+    if has_file := home.is_file():
+        found = [files_named_by(home, function.__module__, function.__code__.co_firstlineno)]
+    else:
+        found = [
+            files_named_by(Path(path), name)
+            for name in fingerprints.used_modules(function)
+            if (path := _own_source(name))
+        ]
+    # Modules go by their place beside the plugin, so that its folder can be moved.
+    modules = {
+        os.path.relpath(path, home.parent) if has_file else str(path): str(path)
+        for files in found
+        for path in files.modules
+        if plugin.is_installed or path != home
+    }
+    code = _fingerprints(modules)
+    if plugin.origin is None:
+        code[_SURROUNDINGS] = fingerprints.of_surroundings(function)
+    return code, _fingerprints({str(path): str(path) for files in found for path in files.data})
+
+
+def _own_source(module: str) -> str | None:
+    """The file of an imported module, if that is the user's own code."""
+    from harpist.runtime.plugins.code_files import is_library
+
+    path = getattr(sys.modules.get(module), "__file__", None)
+    is_own = path and not is_built_in(module) and not is_library(Path(path))
+    return path if is_own else None
+
+
+def _fingerprints(paths: Mapping[str, str]) -> dict[str, str]:
+    """Under the same names, the fingerprints of those paths that are files."""
+    found = {name: fingerprints.of_file(path) for name, path in paths.items()}
+    return {name: fingerprint for name, fingerprint in found.items() if fingerprint}
+
+
+def _as_json(value: OptionValue) -> object:
+    """An option's value as JSON can hold it."""
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    is_odd = isinstance(value, os.PathLike) or (isinstance(value, float) and value - value != 0)
+    return str(value) if is_odd else value
