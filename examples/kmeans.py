@@ -4,16 +4,17 @@ from typing import Annotated
 
 import numpy as np
 
-from harpist import Dense, Job, Range, Table, UserError
+from harpist import Dense, Job, Outputs, Range, Table, UserError, plugin
 
 
+@plugin(steps="iterations")
 def kmeans(
     job: Job,
     points: Dense,
     *,
     k: Annotated[int, "number of clusters", Range(1)] = 8,
     iterations: Annotated[int, "the most iterations to run", Range(1)] = 50,
-) -> dict:
+) -> Outputs:
     """Lloyd's k-means, with an allreduce of each cluster's sum and size."""
     x, total = points.values, job.allreduce(len(points))
     if total < k or not np.isfinite(x).all():

@@ -4,16 +4,17 @@ from typing import Annotated
 
 import numpy as np
 
-from harpist import Dense, Job, Range, Table, UserError
+from harpist import Dense, Job, Outputs, Range, Table, UserError, plugin
 
 
+@plugin(steps="iterations")
 def pagerank(
     job: Job,
     links: Annotated[Dense, "two columns of page numbers: from, to"],
     *,
     damping: Annotated[float, "the chance of following a link", Range(0, 1)] = 0.85,
     iterations: Annotated[int, "power iterations", Range(1)] = 50,
-) -> dict:
+) -> Outputs:
     """PageRank. Links stay where they were read; ranks are pulled to them and pushed back."""
     ends = links.values
     if ends.shape[1] != 2 or not ((ends == np.round(ends)) & (abs(ends) < 2**53)).all():

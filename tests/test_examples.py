@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.decomposition import PCA
 from support import BIN, ROOT, command, run
 from workers import on_master, on_workers, run_here
 
+import harpist
 from harpist.testing import check
 
 POINTS = 1e6 + np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones((4, 4)))
@@ -35,10 +37,11 @@ def test_pca_matches_scikit_learn(job, folder):
     ids=["pca", "kmeans", "pagerank"],
 )
 def test_it_passes_the_check(plugin, data):
-    check(f"{ROOT}/examples/{plugin}", data, workers=[2])
+    check(f"{ROOT}/examples/{plugin}", data, workers=[1, 2])
 
 
-def test_the_package_is_found_by_its_entry_point(tmp_path):
+def test_an_installed_package_gets_all_that_a_built_in_does(tmp_path):
+    packages = ROOT / "examples/outliers", ROOT / "examples/pca"
     run(
         sys.executable,
         "-m",
@@ -46,13 +49,20 @@ def test_the_package_is_found_by_its_entry_point(tmp_path):
         "install",
         "--no-deps",
         "--target",
-        tmp_path,
-        ROOT / "examples/pca",
+        tmp_path / "site",
+        *packages,
     )
-    installed = os.environ | {"PYTHONPATH": str(tmp_path)}
-    assert (
-        "explained: 0." in command("pca", "sample:table", "--exclude", "rain", env=installed).stdout
-    )
+    installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    assert "explained: 0." in command("pca", "sample:table", "--exclude=rain", **installed).stdout
+    (tmp_path / "t.csv").write_text("name,x\na,1\nb,2\nfar,90\n")
+    words = "outliers", "t.csv", "--id-column", "name", "-o", "out", "--resume"
+    command(*words, **installed)
+    assert "Resuming after step 30." in command(*words, "--iterations=99", **installed).stderr
+    page = Path(command("report", "out", **installed).stdout.strip()).read_text()
+    assert '"bars":[["far",88.0]' in page
+    program = "import harpist; print(harpist.load('out').model.distances([[7]]).round(6))"
+    assert run(sys.executable, "-c", program, **installed).stdout == "[5.]\n"
+    assert "The furthest rows" not in harpist.load(tmp_path / "out").report_page()
 
 
 def test_a_plain_mpi_program_borrows_the_collectives():

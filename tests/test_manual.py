@@ -32,6 +32,13 @@ def test_the_blocks_run(page, tmp_path):
             run(*(["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]), code, **options)
 
 
+def test_the_tutorial_builds_the_example_package():
+    saved = {name: code for name, _, code in BLOCK.findall((ROOT / "docs/adding.md").read_text())}
+    package = ROOT / "examples/outliers"
+    for path in [*package.rglob("*.py"), package / "pyproject.toml"]:
+        assert saved[str(path.relative_to(package))] == path.read_text()
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):

@@ -1,0 +1,1 @@
+"""Finds the rows of a table that lie furthest from its geometric median."""
