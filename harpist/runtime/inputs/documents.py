@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,52 +19,118 @@ from harpist.runtime.inputs.probing import no_rows, probe_files
 from harpist.runtime.job.job import Job
 from harpist.runtime.result import Result, load
 
-Counter = Callable[[list[bytes]], Any]  # From texts to a CSR array with a row each.
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from harpist.io.formats.documents.base import DocumentFile
 
 _BATCH_BYTES = 1 << 20  # Small blocks are counted together.
+_FORMATS_WITH_COLUMNS = ("csv", "jsonl", "parquet")
+
+
+class _Detected(NamedTuple):
+    """What the heads of an input's files showed."""
+
+    files: list[DocumentFile]  # Empty if each file is one document, or the input is a result.
+    description: str
+    columns: list[str]  # `id` if the documents have ids, and the kept columns.
+
+    @property
+    def format(self) -> str | None:
+        """The format of the files, unless each is one document."""
+        return self.files[0].format if self.files else None
 
 
 class Documents:
-    """Raw texts, ready counts, or the folder of an earlier job. Nothing is read until `count`."""
+    """An input of raw texts or ready counts, or an earlier job's result, that is not yet read.
+
+    Only the heads of its files have been looked at. A table in which no text column was found is
+    refused when it is first used, because `use_columns_of` may still name that column.
+
+    Attributes:
+        result: The earlier result if the input is one, or else None.
+    """
 
     def __init__(self, job: Job, files: list[File], options: DocumentOptions) -> None:
-        from harpist.io.formats.documents import choice as formats  # A launcher imports no kernel.
-
-        self._job, self._files = job, files
-        self.result = _earlier_result(files)  # If the input is one.
-        self.has_counts, self._columns = False, ["id"]
-        self.first_word = 0  # The id of the first word in ready counts.
-        self._found = []
-        if self.result is not None:
-            return
-        if formats.are_documents(files, options):
-            description = "plain text, a document a file"
-        else:
-            self._found = probe_files(
-                job, files, lambda file, first: formats.probe(file, options, first)
-            )
-            first = self._found[0]
-            description, self._columns = first.description, list(first.columns)
-            self.has_counts = first.has_counts
-            self.first_word = int(first.format == "uci")
-        if not set(options.keep_columns or ()) <= set(self._columns):
-            raise UserError(f"--keep-columns does not apply to {description}")
-        job.note(f"Reading {counted(len(files), 'file')}: {description}.")
+        self._job, self._files, self._options = job, files, options
+        self.result = _earlier_result(files)
+        self._outcome: _Detected | UserError = _Detected([], "a result", ["id"])
+        if self.result is None:
+            self._outcome = self._detect()
+        if isinstance(self._outcome, UserError) and (
+            options.text_column or isinstance(self._detect(text_column="1"), UserError)
+        ):
+            raise self._outcome  # Naming a text column would not help.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: DocumentOptions) -> Documents:
+        """Look at the heads of an input's files. All workers must call this together.
+
+        Harpist calls it for a parameter annotated `Documents`.
+
+        Args:
+            job: This worker's job.
+            files: The input's files.
+            options: What the user said about their format and columns.
+
+        Returns:
+            The input, ready for `count`.
+        """
         return cls(job, files, options)
 
-    def count(self, counter: Counter | None, words: int | None = None) -> tuple[Any, Frame]:
-        """This worker's counts, and their ids and kept columns, ordered by their row ids.
+    @property
+    def has_counts(self) -> bool:
+        """Whether the files hold ready counts of words, and not texts."""
+        return any(file.has_counts for file in self._detected.files[:1])
 
-        `counter` turns texts into counts. Ready counts need none, and must be of `words` words
-        at most. The matrix is only as wide as this worker needs.
+    @property
+    def first_word(self) -> int:
+        """The id that ready counts give to the first word: 1 in UCI's format, or else 0."""
+        return int(self._detected.format == "uci")
+
+    def use_columns_of(self, model: Result) -> None:
+        """Take the texts and ids from the columns that a model was trained with.
+
+        The model's `--text-column` and `--id-column` are each used if the user gave no such flag
+        now, and this input is a table with a column of that name. A note says so, or says that the
+        documents are numbered for lack of ids. All workers must call this, before `count`.
+
+        Args:
+            model: The result of a job that read documents.
+        """
+        for option in ("text_column", "id_column"):
+            name = model.options.get(option)
+            if not name or getattr(self._options, option) is not None:
+                continue
+            flag = f"--{option.replace('_', '-')} {name}"
+            if self._try_column(option, name):
+                self._job.note(f"Using the model's {flag}.")
+            elif option == "id_column" and "id" not in self._detected.columns:
+                self._job.note(
+                    f"The model was trained with {flag}, but this input has no column of that "
+                    "name, so the ids are row numbers."
+                )
+
+    def count(
+        self, counter: Callable[[list[bytes]], csr_array] | None, words: int | None = None
+    ) -> tuple[csr_array, Frame]:
+        """Read this worker's share of the documents. All workers must call this together.
+
+        Args:
+            counter: Turns a list of texts, as bytes, into a SciPy CSR array with a row for each.
+                Pass None if the input `has_counts`.
+            words: The size of the vocabulary of ready counts, if it is known. An id outside it is
+                an error.
+
+        Returns:
+            A CSR array of counts, only as wide as this worker needs, and a frame of the documents'
+            ids and kept columns, whose `order` holds their row ids.
         """
         from harpist.io.formats.documents.plain import whole_files
         from harpist.runtime.inputs.scan import Scan
 
-        found = self._found
+        found, description, kept_columns = self._detected
+        self._job.note(f"Reading {counted(len(self._files), 'file')}: {description}.")
         parts = (
             [part for file in found for part in file.parts(words)]
             if found
@@ -93,28 +160,72 @@ class Documents:
         counts = Sparse.concatenate([*map(Sparse, matrices or [nothing])]).values
         if stated:
             return self._gather_lines(counts, row_ids, int(starts[-1]))
-        columns: dict[str, Any] = {"id": row_ids}
-        for name in self._columns:
+        columns: dict[str, np.ndarray] = {"id": row_ids}
+        for name in kept_columns:
             columns[name] = np.array([cell for *_, kept in places for cell in kept[name]], object)
         return counts, Frame(columns, order=row_ids)
 
-    def _gather_lines(self, lines: Any, row_ids: np.ndarray, documents: int) -> tuple[Any, Frame]:
-        """UCI has a line for each word of a document, so bring each document's lines together."""
+    @property
+    def _detected(self) -> _Detected:
+        """What the files hold. This raises the error for a text column that was never found."""
+        if isinstance(self._outcome, UserError):
+            raise self._outcome
+        return self._outcome
+
+    def _detect(self, **changes: str) -> _Detected | UserError:
+        """Look at the files with some options changed, and return what they hold or the error."""
+        try:
+            return _detect(self._job, self._files, replace(self._options, **changes))  # type: ignore[arg-type]
+        except UserError as error:
+            return error
+
+    def _try_column(self, option: str, name: str) -> bool:
+        """Set this option if the input has the named column, and tell whether it has."""
+        # Naming a text column makes any file a CSV file, and a number may now mean another column.
+        known = self._outcome
+        if name.isdigit() or (
+            isinstance(known, _Detected) and known.format not in _FORMATS_WITH_COLUMNS
+        ):
+            return False
+        if isinstance(outcome := self._detect(**{option: name}), UserError):
+            return False
+        self._options, self._outcome = replace(self._options, **{option: name}), outcome  # type: ignore[arg-type]
+        return True
+
+    def _gather_lines(
+        self, lines: csr_array, row_ids: np.ndarray, documents: int
+    ) -> tuple[csr_array, Frame]:
+        """Bring each document's lines to one worker. UCI has a line for each of its words."""
         from scipy.sparse import coo_array
 
-        job, files = self._job, list[Any](self._found)
+        job, files = self._job, self._detected.files
         edges = np.arange(job.size + 1) * documents // job.size
         triples = np.stack([np.repeat(row_ids, np.diff(lines.indptr)), lines.indices, lines.data])
         owners = np.searchsorted(edges, triples[0], side="right") - 1
         arrived = job.exchange({rank: triples[:, owners == rank] for rank in range(job.size)})
         rows, ids, counts = np.concatenate(list(arrived.values()), axis=1)
         mine = np.arange(*edges[job.rank : job.rank + 2])
-        shape = len(mine), max(file.words for file in files)
+        shape = len(mine), max(file.words or 0 for file in files)
         matrix = coo_array((counts, (rows - edges[job.rank], ids)), shape).tocsr()
         return matrix, Frame({"id": mine + 1}, order=mine)
 
 
+def _detect(job: Job, files: list[File], options: DocumentOptions) -> _Detected:
+    """Find the input's format and columns from the heads of its files."""
+    from harpist.io.formats.documents import choice as formats  # A launcher imports no kernel.
+
+    if formats.are_documents(files, options):
+        detected = _Detected([], "plain text, a document a file", ["id"])
+    else:
+        found = probe_files(job, files, lambda file, first: formats.probe(file, options, first))
+        detected = _Detected(found, found[0].description, list(found[0].columns))
+    if not set(options.keep_columns or ()) <= set(detected.columns):
+        raise UserError(f"--keep-columns does not apply to {detected.description}")
+    return detected
+
+
 def _earlier_result(files: list[File]) -> Result | None:
+    """Open the result that these files belong to, if they belong to one."""
     for file in files:
         if file.name == MANIFEST:
             folder = os.path.dirname(file.path)
