@@ -58,14 +58,19 @@ def timed(
     """200 generations. Both modes get the same vectors, sky and rules."""
     from harpist.algorithms.flocking import vectors
     from harpist.algorithms.flocking.flight import generations as flight
-    from harpist.algorithms.flocking.flight.rules import tuned
+    from harpist.algorithms.flocking.flight.gpu import select_gpu
+    from harpist.algorithms.flocking.flight.rules import default_rules
 
+    if device == "cuda":
+        select_gpu(job)
     found = vectors.vectors_of(job, collection, None, None, 64)
-    rules = tuned(job.allreduce(len(found.ids)))._replace(similar=vectors.calibrated(job, found))
-    flight.take_off(job, found, rules, all_pairs, device).advance(0)  # Load the kernels.
+    rules = default_rules(job.allreduce(len(found.ids)))._replace(
+        similar=vectors.similar_cosine(job, found)
+    )
+    flight.start(job, found, rules, all_pairs, device).advance(0)  # Load the kernels.
     job.barrier()
     start = time.perf_counter()
-    flight.fly(job, flight.take_off(job, found, rules, all_pairs, device), 200, found.ids[:0])
+    flight.fly(job, flight.start(job, found, rules, all_pairs, device), 200, found.ids[:0])
     return {"seconds": job.allreduce(time.perf_counter() - start, "max")}
 
 
@@ -78,7 +83,10 @@ def embedded(job: Job, collection: Collection) -> dict[str, Any]:
     from harpist.algorithms.flocking.vectors import vectors_of
 
     found = vectors_of(job, collection, None, None, None)
-    return {"vectors": found.values, "labels": collection.documents["label"][found.flies].tolist()}
+    return {
+        "vectors": found.values,
+        "labels": collection.documents["label"][found.has_vector].tolist(),
+    }
 
 
 def quality() -> None:

@@ -16,7 +16,7 @@ import harpist
 from harpist import Corpus, Dense, Job, Result, UserError
 from harpist.algorithms.flocking.embedding import embed, tf_icf
 from harpist.algorithms.flocking.flight.all_pairs import AllPairs
-from harpist.algorithms.flocking.flight.birds import hatched, poses
+from harpist.algorithms.flocking.flight.birds import initial_birds, poses
 from harpist.algorithms.flocking.flight.region import Region
 from harpist.algorithms.flocking.flight.rules import Rules
 
@@ -29,16 +29,16 @@ def blobs(count, subjects=4, width=12):
     return np.eye(width)[labels] + random.normal(0, 0.2, (count, width)), labels
 
 
-def launched(job, kind, count, rules, *more):
+def started(job, kind, count, rules, *more):
     """Some birds start on one spot, and some on the sky's edges."""
     vectors, ids = blobs(count)[0], np.arange(count)[job.rank :: job.size]
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4")
-    birds = hatched(job, ids, rules.sky)
+    birds = initial_birds(job, ids, rules.sky)
     birds["x"][ids < 12], birds["y"][ids < 6], birds["y"][ids == 7] = 0, 0, rules.sky
     return kind(job, birds, vectors[ids], rules, *more), vectors
 
 
-def everyone(job, flight):
+def all_poses(job, flight):
     return job.allgather(poses(flight.birds)).rows.astype(float)  # An id held twice is an error.
 
 
@@ -46,20 +46,22 @@ def twin(pose, vectors, rules):
     offsets = (pose[None, :, :2] - pose[:, None, :2] + rules.sky / 2) % rules.sky - rules.sky / 2
     squares, excess = (offsets**2).sum(2), vectors @ vectors.T - rules.similar
     near = (squares < rules.radius**2) & ~np.eye(len(pose), dtype=bool)
-    liking, shyness = (excess.clip(0), (-excess).clip(0)) if rules.graded else (excess >= 0, 1)
+    attraction, repulsion = (
+        (excess.clip(0), (-excess).clip(0)) if rules.graded else (excess >= 0, 1)
+    )
     forces = (
-        -np.einsum("ij,ijk->ik", near * shyness / (squares + 0.01), offsets),
-        (near * liking) @ pose[:, 2:],
-        np.einsum("ij,ijk->ik", near * liking, offsets),
+        -np.einsum("ij,ijk->ik", near * repulsion / (squares + 0.01), offsets),
+        (near * attraction) @ pose[:, 2:],
+        np.einsum("ij,ijk->ik", near * attraction, offsets),
     )
     weights = rules.separation, rules.alignment, rules.cohesion
-    wish = sum(
+    desired = sum(
         w * np.exp(1j * np.angle(f @ [1, 1j])) * f.any(1)
         for w, f in zip(weights, forces, strict=True)
     )
     heading = pose[:, 2:] @ [1, 1j]
     heading *= np.exp(
-        1j * np.where(wish == 0, 0, np.angle(wish / heading)).clip(-rules.turn, rules.turn)
+        1j * np.where(desired == 0, 0, np.angle(desired / heading)).clip(-rules.turn, rules.turn)
     )
     heading = np.stack([heading.real, heading.imag], axis=1)
     return np.hstack([(pose[:, :2] + rules.speed * heading) % rules.sky, heading])
@@ -75,24 +77,24 @@ def test_a_generation_on_the_grid_equals_all_pairs_and_the_twin(job, folder):
     ):
         rules = PUBLISHED._replace(sky=sky, graded=graded)
         for kind in (Region, AllPairs):
-            flight, vectors = launched(job, kind, count, rules)
-            expected = twin(everyone(job, flight), vectors, rules)
+            flight, vectors = started(job, kind, count, rules)
+            expected = twin(all_poses(job, flight), vectors, rules)
             flight.advance(0)
-            np.testing.assert_allclose(everyone(job, flight), expected, atol=2e-3)
+            np.testing.assert_allclose(all_poses(job, flight), expected, atol=2e-3)
 
 
 @on_workers
 def test_no_bird_is_lost_or_doubled_and_workers_and_threads_change_no_bit(job, folder):
     rules, found = PUBLISHED._replace(sky=200.0, graded=True, turn=1.0, neighbours=40), []
     with harpist.connect(job.comm.Split(job.rank), threads=3) as alone:
-        for crew in (job, alone):
-            flight, vectors = launched(crew, Region, 1500, rules)
+        for workers in (job, alone):
+            flight, vectors = started(workers, Region, 1500, rules)
             for seed in range(60):
                 flight.advance(seed)
             np.testing.assert_array_equal(
                 flight.vectors[flight.birds["slot"]], vectors[flight.birds["id"]]
             )
-            found.append(everyone(crew, flight))
+            found.append(all_poses(workers, flight))
     assert len(found[0]) == 1500
     np.testing.assert_array_equal(*found)
 
@@ -236,16 +238,17 @@ def test_without_a_gpu_the_flag_is_a_clear_error():
 
 
 def on_both(job: Job):
-    from harpist.algorithms.flocking.flight.gpu import OnGpu
+    from harpist.algorithms.flocking.flight.gpu import OnGpu, select_gpu
 
+    select_gpu(job)
     rules = PUBLISHED._replace(sky=125.0, neighbours=20)
     for all_pairs, graded in ((False, True), (False, False), (True, True)):
-        cpu, _ = launched(job, AllPairs if all_pairs else Region, 70, rules._replace(graded=graded))
-        gpu, _ = launched(job, OnGpu, 70, rules._replace(graded=graded), all_pairs)
+        cpu, _ = started(job, AllPairs if all_pairs else Region, 70, rules._replace(graded=graded))
+        gpu, _ = started(job, OnGpu, 70, rules._replace(graded=graded), all_pairs)
         for seed in (1, 2):
             cpu.advance(seed)
             gpu.advance(seed)
-        np.testing.assert_allclose(everyone(job, gpu), everyone(job, cpu), atol=2e-3)
+        np.testing.assert_allclose(all_poses(job, gpu), all_poses(job, cpu), atol=2e-3)
     return {"compared": 3}
 
 

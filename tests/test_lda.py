@@ -182,6 +182,44 @@ def test_bad_requests_are_refused_before_training(job, folder):
         run_here(job, "lda-infer", run_here(job, "corpus", path).path, path)
 
 
+@on_workers(counts=(1, 2))
+def test_inference_reads_the_columns_that_the_model_was_trained_with(job, folder):
+    path = write(job, folder / "t.csv", "key,body\nk1,apple pear\nk2,plum fig\n")
+    model = run_here(job, "lda", path, text_column="body", id_column="key", topics=2, iterations=2)
+    text, key = "Using the model's --text-column body.", "Using the model's --id-column key."
+    numbered = (
+        "The model was trained with --id-column key, but this input has no column of that name, "
+        "so the ids are row numbers."
+    )
+    every = "id,text,key,body\ni,apple,k,apple pear fig\n"
+    cases = [  # The file, its content and the flags; then the id, the tokens and the notes.
+        ("a.csv", "Body,key\napple pear,k\n", {}, "k", 2, [text, key]),
+        ("a.jsonl", '{"key": "k", "body": "apple pear"}\n', {}, "k", 2, [text, key]),
+        ("a.csv", every, {}, "k", 3, [text, key]),
+        ("a.csv", every, {"text_column": "text", "id_column": "id"}, "i", 1, []),
+        ("a.csv", "key,text\nk,apple\n", {}, "k", 1, [key]),
+        ("a.csv", "id,body\ni,apple\n", {}, "i", 1, [text]),
+        ("a.csv", "name,body\nn,apple\n", {}, 0, 1, [text, numbered]),
+        ("a.txt", "body,key,apple\n", {}, 0, 1, [numbered]),
+    ]
+    for name, content, options, id, tokens, notes in cases:
+        result = run_here(
+            job, "lda-infer", model.path, write(job, folder / name, content), **options
+        )
+        documents = result["documents"]
+        assert (documents["id"].tolist(), documents["tokens"].tolist()) == ([id], [tokens]), content
+        assert [note for note in result.notes if "-column" in note] == notes, content
+    with pytest.raises(UserError, match="no column named text"):
+        run_here(job, "lda-infer", model.path, write(job, folder / "a.csv", "key,words\nk,fig\n"))
+
+    # In the new file, column 1 is the text.
+    model = run_here(job, "lda", path, text_column="2", id_column="1", topics=2, iterations=2)
+    result = run_here(
+        job, "lda-infer", model.path, write(job, folder / "a.csv", "text,key\nfig,k\n")
+    )
+    assert result["documents"]["id"].tolist() == [0] and result.metrics["tokens"] == 1
+
+
 def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
     import tomotopy
 

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from support import public
 from workers import on_master, on_workers, run_here, write
 
-from harpist import Corpus, Job, UserError
+from harpist import Corpus, Job, Sparse, UserError
+from harpist.text import CorpusOptions
 from harpist.text.cleaning import Cleaning
 from harpist.text.counter import WordCounter
-from harpist.text.options import CorpusOptions
 
 _WORDS = [a + b + "x" for a in "bcdfg" for b in "aeiouyrl"]
 _RANDOM = np.random.default_rng(0)
@@ -189,6 +189,20 @@ def test_bad_input_names_its_place(job, folder):
     for name, content, options, message in cases:
         with pytest.raises(UserError, match=message):
             run_here(job, "corpus", write(job, folder / name, content), **options)
+
+
+def doubled(job: Job, corpus: Corpus, *, with_counts: bool = True):
+    counts = {"counts": Sparse(2 * corpus.values, corpus.row_ids)} if with_counts else {}
+    return {"documents": corpus.per_row(), **counts, **corpus.pipeline(), **corpus.sizes(job)}
+
+
+@on_workers(counts=(1, 2))
+def test_a_saved_corpus_is_known_by_its_files_whatever_plugin_made_it(job, folder):
+    path = write(job, folder / "t", "apple pear apple\nplum\n")
+    saved = run_here(job, doubled, path)
+    assert bags(run_here(job, "corpus", saved.path)) == [{"apple": 4, "pear": 2}, {"plum": 2}]
+    with pytest.raises(UserError, match="of doubled, not a saved corpus: it has no 'counts'"):
+        run_here(job, "corpus", run_here(job, doubled, path, with_counts=False).path)
 
 
 def shares(job: Job, corpus: Corpus):

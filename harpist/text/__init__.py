@@ -1,1 +1,6 @@
 """From documents to counts of words, for every algorithm that works on text."""
+
+from harpist.text.corpus import per_document, saved_corpus
+from harpist.text.options import CorpusOptions
+
+__all__ = ["CorpusOptions", "per_document", "saved_corpus"]

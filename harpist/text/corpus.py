@@ -1,8 +1,10 @@
 """Documents as counts of words."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,34 +14,81 @@ from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
 from harpist.runtime.result import Result
 from harpist.text.cleaning import Cleaning
+from harpist.text.counted import read_saved
 from harpist.text.options import CorpusOptions
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """This worker's documents: a run of the input, with about as many tokens as any other's."""
+    """This worker's documents, as counts of words.
 
-    values: Any  # A SciPy CSR array of counts, with a row a document and a column a word.
-    documents: Frame  # Their `id`, and the columns that were kept.
+    The documents are consecutive in the input, and every worker has about equally many tokens.
+    `len(corpus)` is their number, and `corpus[rows]` is a corpus of those that a slice, a mask or
+    positions pick.
+
+    Attributes:
+        values: A SciPy CSR array of counts, with a row for each document and a column for each
+            word.
+        documents: The documents' `id`, and the columns that `--keep-columns` named.
+        vocabulary: The word of each column, the same on every worker.
+        spellings: The commonest word of each stem if the vocabulary holds stems, or else None.
+    """
+
+    values: csr_array
+    documents: Frame
     vocabulary: list[str]
-    cleaning: Cleaning | None  # None for ready counts.
-    spellings: list[str] | None = None  # If the vocabulary is of stems: each one's commonest word.
+    cleaning: Cleaning | None  # None for ready counts. It is no part of the public API.
+    spellings: list[str] | None = None
 
     @classmethod
-    def read(cls, job: Job, files: list[File], options: CorpusOptions) -> "Corpus":
+    def read(cls, job: Job, files: list[File], options: CorpusOptions) -> Corpus:
+        """Read, clean and count an input. All workers must call this together.
+
+        Harpist calls it for a parameter annotated `Corpus`. A reader of your own may call it too.
+
+        Args:
+            job: This worker's job.
+            files: The input's files.
+            options: How to read, clean and prune them.
+
+        Returns:
+            This worker's part of the corpus.
+        """
         from harpist.text.pipeline import build
 
         return cls(*build(job, Documents(job, files, options), options))
 
-    def alike(self, job: Job, documents: Documents) -> "Corpus":
-        """Other documents, cleaned in the same way and counted over the same vocabulary."""
+    def alike(self, job: Job, documents: Documents) -> Corpus:
+        """Count other documents with this corpus's cleaning rules and vocabulary.
+
+        Words outside the vocabulary are dropped, and a note says how many. All workers must call
+        this together.
+
+        Args:
+            job: This worker's job.
+            documents: The new texts or counts.
+
+        Returns:
+            This worker's part of the new documents.
+        """
         from harpist.text.pipeline import apply
 
         return Corpus(*apply(job, documents, self.vocabulary, self.cleaning))
 
     @staticmethod
-    def pipeline_of(result: Result) -> "Corpus":
-        """A corpus without documents, with the vocabulary and cleaning that a result stored."""
+    def pipeline_of(result: Result) -> Corpus:
+        """Load the vocabulary and cleaning rules that a result stored.
+
+        Args:
+            result: The result of a plugin that returned `**corpus.pipeline()`.
+
+        Returns:
+            A corpus without documents, on which to call `alike`.
+        """
         cleaning = Cleaning.saved_in(result)
         return Corpus(
             None,
@@ -49,13 +98,28 @@ class Corpus:
             result.get("spellings"),
         )
 
-    def pipeline(self) -> dict[str, Any]:
-        """For a plugin's result, so that `pipeline_of` can read it."""
-        files = {"vocabulary": self.vocabulary, "pipeline": self.cleaning and asdict(self.cleaning)}
+    def pipeline(self) -> dict[str, object]:
+        """Give the files that a plugin must return for `pipeline_of` to read its result.
+
+        Returns:
+            `vocabulary`; `pipeline`, a dict of the cleaning options such as `stem`, or None for
+            ready counts; and `spellings` if there are any.
+        """
+        files: dict[str, object] = {
+            "vocabulary": self.vocabulary,
+            "pipeline": self.cleaning and asdict(self.cleaning),
+        }
         return files | ({"spellings": self.spellings} if self.spellings else {})
 
     def sizes(self, job: Job) -> dict[str, int]:
-        """Of the whole corpus, as metrics."""
+        """Measure the whole corpus. All workers must call this together.
+
+        Args:
+            job: This worker's job.
+
+        Returns:
+            The metrics `document_count`, `empty_documents`, `tokens` and `words`.
+        """
         mine = len(self), int((self.lengths == 0).sum()), int(self.lengths.sum())
         sizes = dict(
             zip(("document_count", "empty_documents", "tokens"), job.allreduce(mine), strict=True)
@@ -64,19 +128,56 @@ class Corpus:
 
     @property
     def row_ids(self) -> np.ndarray:
+        """Each document's position in the whole input, from 0."""
         return np.asarray(self.documents.order)
 
     @cached_property
     def lengths(self) -> np.ndarray:
+        """Each document's number of tokens."""
         return self.values.sum(axis=1, dtype=np.int64)
 
-    def per_row(self, **columns: Any) -> Frame:
-        """Values for each document, beside its id and kept columns."""
-        kept = {f"{n}_kept" if n in columns else n: self.documents[n] for n in self.documents}
-        return Frame(kept | columns, order=self.row_ids)
+    def per_row(self, **columns: ArrayLike) -> Frame:
+        """Make a table with a row for each document, to be written in input order.
+
+        Args:
+            **columns: A value for each document, by column name.
+
+        Returns:
+            The documents' ids and kept columns, and then these. A kept column whose name is taken
+            gets the suffix `_kept`.
+        """
+        return per_document(self.documents, **columns)
 
     def __len__(self) -> int:
         return len(self.documents)
 
-    def __getitem__(self, rows: Any) -> "Corpus":
+    def __getitem__(self, rows: slice | np.ndarray | list[int]) -> Corpus:
         return replace(self, values=self.values[rows], documents=self.documents[rows])
+
+
+def per_document(documents: Frame, /, **columns: ArrayLike) -> Frame:
+    """Add columns to a table of documents, as `Corpus.per_row` does, but without a corpus.
+
+    Args:
+        documents: This worker's ids and kept columns, with their row ids as its `order`.
+        **columns: A value for each document, by column name.
+
+    Returns:
+        The old columns and then the new. An old one whose name is taken gets the suffix `_kept`.
+    """
+    kept = {f"{name}_kept" if name in columns else name: documents[name] for name in documents}
+    return Frame(kept | columns, order=documents.order)
+
+
+def saved_corpus(job: Job, result: Result) -> Corpus:
+    """Read the corpus that an earlier job saved, or raise `UserError` if the result holds none.
+
+    Args:
+        job: This worker's job.
+        result: A result with the files `counts` and `documents`, and with what `Corpus.pipeline`
+            and `Corpus.sizes` return.
+
+    Returns:
+        This worker's part. The workers get about equally many documents, whatever their lengths.
+    """
+    return Corpus(*read_saved(job, result))

@@ -1,7 +1,6 @@
 """Counts the words of texts. Python sees each distinct piece of text once; kernels do the rest."""
 
 from array import array
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,14 +8,18 @@ from scipy.sparse import csr_array
 from harpist.kernels.interner import Interner
 from harpist.text.cleaning import Cleaning
 from harpist.text.kernels import count_words, split_pieces
+from harpist.text.words import WordFinder
 
-_MOST_PIECES = 1 << 21  # Then they are forgotten: URLs and the like never stop coming.
+_MOST_PIECES = 1 << 21  # The cache is emptied past this, as URLs and the like are ever new.
 
 
 class WordCounter:
+    """Turns texts into counts, caching the words of each piece of text between two spaces."""
+
     def __init__(self, cleaning: Cleaning) -> None:
-        self.words: dict[str, int] = {}  # Numbered as this worker met them.
+        self.words: dict[str, int] = {}  # Each word's column, in the order that they were met.
         self._cleaning, self._lemmatizer = cleaning, None
+        self._finder = WordFinder(cleaning)
         self._forget_pieces()
         if cleaning.lemmas:
             from harpist.text.lemmas import Lemmatizer
@@ -25,8 +28,8 @@ class WordCounter:
                 cleaning.spacy_model, nouns_only=cleaning.lemmas == "nouns"
             )
 
-    def __call__(self, texts: list[bytes]) -> Any:
-        """A row of counts for each text, as wide as `words` is now."""
+    def __call__(self, texts: list[bytes]) -> csr_array:
+        """Return a row of counts for each text, with a column for each word met so far."""
         if self._lemmatizer:
             texts = self._lemmatizer(texts)
         data = np.frombuffer(bytearray(b" ").join([*texts, b" " * 8]), np.uint8)
@@ -38,25 +41,26 @@ class WordCounter:
 
         starts = np.frombuffer(self._starts, np.int32)
         piece_words = np.frombuffer(self._piece_words, np.int32)
-        room = int((starts[1:].take(pieces) - starts.take(pieces)).sum()) + 1
+        capacity = int((starts[1:].take(pieces) - starts.take(pieces)).sum()) + 1
         offsets = np.zeros(len(texts) + 1, np.int32)
-        words, counts = np.empty((2, room), np.int32)
+        words, counts = np.empty((2, capacity), np.int32)
         places = np.zeros(len(self.words), np.int32)
         count_words(pieces, firsts, starts, piece_words, places, offsets, words, counts)
         arrays = counts[: offsets[-1]].copy(), words[: offsets[-1]].copy(), offsets
         return csr_array(arrays, shape=(len(texts), len(self.words)))
 
     def _number(self, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        """Each piece's number, after finding the words of those that are new."""
+        """Return each piece's number, after finding the words of those that are new."""
         if len(self._pieces) > _MOST_PIECES:
             self._forget_pieces()
         known, words = len(self._pieces), self.words
         pieces = self._pieces.number(data, bounds)
         for piece in self._pieces.texts(known):
-            for word in self._cleaning.words(piece):
+            for word in self._finder.words(piece):
                 self._piece_words.append(words.setdefault(word, len(words)))
             self._starts.append(len(self._piece_words))
         return pieces
 
     def _forget_pieces(self) -> None:
+        """Empty the cache of pieces. The words keep their columns."""
         self._pieces, self._starts, self._piece_words = Interner(), array("i", [0]), array("i")

@@ -7,6 +7,7 @@ from harpist.kernels.words import add_at, at, load_word, put
 
 _SPACE, _LESS, _GREATER, _AMPERSAND, _SLASH, _BANG, _QUESTION = b" <>&/!?"
 _LONGEST_TAG = 2000
+_START, _STOP = 0, 1  # The columns of `bounds`.
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _IS_LETTER = np.array([bytes([byte]).isalpha() for byte in range(256)], np.uint8)
 # What is trimmed from a piece's ends: ASCII punctuation, except the start of an entity.
@@ -15,14 +16,15 @@ _IS_TRIMMED = np.array(
 )
 
 
-def _spelling(text: bytes) -> tuple[int, int]:
+def _value_and_mask(text: bytes) -> tuple[int, int]:
+    """Return up to eight bytes as an integer, and the mask of the bits that they fill."""
     return int.from_bytes(text, "little"), 256 ** len(text) - 1
 
 
 # The opening and the closing of markup whose content is no text either.
 _HIDDEN = np.array(
     [
-        [*_spelling(opening), *_spelling(closing)]
+        [*_value_and_mask(opening), *_value_and_mask(closing)]
         for opening, closing in [
             (b"<!--", b"-->"),
             (b"<script", b"</script"),
@@ -37,7 +39,9 @@ _HIDDEN = np.array(
 def split_pieces(
     data: np.ndarray, ends: np.ndarray, is_raw: bool, bounds: np.ndarray, firsts: np.ndarray
 ) -> None:
-    """Document d ends at data[ends[d]], which is a space; its pieces start at bounds[firsts[d]].
+    """Split texts at white space, and write each piece's start and stop to a row of `bounds`.
+
+    Document d ends at data[ends[d]], which is a space. Its first piece will be bounds[firsts[d]].
 
     ASCII letters are put in lower case, in place. If the text `is_raw`, HTML tags separate pieces
     too, and punctuation is trimmed, so that far fewer distinct pieces are left to clean.
@@ -61,8 +65,8 @@ def split_pieces(
                     start += 1
                 while start < stop and at(_IS_TRIMMED, at(data, stop - 1)) and not has_entity:
                     stop -= 1
-            put(bounds, 2 * count, start)
-            put(bounds, 2 * count + 1, stop)
+            put(bounds, 2 * count + _START, start)
+            put(bounds, 2 * count + _STOP, stop)
             count += start < stop
             if byte == _LESS:
                 position, unclosed = _end_of_markup(data, position, end, unclosed)
@@ -73,7 +77,7 @@ def split_pieces(
 
 @helper
 def _end_of_markup(data: np.ndarray, start: int, end: int, unclosed: int) -> tuple[int, int]:
-    """The position of its last character: that of the < itself, if this is no markup."""
+    """Find the last character of the markup at `start`, or `start` itself if it is none."""
     position = start + 1
     for kind in range(len(_HIDDEN)):
         opening, opening_mask, closing, closing_mask = _HIDDEN[kind]
@@ -106,10 +110,10 @@ def count_words(
     words: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Fill the CSR arrays offsets, words and counts, with a row a document.
+    """Fill the CSR arrays `offsets`, `words` and `counts`, with a row for each document.
 
-    Piece p stands for piece_words[piece_starts[p] : piece_starts[p + 1]]. `places` has a zero for
-    each word, and does so again at the end.
+    Piece p stands for piece_words[piece_starts[p] : piece_starts[p + 1]]. `places` is scratch space
+    with a zero for each word, and is left that way.
     """
     size = 0
     for document in range(len(firsts) - 1):

@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterator
 
 from harpist.errors import UserError
-from harpist.text.cleaning import decoded
+from harpist.io.parsing.records import decoded
 
 _MARKUP = re.compile(
     r"<(script|style)\b.{0,100000}?</\1>|<!--.{0,100000}?-->|</?[a-z][^<>]{0,2000}>", re.I | re.S
 )
-_PASSAGE = re.compile(
-    r".{1,20000}(?:\s|$)|.{1,20000}", re.S
-)  # spaCy's memory grows with a text's length.
+# spaCy's memory grows with a text's length, so long texts are cut into passages.
+_PASSAGE = re.compile(r".{1,20000}(?:\s|$)|.{1,20000}", re.S)
 
 
 class Lemmatizer:
+    """Replaces each text by its lemmas, or by those of its nouns."""
+
     def __init__(self, model: str, nouns_only: bool) -> None:
         try:
             import spacy
@@ -31,6 +32,7 @@ class Lemmatizer:
         self._nouns_only = nouns_only
 
     def __call__(self, texts: list[bytes]) -> list[bytes]:
+        """Return each text's lemmas, joined by spaces."""
         lemmas: list[list[str]] = [[] for _ in texts]
         for passage, index in self._model.pipe(_passages(texts), as_tuples=True, batch_size=32):
             kept = (t for t in passage if not self._nouns_only or t.pos_ in ("NOUN", "PROPN"))
@@ -39,6 +41,7 @@ class Lemmatizer:
 
 
 def _passages(texts: list[bytes]) -> Iterator[tuple[str, int]]:
+    """Yield the texts without markup, in passages, each with its text's position."""
     for index, text in enumerate(texts):
         for passage in _PASSAGE.findall(html.unescape(_MARKUP.sub(" ", decoded(text)))):
             yield passage, index

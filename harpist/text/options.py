@@ -10,19 +10,44 @@ from harpist.runtime.plugins.options import Range
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusOptions(DocumentOptions):
+    """How a `Corpus` is read, cleaned and pruned. Each field is also a flag.
+
+    A reader of your own can extend this dataclass, and pass it on to `Corpus.read`. It also has the
+    fields of `DocumentOptions`.
+
+    Attributes:
+        tokenized: Whether the text is already split into tokens by white space.
+        stop_words: `english`, `none`, or the path of a file of words to drop.
+        extra_stop_words: Further words to drop.
+        min_length: Words with fewer letters are dropped.
+        keep_digits: Whether words that hold digits are kept.
+        stem: The name of a Snowball stemmer, or None.
+        lemmas: `all` for spaCy's lemmas, `nouns` for only those of nouns, or None.
+        spacy_model: The spaCy model's name or folder.
+        vocabulary: A file with one word on each line, which replaces the pruning rules below.
+        min_count: Words with fewer occurrences are dropped.
+        min_documents: Words in fewer documents are dropped. None means 3, or 1 under 100 documents.
+        max_share: Words in a larger share of the documents are dropped. None means 0.7, or 1 under
+            100 documents.
+        min_tfidf: Words are dropped if their mean count where they occur, times log(1 / share), is
+            lower.
+        max_words: At most this many words are kept, the most frequent.
+    """
+
     tokenized: Annotated[bool, "the text is already split into tokens, by white space"] = False
     stop_words: Annotated[str, "english, none, or a file of words to drop"] = "english"
     extra_stop_words: Annotated[list[str] | None, "further words to drop"] = None
     min_length: Annotated[int, "drop words with fewer letters", Range(1)] = 3
     keep_digits: Annotated[bool, "keep words that hold digits"] = False
     stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = None
-    lemmas: Annotated[Literal["all", "nouns"] | None, "lemmas by spaCy, or only those of nouns"] = (
-        None
-    )
+    lemmas: Annotated[
+        Literal["all", "nouns"] | None,
+        "replace words by their spaCy lemmas, and keep all or only nouns",
+    ] = None
     spacy_model: Annotated[str, "the spaCy model's name or folder"] = "en_core_web_sm"
-    vocabulary: Annotated[Path | None, "a file with a word a line: these words, in this order"] = (
-        None
-    )
+    vocabulary: Annotated[
+        Path | None, "a file with one word on each line: count only these, in this order"
+    ] = None
     min_count: Annotated[int, "drop words with fewer occurrences", Range(1)] = 1
     min_documents: Annotated[
         int | None, "drop words in fewer documents (default: 3, or 1 under 100 documents)", Range(1)
@@ -34,7 +59,7 @@ class CorpusOptions(DocumentOptions):
     ] = None
     min_tfidf: Annotated[
         float,
-        "drop words whose mean count where they occur, times log(1 / share), is lower",
+        "drop words with a lower TF-IDF: their mean count where they occur, times log(1 / share)",
         Range(0),
     ] = 0.0
     max_words: Annotated[

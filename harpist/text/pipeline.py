@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import fields
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,50 +13,18 @@ from harpist.io.data.frame import Frame
 from harpist.io.options import DocumentOptions
 from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
-from harpist.runtime.result import Result
 from harpist.text.balancing import balanced
 from harpist.text.cleaning import Cleaning, read_lines
+from harpist.text.counted import Counted, read_saved
 from harpist.text.options import CorpusOptions
 from harpist.text.vocabulary import build_vocabulary
 
-Uses = Counter[tuple[str, str]]  # How often a stem came from a word.
-
-
-class Counted(NamedTuple):
-    """What a `Corpus` is made of."""
-
-    values: Any
-    documents: Frame
-    vocabulary: list[str]
-    cleaning: Cleaning | None
-    spellings: list[str] | None = None
+StemCounts = Counter[tuple[str, str]]  # For each stem and word, how often the word gave that stem.
 
 
 def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
     """Clean and count, with a vocabulary that follows from these documents unless it is given."""
-    listed = read_lines(options.vocabulary, "--vocabulary") if options.vocabulary else None
-    if listed is not None and (not listed or not all(listed)):
-        raise UserError(f"--vocabulary: {options.vocabulary} is empty or has a blank line")
-    if documents.result is not None:
-        _refuse_text_options(options, "a saved corpus", allowed=())
-        saved = documents.result
-        counts, about = saved_share(job, saved)
-        words, spellings = saved["vocabulary"], saved.get("spellings")
-        corpus = Counted(counts, about, words, Cleaning.saved_in(saved), spellings)
-    elif documents.has_counts:
-        _refuse_text_options(options, "ready counts", allowed=("vocabulary",))
-        counts, about = documents.count(None, len(listed) if listed else None)
-        first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
-        words = listed or [str(id) for id in range(first, first + width)]
-        corpus = Counted(counts, about, words, None)
-    else:
-        cleaning = Cleaning.of(options)
-        counts, about, words, uses = _counted(documents, cleaning)
-        vocabulary = listed or build_vocabulary(job, words, counts, options)
-        counts = _renumbered(counts, words, vocabulary)
-        spellings = _commonest(job, uses, vocabulary) if cleaning.stem else None
-        corpus = Counted(counts, about, vocabulary, cleaning, spellings)
-    corpus = _dealt(job, corpus)
+    corpus = balanced(job, partial(_count_new, job, documents, options))
     if not _describe(job, corpus):
         raise UserError("no document holds a word of the vocabulary")
     return corpus
@@ -66,66 +34,89 @@ def apply(
     job: Job, documents: Documents, vocabulary: list[str], cleaning: Cleaning | None
 ) -> Counted:
     """Count new documents as a model's own were. Words that it does not know are dropped."""
-    if documents.has_counts:
-        (counts, about), words = documents.count(None, len(vocabulary)), vocabulary
-    elif documents.result is not None:
-        counts, about = saved_share(job, documents.result)
-        words = documents.result["vocabulary"]
-    elif cleaning is None and all(word.isdigit() for word in vocabulary):
-        raise UserError("the model knows its words only by number, so it needs counts, not text")
-    else:
-        plain = CorpusOptions(stop_words="none", min_length=1, keep_digits=True)
-        counts, about, words, _ = _counted(documents, cleaning or Cleaning.of(plain))
-    known = counts if words is vocabulary else _renumbered(counts, words, vocabulary)
-    tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
-    if kept < tokens:
-        job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
-    corpus = _dealt(job, Counted(known, about, vocabulary, cleaning))
+    corpus = balanced(job, partial(_count_known, job, documents, vocabulary, cleaning))
     _describe(job, corpus)
     return corpus
 
 
-def _counted(documents: Documents, cleaning: Cleaning) -> tuple[Any, Frame, list[str], Uses]:
-    """The counts, the documents, the columns' words and, if those are stems, their uses."""
+def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
+    """Count the documents that this worker reads, and agree on their vocabulary."""
+    listed = read_lines(options.vocabulary, "--vocabulary") if options.vocabulary else None
+    if listed is not None and (not listed or not all(listed)):
+        raise UserError(f"--vocabulary: {options.vocabulary} is empty or has a blank line")
+    if documents.result is not None:
+        _refuse_text_options(options, "a saved corpus", allowed=())
+        return read_saved(job, documents.result)
+    if documents.has_counts:
+        _refuse_text_options(options, "ready counts", allowed=("vocabulary",))
+        counts, metadata = documents.count(None, len(listed) if listed else None)
+        first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
+        words = listed or [str(id) for id in range(first, first + width)]
+        return Counted(counts, metadata, words, None)
+    cleaning = Cleaning.of(options)
+    counts, metadata, words, stem_counts = _count_texts(documents, cleaning)
+    vocabulary = listed or build_vocabulary(job, words, counts, options)
+    counts = _renumbered(counts, words, vocabulary)
+    spellings = _commonest_spellings(job, stem_counts, vocabulary) if cleaning.stem else None
+    return Counted(counts, metadata, vocabulary, cleaning, spellings)
+
+
+def _count_known(
+    job: Job, documents: Documents, vocabulary: list[str], cleaning: Cleaning | None
+) -> Counted:
+    """Count the documents that this worker reads, over a vocabulary that is fixed."""
+    if documents.has_counts:
+        (counts, metadata), words = documents.count(None, len(vocabulary)), vocabulary
+    elif documents.result is not None:
+        counts, metadata, words, _, _ = read_saved(job, documents.result)
+    elif cleaning is None and all(word.isdigit() for word in vocabulary):
+        raise UserError("the model knows its words only by number, so it needs counts, not text")
+    else:
+        plain = CorpusOptions(stop_words="none", min_length=1, keep_digits=True)
+        counts, metadata, words, _ = _count_texts(documents, cleaning or Cleaning.of(plain))
+    known = counts if words is vocabulary else _renumbered(counts, words, vocabulary)
+    tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
+    if kept < tokens:
+        job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
+    return Counted(known, metadata, vocabulary, cleaning)
+
+
+def _count_texts(
+    documents: Documents, cleaning: Cleaning
+) -> tuple[csr_array, Frame, list[str], StemCounts]:
+    """Return the counts, the documents' ids, each column's word, and the stems' origins."""
     from harpist.text.counter import WordCounter
 
     counter = WordCounter(cleaning)
-    (counts, about), words = documents.count(counter), list(counter.words)
+    (counts, metadata), words = documents.count(counter), list(counter.words)
     if not cleaning.stem:
-        return counts, about, words, Counter()
+        return counts, metadata, words, Counter()
     stems = cleaning.stems(words)
     columns = {stem: column for column, stem in enumerate(dict.fromkeys(stems))}
-    uses = Counter(
+    stem_counts = Counter(
         dict(zip(zip(stems, words, strict=True), counts.sum(axis=0).tolist(), strict=True))
     )
     places = np.array([columns[stem] for stem in stems], np.int32)[counts.indices]
     counts = csr_array((counts.data, places, counts.indptr), (counts.shape[0], len(columns)))
     counts.sum_duplicates()
-    return counts, about, list(columns), uses
+    return counts, metadata, list(columns), stem_counts
 
 
-def _commonest(job: Job, uses: Uses, stems: list[str]) -> list[str]:
-    """Each stem's commonest word. The workers judge a share of the stems each."""
-    judges = {stem: number % job.size for number, stem in enumerate(stems)}
-    outgoing: dict[int, Uses] = {rank: Counter() for rank in range(job.size)}
-    for pair, count in uses.items():
-        if pair[0] in judges:
-            outgoing[judges[pair[0]]][pair] = count
-    totals = sum(job.exchange(outgoing).values(), Uses())
+def _commonest_spellings(job: Job, stem_counts: StemCounts, stems: list[str]) -> list[str]:
+    """Find each stem's commonest word. Each worker decides a share of the stems."""
+    owners = {stem: number % job.size for number, stem in enumerate(stems)}
+    outgoing: dict[int, StemCounts] = {rank: Counter() for rank in range(job.size)}
+    for pair, count in stem_counts.items():
+        if pair[0] in owners:
+            outgoing[owners[pair[0]]][pair] = count
+    totals = sum(job.exchange(outgoing).values(), StemCounts())
     mine = dict(sorted(totals, key=lambda pair: (totals[pair], pair)))
     words = {stem: word for share in job.allgather(mine) for stem, word in share.items()}
     return [words.get(stem, stem) for stem in stems]
 
 
-def saved_share(job: Job, result: Result) -> tuple[Any, Frame]:
-    """This worker's counts and documents, from a result of `harpist corpus`."""
-    result.require("corpus")
-    rows = np.array_split(np.arange(int(result.metrics["document_count"])), job.size)[job.rank]
-    about = result.take("documents", rows)
-    return result.take("counts", rows), Frame({name: about[name] for name in about}, order=rows)
-
-
-def _renumbered(counts: Any, words: list[str], vocabulary: list[str]) -> Any:
+def _renumbered(counts: csr_array, words: list[str], vocabulary: list[str]) -> csr_array:
+    """Turn a matrix with a column for each of `words` into one over `vocabulary`."""
     ids = {word: id for id, word in reversed(list(enumerate(vocabulary)))}
     new = np.array([ids.get(word, -1) for word in words], np.int32)[counts.indices]
     is_kept = new >= 0
@@ -138,15 +129,8 @@ def _renumbered(counts: Any, words: list[str], vocabulary: list[str]) -> Any:
     )
 
 
-def _dealt(job: Job, corpus: Counted) -> Counted:
-    """The corpus as wide as its vocabulary, with its documents dealt evenly to the workers."""
-    corpus.values.resize(corpus.values.shape[0], len(corpus.vocabulary))
-    counts, about = balanced(job, corpus.values, corpus.documents)
-    return corpus._replace(values=counts, documents=about)
-
-
 def _describe(job: Job, corpus: Counted) -> int:
-    """Tell the user what a document turned out to be. Returns the number of tokens."""
+    """Note the number and length of the documents, and return the number of tokens."""
     lengths = corpus.values.sum(axis=1, dtype=np.int64)
     sizes = job.allreduce(Table.from_rows(lengths, np.ones(len(lengths), np.int64)))
     count, tokens = sizes.rows.sum(), int(sizes.ids @ sizes.rows)
@@ -160,6 +144,7 @@ def _describe(job: Job, corpus: Counted) -> int:
 
 
 def _refuse_text_options(options: CorpusOptions, source: str, allowed: tuple[str, ...]) -> None:
+    """Raise `UserError` if an option for raw text is set and not among the `allowed`."""
     for field in fields(options)[len(fields(DocumentOptions)) : len(fields(CorpusOptions))]:
         if getattr(options, field.name) != field.default and field.name not in allowed:
             flag = "--" + field.name.replace("_", "-")

@@ -5,11 +5,12 @@ from harpist import Corpus, Job, Outputs, Sparse
 
 def corpus(job: Job, documents: Corpus) -> Outputs:
     """Clean and count a collection of texts once, to train on it many times."""
-    if documents.cleaning:
+    pipeline = documents.pipeline()
+    if pipeline["pipeline"]:  # Ready counts have none, and are in no order of frequency.
         job.show(f"The most frequent words: {' '.join(documents.vocabulary[:20])}")
     return {
         "counts": Sparse(documents.values, documents.row_ids),
         "documents": documents.per_row(),
-        **documents.pipeline(),
+        **pipeline,
         **documents.sizes(job),
     }

@@ -1,16 +1,18 @@
 """What `flock` takes: documents, or a table with a vector in each row."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from harpist import Corpus, File, Frame, Job, Range, RawTable, TableOptions, UserError
-from harpist.text.options import CorpusOptions
+from harpist.text import CorpusOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class FlockOptions(CorpusOptions):
+    """The text options with the defaults of `flock`, and the options for a table of vectors."""
+
     stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = (
         "porter"
     )
@@ -18,16 +20,18 @@ class FlockOptions(CorpusOptions):
         float | None, "drop words in a larger share of the documents", Range(above=0, most=1)
     ] = 1.0
     holds: Annotated[
-        Literal["text", "vectors"] | None, "what the input is, if detection is in doubt"
+        Literal["text", "vectors"] | None, "what the input holds, if detection is in doubt"
     ] = None
-    label_column: Annotated[str | None, "known labels, to score against; they never steer"] = None
-    columns: Annotated[list[str] | None, "of vectors: read only these columns"] = None
-    exclude: Annotated[list[str] | None, "of vectors: leave out these columns"] = None
+    label_column: Annotated[
+        str | None, "a column of known labels, used only to score the clusters"
+    ] = None
+    columns: Annotated[list[str] | None, "if the input is vectors, read only these columns"] = None
+    exclude: Annotated[list[str] | None, "if the input is vectors, leave out these columns"] = None
 
 
 @dataclass(frozen=True)
 class Collection:
-    """This worker's part. It has a corpus or vectors."""
+    """This worker's part of the input, as either a corpus or vectors."""
 
     documents: Frame  # Their ids and kept columns, ordered by row id.
     label_column: str | None
@@ -36,6 +40,7 @@ class Collection:
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
+        """Read the input as vectors if it is a table of numbers, or else as documents."""
         label = options.label_column
         if label and label not in (options.keep_columns or ()):
             options = replace(options, keep_columns=[*(options.keep_columns or ()), label])
@@ -49,11 +54,12 @@ class Collection:
 
     @property
     def row_ids(self) -> np.ndarray:
+        """Each document's position in the whole input, from 0."""
         return np.asarray(self.documents.order)
 
 
 def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, np.ndarray]:
-    """The numeric columns, but for the id and those that are kept."""
+    """Return the ids and the columns to `keep`, and the other numeric columns as vectors."""
     from harpist import Names
 
     if table.is_sparse:
@@ -76,8 +82,14 @@ def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, np.ndarray]:
 
 
 def _table_of_vectors(job: Job, files: list[File], options: FlockOptions) -> RawTable | None:
-    """Unless told, a NumPy array is one, and so is a table of mostly numbers without a `text`."""
-    shared: dict[str, Any] = {f.name: getattr(options, f.name, None) for f in fields(TableOptions)}
+    """Open the input as a table if it holds vectors, or else return None.
+
+    Unless the options say otherwise, a NumPy array holds vectors, and so does a table of mostly
+    numeric columns that has none named `text`.
+    """
+    shared = {
+        f.name: getattr(options, f.name) for f in fields(TableOptions) if hasattr(options, f.name)
+    }
     is_table = options.format in (None, "csv", "parquet")
     with files[0].open() as stream:
         is_array = stream.read(6) == b"\x93NUMPY"

@@ -1,4 +1,4 @@
-"""Finds the flocks by the sky alone: communities of birds that fly side by side."""
+"""Finds the flocks from positions and headings alone: groups of birds that fly side by side."""
 
 from typing import NamedTuple
 
@@ -12,44 +12,51 @@ from harpist.kernels import kernel
 from harpist.kernels.dealing import uniform_draws
 
 NEAREST = 10
-_ROUNDS, _AWAKE = 12, 0.6  # If all birds changed flock at once, pairs would swap for ever.
+_ROUNDS = 12
+_VOTING_SHARE = 0.6  # If all birds voted in every round, pairs would swap flocks for ever.
 _BATCH = 1 << 15
 
 
 class Links(NamedTuple):
-    """From each of this worker's birds to its nearest neighbours within the radius."""
+    """The links from each of this worker's birds to its nearest neighbours within the radius."""
 
     birds: np.ndarray
     neighbours: np.ndarray  # birds x NEAREST ids, with -1 for none.
-    likings: np.ndarray  # How nearly each heads the same way.
+    weights: np.ndarray  # The cosine between the two birds' headings, or 0 if it is negative.
 
 
 def nearest(region: Region, rules: Rules) -> Links:
-    seen, _, _ = region.look_around()
-    birds, shape = region.birds, (len(region.birds), NEAREST)
+    """Link each bird of this worker's strip to its nearest neighbours."""
+    seen, birds = region.visible_and_own()
+    shape = len(birds), NEAREST
     links = Links(birds, np.empty(shape, np.int32), np.empty(shape, np.float32))
-    tree = KDTree(_places(seen, rules), boxsize=rules.sky)
+    tree = KDTree(_positions(seen, rules), boxsize=rules.sky)
     for batch in (slice(first, first + _BATCH) for first in range(0, len(birds), _BATCH)):
         found = tree.query(
-            _places(birds[batch], rules), NEAREST + 1, distance_upper_bound=rules.radius
+            _positions(birds[batch], rules), NEAREST + 1, distance_upper_bound=rules.radius
         )[1][:, 1:]
         ours, others = birds[batch, None], seen.take(found, mode="clip")
         cosines = sum(ours[axis] * others[axis] for axis in ("heading_x", "heading_y"))
         links.neighbours[batch] = np.where(found < len(seen), others["id"], -1)
-        links.likings[batch] = np.where(found < len(seen), np.maximum(cosines, 0), 0)
+        links.weights[batch] = np.where(found < len(seen), np.maximum(cosines, 0), 0)
     return links
 
 
 def find_flocks(job: Job, links: Links, documents: int) -> np.ndarray:
-    """For every document the id of its flock's founder.
+    """Return every document's flock, named by the id of the bird that it started from.
 
-    A bird joins the one that its links favour.
+    This is label propagation: in each round, a bird joins the flock that its links weigh most.
     """
     flocks, ids = np.arange(documents, dtype=np.int32), links.birds["id"].copy()
     for salt in job.random("flocks").integers(2**63, size=_ROUNDS).tolist():
         changes = np.zeros_like(flocks)
         _vote(
-            ids, uniform_draws(salt, ids) < _AWAKE, links.neighbours, links.likings, flocks, changes
+            ids,
+            uniform_draws(salt, ids) < _VOTING_SHARE,
+            links.neighbours,
+            links.weights,
+            flocks,
+            changes,
         )
         flocks += job.allreduce(changes)
     return flocks
@@ -58,21 +65,23 @@ def find_flocks(job: Job, links: Links, documents: int) -> np.ndarray:
 @kernel
 def _vote(
     ids: np.ndarray,
-    is_awake: np.ndarray,
+    is_voting: np.ndarray,
     neighbours: np.ndarray,
-    likings: np.ndarray,
+    weights: np.ndarray,
     flocks: np.ndarray,
     changes: np.ndarray,
 ) -> None:
+    """Write to `changes` what to add to each voting bird's flock to give its new one."""
     for bird, id in enumerate(ids):
         most = 0.0
-        for link in range(NEAREST if is_awake[bird] else 0):
-            flock, liking = flocks[neighbours[bird, link]], 0.0
-            for other in range(link, NEAREST if likings[bird, link] > 0 else 0):
-                liking += likings[bird, other] * (flocks[neighbours[bird, other]] == flock)
-            if liking > most:
-                most, changes[id] = liking, flock - flocks[id]
+        for link in range(NEAREST if is_voting[bird] else 0):
+            flock, support = flocks[neighbours[bird, link]], 0.0
+            for other in range(link, NEAREST if weights[bird, link] > 0 else 0):
+                support += weights[bird, other] * (flocks[neighbours[bird, other]] == flock)
+            if support > most:
+                most, changes[id] = support, flock - flocks[id]
 
 
-def _places(birds: np.ndarray, rules: Rules) -> np.ndarray:
+def _positions(birds: np.ndarray, rules: Rules) -> np.ndarray:
+    """Return the birds' x and y, wrapped into the sky as the KD-tree needs them."""
     return np.stack([birds["x"], birds["y"]], axis=1).astype(np.float64) % rules.sky

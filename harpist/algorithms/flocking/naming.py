@@ -1,18 +1,22 @@
 """Each cluster's top terms and most typical documents."""
 
 import operator
-from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from harpist import Corpus, Frame, Job
 from harpist.algorithms.flocking.clusters import Clusters, summed
 
 
-def top_terms(job: Job, corpus: Corpus, weights: Any, clusters: Clusters, count: int) -> list[str]:
-    """Those whose mean weight in the cluster is furthest above their mean in all documents."""
+def top_terms(
+    job: Job, corpus: Corpus, weights: csr_array, clusters: Clusters, count: int
+) -> list[str]:
+    """List each cluster's terms: those whose mean weight is furthest above the overall mean."""
     sizes = clusters.sizes
-    sums = job.reduce(summed(weights, clusters.members, len(sizes)).tocsr(), combiner=operator.add)
+    sums = job.reduce(
+        csr_array(summed(weights, clusters.members, len(sizes))), combiner=operator.add
+    )
     terms = []
     if sums is not None:
         words = corpus.spellings or corpus.vocabulary
@@ -27,9 +31,10 @@ def top_terms(job: Job, corpus: Corpus, weights: Any, clusters: Clusters, count:
 
 
 def typical_documents(job: Job, documents: Frame, clusters: Clusters, count: int) -> Frame:
-    """`cluster, rank, id, cosine`, on every worker."""
+    """Find the documents nearest to each centre, as `cluster, rank, id, cosine` on all workers."""
 
     def best(frame: Frame) -> tuple[Frame, np.ndarray]:
+        """Keep each cluster's nearest rows, and return them with their ranks from 0."""
         frame = frame[np.lexsort((np.asarray(frame.order), -frame["cosine"], frame["cluster"]))]
         ranks = np.arange(len(frame)) - np.searchsorted(frame["cluster"], frame["cluster"])
         return frame[ranks < count], ranks[ranks < count]

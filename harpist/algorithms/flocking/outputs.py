@@ -1,18 +1,18 @@
 """From a finished flight to flocks, clusters, scores and files."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from harpist import Frame, Job
+from harpist import Frame, Job, Outputs
 from harpist.algorithms.flocking import naming, scores
 from harpist.algorithms.flocking.clusters import cluster, numbered_by_size
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.birds import Flight, poses
 from harpist.algorithms.flocking.flight.region import Region
-from harpist.algorithms.flocking.flight.rules import Rules
+from harpist.algorithms.flocking.flight.rules import POSE, Rules
 from harpist.algorithms.flocking.flocks import Links, find_flocks, nearest
 from harpist.algorithms.flocking.vectors import Vectors
+from harpist.text import per_document
 
 _TERMS, _TYPICAL, _SHOWN = 10, 5, 100
 
@@ -24,8 +24,12 @@ def of_flight(
     flight: Flight,
     rules: Rules,
     resolution: float | None,
-    watched: np.ndarray,
-) -> dict[str, Any]:
+    recorded: np.ndarray,
+) -> Outputs:
+    """Find the flocks and clusters, show them, and return the files and metrics.
+
+    `recorded` has the ids of the birds whose positions were kept for the report.
+    """
     total = job.allreduce(len(collection.documents))
     region = (
         flight if isinstance(flight, Region) else Region(job, flight.birds, flight.vectors, rules)
@@ -39,8 +43,10 @@ def of_flight(
     )
 
     corpus, count = collection.corpus, len(clusters.sizes)
-    typical = naming.typical_documents(job, collection.documents[vectors.flies], clusters, _TYPICAL)
-    summary: dict[str, Any] = {"cluster": np.arange(count), "size": clusters.sizes}
+    typical = naming.typical_documents(
+        job, collection.documents[vectors.has_vector], clusters, _TYPICAL
+    )
+    summary: dict[str, ArrayLike] = {"cluster": np.arange(count), "size": clusters.sizes}
     if corpus is not None:
         summary["terms"] = naming.top_terms(job, corpus, vectors.weights, clusters, _TERMS)
     summary["typical"] = typical["id"][typical["rank"] == 1]
@@ -48,14 +54,14 @@ def of_flight(
     if count > _SHOWN:
         job.show(f"... and {count - _SHOWN:,} smaller clusters")
 
-    places = job.pull(vectors.ids, poses(links.birds)).rows.reshape(-1, 4)
-    columns = {"cluster": clusters.members, "flock": flocks, "x": places[:, 0], "y": places[:, 1]}
-    documents = _of_all(collection.documents, vectors.flies, columns)
+    x, y, _, _ = job.pull(vectors.ids, poses(links.birds)).rows.reshape(-1, len(POSE)).T
+    columns = {"cluster": clusters.members, "flock": flocks, "x": x, "y": y}
+    documents = _documents_table(collection.documents, vectors.has_vector, columns)
     return {
         "documents": documents,
         "clusters.csv": Frame(summary),
         "typical_documents": typical,
-        "flight_documents": documents[np.isin(collection.row_ids, watched)],
+        "flight_documents": documents[np.isin(collection.row_ids, recorded)],
         "clusters": count,
         "flocks": len(sizes),
         "document_count": total,
@@ -65,24 +71,30 @@ def of_flight(
     }
 
 
-def _of_all(documents: Frame, flies: np.ndarray, columns: dict[str, np.ndarray]) -> Frame:
-    """An empty document has -1 or NaN in each column."""
-    padded = {"id": documents["id"]}
+def _documents_table(
+    documents: Frame, has_vector: np.ndarray, columns: dict[str, np.ndarray]
+) -> Frame:
+    """Make `documents.csv`. A document without a vector has -1 or NaN in the `columns`."""
+    padded = {}
     for name, values in columns.items():
-        padded[name] = np.full(len(flies), np.nan if values.dtype.kind == "f" else -1, values.dtype)
-        padded[name][flies] = values
-    kept = {f"{name}_kept" if name in columns else name: documents[name] for name in documents}
-    return Frame(padded | kept, documents.order)
+        padded[name] = np.full(
+            len(has_vector), np.nan if values.dtype.kind == "f" else -1, values.dtype
+        )
+        padded[name][has_vector] = values
+    table = per_document(documents, **padded)
+    names = dict.fromkeys(["id", *columns, *table.columns])  # The kept columns go last.
+    return Frame({name: table[name] for name in names}, table.order)
 
 
 def _scores(
     job: Job, collection: Collection, documents: Frame, links: Links, total: int
 ) -> dict[str, float]:
+    """Score the clusters, the flocks and the birds' neighbours against the known labels."""
     labels = scores.numbered(job, collection.documents[collection.label_column])
-    everyone = np.zeros(total + 1, np.int32)
-    everyone[collection.row_ids] = labels + 1
-    everyone = job.allreduce(everyone)  # With 0 for no label, and at -1 for no neighbour.
-    ours, theirs = everyone[links.birds["id"], None], everyone[links.neighbours]
+    all_labels = np.zeros(total + 1, np.int32)
+    all_labels[collection.row_ids] = labels + 1
+    all_labels = job.allreduce(all_labels)  # With 0 for no label, and at -1 for no neighbour.
+    ours, theirs = all_labels[links.birds["id"], None], all_labels[links.neighbours]
     alike, known = job.allreduce(
         (int(((ours == theirs) & (ours > 0)).sum()), int(((ours > 0) & (theirs > 0)).sum()))
     )

@@ -1,16 +1,16 @@
 """The `flock` command."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Job, Range, RawTable, Result, UserError, plugin
+from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
-from harpist.algorithms.flocking.flight.rules import PUBLISHED, tuned
+from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
 from harpist.algorithms.flocking.report import sections
 
-_WATCHED = 3000
+_RECORDED = 3000  # About so many birds' positions are kept for the report's animation.
 
 
 @plugin(steps="generations", report=sections)
@@ -20,77 +20,88 @@ def flock(
     *,
     resolution: Annotated[
         float | None,
-        "higher for finer clusters (default: 0.18, or less at a clear gap)",
+        "flocks merge down to this cosine, so a higher one gives finer clusters "
+        "(default: 0.18, or less if the flocks fall into clearly separate groups)",
         Range(-1, 1),
     ] = None,
-    generations: Annotated[int, "steps of the flight", Range(0)] = 200,
-    all_pairs: Annotated[bool, "the published algorithm and settings, with no grid"] = False,
-    device: Annotated[Literal["cpu", "cuda"], "where the birds are moved"] = "cpu",
-    vectors: Annotated[RawTable | None, "your own, a row for each document of the input"] = None,
+    generations: Annotated[int, "how many steps the birds fly", Range(0)] = 200,
+    all_pairs: Annotated[
+        bool, "use the published algorithm and settings, which compare every pair of birds"
+    ] = False,
+    device: Annotated[Literal["cpu", "cuda"], "compute the flight on the CPU or on GPUs"] = "cpu",
+    vectors: Annotated[
+        RawTable | None, "your own vectors, with a row for each document of the input"
+    ] = None,
     reference: Annotated[
         Result | None, "a result of `harpist corpus` that says how rare words are"
     ] = None,
     dimensions: Annotated[
         int | None,
-        "of the embedding; 0 skips it (default: 32 to 64, by the documents' number)",
+        "reduce the vectors to this many dimensions, or not at all with 0 "
+        "(default: 32 to 64, by the number of documents)",
         Range(0, 4096),
     ] = None,
     threshold: Annotated[
         float | None,
-        "unit vectors nearer than this are similar (default: 8% of pairs)",
+        "documents are similar if their unit vectors are nearer than this "
+        "(default: set so that 8% of pairs are)",
         Range(above=0, most=2),
     ] = None,
     neighbours: Annotated[
-        int, "the most that a bird looks at on the grid; 0 for all", Range(0)
+        int, "the most neighbours that a bird looks at on the grid, or 0 for all", Range(0)
     ] = 128,
     sky: Annotated[
         float | None,
-        "the sky's side (default: by the documents' number; published: 300)",
+        "the side of the square sky (default: by the number of documents; published: 300)",
         Range(1, 1e6),
     ] = None,
     radius: Annotated[float, "how far a bird sees", Range(1e-3, 1e6)] = 30.0,
-    speed: Annotated[float, "how far it flies in a generation", Range(0, 1e6)] = 3.0,
+    speed: Annotated[float, "how far a bird flies in a generation", Range(0, 1e6)] = 3.0,
     turn: Annotated[
         float | None,
-        "its sharpest turn, in radians (default: 1; published: 0.35)",
+        "a bird's sharpest turn, in radians (default: 1; published: 0.35)",
         Range(0, math.pi),
     ] = None,
     separation: Annotated[
-        float | None, "the weight of keeping away (default: 2; published: 5)", Range(0, 1e6)
+        float | None,
+        "the weight of keeping away from other birds (default: 2; published: 5)",
+        Range(0, 1e6),
     ] = None,
-    alignment: Annotated[float, "of heading as similar birds do", Range(0, 1e6)] = 3.0,
-    cohesion: Annotated[float, "of steering toward them", Range(0, 1e6)] = 3.0,
+    alignment: Annotated[
+        float, "the weight of heading the way that similar birds do", Range(0, 1e6)
+    ] = 3.0,
+    cohesion: Annotated[float, "the weight of steering toward similar birds", Range(0, 1e6)] = 3.0,
     graded: Annotated[
         bool | None,
         "weigh neighbours by how alike or unlike they are (default: yes; published: no)",
     ] = None,
-) -> dict[str, Any]:
+) -> Outputs:
     """Cluster documents or vectors without choosing how many clusters (document flocking)."""
     from harpist.algorithms.flocking import outputs
     from harpist.algorithms.flocking.flight import generations as flight
     from harpist.algorithms.flocking.flight import gpu
-    from harpist.algorithms.flocking.vectors import calibrated, sample, vectors_of
+    from harpist.algorithms.flocking.vectors import sample, similar_cosine, vectors_of
 
     if collection.corpus is None and (vectors is not None or reference is not None):
         raise UserError("the input is vectors already, so --vectors and --reference do not apply")
     if device == "cuda":
-        gpu.require_gpu(job)
+        gpu.select_gpu(job)
     found = vectors_of(job, collection, vectors, reference, dimensions)
     count = job.allreduce(len(found.ids))
-    similar = calibrated(job, found) if threshold is None else 1 - threshold**2 / 2
-    given: dict[str, Any] = {"sky": sky, "turn": turn, "separation": separation, "graded": graded}
+    similar = similar_cosine(job, found) if threshold is None else 1 - threshold**2 / 2
+    given = {"sky": sky, "turn": turn, "separation": separation, "graded": graded}
     given |= {"radius": radius, "speed": speed, "alignment": alignment, "cohesion": cohesion}
-    rules = (PUBLISHED if all_pairs else tuned(count, radius))._replace(
+    rules = (PUBLISHED if all_pairs else default_rules(count, radius))._replace(
         similar=similar,
         neighbours=min(neighbours or count, count),
-        **{name: value for name, value in given.items() if value is not None},
+        **{name: value for name, value in given.items() if value is not None},  # type: ignore[arg-type]
     )
 
-    birds = flight.take_off(job, found, rules, all_pairs, device)
-    watched = sample(job, found.ids, _WATCHED)
-    frames = flight.fly(job, birds, generations, watched)
+    birds = flight.start(job, found, rules, all_pairs, device)
+    recorded = sample(job, found.ids, _RECORDED)
+    frames = flight.fly(job, birds, generations, recorded)
     return {
-        **outputs.of_flight(job, collection, found, birds, rules, resolution, watched),
+        **outputs.of_flight(job, collection, found, birds, rules, resolution, recorded),
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
         "threshold": (2 - 2 * similar) ** 0.5,

@@ -10,7 +10,7 @@ _CLUSTERS = 500
 
 
 def sections(result: Result) -> list[Section]:
-    """The flight as an animation, beside the clusters' terms."""
+    """Return the animation of the flight, with the clusters' terms beside it."""
     clusters, birds = result["clusters"][:_CLUSTERS], result["flight_documents"]
     places = (result["flight"] / result.metrics["sky"] * 65_535).clip(0, 65_535).astype("<u2")
     names = clusters["terms" if "terms" in clusters.columns else "typical"]

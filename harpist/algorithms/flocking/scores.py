@@ -6,14 +6,17 @@ from harpist import Job, Table
 
 
 def numbered(job: Job, labels: np.ndarray) -> np.ndarray:
-    """The same numbers on every worker, with -1 for a blank label."""
+    """Number the labels in the same way on every worker, with -1 for a blank one."""
     texts = sorted(set().union(*job.allgather(set(labels.tolist()))) - {""})
     numbers = {text: number for number, text in enumerate(texts)}
     return np.array([numbers.get(label, -1) for label in labels.tolist()], np.int64)
 
 
 def agreement(job: Job, labels: np.ndarray, groups: np.ndarray) -> dict[str, float]:
-    """Normalised mutual information (by the arithmetic mean), adjusted Rand index, and purity."""
+    """Compute normalised mutual information, the adjusted Rand index, and purity.
+
+    NMI is normalised by the arithmetic mean. If no document has a label, the result is empty.
+    """
     is_known = labels >= 0
     pairs = groups[is_known].astype(np.int64) << 32 | labels[is_known]
     cells = job.allreduce(Table.from_rows(pairs, np.ones(len(pairs))))
@@ -26,10 +29,10 @@ def agreement(job: Job, labels: np.ndarray, groups: np.ndarray) -> dict[str, flo
     joint, of_groups, of_labels = (-(n[n > 0] / total) @ np.log(n[n > 0] / total) for n in tallies)
     both, in_groups, in_labels = (n @ (n - 1) / 2 for n in tallies)
     chance = in_groups * in_labels / max(1, total * (total - 1) / 2)
-    room, largest = (in_groups + in_labels) / 2 - chance, np.zeros(group.max() + 1)
+    most_above_chance, largest = (in_groups + in_labels) / 2 - chance, np.zeros(group.max() + 1)
     np.maximum.at(largest, group, cells.rows)
     return {
         "nmi": 2 - 2 * joint / (of_groups + of_labels) if joint else 1.0,
-        "ari": (both - chance) / room if room else 1.0,
+        "ari": (both - chance) / most_above_chance if most_above_chance else 1.0,
         "purity": largest.sum() / total,
     }

@@ -10,19 +10,20 @@ from harpist.algorithms.lda.ranking import top
 
 TOP_WORDS = 10
 _EPSILON = 1e-12  # Added to a pair's probability, as in Röder, Both and Hinneburg (2015).
-_PATIENCE, _LEAST_GAIN = 5, 0.002
+_PATIENCE, _LEAST_GAIN = 5, 0.002  # Coherence has levelled off if so many checks gain less.
 _DOCUMENTS_AT_ONCE = 4096
 
 
 class Coherence(NamedTuple):
-    """A topic each; NaN for one with fewer than two words."""
+    """Each topic's UMass and NPMI coherence, or NaN if it has fewer than two words."""
 
     umass: np.ndarray
     npmi: np.ndarray
 
 
 @np.errstate(all="ignore")
-def of(job: Job, corpus: Corpus, model: Model) -> Coherence:
+def measure(job: Job, corpus: Corpus, model: Model) -> Coherence:
+    """Score each topic by how often its top words share a document of the corpus."""
     words = top(job, model.word_topic, model.words, TOP_WORDS).ids
     together, documents = job.allreduce((_co_occurrences(corpus, words), len(corpus)))
     later, earlier = np.tril_indices(TOP_WORDS, -1)
@@ -38,16 +39,18 @@ def of(job: Job, corpus: Corpus, model: Model) -> Coherence:
 
 
 def mean(scores: np.ndarray) -> float:
+    """Average the scores that are not NaN, or return NaN if there are none."""
     return float(np.nanmean(scores)) if np.isfinite(scores).any() else np.nan
 
 
 def has_levelled_off(scores: list[float]) -> bool:
+    """Tell whether the last few scores have barely improved on the best before them."""
     recent, before = scores[-_PATIENCE:], scores[:-_PATIENCE]
     return bool(before) and max(recent) < max(before) + _LEAST_GAIN
 
 
 def _co_occurrences(corpus: Corpus, words: np.ndarray) -> np.ndarray:
-    """[k, i, j], for j <= i: how many documents here hold both words[k, i] and words[k, j]."""
+    """Count at [k, i, j], for j <= i, the documents with both words[k, i] and words[k, j]."""
     distinct, places = np.unique(words, return_inverse=True)
     row_of = np.full(len(corpus.vocabulary) + 1, -1)
     row_of[distinct] = np.arange(len(distinct))

@@ -5,7 +5,7 @@ and no document affects another, so one gets the same answer alone as in any bat
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -16,28 +16,30 @@ from harpist.kernels import helper, kernel
 from harpist.kernels.dealing import cut_by_weight, uniform_draws
 from harpist.kernels.words import at, put
 
-_MOST_ROUNDS, _SETTLED = 100, 1e-3  # It stops once less than this share of the tokens moved.
+_MOST_ROUNDS, _SETTLED = 100, 1e-3  # EM stops once less than this share of the tokens moved.
 _CHUNK_CELLS = 1 << 22
-_NEGLIGIBLE = 1e-3  # Of a document's tokens.
+_NEGLIGIBLE = 1e-3  # A topic with a smaller share of a document's tokens is left out.
 
 
 class _Matrix(NamedTuple):
+    """The arrays of a CSR matrix, in the types that the kernel takes."""
+
     offsets: np.ndarray
     columns: np.ndarray
     values: np.ndarray
 
 
-def expected_counts(job: Job, corpus: Corpus, model: Model) -> Any:
-    """How many of each document's tokens each topic has, as a CSR array without the negligible."""
+def expected_counts(job: Job, corpus: Corpus, model: Model) -> csr_array:
+    """Estimate each document's tokens of each topic, leaving out negligible topics."""
     pieces = []
-    for counts, _ in _fitted(job, model, corpus.values, corpus.values[:, :0]):
+    for counts, _ in _fit_chunks(job, model, corpus.values, corpus.values[:, :0]):
         floor = np.minimum(_NEGLIGIBLE * counts.sum(axis=1), counts.max(axis=1))
         pieces.append(csr_array(np.where(counts >= floor[:, np.newaxis], counts, 0)))
     return vstack(pieces, format="csr")
 
 
-def halves(job: Job, corpus: Corpus) -> tuple[Any, Any]:
-    """Each token goes to one half or the other by a coin that no worker count changes."""
+def split_tokens(job: Job, corpus: Corpus) -> tuple[csr_array, csr_array]:
+    """Split the counts into two random halves, in a way that no worker count changes."""
     counts = corpus.values
     entries = np.repeat(np.arange(counts.nnz), counts.data)
     documents = np.repeat(corpus.row_ids, np.diff(counts.indptr))[entries]
@@ -53,15 +55,17 @@ def halves(job: Job, corpus: Corpus) -> tuple[Any, Any]:
     return seen, counts - seen
 
 
-def perplexity(job: Job, model: Model, seen: Any, hidden: Any) -> float:
-    """By document completion: the mixture is fitted to one half, and predicts the other."""
-    mine = sum(log_probability for _, log_probability in _fitted(job, model, seen, hidden))
+def perplexity(job: Job, model: Model, seen: csr_array, hidden: csr_array) -> float:
+    """Measure perplexity: fit mixtures to the `seen` tokens, and predict the `hidden` ones."""
+    mine = sum(log_probability for _, log_probability in _fit_chunks(job, model, seen, hidden))
     total, tokens = job.allreduce((float(mine), hidden.sum(dtype=np.int64)))
     return float(np.exp(-total / tokens))
 
 
-def _fitted(job: Job, model: Model, seen: Any, hidden: Any) -> Iterator[tuple[np.ndarray, float]]:
-    """For each chunk of documents: expected counts, and the hidden tokens' log-probability.
+def _fit_chunks(
+    job: Job, model: Model, seen: csr_array, hidden: csr_array
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield each chunk of documents' expected counts, and its hidden tokens' log-probability.
 
     A worker fetches the model's rows for one chunk's words at a time.
     """
@@ -78,10 +82,11 @@ def _fitted(job: Job, model: Model, seen: Any, hidden: Any) -> Iterator[tuple[np
         counts = np.zeros((parts[0].shape[0], topics))
         seen_here, hidden_here = (_matrix(p, np.searchsorted(words, p.indices)) for p in parts)
         fixed = _matrix(rows, rows.indices), model.priors.alpha, model.priors.beta, model.scale
-        yield counts, _fit(seen_here, hidden_here, *fixed, counts, np.empty((2, topics)))
+        yield counts, _fit(seen_here, hidden_here, *fixed, counts, *np.empty((2, topics)))
 
 
-def _matrix(matrix: Any, columns: np.ndarray) -> _Matrix:
+def _matrix(matrix: csr_array, columns: np.ndarray) -> _Matrix:
+    """Convert a matrix for the kernel, with `columns` in place of its column indices."""
     return _Matrix(
         matrix.indptr.astype(np.int64), columns.astype(np.int32), matrix.data.astype(float)
     )
@@ -96,25 +101,34 @@ def _fit(
     beta: float,
     scale: np.ndarray,
     expected: np.ndarray,
-    room: np.ndarray,
+    weights: np.ndarray,
+    word_terms: np.ndarray,
 ) -> float:
-    """Fill `expected`, which is documents x topics and all zeros."""
-    weights, credit, log_probability = room[0], room[1], 0.0
+    """Fit each document's mixture by EM, and return the hidden tokens' log-probability.
+
+    `expected` is documents x topics. It starts as zeros, and gets the expected counts. `weights`
+    and `word_terms` are scratch space, with a cell for each topic.
+    """
+    log_probability = 0.0
     for document in range(len(expected)):
         counts = expected[document]
         for _ in range(_MOST_ROUNDS):
-            smoothing, everywhere = beta * _weigh(counts, alpha, scale, weights), 0.0
-            credit[:] = 0.0
+            smoothing, prior_term = beta * _weigh(counts, alpha, scale, weights), 0.0
+            word_terms[:] = 0.0
             for entry in range(seen.offsets[document], seen.offsets[document + 1]):
                 word = seen.columns[entry]
                 share = seen.values[entry] / (smoothing + _dot(word_topic, word, weights))
-                everywhere += share * beta
+                prior_term += share * beta
                 for cell in range(word_topic.offsets[word], word_topic.offsets[word + 1]):
                     topic = at(word_topic.columns, cell)
-                    put(credit, topic, at(credit, topic) + share * at(word_topic.values, cell))
+                    put(
+                        word_terms,
+                        topic,
+                        at(word_terms, topic) + share * at(word_topic.values, cell),
+                    )
             moved = tokens = 0.0
             for topic in range(len(counts)):
-                count = weights[topic] * (credit[topic] + everywhere)
+                count = weights[topic] * (word_terms[topic] + prior_term)
                 moved, tokens = moved + abs(count - counts[topic]), tokens + count
                 counts[topic] = count
             if moved <= _SETTLED * tokens:
@@ -128,7 +142,7 @@ def _fit(
 
 @helper
 def _weigh(counts: np.ndarray, alpha: np.ndarray, scale: np.ndarray, weights: np.ndarray) -> float:
-    """weights = each topic's share of the document, times its scale. Returns their sum."""
+    """Set `weights` to each topic's share of the document times its scale; return their sum."""
     whole = total = 0.0
     for topic in range(len(counts)):
         whole += counts[topic] + alpha[topic]
@@ -140,6 +154,7 @@ def _weigh(counts: np.ndarray, alpha: np.ndarray, scale: np.ndarray, weights: np
 
 @helper
 def _dot(matrix: _Matrix, row: int, vector: np.ndarray) -> float:
+    """Multiply one row of a sparse matrix by a dense vector."""
     total = 0.0
     for cell in range(matrix.offsets[row], matrix.offsets[row + 1]):
         total += at(matrix.values, cell) * at(vector, at(matrix.columns, cell))

@@ -1,10 +1,9 @@
 """A trained model, sharded by word."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
 from harpist import Job, Result
 from harpist.algorithms.lda.priors import Priors
@@ -12,14 +11,17 @@ from harpist.algorithms.lda.priors import Priors
 
 @dataclass(frozen=True)
 class Model:
-    word_topic: Any  # A CSR array of counts, with a row for each of `words`.
-    words: np.ndarray  # This worker's, ascending.
-    owners: np.ndarray  # The worker of every word.
-    totals: np.ndarray
+    """This worker's rows of the word-topic counts, with what all workers share of the model."""
+
+    word_topic: csr_array  # Counts, with a row for each of `words`.
+    words: np.ndarray  # The ids of this worker's words, ascending.
+    owners: np.ndarray  # For every word of the vocabulary, the worker that holds it.
+    totals: np.ndarray  # Each topic's tokens in the whole corpus.
     priors: Priors
 
     @staticmethod
     def load(job: Job, result: Result) -> "Model":
+        """Read this worker's words from a result of `lda`."""
         owners = np.arange(len(result["vocabulary"])) % job.size
         words = np.flatnonzero(owners == job.rank)
         counts = result.take("topic_word", words)
@@ -28,15 +30,15 @@ class Model:
 
     @property
     def scale(self) -> np.ndarray:
-        """A word's probability in a topic is its count plus beta, times this."""
+        """Each topic's 1 / (n_k + V beta), which turns a count plus beta into a probability."""
         return 1 / (self.totals + len(self.owners) * self.priors.beta)
 
-    def rows(self, job: Job, words: np.ndarray) -> Any:
-        """The counts of these words, from whoever holds them."""
-        wishes = {rank: np.flatnonzero(self.owners[words] == rank) for rank in range(job.size)}
-        asked = job.exchange({rank: words[places] for rank, places in wishes.items()})
+    def rows(self, job: Job, words: np.ndarray) -> csr_array:
+        """Fetch these words' counts from the workers that hold them. All must call it."""
+        wanted = {rank: np.flatnonzero(self.owners[words] == rank) for rank in range(job.size)}
+        asked = job.exchange({rank: words[places] for rank, places in wanted.items()})
         answers = {
             rank: self.word_topic[np.searchsorted(self.words, ids)] for rank, ids in asked.items()
         }
         rows = vstack(list(job.exchange(answers).values()), format="csr")
-        return rows[np.argsort(np.concatenate(list(wishes.values())))]
+        return rows[np.argsort(np.concatenate(list(wanted.values())))]

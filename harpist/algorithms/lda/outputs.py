@@ -1,11 +1,9 @@
 """A model's files, and what the command shows of it."""
 
-from typing import Any
-
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harpist import Corpus, Frame, Job, Sparse
+from harpist import Corpus, Frame, Job, Outputs, Sparse
 from harpist.algorithms.lda.inference import expected_counts
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.ranking import Ranking, top
@@ -23,7 +21,8 @@ def of_training(
     comparison: Frame,
     top_words: int,
     top_documents: int,
-) -> dict[str, Any]:
+) -> Outputs:
+    """Show the topics of a trained model, and return its files and metrics."""
     model, is_held_out = fit.model, split.is_held_out
     counts = expected = fit.doc_topic
     if split.training is not corpus:
@@ -62,7 +61,8 @@ def of_training(
     }
 
 
-def of_inference(job: Job, corpus: Corpus, model: Model) -> dict[str, Any]:
+def of_inference(job: Job, corpus: Corpus, model: Model) -> Outputs:
+    """Infer the topics of new documents, and return their files and metrics."""
     weights = _weights(corpus, expected_counts(job, corpus, model), model)
     return {
         "doc_topics": _main_topics(corpus, weights),
@@ -71,16 +71,16 @@ def of_inference(job: Job, corpus: Corpus, model: Model) -> dict[str, Any]:
     }
 
 
-def _weights(corpus: Corpus, counts: Any, model: Model) -> Any:
-    """The posterior mean of each topic's share, for the topics that a document has tokens of."""
+def _weights(corpus: Corpus, counts: csr_array, model: Model) -> csr_array:
+    """Compute the posterior mean share of each topic that a document has tokens of."""
     alpha = model.priors.alpha
     wholes = np.repeat(corpus.lengths + alpha.sum(), np.diff(counts.indptr))
     shares = (counts.data + alpha[counts.indices]) / wholes
     return csr_array((shares, counts.indices, counts.indptr), shape=counts.shape)
 
 
-def _main_topics(corpus: Corpus, weights: Any) -> Frame:
-    """An empty document has one row, with topic -1."""
+def _main_topics(corpus: Corpus, weights: csr_array) -> Frame:
+    """Make `doc_topics.csv`, in which an empty document has one row, with topic -1."""
     sizes = np.diff(weights.indptr)
     empty, starts = np.flatnonzero(sizes == 0), weights.indptr[:-1][sizes > 0]
     largest = np.maximum.reduceat(weights.data, starts)
@@ -97,6 +97,7 @@ def _main_topics(corpus: Corpus, weights: Any) -> Frame:
 
 
 def _topic_words(corpus: Corpus, model: Model, ranking: Ranking) -> Frame:
+    """Make `topics.csv`: each topic's top words and their probabilities."""
     topics, places = np.nonzero(ranking.ids >= 0)
     words = np.array(corpus.vocabulary, object)[ranking.ids[topics, places]]
     weights = (ranking.values[topics, places] + model.priors.beta) * model.scale[topics]
@@ -104,6 +105,7 @@ def _topic_words(corpus: Corpus, model: Model, ranking: Ranking) -> Frame:
 
 
 def _top_documents(job: Job, corpus: Corpus, ranking: Ranking) -> Frame:
+    """Make this worker's rows of `top_documents.csv`."""
     topics, places = np.nonzero(ranking.ids >= 0)
     row_ids = ranking.ids[topics, places]
     mine = np.flatnonzero(np.isin(row_ids, corpus.row_ids))
@@ -115,6 +117,7 @@ def _top_documents(job: Job, corpus: Corpus, ranking: Ranking) -> Frame:
 
 
 def _summary(corpus: Corpus, fit: Fit, words: Ranking) -> Frame:
+    """Make `topic_summary.csv`, with a row for each topic."""
     totals, labels = fit.model.totals, words.ids[:, :_LABEL_WORDS].tolist()
     return Frame(
         {

@@ -1,10 +1,10 @@
 """The `lda` and `lda-infer` commands."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from harpist import Corpus, Documents, Job, Range, Result, UserError, plugin
+from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin
 from harpist.algorithms.lda.report import sections
-from harpist.algorithms.lda.settings import MAX_TOPICS, Settings
+from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings
 
 
 @plugin(steps="iterations", curves_by="topics", report=sections)
@@ -13,12 +13,12 @@ def lda(
     corpus: Annotated[Corpus, "texts, ready counts, or a result of `harpist corpus`"],
     *,
     topics: Annotated[
-        tuple[int, ...], "how many; several values are compared", Range(1, MAX_TOPICS)
+        tuple[int, ...], "the number of topics; give several to compare them", Range(1, MAX_TOPICS)
     ] = (20,),
     iterations: Annotated[int, "sweeps over all tokens", Range(0)] = 500,
     warm_up: Annotated[
         int | None,
-        "how many of them use heavier priors (default: 60, or a third if that is less)",
+        "how many of the first sweeps use heavier priors (default: 60, or a third if that is less)",
         Range(0),
     ] = None,
     alpha: Annotated[
@@ -28,18 +28,23 @@ def lda(
     ] = None,
     beta: Annotated[float, "each word's prior weight in a topic", Range(1e-6, 1e6)] = 0.01,
     fixed_priors: Annotated[bool, "do not learn alpha and beta"] = False,
-    sampler: Annotated[Literal["auto", "dense", "ftree"], "for few topics or for many"] = "auto",
-    sync: Annotated[Literal["rotate", "nomad"], "nomad suits uneven workers"] = "rotate",
-    stop_early: Annotated[bool, "stop once coherence levels off"] = False,
+    sampler: Annotated[
+        Literal["auto", "dense", "ftree"], "dense is faster for few topics, and ftree for many"
+    ] = "auto",
+    sync: Annotated[
+        Literal["rotate", "nomad"],
+        "how the model passes between workers: in step, or (nomad) as each is ready",
+    ] = "rotate",
+    stop_early: Annotated[bool, "stop once the topics' coherence no longer improves"] = False,
     test: Annotated[Documents | None, "documents to measure perplexity on"] = None,
     holdout: Annotated[
         float | None,
-        "the share of documents to keep for that instead (default: 0.1 when comparing)",
+        "the share of the input to set aside for perplexity (default: 0.1 if --topics has several)",
         Range(0, below=1),
     ] = None,
     top_words: Annotated[int, "words to list for each topic", Range(1, 1000)] = 20,
     top_documents: Annotated[int, "documents to list for each topic", Range(1, 1000)] = 10,
-) -> dict[str, Any]:
+) -> Outputs:
     """Find the topics of a collection of texts (latent Dirichlet allocation)."""
     from harpist.algorithms.lda import outputs, selection
 
@@ -50,7 +55,9 @@ def lda(
         holdout = 0.1
     split = selection.split(job, corpus, holdout or 0, test)
     warm_up = min(60, iterations // 3) if warm_up is None else warm_up
-    settings = Settings(iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early)
+    settings = LdaSettings(
+        iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early
+    )
     best, comparison = selection.best_of(job, split, counts, settings)
     return outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
 
@@ -59,11 +66,12 @@ def lda_infer(
     job: Job,
     model: Annotated[Result, "a result of `harpist lda`"],
     documents: Annotated[Documents, "texts or counts"],
-) -> dict[str, Any]:
+) -> Outputs:
     """The topics of new documents, by a trained LDA model."""
     from harpist.algorithms.lda import outputs
     from harpist.algorithms.lda.model import Model
 
     model.require("lda", package="harpist")
+    documents.use_columns_of(model)
     corpus = Corpus.pipeline_of(model).alike(job, documents)
     return outputs.of_inference(job, corpus, Model.load(job, model))

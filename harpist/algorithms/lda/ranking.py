@@ -1,22 +1,29 @@
 """The top rows of each column of a sharded matrix: a topic's words, or its documents."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from harpist import Job
 from harpist.kernels import kernel
 
 
 class Ranking(NamedTuple):
-    """Both are topics x places, best first. An empty place has id -1 and value 0."""
+    """Each topic's best ids and their values, best first.
+
+    Both arrays are topics x places. An empty place has id -1 and value 0.
+    """
 
     ids: np.ndarray
     values: np.ndarray
 
 
-def top(job: Job, matrix: Any, ids: np.ndarray, places: int) -> Ranking:
-    """`matrix` is CSR, with a row for each of the ascending `ids`. A tie goes to the lower id."""
+def top(job: Job, matrix: csr_array, ids: np.ndarray, places: int) -> Ranking:
+    """Find the largest entries of each column, among the rows of all workers.
+
+    `matrix` has a row for each of the ascending `ids`. A tie goes to the lower id.
+    """
 
     def merged(first: Ranking, second: Ranking) -> Ranking:
         ids, values = (np.hstack(pair) for pair in zip(first, second, strict=True))
@@ -33,6 +40,7 @@ def top(job: Job, matrix: Any, ids: np.ndarray, places: int) -> Ranking:
 def _rank(
     offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, ids: np.ndarray, ranking: Ranking
 ) -> None:
+    """Insert each entry of a CSR matrix into its column's ranking, if it is large enough."""
     places = ranking.ids.shape[1]
     for row, id in enumerate(ids):
         for entry in range(offsets[row], offsets[row + 1]):

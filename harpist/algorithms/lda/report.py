@@ -11,7 +11,7 @@ _TOPICS, _WORDS = 500, 20_000
 
 
 def sections(result: Result) -> list[Section]:
-    """Any comparison of topic counts, and the topics with their words and documents."""
+    """Return the comparison of topic counts, if any, and the topics' words and documents."""
     summary, words, documents = result["topic_summary"], result["topics"], result["top_documents"]
     topics = [
         {
@@ -31,7 +31,7 @@ def sections(result: Result) -> list[Section]:
 
 
 def _word_index(result: Result) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """Each frequent word, with the five topics that have it most often and their counts."""
+    """List each frequent word, with the five topics that have it most and their counts."""
     counts, vocabulary, index = result["topic_word"][:_TOPICS].T.tocsr(), result["vocabulary"], []
     for word in np.argsort(-counts.sum(axis=1), kind="stable")[:_WORDS].tolist():
         cells = slice(*counts.indptr[word : word + 2])
@@ -41,5 +41,5 @@ def _word_index(result: Result) -> list[tuple[str, np.ndarray, np.ndarray]]:
 
 
 def _weighted(frame: Frame, name: str) -> list[tuple[str, float]]:
-    """A column's cells, each with its weight."""
+    """Pair each cell of a column with its row's weight."""
     return list(zip(frame[name], frame["weight"], strict=True))

@@ -1,38 +1,43 @@
 """Trains a model for each number of topics, scores it, and keeps the best."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from harpist import Corpus, Documents, Frame, Job, Snapshot, Table, UserError
 from harpist.algorithms.lda import coherence, inference
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, log_likelihood
-from harpist.algorithms.lda.settings import Settings
+from harpist.algorithms.lda.settings import LdaSettings
 from harpist.algorithms.lda.training import train
 from harpist.kernels.dealing import uniform_draws
 
 
 class Split(NamedTuple):
+    """The documents to train on, and those to measure perplexity on."""
+
     training: Corpus
     is_held_out: np.ndarray  # For each document of the input.
-    halves: tuple[Any, Any] | None  # Of the documents that perplexity is measured on.
+    halves: tuple[csr_array, csr_array] | None  # The test documents' seen and hidden tokens.
 
 
 class Fit(NamedTuple):
-    """Its topics are numbered from the largest down."""
+    """A trained model and its scores. Its topics are numbered from the largest down."""
 
     model: Model
-    doc_topic: Any  # A row for each training document.
+    doc_topic: csr_array  # A row for each training document.
     coherence: coherence.Coherence
     scores: dict[str, float]
 
 
 def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> Split:
+    """Set aside a share `holdout` of the corpus for perplexity, or else use `test` if given."""
     is_held_out = uniform_draws(job.seed, corpus.row_ids) < holdout
     if not holdout:
-        return Split(corpus, is_held_out, test and inference.halves(job, corpus.alike(job, test)))  # type: ignore[arg-type]
+        halves = inference.split_tokens(job, corpus.alike(job, test)) if test else None
+        return Split(corpus, is_held_out, halves)
     held, documents, tokens = job.allreduce(
         (is_held_out.sum(), len(corpus), corpus.lengths[~is_held_out].sum())
     )
@@ -42,11 +47,16 @@ def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> S
             f"{'train' if held else 'test'} on; change it, or pass --holdout 0"
         )
     job.note(f"Holding out {held:,} of {documents:,} documents to measure perplexity.")
-    return Split(corpus[~is_held_out], is_held_out, inference.halves(job, corpus[is_held_out]))
+    return Split(
+        corpus[~is_held_out], is_held_out, inference.split_tokens(job, corpus[is_held_out])
+    )
 
 
-def best_of(job: Job, split: Split, counts: list[int], settings: Settings) -> tuple[Fit, Frame]:
-    """The most coherent fit, and a table of all. Perplexity nearly always favours more topics."""
+def best_of(job: Job, split: Split, counts: list[int], settings: LdaSettings) -> tuple[Fit, Frame]:
+    """Train with each number of topics, and return the most coherent fit and all the scores.
+
+    Perplexity does not decide, because it nearly always favours more topics.
+    """
     best, rows = None, []
     for topics in counts:
         fit = _fit(job, split, topics, settings, is_last=topics == counts[-1])
@@ -59,10 +69,12 @@ def best_of(job: Job, split: Split, counts: list[int], settings: Settings) -> tu
 
 
 def _coherence(fit: Fit) -> float:
+    """Return the score by which fits are compared, in which NaN is the worst."""
     return np.nan_to_num(fit.scores["coherence_npmi"], nan=-2)  # Below any NPMI.
 
 
-def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool) -> Fit:
+def _fit(job: Job, split: Split, topics: int, settings: LdaSettings, is_last: bool) -> Fit:
+    """Train and score one model."""
     chain, state = train(job, split.training, topics, settings)
     priors = Priors(state.alpha, state.beta)
     scores = {"log_likelihood": log_likelihood(job, chain.tally(), priors)}
@@ -70,7 +82,7 @@ def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool)
     state.assignments = None if is_last else _compact(chain.assignments())
     del chain
 
-    coherences = coherence.of(job, split.training, model)
+    coherences = coherence.measure(job, split.training, model)
     scores["coherence_umass"], scores["coherence_npmi"] = map(coherence.mean, coherences)
     if split.halves:
         scores["perplexity"] = inference.perplexity(job, model, *split.halves)
@@ -78,12 +90,13 @@ def _fit(job: Job, split: Split, topics: int, settings: Settings, is_last: bool)
 
 
 def _compact(assignments: Table) -> Snapshot:
-    """What checkpoints need of a finished chain while later ones run, without an id a token."""
+    """Keep a finished chain for the checkpoints of later ones, without an id for each token."""
     first, topics = int(assignments.ids[:1].sum()), assignments.rows
     return Snapshot(lambda: Table.from_rows(first + np.arange(len(topics)), topics), lambda _: None)
 
 
-def _by_size(model: Model, doc_topic: Any) -> tuple[Model, Any]:
+def _by_size(model: Model, doc_topic: csr_array) -> tuple[Model, csr_array]:
+    """Renumber the topics from the largest down. Both matrices change in place."""
     order = np.argsort(-model.totals, kind="stable")
     numbers = np.argsort(order).astype(np.int32)
     for counts in (model.word_topic, doc_topic):

@@ -5,7 +5,9 @@ from typing import NamedTuple
 MAX_TOPICS = 65_535  # A topic is 16 bits, and one value marks padding.
 
 
-class Settings(NamedTuple):
+class LdaSettings(NamedTuple):
+    """The options of `lda` that apply to each chain, under the same names."""
+
     iterations: int
     warm_up: int
     alpha: float | None

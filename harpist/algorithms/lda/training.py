@@ -1,6 +1,6 @@
 """Runs a chain: the warm-up, learning the priors, and when to stop."""
 
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -8,13 +8,15 @@ from harpist import Corpus, Job, Snapshot
 from harpist.algorithms.lda import coherence, priors
 from harpist.algorithms.lda.priors import Priors, WarmUp
 from harpist.algorithms.lda.sampling.chain import Chain
-from harpist.algorithms.lda.settings import Settings
+from harpist.algorithms.lda.settings import LdaSettings
 
-_CHECK_EVERY = 10  # Sweeps between looks at the likelihood, the priors and coherence.
+_CHECK_EVERY = 10  # Sweeps between checks of the likelihood, the priors and coherence.
 
 
-def train(job: Job, corpus: Corpus, topics: int, settings: Settings) -> tuple[Chain, Any]:
-    """The chain after its last sweep, and the job's state, with `alpha` and `beta`."""
+def train(
+    job: Job, corpus: Corpus, topics: int, settings: LdaSettings
+) -> tuple[Chain, SimpleNamespace]:
+    """Run all sweeps, and return the chain and the job's state, which has `alpha` and `beta`."""
     chain = Chain(job, corpus, topics, settings.sampler, settings.sync)
     state = job.state(
         assignments=Snapshot(chain.assignments, chain.assign),
@@ -33,7 +35,7 @@ def train(job: Job, corpus: Corpus, topics: int, settings: Settings) -> tuple[Ch
             state.alpha, state.beta = current = priors.improved(job, tally, current)
         job.report(topics=topics, log_likelihood=priors.log_likelihood(job, tally, current))
         if is_warm and settings.stop_early:
-            npmi = coherence.mean(coherence.of(job, corpus, chain.model(current)).npmi)
+            npmi = coherence.mean(coherence.measure(job, corpus, chain.model(current)).npmi)
             state.coherences.append(npmi)
             job.report(coherence_npmi=npmi)
             if coherence.has_levelled_off(state.coherences):

@@ -1,4 +1,4 @@
-"""Arrays of birds: hatched at random, and as the table that checkpoints hold."""
+"""Arrays of birds: their random start, and the table of their poses that checkpoints hold."""
 
 from typing import Protocol
 
@@ -14,19 +14,21 @@ class Flight(Protocol):
 
     @property
     def birds(self) -> np.ndarray:
-        """This worker's own."""
+        """The birds that this worker moves."""
 
     @property
-    def vectors(self) -> np.ndarray: ...
+    def vectors(self) -> np.ndarray:
+        """The document vectors that this worker holds."""
 
     def place(self, birds: np.ndarray) -> None:
-        """Give the same birds other poses."""
+        """Replace this worker's birds by the same birds with other poses."""
 
-    def advance(self, seed: int) -> None: ...
+    def advance(self, seed: int) -> None:
+        """Move every bird by one generation. The seed picks the neighbours that are sampled."""
 
 
-def hatched(job: Job, ids: np.ndarray, sky: float) -> np.ndarray:
-    """Anywhere in the sky and heading anywhere, by the seed and the id alone."""
+def initial_birds(job: Job, ids: np.ndarray, sky: float) -> np.ndarray:
+    """Make birds with random positions and headings, which depend only on the seed and the id."""
     x, y, turns = (
         uniform_draws(salt, ids) for salt in job.random("hatch").integers(2**63, size=3).tolist()
     )
@@ -37,10 +39,12 @@ def hatched(job: Job, ids: np.ndarray, sky: float) -> np.ndarray:
 
 
 def poses(birds: np.ndarray) -> Table:
+    """Return the birds' positions and headings as a table, by id."""
     return Table.from_rows(birds["id"], np.stack([birds[name] for name in POSE], axis=1))
 
 
-def posed(birds: np.ndarray, table: Table) -> np.ndarray:
+def with_poses(birds: np.ndarray, table: Table) -> np.ndarray:
+    """Return a copy of the birds with the poses that the table has for their ids."""
     birds = birds.copy()
     rows = table.rows[np.searchsorted(table.ids, birds["id"])].reshape(len(birds), len(POSE))
     for name, values in zip(POSE, rows.T, strict=True):

@@ -1,11 +1,18 @@
 """A generation in CUDA, with a thread for each bird. `poses` is 4 x birds, in the order of ids."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from numba import cuda, float32
 
 from harpist.algorithms.flocking.flight import rules as shared
-from harpist.algorithms.flocking.flight.rules import GROUP, SOFTENING
+from harpist.algorithms.flocking.flight.rules import GROUP, SOFTENING, Rules
+
+if TYPE_CHECKING:
+    from numba.cuda.cudadrv.devicearray import DeviceNDArray
+
+_X, _Y, _HEADING_X, _HEADING_Y = range(4)  # The rows of `poses`.
 
 _steered, _sample_offset = (
     cuda.jit(f, device=True) for f in (shared.steered, shared.sample_offset)
@@ -13,34 +20,49 @@ _steered, _sample_offset = (
 
 
 @cuda.jit
-def count_cells(poses: Any, scale: float, side: int, cells: Any, tickets: Any, edges: Any) -> None:
-    """Each bird's cell, and a place within it in no fixed order. `edges` must start as zeros."""
+def count_cells(
+    poses: DeviceNDArray,
+    scale: float,
+    side: int,
+    cells: DeviceNDArray,
+    arrivals: DeviceNDArray,
+    edges: DeviceNDArray,
+) -> None:
+    """Find each bird's cell and its order of arrival there, and count each cell's birds.
+
+    The count of cell c goes to edges[c + 1], which must start as zero.
+    """
     bird = cuda.grid(1)
     if bird < len(cells):
-        row = int(poses[1, bird] * float32(scale))
-        column = int(poses[0, bird] * float32(scale))
+        row = int(poses[_Y, bird] * float32(scale))
+        column = int(poses[_X, bird] * float32(scale))
         cells[bird] = min(row, side - 1) * side + min(column, side - 1)
-        tickets[bird] = cuda.atomic.add(edges, cells[bird] + 1, 1)
+        arrivals[bird] = cuda.atomic.add(edges, cells[bird] + 1, 1)
 
 
 @cuda.jit
-def add_earlier(sums: Any, distance: int, into: Any) -> None:
-    """One step of a running sum, which doubling distances complete."""
+def add_earlier(sums: DeviceNDArray, distance: int, into: DeviceNDArray) -> None:
+    """Add to each sum the one `distance` before it. Doubling distances give a prefix sum."""
     place = cuda.grid(1)
     if place < len(sums):
         into[place] = sums[place] + (sums[place - distance] if place >= distance else 0)
 
 
 @cuda.jit
-def fill_cells(cells: Any, tickets: Any, edges: Any, unordered: Any) -> None:
+def fill_cells(
+    cells: DeviceNDArray, arrivals: DeviceNDArray, edges: DeviceNDArray, unordered: DeviceNDArray
+) -> None:
+    """List the birds by cell, in their order of arrival within each."""
     bird = cuda.grid(1)
     if bird < len(cells):
-        unordered[edges[cells[bird]] + tickets[bird]] = bird
+        unordered[edges[cells[bird]] + arrivals[bird]] = bird
 
 
 @cuda.jit
-def order_cells(cells: Any, edges: Any, unordered: Any, order: Any) -> None:
-    """By id within each cell, as on the CPU, so that the timing of threads decides nothing."""
+def order_cells(
+    cells: DeviceNDArray, edges: DeviceNDArray, unordered: DeviceNDArray, order: DeviceNDArray
+) -> None:
+    """Sort each cell's birds by id, as on the CPU, so that thread timing decides nothing."""
     place = cuda.grid(1)
     if place < len(cells):
         bird = unordered[place]
@@ -52,21 +74,21 @@ def order_cells(cells: Any, edges: Any, unordered: Any, order: Any) -> None:
 
 @cuda.jit
 def pair_on_grid(
-    poses: Any,
-    vectors: Any,
-    cells: Any,
-    edges: Any,
-    order: Any,
+    poses: DeviceNDArray,
+    vectors: DeviceNDArray,
+    cells: DeviceNDArray,
+    edges: DeviceNDArray,
+    order: DeviceNDArray,
     side: int,
     seed: int,
     start: int,
     stop: int,
-    rules: Any,
-    forces: Any,
+    rules: Rules,
+    forces: DeviceNDArray,
 ) -> None:
-    """The forces on the birds from `start` to `stop`.
+    """Sum the forces on the birds from `start` to `stop`, from a sample of the nearest cells.
 
-    Threads side by side take birds side by side.
+    Consecutive threads take birds that are near each other in the sky.
     """
     position = cuda.grid(1)
     if position >= len(order) or not start <= order[position] < stop:
@@ -86,7 +108,7 @@ def pair_on_grid(
         other = (row + near // reach) % side * side + (column + near % reach) % side
         passed += int(edges[other + 1] - edges[other])
         while size < count and place >> 20 < passed:
-            _feel(
+            _add_forces(
                 poses, vectors, bird, order[edges[other + 1] - passed + (place >> 20)], rules, sums
             )
             place, size = place + stride, size + 1
@@ -95,32 +117,51 @@ def pair_on_grid(
 
 
 @cuda.jit
-def pair_all(poses: Any, vectors: Any, start: int, stop: int, rules: Any, forces: Any) -> None:
+def pair_all(
+    poses: DeviceNDArray,
+    vectors: DeviceNDArray,
+    start: int,
+    stop: int,
+    rules: Rules,
+    forces: DeviceNDArray,
+) -> None:
+    """Sum the forces on the birds from `start` to `stop`, from every other bird."""
     bird, sums = start + cuda.grid(1), cuda.local.array(6, float32)
     if bird < stop:
         for rule in range(6):
             sums[rule] = 0
         for other in range(poses.shape[1]):
-            _feel(poses, vectors, bird, other, rules, sums)
+            _add_forces(poses, vectors, bird, other, rules, sums)
         for rule in range(6):
             forces[rule, bird - start] = sums[rule]
 
 
 @cuda.jit
-def update(poses: Any, forces: Any, start: int, stop: int, rules: Any) -> None:
+def update(
+    poses: DeviceNDArray, forces: DeviceNDArray, start: int, stop: int, rules: Rules
+) -> None:
+    """Turn and move the birds from `start` to `stop` by their forces."""
     bird = start + cuda.grid(1)
     if bird < stop:
-        pose = poses[0, bird], poses[1, bird], poses[2, bird], poses[3, bird]
-        poses[0, bird], poses[1, bird], poses[2, bird], poses[3, bird] = _steered(
-            pose, forces[:, bird - start], rules
-        )
+        pose = poses[_X, bird], poses[_Y, bird], poses[_HEADING_X, bird], poses[_HEADING_Y, bird]
+        x, y, heading_x, heading_y = _steered(pose, forces[:, bird - start], rules)
+        poses[_X, bird], poses[_Y, bird] = x, y
+        poses[_HEADING_X, bird], poses[_HEADING_Y, bird] = heading_x, heading_y
 
 
 @cuda.jit(device=True)
-def _feel(poses: Any, vectors: Any, bird: int, other: int, rules: Any, sums: Any) -> None:
+def _add_forces(
+    poses: DeviceNDArray,
+    vectors: DeviceNDArray,
+    bird: int,
+    other: int,
+    rules: Rules,
+    sums: DeviceNDArray,
+) -> None:
+    """Add the separation, alignment and cohesion that `other` causes to the bird's `sums`."""
     sky, zero, one = float32(rules.sky), float32(0), float32(1)
-    dx = _wrapped(poses[0, other] - poses[0, bird], sky)
-    dy = _wrapped(poses[1, other] - poses[1, bird], sky)
+    dx = _wrapped(poses[_X, other] - poses[_X, bird], sky)
+    dy = _wrapped(poses[_Y, other] - poses[_Y, bird], sky)
     squares = dx * dx + dy * dy
     if other == bird or squares >= float32(rules.radius) * float32(rules.radius):
         return
@@ -129,17 +170,17 @@ def _feel(poses: Any, vectors: Any, bird: int, other: int, rules: Any, sums: Any
         excess += vectors[bird, dimension] * vectors[other, dimension]
     excess -= float32(rules.similar)
     if rules.graded:
-        liking, shyness = max(excess, zero), max(-excess, zero)
+        attraction, repulsion = max(excess, zero), max(-excess, zero)
     else:
-        liking, shyness = one if excess >= 0 else zero, one
-    shyness /= squares + float32(SOFTENING)
+        attraction, repulsion = one if excess >= 0 else zero, one
+    repulsion /= squares + float32(SOFTENING)
     pulls = (
-        -shyness * dx,
-        -shyness * dy,
-        liking * poses[2, other],
-        liking * poses[3, other],
-        liking * dx,
-        liking * dy,
+        -repulsion * dx,
+        -repulsion * dy,
+        attraction * poses[_HEADING_X, other],
+        attraction * poses[_HEADING_Y, other],
+        attraction * dx,
+        attraction * dy,
     )
     for rule in range(6):
         sums[rule] += pulls[rule]
@@ -147,5 +188,6 @@ def _feel(poses: Any, vectors: Any, bird: int, other: int, rules: Any, sums: Any
 
 @cuda.jit(device=True)
 def _wrapped(offset: float, sky: float) -> float:
+    """Return an offset by the shorter way round the sky."""
     half = sky * float32(0.5)
     return offset - sky if offset > half else offset + sky if offset < -half else offset

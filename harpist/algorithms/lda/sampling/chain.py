@@ -1,7 +1,6 @@
 """Collapsed Gibbs sampling. Documents stay put, and slices of the word-topic counts rotate."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -12,13 +11,13 @@ from harpist.algorithms.lda.priors import Priors, Tally
 from harpist.algorithms.lda.sampling import nomad
 from harpist.algorithms.lda.sampling.choice import choose_sampler
 from harpist.algorithms.lda.sampling.layout import Layout, Slices
-from harpist.algorithms.lda.sampling.sampler import LANES
+from harpist.algorithms.lda.sampling.sampler import LANES, Block
 from harpist.kernels.memory import padded
 from harpist.kernels.random import seeds
 
 
 class Chain:
-    """A topic for every token, and the three counts that follow from them."""
+    """The sampler's state: a topic for every token, and the three counts that follow from them."""
 
     def __init__(
         self, job: Job, corpus: Corpus, topics: int, sampler: str, sync: str = "rotate"
@@ -40,25 +39,25 @@ class Chain:
     def sweep(self, priors: Priors | None) -> None:
         """Draw every token's topic anew or, without priors, count the topics that they have."""
         job, totals = self._job, self._totals
-        draws = seeds(job.random(job.rank), job.threads, len(self._layout.groups))
+        thread_seeds = seeds(job.random(job.rank), job.threads, len(self._layout.groups))
         if self._routes is not None:
             nomad.sweep(
                 job,
                 self._word_topic,
                 self._routes,
                 totals.local,
-                partial(self._visit, priors=priors, draws=draws),
+                partial(self._visit, priors=priors, thread_seeds=thread_seeds),
             )
             return
         for words in job.rotation(self._word_topic):
-            self._visit(words.id, words.data, priors, draws)
+            self._visit(words.id, words.data, priors, thread_seeds)
             totals.exchange()  # Does not block: the others' moves arrive one hop late.
         totals.settle()
 
     def _visit(
-        self, slice: int, blocks: list[Any], priors: Priors | None, draws: np.ndarray
+        self, slice: int, blocks: list[Block], priors: Priors | None, thread_seeds: np.ndarray
     ) -> None:
-        """Each thread takes its own documents through each of the slice's groups of words."""
+        """Take each thread's documents through each of the slice's groups of words."""
         threads, totals = self._job.threads, self._totals.local
         own_totals = [totals, *(totals.copy() for _ in range(1, threads))]
 
@@ -66,17 +65,23 @@ class Chain:
             group = slice * threads + block
             tokens = self._layout.tokens[thread][group]
             blocks[block] = self._sampler.visit(
-                thread, tokens, blocks[block], own_totals[thread], priors, draws[thread, group]
+                thread,
+                tokens,
+                blocks[block],
+                own_totals[thread],
+                priors,
+                thread_seeds[thread, group],
             )
 
         before = totals.copy()
-        for _ in self._layout.schedule.rounds(work):
+        for _ in self._layout.pool.rounds(work):
             for own in own_totals[1:]:
                 totals += own - before
             for own in (before, *own_totals[1:]):
                 own[:] = totals
 
     def _recount(self) -> None:
+        """Rebuild all counts from the tokens' topics."""
         job, groups = self._job, self._layout.groups
         self._word_topic = Table(combiner="concat")  # A slice is a list of blocks, one a thread.
         self._sampler.clear()
@@ -87,20 +92,26 @@ class Chain:
         self.sweep(None)
 
     def assignments(self) -> Table:
-        """By each token's number in the corpus (document by document, word by word): its topic,
-        and anything else that the sampler needs to go on exactly as it would have."""
+        """Return the state of this worker's tokens, for a checkpoint.
+
+        A row's id is its token's number in the corpus, counted document by document and word by
+        word. It holds the topic, and whatever else the sampler needs to go on exactly as it would
+        have.
+        """
         mine = self._sampler.state_of(self._layout.all_tokens)
         rows = np.empty_like(mine)
         rows[self._layout.serial_numbers()] = mine
         return Table.from_rows(np.arange(self._first_token, self._first_token + len(rows)), rows)
 
     def assign(self, assignments: Table) -> None:
+        """Restore the state that `assignments` returned."""
         rows = assignments.rows[self._layout.serial_numbers()]
         self._layout.topics[:] = rows[:, 0] if len(rows) else []
         self._recount()
         self._sampler.restore(self._layout.all_tokens, rows)
 
     def tally(self) -> Tally:
+        """Summarise this worker's counts, for the likelihood and for learning the priors."""
         sampler = self._sampler
         in_words = [
             sampler.tally_words(block) for _, blocks in self._word_topic for block in blocks
@@ -115,10 +126,12 @@ class Chain:
             words,
         )
 
-    def doc_topic(self) -> Any:
+    def doc_topic(self) -> csr_array:
+        """Return the topic counts of this worker's documents."""
         return self._sampler.doc_topic()
 
     def model(self, priors: Priors) -> Model:
+        """Copy this worker's part of the word-topic counts into a model with these priors."""
         layout, threads = self._layout, self._job.threads
         groups = [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
         words = np.concatenate([layout.owners[:0], *groups])

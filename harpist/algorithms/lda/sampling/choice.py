@@ -18,7 +18,11 @@ _TREE_OVERHEAD, _TREE_PER_TOPIC = 12, 0.14
 def choose_sampler(
     job: Job, lengths: np.ndarray, frequencies: np.ndarray, topics: int, name: str
 ) -> type[Sampler]:
-    """`lengths` are of this worker's documents, and `frequencies` of the whole corpus's words."""
+    """Return the named sampler, or the faster for `auto`, unless it would not fit in memory.
+
+    `lengths` has the tokens of this worker's documents, and `frequencies` those of each word in the
+    whole corpus.
+    """
     tokens = frequencies.sum()
     if name == "auto":
         listed = job.allreduce(float(lengths @ np.minimum(lengths, topics))) / (2 * tokens)
@@ -26,8 +30,8 @@ def choose_sampler(
         name = "dense" if vectors <= _TREE_OVERHEAD + _TREE_PER_TOPIC * listed else "ftree"
     kind: type[Sampler] = DenseSampler if name == "dense" else TreeSampler
 
-    documents = kind.row_bytes(lengths, topics)[0]
-    model = kind.row_bytes(frequencies, topics)[1]
+    documents, _ = kind.row_bytes(lengths, topics)
+    _, model = kind.row_bytes(frequencies, topics)
     share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size
     # At the end the counts are also held as sparse matrices, of 8 bytes an entry.
     entries = np.minimum(lengths, topics).sum() + np.minimum(frequencies, topics).sum() / job.size

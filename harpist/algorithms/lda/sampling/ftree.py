@@ -5,7 +5,7 @@ part is summed over the document's few topics. The second is the same for all of
 tokens, and is kept in a sum tree, of which each move changes two leaves.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, int32, int64
@@ -14,7 +14,13 @@ from scipy.sparse import csr_array
 from harpist.algorithms.lda.priors import Priors
 from harpist.algorithms.lda.sampling import sum_tree
 from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens
-from harpist.algorithms.lda.sampling.sampler import LANES, TOPIC_BITS, TOPIC_MASK, Sampler
+from harpist.algorithms.lda.sampling.sampler import (
+    LANES,
+    TOPIC_BITS,
+    TOPIC_MASK,
+    Sampler,
+    SparseBlock,
+)
 from harpist.algorithms.lda.sampling.sum_tree import SumTree
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import choose_lane, choose_row, lane, prefix_sum
@@ -34,51 +40,52 @@ from harpist.kernels.simd import (
 from harpist.kernels.words import add_at, at, put, trailing_zeros
 
 _ONE = 1 << TOPIC_BITS  # A count of one, in a packed entry.
-_AHEAD = 4  # Tokens.
+_AHEAD = 4  # A document's list is prefetched this many tokens early.
+_START, _SIZE = 0, 1  # The columns of `spans`.
 
 
 class _Lists(NamedTuple):
-    """Document d's packed entries are entries[start : start + size], for spans[d] = (start, size).
+    """Each document's list of topics and counts, as packed entries.
 
-    Up to the next multiple of LANES they are followed by blanks: topic K with count 0.
+    Document d has entries[start : start + size], where spans[d] is (start, size). Blanks follow up
+    to the next multiple of LANES. A blank is topic K with count 0.
     """
 
     spans: np.ndarray
     entries: np.ndarray
 
 
-class _Block(NamedTuple):
-    """A group's words: row r has the packed entries[offsets[r] : offsets[r + 1]]."""
-
-    offsets: np.ndarray
-    entries: np.ndarray
-
-
 class _Word(NamedTuple):
-    """The word being sampled. A thread's own, with a cell a topic in each array."""
+    """One thread's scratch space for the word being sampled, with a cell for each topic."""
 
     counts: np.ndarray  # All zero between words.
     is_listed: np.ndarray
-    listed: np.ndarray  # The topics that it has had since it was opened.
+    listed: np.ndarray  # The topics that it has had since its first token.
     factors: np.ndarray  # q, and zero for the blank topic.
     alpha: np.ndarray  # In the tree's units.
-    running: np.ndarray
+    running: np.ndarray  # Each lane's running sum of a document's weights.
 
 
 class _Model(NamedTuple):
+    """The topic totals and the constants that turn counts into weights."""
+
     totals: np.ndarray
     beta: float
-    mass: float  # V beta.
-    tree_unit: float
+    beta_sum: float  # V beta.
+    tree_unit: float  # The weight that 1 stands for in the tree.
 
 
-class TreeSampler(Sampler):
+class TreeSampler(Sampler[SparseBlock]):
+    """Keeps only the counts above zero, as a list for each document and each word."""
+
     def __init__(self, layout: Layout, lengths: np.ndarray, topics: int, width: int) -> None:
         super().__init__(layout, lengths, topics, width)
-        self._rooms = _room_for(lengths, topics)
-        spans = np.stack([self._rooms.cumsum() - self._rooms, np.zeros_like(lengths)], axis=1)
+        self._capacities = _list_capacities(lengths, topics)
+        spans = np.stack(
+            [self._capacities.cumsum() - self._capacities, np.zeros_like(lengths)], axis=1
+        )
         dtype = np.uint32 if lengths.max(initial=0) < 2**16 - 1 else np.uint64
-        self._lists = _Lists(spans, aligned_zeros((int(self._rooms.sum()),), dtype))
+        self._lists = _Lists(spans, aligned_zeros((int(self._capacities.sum()),), dtype))
         kinds = np.int64, np.uint8, np.int32, np.float32, np.float32, np.float32
         size = self.width + LANES
         self._words = [
@@ -88,36 +95,43 @@ class TreeSampler(Sampler):
 
     @staticmethod
     def tiles(topics: int) -> Tiles:
+        """Return a tile for each word, so that the tokens are sorted by word."""
         return Tiles(documents=2**31, words=1, are_shuffled=False)
 
     @staticmethod
     def row_bytes(sizes: np.ndarray, topics: int) -> tuple[float, float]:
-        as_documents = _room_for(sizes, topics) + 6
+        """Return the most bytes that these rows take, as documents and as words."""
+        as_documents = _list_capacities(sizes, topics) + 6
         as_words = np.minimum(sizes, topics) + 1
         return 4.0 * as_documents.sum(), 8.0 * as_words.sum()
 
     def clear(self) -> None:
-        self._lists.spans[:, 1], self._lists.entries[:] = 0, self.topics
+        """Set the documents' counts to zero."""
+        self._lists.spans[:, _SIZE], self._lists.entries[:] = 0, self.topics
 
-    def empty(self, words: int) -> _Block:
-        return _Block(np.zeros(words + 1, np.int64), np.empty(0, np.int64))
+    def empty(self, words: int) -> SparseBlock:
+        """Make a block in which every word's list is empty."""
+        return SparseBlock(np.zeros(words + 1, np.int64), np.empty(0, np.int64))
 
     def visit(
         self,
         thread: int,
         tokens: Tokens,
-        block: Any,
+        block: SparseBlock,
         totals: np.ndarray,
         priors: Priors | None,
-        seed: Any,
-    ) -> Any:
+        seed: int,
+    ) -> SparseBlock:
+        """Resample the tokens or, without priors, add them to the counts."""
         word = self._words[thread]
         alpha, beta = priors or Priors(np.ones(self.topics), 1.0)
         # q is at most 1, so in these units the tree's total fits its integers.
         model = _Model(totals, np.float32(beta), np.float32(self.words * beta), alpha.sum() / 2**61)  # type: ignore[arg-type]
         word.alpha[: self.topics] = alpha / model.tree_unit
-        room = min(len(block.entries) + len(tokens.topics), (len(block.offsets) - 1) * self.topics)
-        new = _Block(np.zeros_like(block.offsets), np.empty(room + 1, np.int64))
+        capacity = min(
+            len(block.entries) + len(tokens.topics), (len(block.offsets) - 1) * self.topics
+        )
+        new = SparseBlock(np.zeros_like(block.offsets), np.empty(capacity + 1, np.int64))
         _visit(
             tokens,
             self._lists,
@@ -130,33 +144,41 @@ class TreeSampler(Sampler):
             priors is not None,
             seed,
         )
-        return _Block(new.offsets, new.entries[: new.offsets[-1]])
+        return SparseBlock(new.offsets, new.entries[: new.offsets[-1]])
 
     def state_of(self, tokens: Tokens) -> np.ndarray:
-        """The order of a document's list decides what a random number draws, so it is saved too."""
+        """Return each token's topic, and that topic's place in its document's list.
+
+        The order of a list decides what a random number draws, so it is saved too.
+        """
         places = np.empty_like(tokens.topics)
         _find_places(tokens, self._lists, places)
         return np.stack([tokens.topics, places], axis=1)
 
     def restore(self, tokens: Tokens, state: np.ndarray) -> None:
+        """Put each document's list back into its saved order."""
         if len(state):
-            entries = self._lists.entries
-            places = self._lists.spans[tokens.documents, 0] + state[:, 1]
+            entries, (_, offsets) = self._lists.entries, state.T
+            places = self._lists.spans[tokens.documents, _START] + offsets
             entries[places] = tokens.topics
             np.add.at(entries, places, entries.dtype.type(_ONE))
 
     def tally_documents(self) -> np.ndarray:
+        """Summarise the document-topic counts."""
         return self._tally(self._lists.entries)
 
-    def tally_words(self, block: Any) -> np.ndarray:
+    def tally_words(self, block: SparseBlock) -> np.ndarray:
+        """Summarise a block's counts."""
         return self._tally(block.entries)
 
-    def doc_topic(self) -> Any:
-        offsets = np.append(0, self._lists.spans[:, 1].cumsum())
+    def doc_topic(self) -> csr_array:
+        """Return the document-topic counts as a CSR array."""
+        offsets = np.append(0, self._lists.spans[:, _SIZE].cumsum())
         entries = self._lists.entries
-        return self.word_topic(_Block(offsets, entries[entries >= _ONE]))
+        return self.word_topic(SparseBlock(offsets, entries[entries >= _ONE]))
 
-    def word_topic(self, block: Any) -> Any:
+    def word_topic(self, block: SparseBlock) -> csr_array:
+        """Return a block's counts as a CSR array."""
         counts = (block.entries >> TOPIC_BITS).astype(np.int32)
         topics = (block.entries & TOPIC_MASK).astype(np.int32)
         return csr_array(
@@ -164,8 +186,8 @@ class TreeSampler(Sampler):
         )
 
 
-def _room_for(lengths: np.ndarray, topics: int) -> np.ndarray:
-    """A move lists the new topic before it drops the old one, so there is one entry to spare."""
+def _list_capacities(lengths: np.ndarray, topics: int) -> np.ndarray:
+    """Size each document's list, with a spare entry, as a move adds before it drops."""
     return padded(np.minimum(lengths + 1, topics), LANES)  # type: ignore[return-value]
 
 
@@ -173,8 +195,8 @@ def _room_for(lengths: np.ndarray, topics: int) -> np.ndarray:
 def _visit(
     tokens: Tokens,
     lists: _Lists,
-    old: _Block,
-    new: _Block,
+    old: SparseBlock,
+    new: SparseBlock,
     word: _Word,
     tree: SumTree,
     model: _Model,
@@ -198,7 +220,7 @@ def _visit(
         listed = 0
         for entry in range(first, last):
             topic = at(old.entries, entry) & TOPIC_MASK
-            listed = _list(word, listed, topic)
+            listed = _mark_listed(word, listed, topic)
             _change(word, tree, model, topic, at(old.entries, entry) >> TOPIC_BITS)
         while token < len(tokens.rows) and at(tokens.rows, token) == row:
             _fetch_ahead(tokens, token, lists)
@@ -212,7 +234,7 @@ def _visit(
                 put(tokens.topics, token, topic)
             else:
                 _add(lists, document, topic)
-            listed = _list(word, listed, topic)
+            listed = _mark_listed(word, listed, topic)
             add_at(model.totals, topic, 1)
             _change(word, tree, model, topic, 1)
             token += 1
@@ -228,8 +250,9 @@ def _visit(
 
 @kernel
 def _find_places(tokens: Tokens, lists: _Lists, places: np.ndarray) -> None:
+    """Find where each token's topic lies in its document's list."""
     for token, topic in enumerate(tokens.topics):
-        start, offset = at(lists.spans, 2 * at(tokens.documents, token)), 0
+        start, offset = _start(lists, at(tokens.documents, token)), 0
         while not bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic):
             offset += LANES
         found = bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic)
@@ -248,7 +271,7 @@ def _move(
     state: int,
 ) -> int:
     """Draw a topic for a token whose word and total no longer count it, and move its document."""
-    start, size = at(lists.spans, 2 * document), at(lists.spans, 2 * document + 1)
+    start, size = _start(lists, document), _size(lists, document)
     sums, own = splat(float32(0), LANES), 0
     for offset in range(0, size, LANES):
         entries = load(lists.entries, start + offset, LANES)
@@ -277,14 +300,14 @@ def _move(
     last = at(lists.entries, start + size - 1)
     put(lists.entries, start + (own if is_gone else size - 1), last)
     put(lists.entries, start + size - 1, topics if is_gone else int64(last))
-    put(lists.spans, 2 * document + 1, size - is_gone)
+    _set_size(lists, document, size - is_gone)
     return new
 
 
 @helper
 def _add(lists: _Lists, document: int, topic: int) -> int:
     """Count one more token of a topic. Returns the size of the document's list."""
-    start, size = at(lists.spans, 2 * document), at(lists.spans, 2 * document + 1)
+    start, size = _start(lists, document), _size(lists, document)
     place = size
     for offset in range(0, size, LANES):
         found = bits(load(lists.entries, start + offset, LANES) & TOPIC_MASK == topic)
@@ -292,23 +315,27 @@ def _add(lists: _Lists, document: int, topic: int) -> int:
     count = int64(at(lists.entries, start + place)) >> TOPIC_BITS
     put(lists.entries, start + place, (count + 1) << TOPIC_BITS | topic)
     size += place == size
-    put(lists.spans, 2 * document + 1, size)
+    _set_size(lists, document, size)
     return size
 
 
 @helper
 def _change(word: _Word, tree: SumTree, model: _Model, topic: int, amount: int) -> None:
-    """Change the word's count of a topic, whose total is up to date, and all that follows."""
+    """Add `amount` to the word's count of a topic, and update its factor and its leaf.
+
+    The topic's total must be up to date already.
+    """
     count = at(word.counts, topic) + amount
     put(word.counts, topic, count)
     total = max(at(model.totals, topic), count)  # Others' moves reach the word before the total.
-    factor = (float32(count) + model.beta) / (float32(total) + model.mass)
+    factor = (float32(count) + model.beta) / (float32(total) + model.beta_sum)
     put(word.factors, topic, factor)
     sum_tree.set_leaf(tree, topic, int64(factor * at(word.alpha, topic)))
 
 
 @helper
-def _list(word: _Word, listed: int, topic: int) -> int:
+def _mark_listed(word: _Word, listed: int, topic: int) -> int:
+    """Add a topic to the word's list unless it is there, and return the list's length."""
     put(word.listed, listed, topic)
     is_new = at(word.is_listed, topic) == 0
     put(word.is_listed, topic, 1)
@@ -316,10 +343,29 @@ def _list(word: _Word, listed: int, topic: int) -> int:
 
 
 @helper
+def _start(lists: _Lists, document: int) -> int:
+    """Return where the document's list starts in `entries`."""
+    return at(lists.spans, 2 * document + _START)
+
+
+@helper
+def _size(lists: _Lists, document: int) -> int:
+    """Return how many topics the document's list holds."""
+    return at(lists.spans, 2 * document + _SIZE)
+
+
+@helper
+def _set_size(lists: _Lists, document: int, size: int) -> None:
+    """Record how many topics the document's list holds."""
+    put(lists.spans, 2 * document + _SIZE, size)
+
+
+@helper
 def _fetch_ahead(tokens: Tokens, token: int, lists: _Lists) -> None:
+    """Prefetch the lists of the documents that the next few tokens belong to."""
     last = len(tokens.documents) - 1
     prefetch(lists.spans, 2 * at(tokens.documents, min(token + 2 * _AHEAD, last)))
     document = at(tokens.documents, min(token + _AHEAD, last))
-    start = at(lists.spans, 2 * document)
-    for offset in range(0, at(lists.spans, 2 * document + 1), 16):
+    start = _start(lists, document)
+    for offset in range(0, _size(lists, document), 16):
         prefetch(lists.entries, start + offset)

@@ -1,6 +1,6 @@
-"""Where everything lies: words in groups, and this worker's tokens in the order of sampling."""
+"""Arranges the words in groups, and this worker's tokens in the order of sampling."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,15 @@ SLICES_A_WORKER = 2
 
 
 class Tokens(NamedTuple):
-    """Those of one thread's documents and one group's words."""
+    """The tokens of one thread's documents and one group's words."""
 
-    rows: np.ndarray  # The word's, in its group.
+    rows: np.ndarray  # The row of each token's word, within its group.
     documents: np.ndarray
     topics: np.ndarray
 
 
 class Tiles(NamedTuple):
-    """Tokens are sampled a tile at a time: so many documents by so many words."""
+    """The size of a tile, whose tokens are sampled together: so many documents by so many words."""
 
     documents: int
     words: int
@@ -32,22 +32,25 @@ class Tiles(NamedTuple):
 
 
 class Slices(NamedTuple):
-    """The parts of the model that travel."""
+    """How the words are cut into the parts of the model that travel between workers."""
 
-    of_words: np.ndarray
-    homes: np.ndarray  # A worker each.
+    of_words: np.ndarray  # Each word's slice.
+    homes: np.ndarray  # The worker that holds each slice between sweeps.
 
     @staticmethod
     def even(job: Job, frequencies: np.ndarray) -> "Slices":
-        """Equal in size, and about equal in tokens."""
+        """Make slices with equally many words and about equally many tokens."""
         per_worker = SLICES_A_WORKER if job.size > 1 else 1
         homes = np.arange(job.size * per_worker) // per_worker
         return Slices(deal_by_weight(frequencies, len(homes)), homes)
 
 
 class Layout:
-    """A slice of the model has a group of words for each thread. Its groups are equal in size and
-    about equal in tokens, and list their words from the most frequent down."""
+    """This worker's tokens, sorted by thread, group of words and tile.
+
+    A slice of the model has a group of words for each thread. Its groups have equally many words
+    and about equally many tokens, and list their words from the most frequent down.
+    """
 
     def __init__(
         self,
@@ -58,7 +61,7 @@ class Layout:
         topics: int,
         tiles: Tiles,
     ) -> None:
-        self.frequencies, self.schedule = frequencies, ThreadPool(job.threads)
+        self.frequencies, self.pool = frequencies, ThreadPool(job.threads)
         self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
         self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
         group = slices.of_words * job.threads
@@ -88,20 +91,20 @@ class Layout:
         )
         random = job.random("layout", job.rank)
         firsts = np.searchsorted(thread, np.arange(job.threads + 1)).tolist()
-        each = group_count * block_tiles
+        thread_tiles = group_count * block_tiles
         self._shares = [
-            _Share(
+            _ThreadShare(
                 first_document=firsts[t],
                 stop_document=firsts[t + 1],
-                first_tile=t * each,
-                stop_tile=(t + 1) * each,
-                state=seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0),
+                first_tile=t * thread_tiles,
+                stop_tile=(t + 1) * thread_tiles,
+                seed=seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0),  # type: ignore[arg-type]
             )
             for t in range(job.threads)
         ]
-        self._starts = np.zeros(job.threads * each + 1, np.int64)
-        self.schedule.each(
-            lambda _, share: _measure(self._plan, share, self._starts[1:]), self._shares
+        self._starts = np.zeros(job.threads * thread_tiles + 1, np.int64)
+        self.pool.each(
+            lambda _, share: _count_tiles(self._plan, share, self._starts[1:]), self._shares
         )
         np.cumsum(self._starts, out=self._starts)
 
@@ -116,13 +119,15 @@ class Layout:
         ]
 
     def serial_numbers(self) -> np.ndarray:
-        """Each token's number when they are counted document by document, word by word."""
-        return self._placed(by_serial=True)[1]
+        """Return each token's number, counted document by document and word by word."""
+        _, serials = self._placed(by_serial=True)
+        return serials
 
     def _placed(self, by_serial: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sorted tokens' rows, and their documents or else their serial numbers."""
         rows, documents = np.empty((2, self._starts[-1]), np.int32)
         ends = self._starts.copy()
-        self.schedule.each(
+        self.pool.each(
             lambda _, share: _place(self._plan, share, ends, by_serial, rows, documents),
             self._shares,
         )
@@ -130,6 +135,8 @@ class Layout:
 
 
 class _Plan(NamedTuple):
+    """What the kernels need to find each token's tile."""
+
     offsets: np.ndarray  # These three are the corpus's CSR arrays.
     words: np.ndarray
     counts: np.ndarray
@@ -138,18 +145,19 @@ class _Plan(NamedTuple):
     rows: np.ndarray
 
 
-class _Share(NamedTuple):
+class _ThreadShare(NamedTuple):
     """One thread's documents, and the tiles that they fill."""
 
     first_document: int
     stop_document: int
     first_tile: int
     stop_tile: int
-    state: Any  # For shuffling each tile, or 0 for no shuffle.
+    seed: int  # A uint64 for shuffling each tile, or 0 for no shuffle.
 
 
 @kernel
-def _measure(plan: _Plan, share: _Share, sizes: np.ndarray) -> None:
+def _count_tiles(plan: _Plan, share: _ThreadShare, sizes: np.ndarray) -> None:
+    """Add the tokens of one thread's documents to the `sizes` of their tiles."""
     for document in range(share.first_document, share.stop_document):
         key = at(plan.document_keys, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
@@ -159,13 +167,16 @@ def _measure(plan: _Plan, share: _Share, sizes: np.ndarray) -> None:
 @kernel
 def _place(
     plan: _Plan,
-    share: _Share,
+    share: _ThreadShare,
     ends: np.ndarray,
     by_serial: bool,
     rows: np.ndarray,
     documents: np.ndarray,
 ) -> None:
-    """A counting sort into the tiles that start at `ends`."""
+    """Sort one thread's tokens into their tiles by counting, and shuffle each tile if asked.
+
+    `ends` starts as each tile's first position, and finishes as the position after its last.
+    """
     serial = start = at(ends, share.first_tile)  # The threads before have so many tokens.
     for document in range(share.first_document, share.stop_document):
         key = at(plan.document_keys, document)
@@ -177,7 +188,7 @@ def _place(
                 put(documents, place, serial if by_serial else document)
                 serial += 1
             add_at(ends, tile, count)
-    state = share.state
+    state = share.seed
     for tile in range(share.first_tile, share.stop_tile if state else 0):
         for place in range(start + 1, at(ends, tile)):
             state = advance(state)

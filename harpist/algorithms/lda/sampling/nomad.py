@@ -4,28 +4,30 @@ Only a batch's holder samples its words. It visits only workers whose documents 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from harpist import Job, Table
 from harpist.algorithms.lda.sampling.layout import Slices
+from harpist.algorithms.lda.sampling.sampler import Block
 from harpist.kernels.dealing import cut_by_weight
 
 _BATCHES_A_WORKER = 8
-_TOTALS = -1  # In place of a batch's number.
+_TOTALS = -1  # In place of a batch's number, this marks the message with the topic totals.
 
 
 def routed_slices(job: Job, mine: np.ndarray, frequencies: np.ndarray) -> tuple[Slices, np.ndarray]:
-    """Batches of words that mostly the same workers hold, and for each batch which workers do.
+    """Cut the words into batches that mostly the same workers hold.
 
-    `mine` has this worker's count of each word.
+    `mine` has this worker's count of each word. Returns the batches, and a batches x workers matrix
+    that says which workers each batch must visit.
     """
-    shares = job.allgather(np.packbits(mine > 0))
-    holds = np.stack([np.unpackbits(share, count=len(mine)).view(bool) for share in shares])
-    holders = np.packbits(holds, axis=0).T  # A row a word, with a bit a worker.
+    holders = np.zeros((len(mine), -(-job.size // 8)), np.uint8)  # A row of bits for each word.
+    holders[mine > 0] = np.packbits(np.arange(job.size) == job.rank)
+    holders = job.allreduce(holders)  # Each worker set a bit of its own, so nothing carries.
     _, kinds, sizes = np.unique(holders, axis=0, return_inverse=True, return_counts=True)
-    # A kind with enough rows to repay a message gets batches of its own; the others mix.
+    # Words of one kind have the same holders. A kind with enough words to be worth a message gets
+    # batches of its own, and the other kinds are mixed.
     wanted = _BATCHES_A_WORKER * job.size
     is_own = (sizes >= len(mine) / (4 * wanted))[kinds]
     order = np.lexsort((kinds, is_own))
@@ -34,7 +36,8 @@ def routed_slices(job: Job, mine: np.ndarray, frequencies: np.ndarray) -> tuple[
     batches = np.empty(len(mine), np.int64)
     batches[order] = np.cumsum(is_new != 0) - 1
     count = int(batches.max()) + 1
-    routes = np.stack([np.bincount(batches, row, count) > 0 for row in holds], axis=1)
+    batch_holders = np.bitwise_or.reduceat(holders[order], np.flatnonzero(is_new))
+    routes = np.unpackbits(batch_holders, axis=1, count=job.size).view(bool)
 
     homes, loads = np.empty(count, np.int64), np.zeros(job.size)
     for batch, rows in sorted(
@@ -50,18 +53,20 @@ def sweep(
     word_topic: Table,
     routes: np.ndarray,
     totals: np.ndarray,
-    visit: Callable[[int, Any], None],
+    visit: Callable[[int, list[Block]], None],
 ) -> None:
-    """Every batch goes round its route and comes home. `totals` are settled at the end.
+    """Take every batch round its route and home again, calling `visit` at each worker.
 
-    Meanwhile they travel as a token of their own, to which each worker adds its moves.
+    Meanwhile the topic totals pass round in a message of their own, to which each worker adds its
+    moves. At the end `totals` is exact on every worker.
     """
     mailbox, before = job.mailbox(), totals.copy()
-    seen, own_moves = totals.copy(), np.zeros_like(totals)  # As of the token's last call here.
-    after = (job.rank + 1) % job.size
+    seen, own_moves = totals.copy(), np.zeros_like(totals)  # As of their last arrival here.
+    next_rank = (job.rank + 1) % job.size
     held = [(batch, blocks) for batch, blocks in word_topic]
 
-    def take_in(message: Any) -> None:
+    def receive(message: tuple) -> None:
+        """Queue a batch or take it home, or else update the totals and pass them on."""
         batch, content = message
         if batch != _TOTALS:
             if batch in word_topic:
@@ -73,9 +78,10 @@ def sweep(
         own_moves[:] += totals - seen
         seen[:] = totals[:] = theirs + totals - seen
         if hops:
-            mailbox.send(after, (_TOTALS, (totals.copy(), hops - 1)))
+            mailbox.send(next_rank, (_TOTALS, (totals.copy(), hops - 1)))
 
-    def work_off() -> None:
+    def sample_held() -> None:
+        """Sample each batch that is waiting here, and send it to the next worker on its route."""
         while held:
             batch, blocks = held.pop(0)
             visit(batch, blocks)
@@ -84,15 +90,15 @@ def sweep(
                 if batch in word_topic:
                     word_topic[batch] = []
                 mailbox.send(
-                    int(route[np.searchsorted(route, after) % len(route)]), (batch, blocks)
+                    int(route[np.searchsorted(route, next_rank) % len(route)]), (batch, blocks)
                 )
             for _, message in mailbox.poll():
-                take_in(message)
+                receive(message)
 
     if job.rank == 0 and job.size > 1:
-        mailbox.send(after, (_TOTALS, (totals.copy(), len(routes))))
-    work_off()
+        mailbox.send(next_rank, (_TOTALS, (totals.copy(), len(routes))))
+    sample_held()
     for _, message in mailbox:
-        take_in(message)
-        work_off()
+        receive(message)
+        sample_held()
     totals[:] = before + job.allreduce(own_moves + totals - seen)

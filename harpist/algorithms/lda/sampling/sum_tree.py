@@ -18,27 +18,32 @@ _LANES = REGISTER_BYTES // 8
 
 
 class SumTree(NamedTuple):
+    """Integer weights, with their sums by group, from which to draw a leaf."""
+
     leaves: np.ndarray
-    groups: np.ndarray  # Then a vector's padding, whose first cell is the total.
-    running: np.ndarray  # Room for a search.
+    groups: np.ndarray  # Each group's sum, and then one more vector, which starts with the total.
+    running: np.ndarray  # Scratch space for a search.
     shift: int  # A group has 2 ** shift leaves.
 
 
 def empty(leaves: int) -> SumTree:
+    """Make a tree with at least this many leaves, all of weight zero."""
     shift = max(3, ((leaves - 1).bit_length() + 1) // 2)
     groups = padded(-((-leaves) >> shift), _LANES)
     sizes = groups << shift, groups + _LANES, max(groups, 1 << shift)
-    arrays = [aligned_zeros((size,), np.int64) for size in sizes]
-    return SumTree(arrays[0], arrays[1], arrays[2], shift)
+    weights, sums, running = (aligned_zeros((size,), np.int64) for size in sizes)
+    return SumTree(weights, sums, running, shift)
 
 
 @helper
 def total(tree: SumTree) -> int:
+    """Return the sum of all weights."""
     return at(tree.groups, len(tree.groups) - _LANES)
 
 
 @helper
 def set_leaf(tree: SumTree, leaf: int, weight: int) -> None:
+    """Set a leaf's weight, and update the sums above it."""
     change = weight - at(tree.leaves, leaf)
     put(tree.leaves, leaf, weight)
     add_at(tree.groups, leaf >> tree.shift, change)
@@ -47,7 +52,7 @@ def set_leaf(tree: SumTree, leaf: int, weight: int) -> None:
 
 @helper
 def find(tree: SumTree, target: int) -> int:
-    """The leaf for a target below the total. Each has as many targets as its weight."""
+    """Return the leaf for a target below the total. Each has as many targets as its weight."""
     group, rest = _search(tree.groups, 0, len(tree.groups) - _LANES, tree.running, target)
     first = group << tree.shift
     return first + _search(tree.leaves, first, 1 << tree.shift, tree.running, rest)[0]
@@ -57,6 +62,7 @@ def find(tree: SumTree, target: int) -> int:
 def _search(
     weights: np.ndarray, first: int, count: int, running: np.ndarray, target: int
 ) -> tuple[int, int]:
+    """Find which of `count` weights the target falls in, and how far into that weight."""
     sums = splat(np.int64(0), _LANES)
     for offset in range(0, count, _LANES):
         sums += load(weights, first + offset, _LANES)
