@@ -3,13 +3,17 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from harpist.errors import UserError
 
 
 def cache_folder(*names: str) -> Path:
-    """A writable folder that belongs to this user. It holds code, so no one else's will do."""
+    """Make and return a writable folder in this user's cache, or raise `UserError`.
+
+    The cache holds code, so a folder that belongs to someone else is never used.
+    """
     for root in _roots():
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -20,15 +24,15 @@ def cache_folder(*names: str) -> Path:
                     return folder
         except OSError:
             continue
-    raise UserError(
-        "found nowhere to keep compiled kernels: set HARPIST_CACHE to a writable folder"
-    )
+    raise UserError("found no folder for the cache: set HARPIST_CACHE to a writable one")
 
 
 def _roots() -> Iterator[Path]:
+    """Yield the places where the cache may lie, best first."""
     if chosen := os.getenv("HARPIST_CACHE"):
         yield Path(chosen)
     # Local to the machine, unlike a cluster's home folders, and kept across restarts.
     yield Path(f"/var/tmp/harpist-{os.getuid()}")
-    yield Path(tempfile.gettempdir(), f"harpist-{os.getuid()}")
+    with suppress(FileNotFoundError):  # No temporary folder can be written to.
+        yield Path(tempfile.gettempdir(), f"harpist-{os.getuid()}")
     yield Path(os.path.expanduser("~/.cache/harpist"))
