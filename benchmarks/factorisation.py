@@ -51,7 +51,7 @@ def timed(
     from harpist.algorithms.sgd.mf import blocks, fitting, reading, settings, training
     from harpist.spill import SpillStore
 
-    chosen = settings.Settings(rank, epochs, rate, l2, 1.0, False, "rotate", False)
+    chosen = settings.MfSettings(rank, epochs, rate, l2, 1.0, False, "rotate", False)
     store = SpillStore.within(memory)
     parsed = reading.parse(job, data, store.staging())
     job.barrier()

@@ -28,12 +28,12 @@ def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
     pieces, summary = survey.stage(source, SpillStore())
     found = survey.survey(job, source, summary, "logistic")
     start, scales = time.perf_counter(), scaling.Scaling(found)
-    dealt, _ = chunks.deal(
+    dealt, _ = chunks.shuffle_into_chunks(
         job, pieces, schema.Translator(found.schema, source), scales, SpillStore()
     )
     dealing = time.perf_counter() - start
     trainer = training.Trainer(
-        job, found, scales, settings.Settings("logistic", epochs, None, 0.0, None, "average")
+        job, found, scales, settings.LinearSettings("logistic", epochs, None, 0.0, None, "average")
     )
     trainer.train(dealt[:1], None)  # Load the kernels.
     start = time.perf_counter()

@@ -61,14 +61,13 @@ def whole_command(work: str, path: Path, target: str) -> None:
 def kernel() -> None:
     import daal4py
 
-    from harpist.kernels.accumulation import accumulate
-    from harpist.kernels.statistics import Partial, finish
+    from harpist.kernels.statistics import ColumnSummary
 
     daal4py.daalinit(1)
     values = np.random.default_rng(0).normal(size=(2_000_000, COLUMNS))
     methods = ("defaultDense", "singlePassDense")
     ours, reading, *theirs = medians(
-        lambda: finish(accumulate(Partial.empty(), values), COLUMNS),
+        lambda: ColumnSummary.empty().add(values).statistics(COLUMNS),
         values.max,
         *(lambda m=m: daal4py.low_order_moments(method=m).compute(values) for m in methods),
     )

@@ -1,4 +1,4 @@
-"""Keeps a worker's examples in memory as far as `--memory` allows, and the rest on local disk."""
+"""Keeps a worker's data in memory up to a limit, and the rest on local disk."""
 
 import math
 import os
@@ -9,23 +9,44 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
 from harpist.errors import UserError
+
+__all__ = ["Space", "SpillStore", "Stored", "read_ahead"]
+
+Value = TypeVar("Value")
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 _AHEAD_BYTES = 1 << 24
 
 
 class SpillStore:
-    def __init__(self, room: float = math.inf) -> None:
-        self._room, self._file_size = room, 0
+    """Holds arrays in memory until a limit is reached, and all later ones in a temporary file.
+
+    The file lies in TMPDIR, or else in /var/tmp. It has no name, so no exit leaves it behind.
+
+    Args:
+        memory_bytes: How many bytes to hold in memory. By default there is no limit.
+    """
+
+    def __init__(self, memory_bytes: float = math.inf) -> None:
+        self._free_bytes, self._file_size = memory_bytes, 0
+        self._file = _SpillFile()
 
     @staticmethod
     def within(memory: str | None) -> "SpillStore":
-        """A quarter of `memory` holds examples. The rest is for those that are on the move."""
+        """Make a store for the value of a `--memory` option.
+
+        Args:
+            memory: A size such as "512MB" or "4GiB", or None for no limit. The store holds a
+                quarter of it, which leaves the rest for data that is being read or sent.
+
+        Returns:
+            The store.
+        """
         if memory is None:
             return SpillStore()
         if not (size := _SIZE.fullmatch(memory)):
@@ -34,76 +55,113 @@ class SpillStore:
         return SpillStore(float(size[1]) * unit / 4)
 
     def staging(self) -> "SpillStore":
-        """Another, for what is soon dropped. It takes none of a limited memory."""
-        return SpillStore(math.inf if self._room == math.inf else 0)
+        """Make a second store for short-lived data, which takes none of this one's memory.
+
+        Returns:
+            A store that holds everything on disk, or everything in memory if this has no limit.
+        """
+        return SpillStore(math.inf if self._free_bytes == math.inf else 0)
 
     def space(self, size: int) -> "Space":
+        """Reserve bytes to be filled piece by piece.
+
+        Args:
+            size: The number of bytes.
+
+        Returns:
+            The empty space, in memory if it fits and otherwise on disk.
+        """
         if self._claim(size):
             return Space(np.empty(size, np.uint8))
         self._file_size += size
-        return _Spilled(self, self._file_size - size, size)
+        return _Spilled(self._file, self._file_size - size, size)
 
-    def keep(self, value: Any) -> "Stored":
-        """Any structure of contiguous arrays, which must not change afterwards."""
+    def keep(self, value: Value) -> "Stored[Value]":
+        """Store a value for later.
+
+        Args:
+            value: Anything made of contiguous arrays that can be pickled, such as a tuple of them
+                or a CSR array. It must not change afterwards.
+
+        Returns:
+            A handle, whose `get` gives the value back.
+        """
         buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
         arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
         edges = np.cumsum([0, *map(len, arrays)]).tolist()
         if not edges[-1]:  # An empty view would keep all that it is a view of in memory.
-            return Stored(pickle.loads(outline, buffers=[bytearray()] * len(buffers)), [], 0)
+            return Stored(pickle.loads(pickled, buffers=[bytearray()] * len(buffers)), [], 0)
         if self._claim(edges[-1]):
             return Stored(value, [], edges[-1])
         spaces = [self.space(len(array)) for array in arrays]
         for space, array in zip(spaces, arrays, strict=True):
             space.append(array)
-        return Stored(outline, spaces, edges[-1])
+        return Stored(pickled, spaces, edges[-1])
 
     def _claim(self, size: int) -> bool:
-        fits = size <= self._room
-        self._room = self._room - size if fits else 0
+        """Take bytes from the memory limit if they fit. Once some do not, no later ones do."""
+        fits = size <= self._free_bytes
+        self._free_bytes = self._free_bytes - size if fits else 0
         return fits
 
+
+class _SpillFile:
+    """A temporary file without a name, which is made when it is first used."""
+
     @cached_property
-    def _file(self) -> int:
-        """It has no name, so no exit can leave it behind."""
-        with _explained(), tempfile.TemporaryFile(dir=_folder()) as file:
+    def descriptor(self) -> int:
+        """The file's descriptor, which is closed when this object is dropped."""
+        with _explaining_errors(), tempfile.TemporaryFile(dir=_folder()) as file:
             descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
 
 class Space:
-    """Room for a known number of bytes, filled from its start."""
+    """A fixed number of bytes that is filled from its start. `SpillStore.space` makes it."""
 
     def __init__(self, data: np.ndarray) -> None:
         self._data, self._filled = data, 0
 
     def append(self, array: np.ndarray) -> None:
+        """Copy an array's bytes in, after those that are there.
+
+        Args:
+            array: A contiguous one-dimensional array that fits in what is left.
+        """
         self._data[self._filled : self._filled + array.nbytes] = array.view(np.uint8)
         self._filled += array.nbytes
 
     def read(self) -> np.ndarray:
+        """Get the content, once the space is full.
+
+        Returns:
+            All its bytes as uint8, which `view` turns back into their own type.
+        """
         return self._data
 
     def prefetch(self) -> None:
-        """Have the system start reading it from the disk."""
+        """Have the system start reading the content, if it is on disk."""
 
 
 class _Spilled(Space):
-    def __init__(self, store: SpillStore, start: int, size: int) -> None:
-        self._store, self._start, self._size, self._filled = store, start, size, 0
+    """A space that lies in a store's file."""
+
+    def __init__(self, file: _SpillFile, start: int, size: int) -> None:
+        self._file, self._start, self._size, self._filled = file, start, size, 0
 
     def append(self, array: np.ndarray) -> None:
         rest = array.view(np.uint8)
-        with _explained():
+        with _explaining_errors():
             while len(rest):
-                count = os.pwrite(self._store._file, rest.data, self._start + self._filled)
+                count = os.pwrite(self._file.descriptor, rest.data, self._start + self._filled)
                 rest, self._filled = rest[count:], self._filled + count
 
     def read(self) -> np.ndarray:
         data, done = np.empty(self._size, np.uint8), 0
         while done < self._size:
-            count = os.preadv(self._store._file, [data[done:].data], self._start + done)
+            count = os.preadv(self._file.descriptor, [data[done:].data], self._start + done)
             if not count:
                 raise OSError("the spill file is shorter than what was written to it")
             done += count
@@ -111,23 +169,41 @@ class _Spilled(Space):
 
     def prefetch(self) -> None:
         if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._store._file, self._start, self._size, os.POSIX_FADV_WILLNEED)
+            os.posix_fadvise(self._file.descriptor, self._start, self._size, os.POSIX_FADV_WILLNEED)
 
 
-class Stored:
-    """The value itself, or else its outline and where its arrays lie."""
+class Stored(Generic[Value]):
+    """A handle on a value in a store. `SpillStore.keep` makes it.
 
-    def __init__(self, content: Any, spaces: list[Space], size: int) -> None:
+    Attributes:
+        size: The number of bytes in the value's arrays.
+        spaces: Where those arrays lie on disk. It is empty if the value is in memory.
+    """
+
+    def __init__(self, content: Value | bytes, spaces: list[Space], size: int) -> None:
         self._content, self.spaces, self.size = content, spaces, size
 
-    def get(self) -> Any:
+    def get(self) -> Value:
+        """Fetch the value.
+
+        Returns:
+            The value itself if it is in memory, and otherwise a copy read from disk.
+        """
         if not self.spaces:
-            return self._content
-        return pickle.loads(self._content, buffers=[space.read() for space in self.spaces])
+            return cast(Value, self._content)
+        buffers = [space.read() for space in self.spaces]
+        return pickle.loads(cast(bytes, self._content), buffers=buffers)
 
 
-def read_ahead(items: Sequence[Stored]) -> Iterator[Any]:
-    """Each one's value, while the system fetches the next few from the disk."""
+def read_ahead(items: Sequence[Stored[Value]]) -> Iterator[Value]:
+    """Fetch stored values in order, while the system reads the next 16 MiB from disk.
+
+    Args:
+        items: Handles from `SpillStore.keep`.
+
+    Yields:
+        Each one's value.
+    """
     asked = ahead = 0
     for item in items:
         while asked < len(items) and ahead < _AHEAD_BYTES + item.size:
@@ -139,12 +215,13 @@ def read_ahead(items: Sequence[Stored]) -> Iterator[Any]:
 
 
 def _folder() -> str | None:
-    """Not /tmp unless asked, as that is often held in memory."""
+    """Choose the folder for spill files: not /tmp unless asked, as that is often in memory."""
     return os.getenv("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explaining_errors() -> Iterator[None]:
+    """Turn a failure to write the spill file into a `UserError` that says what to do."""
     try:
         yield
     except OSError as error:

@@ -10,8 +10,7 @@ from support import public
 from workers import on_master, on_workers, run_here, write
 
 from harpist import Dense, Sparse
-from harpist.algorithms.moments.plugin import _kernel_of
-from harpist.kernels.statistics import Partial, finish, merge
+from harpist.kernels.statistics import ColumnSummary
 
 BACKENDS = ["numba", "daal"] if find_spec("daal4py") or getenv("CI") else ["numba"]
 
@@ -49,12 +48,15 @@ def assert_like_twin(found, values):
 
 def in_pieces(backend, values, cuts, kind=Dense):
     """Two chunks to a partial result, and the partial results merged."""
-    accumulate, total, partial = _kernel_of(backend), Partial.empty(), Partial.empty()
+    add = ColumnSummary.add
+    if backend == "daal":
+        from harpist.algorithms.moments.daal import add
+    total, partial = ColumnSummary.empty(), ColumnSummary.empty()
     for number, piece in enumerate(filter(len, np.split(values, cuts))):
-        partial = accumulate(partial, piece if kind is Dense else scipy.sparse.csr_array(piece))
+        partial = add(partial, piece if kind is Dense else scipy.sparse.csr_array(piece))
         if number % 2:
-            total, partial = merge(total, partial), Partial.empty()
-    return finish(merge(total, partial), values.shape[1])
+            total, partial = total.merge(partial), ColumnSummary.empty()
+    return total.merge(partial).statistics(values.shape[1])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -12,7 +12,7 @@ from workers import on_workers
 from harpist import UserError
 from harpist.algorithms.sgd.linear import kernels as linear
 from harpist.algorithms.sgd.linear.losses import BUILT_IN
-from harpist.algorithms.sgd.mf.biases import doubts
+from harpist.algorithms.sgd.mf.biases import prior_counts
 from harpist.algorithms.sgd.mf.kernels import RATING, Factors, kernels_for
 from harpist.spill import SpillStore, read_ahead
 
@@ -131,12 +131,12 @@ def test_a_bad_size_or_spill_folder_is_explained(tmp_path, monkeypatch):
 
 
 @on_workers(counts=(1, 3))
-def test_doubt_about_biases_follows_their_planted_variance(job, folder):
+def test_the_prior_counts_of_biases_follow_their_planted_variance(job, folder):
     random = np.random.default_rng(0)
     user_biases = random.normal(0, 0.4**0.5, 5000)
     block, mine = np.empty(60_000, RATING), np.random.default_rng(job.rank)
     block["user"], block["item"] = mine.integers([[5000], [300]], size=(2, len(block)))
     block["value"] = user_biases[block["user"]] + mine.normal(0, 0.6**0.5, len(block))
-    found = doubts(job, [[SpillStore().keep(block)]])
+    found = prior_counts(job, [[SpillStore().keep(block)]])
     assert found.users == pytest.approx(0.6 / 0.4, rel=0.1) and found.items > 200
-    assert doubts(job, [[SpillStore().keep(block[:0])]]) == (3, 3)
+    assert prior_counts(job, [[SpillStore().keep(block[:0])]]) == (3, 3)

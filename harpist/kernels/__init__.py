@@ -1,4 +1,4 @@
-"""What compiled kernels share. Importing this imports Numba, so a launcher never does."""
+"""Tools for writing compiled kernels. This imports Numba, so import it inside a plugin."""
 
 from harpist.kernels.cache import helper, kernel
 

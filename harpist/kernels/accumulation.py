@@ -1,14 +1,19 @@
-"""The Numba back end: one pass over the data, missing values included."""
+"""The kernels of `statistics.ColumnSummary`, which sum columns in one pass.
 
-from typing import Any
+They add to `fields`, an array with a row for each of FIELDS and a column for each of the data's.
+Spread is kept about a centre near the mean: RESIDUAL is the sum of x - centre, and SQUARES the
+sum of its square. Centre and residual together hold the mean to about twice a double's
+precision, so the variance of large, close values survives any number of merges.
+"""
+
+from typing import TypeVar
 
 import numpy as np
 
-from harpist.kernels import helper, kernel
-from harpist.kernels import statistics as partials
-from harpist.kernels.memory import padded
+from harpist.kernels.cache import helper, kernel
 from harpist.kernels.simd import (
     REGISTER_BYTES,
+    Vector,
     bits,
     load,
     load_first,
@@ -18,41 +23,29 @@ from harpist.kernels.simd import (
     store,
     where,
 )
-from harpist.kernels.statistics import (
-    CENTRE,
-    COUNT,
-    MAXIMUM,
-    MINIMUM,
-    MISSING,
-    RESIDUAL,
-    SQUARES,
-    SUM,
-    SUM_SQUARES,
-    Partial,
-)
 
+COUNT, MISSING, MINIMUM, MAXIMUM, SUM, SUM_SQUARES, CENTRE, RESIDUAL, SQUARES = FIELDS = range(9)
 LANES = REGISTER_BYTES // 8
 _BLOCK_ROWS = 64  # Between moves of the centre. A block's strips find it in the cache.
 
-_recentred = helper(partials.recentred)
+Numbers = TypeVar("Numbers", float, np.ndarray, Vector)
 
 
-def accumulate(partial: Partial, values: Any) -> Partial:
-    """Changes the partial's fields in place, unless it has to be widened."""
-    width = values.shape[1]
-    if width > partial.fields.shape[1]:
-        room = max(width, partial.fields.shape[1] * 9 // 8)  # Sparse chunks may widen bit by bit.
-        partial = partial.widened(padded(room, LANES))
-    if not isinstance(values, np.ndarray):
-        _add_entries(values.indices, values.data, partial.fields)
-    else:
-        _add_rows(values, partial.fields)
-    return Partial(partial.rows + values.shape[0], partial.fields)
+def recentred(
+    count: Numbers, centre: Numbers, residual: Numbers, squares: Numbers, to: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Return the residual and the squares about another centre."""
+    step = to - centre
+    moved = residual - count * step
+    return moved, squares - step * (residual + moved)
+
+
+_recentred = helper(recentred)
 
 
 @kernel
-def _add_rows(values: np.ndarray, fields: np.ndarray) -> None:
-    """values: rows x columns. fields: FIELDS x columns, padded to a multiple of LANES."""
+def add_rows(values: np.ndarray, fields: np.ndarray) -> None:
+    """Add a dense matrix to `fields`, whose width is padded to a multiple of LANES."""
     rows, width = values.shape
     for first in range(0, rows, _BLOCK_ROWS):
         last = min(first + _BLOCK_ROWS, rows)
@@ -66,7 +59,7 @@ def _add_rows(values: np.ndarray, fields: np.ndarray) -> None:
 def _add_strip(
     values: np.ndarray, first: int, last: int, column: int, ahead: int, fields: np.ndarray
 ) -> None:
-    """Rows first to last of LANES columns, with all their sums in registers."""
+    """Add rows `first` to `last` of LANES columns, keeping all their sums in registers."""
     width, stride = values.shape[1], fields.shape[1]
     lanes = min(LANES, width - column)
     before = load(fields, COUNT * stride + column, LANES)
@@ -106,13 +99,14 @@ def _add_strip(
 
 
 @helper
-def _increase(fields: np.ndarray, index: int, amount: np.ndarray) -> None:
+def _increase(fields: np.ndarray, index: int, amount: Vector) -> None:
+    """Add a vector to the LANES elements at fields.flat[index]."""
     store(fields, index, load(fields, index, LANES) + amount)
 
 
 @kernel
-def _add_entries(columns: np.ndarray, values: np.ndarray, fields: np.ndarray) -> None:
-    """The stored entries of a sparse chunk. Its zeros are added at the very end."""
+def add_entries(columns: np.ndarray, values: np.ndarray, fields: np.ndarray) -> None:
+    """Add the stored entries of a sparse matrix. Its zeros are added at the very end."""
     for entry in range(len(values)):
         x, field = values[entry], fields[:, columns[entry]]
         if x != x:

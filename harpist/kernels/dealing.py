@@ -1,37 +1,63 @@
-"""Dealing out work: evenly by weight, or at random in a way that no worker count changes."""
+"""Dividing work into parts: evenly by weight, or at random in the same way on any worker."""
 
 import heapq
 
 import numpy as np
 
-_CAREFUL_ROUNDS = 256
+__all__ = ["cut_by_weight", "deal_by_weight", "uniform_draws"]
+
+_GREEDY_ROUNDS = 256
 
 
-def deal_by_weight(weights: np.ndarray, hands: int) -> np.ndarray:
-    """A hand for each item, so that hands have equally many items and about equal weights."""
+def deal_by_weight(weights: np.ndarray, parts: int) -> np.ndarray:
+    """Assign items to parts, so that the parts have about equal sizes and weights.
+
+    Args:
+        weights: Each item's weight, such as a word's frequency.
+        parts: The number of parts.
+
+    Returns:
+        For each item, the number of its part.
+    """
     order = np.argsort(-weights, kind="stable")
-    rounds, seats = np.divmod(np.arange(len(weights)), hands)
-    dealt = np.where(rounds % 2, hands - 1 - seats, seats)  # To and fro.
-    # The heaviest items go one by one to the lightest hand; the rest then even out the counts.
-    heavy = min(len(weights) // (8 * hands), _CAREFUL_ROUNDS) * hands
-    loads, sizes = [(0.0, hand) for hand in range(hands)], np.zeros(hands, np.int64)
+    rounds, places = np.divmod(np.arange(len(weights)), parts)
+    dealt = np.where(rounds % 2, parts - 1 - places, places)  # Back and forth.
+    # The heaviest items go one by one to the lightest part; the rest then even out the counts.
+    heavy = min(len(weights) // (8 * parts), _GREEDY_ROUNDS) * parts
+    loads, sizes = [(0.0, part) for part in range(parts)], np.zeros(parts, np.int64)
     for item, weight in enumerate(weights[order[:heavy]].tolist()):
-        load, dealt[item] = _, hand = loads[0]
-        heapq.heapreplace(loads, (load + weight, hand))
-        sizes[hand] += 1
-    owed = np.repeat(np.arange(hands), sizes.max() - sizes)[: len(weights) - heavy]
-    dealt[len(weights) - len(owed) :] = owed
+        load, dealt[item] = _, part = loads[0]
+        heapq.heapreplace(loads, (load + weight, part))
+        sizes[part] += 1
+    shortfalls = np.repeat(np.arange(parts), sizes.max() - sizes)[: len(weights) - heavy]
+    dealt[len(weights) - len(shortfalls) :] = shortfalls
     return dealt[np.argsort(order, kind="stable")]
 
 
 def cut_by_weight(weights: np.ndarray, runs: int) -> np.ndarray:
-    """For each item its run, in a cut of the items into consecutive runs of about equal weight."""
+    """Cut a sequence of items into consecutive runs of about equal weight.
+
+    Args:
+        weights: Each item's weight.
+        runs: The number of runs. Some may be empty.
+
+    Returns:
+        For each item, the number of its run.
+    """
     middles = np.cumsum(weights, dtype=np.float64) - weights / 2
     return np.minimum(middles * runs / max(1, weights.sum()), runs - 1).astype(np.int64)
 
 
 def uniform_draws(salt: int, *keys: np.ndarray) -> np.ndarray:
-    """Numbers in [0, 1) that look random, but follow from the salt and the keys alone."""
+    """Draw uniform numbers that depend only on a salt and keys, and so not on the worker count.
+
+    Args:
+        salt: A seed below 2**64. Another salt gives other draws for the same keys.
+        *keys: One or more integer arrays of one shape, such as row ids.
+
+    Returns:
+        An array of that shape, with numbers in [0, 1).
+    """
     mixed = np.full(np.shape(keys[0]), salt, np.uint64)
     for key in keys:
         mixed += key.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -39,3 +65,6 @@ def uniform_draws(salt: int, *keys: np.ndarray) -> np.ndarray:
             mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
         mixed ^= mixed >> np.uint64(31)
     return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+chances = uniform_draws  # Its name in release 0.1.0.

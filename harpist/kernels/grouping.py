@@ -1,20 +1,27 @@
 """A counting sort."""
 
-from typing import Any
-
 import numpy as np
 
 from harpist.kernels.cache import kernel
-from harpist.kernels.random import advance, below
+from harpist.kernels.random import RandomState, advance, below
 from harpist.kernels.words import add_at, at
+
+__all__ = ["grouped"]
 
 
 def grouped(
     records: np.ndarray, keys: np.ndarray, count: int, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The records by their keys, which are below `count`, and the edges between the groups.
+    """Sort records into groups by small whole-number keys.
 
-    A seed shuffles each group. Without one, a group keeps its order.
+    Args:
+        records: A one-dimensional array, of any type.
+        keys: Each record's group, from 0 to `count` - 1. They are not checked.
+        count: The number of groups.
+        seed: If not 0, each group is shuffled with it. Otherwise a group keeps its order.
+
+    Returns:
+        The sorted records, and `count` + 1 edges: group g lies from edges[g] to edges[g + 1].
     """
     edges, result = np.zeros(count + 1, np.int64), np.empty_like(records)
     _count(keys, edges[1:])
@@ -25,6 +32,7 @@ def grouped(
 
 @kernel
 def _count(keys: np.ndarray, sizes: np.ndarray) -> None:
+    """Add to `sizes` how often each key occurs."""
     for key in keys:
         add_at(sizes, key, 1)
 
@@ -35,9 +43,10 @@ def _place(
     keys: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    state: Any,
+    state: RandomState,
     result: np.ndarray,
 ) -> None:
+    """Copy each record to the end of its group, or to a random place in it if `state` is not 0."""
     shuffles = state != 0
     for index, key in enumerate(keys):
         place = at(ends, key)

@@ -11,13 +11,15 @@ from harpist.kernels.words import at, load_word, multiply_high, put
 
 
 class _Store(NamedTuple):
+    """The arrays of an interner's hash table."""
+
     slots: np.ndarray  # Open addressing: 24 bits of hash, then a record's place in `records`.
     records: np.ndarray  # For each text: its length and number in one word, then its bytes.
     places: np.ndarray  # Of each text's record, and of the next free word.
 
 
 class Interner:
-    """The first text that it sees gets 0, the next new one 1, and so on."""
+    """Numbers byte strings from 0, in order of first appearance."""
 
     def __init__(self) -> None:
         self._store = _Store(
@@ -29,7 +31,7 @@ class Interner:
         return self._count
 
     def number(self, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        """The number of each data[start:stop]. Eight bytes past any stop must be readable."""
+        """Return the number of each data[start:stop]. Eight bytes past a stop must be readable."""
         codes, numbers, done = hashes(data, bounds), np.empty(len(bounds), np.int32), 0
         while True:
             done, self._count = _intern(
@@ -40,17 +42,18 @@ class Interner:
             self._grow(int(bounds[done, 1] - bounds[done, 0]))
 
     def texts(self, first: int = 0) -> list[bytes]:
-        """Those numbered `first` and up."""
+        """Return the texts numbered `first` and up, undecoded, since they may not be UTF-8."""
         data, bounds = self.bounded(first)
         return [bytes(data.data[start:stop]) for start, stop in bounds.tolist()]
 
     def bounded(self, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """The same texts as data and bounds, in the form that `number` takes."""
+        """Return the texts numbered `first` and up, as the data and bounds that `number` takes."""
         records, places = self._store.records, self._store.places[first : self._count]
         lengths = (records[places] >> np.uint64(32)).astype(np.int64)
         return records.view(np.uint8), 8 * (places[:, None] + 1) + [0, 1] * lengths[:, None]
 
     def _grow(self, length: int) -> None:
+        """Enlarge whichever arrays are too small for one more text of this length."""
         slots, records, places = self._store
         if places[self._count] + length // 8 + 2 > len(records):
             records = np.concatenate([records, np.empty(len(records) + length // 8, np.uint64)])
@@ -62,7 +65,7 @@ class Interner:
 
 
 def hashes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Of each data[start:stop], the same in every process."""
+    """Return a hash of each data[start:stop], which is the same in every process."""
     codes = np.empty(len(bounds), np.uint64)
     _hash_all(data, bounds, codes)
     return codes
@@ -74,6 +77,7 @@ _AHEAD = 8  # Texts. A slot is fetched twice as early as the record that it name
 
 @kernel
 def _hash_all(data: np.ndarray, bounds: np.ndarray, codes: np.ndarray) -> None:
+    """Write each text's hash to `codes`."""
     for text in range(len(bounds)):
         codes[text] = _hash(data, bounds[text, 0], bounds[text, 1] - bounds[text, 0])
 
@@ -88,7 +92,7 @@ def _intern(
     count: int,
     numbers: np.ndarray,
 ) -> tuple[int, int]:
-    """Stops early when the store is full. Returns how far it came, and the new count."""
+    """Number texts from `first` until the store is full. Returns the stop and the count."""
     slots, records, places = store
     last, mask = len(bounds) - 1, len(slots) - 1
     for piece in range(first, len(bounds)):
@@ -126,6 +130,7 @@ def _intern(
 
 @kernel
 def _refill(store: _Store, raw: np.ndarray, count: int) -> None:
+    """Enter the first `count` records into an empty array of slots."""
     slots, records, places = store
     for number in range(count):
         place = at(places, number)
@@ -138,6 +143,7 @@ def _refill(store: _Store, raw: np.ndarray, count: int) -> None:
 
 @helper
 def _hash(data: np.ndarray, start: int, length: int) -> int:
+    """Hash one text, eight bytes at a time."""
     code = uint64(length)
     for word in range((length + 7) >> 3):
         mixed = code ^ _word(data, start, length, word)
@@ -147,6 +153,6 @@ def _hash(data: np.ndarray, start: int, length: int) -> int:
 
 @helper
 def _word(data: np.ndarray, start: int, length: int, word: int) -> int:
-    """Eight bytes of a text, with zeros past its end."""
+    """Load eight bytes of a text, with zeros past its end."""
     spare = uint64(8 * max(0, 8 * word + 8 - length))
     return load_word(data, start + 8 * word) << spare >> spare

@@ -1,6 +1,7 @@
-"""Operations across the lanes of a vector, and drawing from weights by means of them."""
+"""Operations across the lanes of a vector, and weighted random draws by means of them.
 
-from typing import Any
+Only kernels and helpers can call these.
+"""
 
 import numpy as np
 from llvmlite import ir
@@ -8,34 +9,84 @@ from numba import float32, float64, int32, types
 from numba.extending import intrinsic
 
 from harpist.kernels.cache import helper
-from harpist.kernels.simd import Vector, address, bits, call_llvm, convert, load_like, view, where
+from harpist.kernels.simd import (
+    Builder,
+    Context,
+    Lowering,
+    Signature,
+    TypingContext,
+    Values,
+    Vector,
+    address,
+    bits,
+    call_llvm,
+    convert,
+    load_like,
+    view,
+    where,
+)
 from harpist.kernels.words import count_ones
+
+__all__ = [
+    "as_float32",
+    "choose_lane",
+    "choose_row",
+    "lane",
+    "lane_numbers",
+    "lane_sum",
+    "prefix_sum",
+    "transpose",
+]
 
 _INT = ir.IntType(32)
 
 
 @intrinsic(prefer_literal=True)
-def lane_numbers(_: Any, lanes: Any) -> Any:
-    """0, 1, 2, ... as int32."""
+def lane_numbers(_: TypingContext, lanes: types.IntegerLiteral) -> Lowering:
+    """Make the vector 0, 1, 2 and so on.
+
+    Args:
+        lanes: The number of lanes, a constant.
+
+    Returns:
+        A vector of int32.
+    """
     vector = Vector(types.int32, lanes.literal_value)
     return vector(lanes), lambda c, b, s, a: c.get_value_type(vector)(list(range(vector.lanes)))
 
 
 @intrinsic
-def lane_count(_: Any, vector: Any) -> Any:
+def lane_count(_: TypingContext, vector: Vector) -> Lowering:
+    """Return a vector's number of lanes, as a constant."""
     return types.intp(vector), lambda c, b, s, a: ir.IntType(64)(vector.lanes)
 
 
 @intrinsic
-def lane(_: Any, vector: Any, index: Any) -> Any:
+def lane(_: TypingContext, vector: Vector, index: types.Integer) -> Lowering:
+    """Read one lane of a vector.
+
+    Args:
+        vector: The values.
+        index: The lane's number, from 0.
+
+    Returns:
+        The number in that lane.
+    """
     return vector.dtype(vector, types.intp), lambda c, builder, s, a: builder.extract_element(*a)
 
 
 @intrinsic
-def prefix_sum(_: Any, vector: Any) -> Any:
-    """In each lane, the sum of the lanes up to it."""
+def prefix_sum(_: TypingContext, vector: Vector) -> Lowering:
+    """Compute the running sum across a vector's lanes.
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    Args:
+        vector: The values, in a number of lanes that is a power of two.
+
+    Returns:
+        A vector in which each lane holds the sum of the lanes up to and including it.
+    """
+
+    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
         add = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
         sums, zeros, lanes = args[0], args[0].type(None), vector.lanes
         for step in (1 << power for power in range(lanes.bit_length() - 1)):
@@ -49,14 +100,29 @@ def prefix_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def transpose(_: Any, array: Any, start: Any, stride: Any, into: Any, lanes: Any) -> Any:
-    """Of a square whose rows begin at array.flat[start::stride], to the start of `into`."""
+def transpose(
+    _: TypingContext,
+    array: types.Array,
+    start: types.Integer,
+    stride: types.Integer,
+    into: types.Array,
+    lanes: types.IntegerLiteral,
+) -> Lowering:
+    """Copy a square block of an array, with its rows and columns exchanged.
+
+    Args:
+        array: A contiguous array.
+        start: The position of the block's first element.
+        stride: The distance from one of its rows to the next, in elements.
+        into: An array of the same type, whose first `lanes` x `lanes` elements get the result.
+        lanes: The block's side, a constant power of two.
+    """
     size = lanes.literal_value
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> None:
         kind = context.get_value_type(Vector(array.dtype, size))
 
-        def place(of: Any, index: Any) -> Any:
+        def place(of: ir.Value, index: ir.Value) -> ir.Value:
             return builder.bitcast(
                 address(context, builder, array, of, index, size), kind.as_pointer()
             )
@@ -80,10 +146,17 @@ def transpose(_: Any, array: Any, start: Any, stride: Any, into: Any, lanes: Any
 
 
 @intrinsic
-def lane_sum(_: Any, vector: Any) -> Any:
-    """Of any number of floats, in whichever order is fastest on this machine."""
+def lane_sum(_: TypingContext, vector: Vector) -> Lowering:
+    """Add up a vector's lanes, in whichever order is fastest on this machine.
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    Args:
+        vector: Floats, in any number of lanes.
+
+    Returns:
+        The sum.
+    """
+
+    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
         kind = args[0].type.element
         name = f"llvm.vector.reduce.fadd.v{vector.lanes}f{vector.dtype.bitwidth}"
         total = call_llvm(builder, name, kind, [kind(-0.0), args[0]])
@@ -94,26 +167,49 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @helper
-def as_float32(counts: Any) -> Any:
-    """From int64 below 2**51, through a double's bits: AVX2 would convert lane by lane."""
+def as_float32(counts: Vector) -> Vector:
+    """Convert int64 lanes to float32, faster than `convert` does on machines with only AVX2.
+
+    Args:
+        counts: A vector of int64, each less than 2**51 in size.
+
+    Returns:
+        A vector of float32.
+    """
     return convert(view(counts + 0x4338000000000000, float64) - 1.5 * 2.0**52, float32)
 
 
 @helper
-def choose_lane(sums: Any, ends: Any, target: Any) -> tuple[int, Any]:
-    """The first half of a draw from weights that lie in several vectors.
+def choose_lane(sums: Vector, ends: Vector, target: float) -> tuple[int, Vector]:
+    """Do the first half of a weighted draw: find the lane that a random point falls in.
 
-    `sums` are the lanes' totals and `ends` is their prefix sum. Returns the lane that a point of
-    the whole falls in, and for each lane how far the point is past its start.
+    The weights lie in several vectors, as the rows of a matrix. `choose_row` does the second half.
+
+    Args:
+        sums: Each lane's total weight over all rows.
+        ends: The `prefix_sum` of `sums`.
+        target: A uniform point between 0 and the total of all weights.
+
+    Returns:
+        The lane's number, and a vector of how far the point lies past the start of each lane.
     """
     return min(count_ones(bits(ends <= target)), lane_count(sums) - 1), target - (ends - sums)
 
 
 @helper
-def choose_row(running: np.ndarray, start: int, rows: int, column: int, rests: Any) -> int:
-    """The second half: the weight's position, by the lanes' running sums at running[start:].
+def choose_row(running: np.ndarray, start: int, rows: int, column: int, rests: Vector) -> int:
+    """Do the second half of a weighted draw: find the row within the lane of `choose_lane`.
 
-    Rounding may give one in the last row's padding, so the caller must clamp it.
+    Args:
+        running: An array that holds, row after row, each lane's running sum of weights.
+        start: The position in `running` of the first row.
+        rows: The number of rows.
+        column: The lane that `choose_lane` returned.
+        rests: The vector that `choose_lane` returned.
+
+    Returns:
+        The drawn weight's position, row * lanes + column. Rounding may give one in the last row's
+        padding, so the caller must clamp it.
     """
     lanes, passed = lane_count(rests), convert(rests, int32) & 0
     for row in range(rows - 1):

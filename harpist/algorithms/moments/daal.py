@@ -4,13 +4,17 @@ Only its batch mode on dense blocks is accurate for large, close values, and it 
 NaN nor a single row. So it gets such blocks, and the merging is ours.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist import UserError
-from harpist.kernels import statistics as field
-from harpist.kernels.statistics import Partial, merge
+from harpist.kernels.statistics import ColumnSummary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 try:
     import daal4py
@@ -24,38 +28,36 @@ daal4py.daalinit(1)
 _SLAB_ROWS = 256
 
 
-def accumulate(partial: Partial, values: Any) -> Partial:
+def add(summary: ColumnSummary, values: np.ndarray | csr_array) -> ColumnSummary:
+    """Add a chunk of rows to a summary, as `ColumnSummary.add` does."""
     if isinstance(values, np.ndarray):
-        return merge(partial, _of_block(values))
-    fields = partial.widened(values.shape[1]).fields
+        return summary.merge(_summarise(values))
     for first in range(0, values.shape[0], _SLAB_ROWS):
         slab = values[first : first + _SLAB_ROWS]
         used = np.unique(slab.indices)  # The other columns are zeros, which are added at the end.
-        block = _of_block(slab[:, used].toarray())
-        fields[:, used] = merge(Partial(0, fields[:, used]), block).fields
-    return Partial(partial.rows + values.shape[0], fields)
+        summary = summary.add_summary(_summarise(slab[:, used].toarray()), used)
+    return summary
 
 
-def _of_block(values: np.ndarray) -> Partial:
-    partial, is_missing = Partial.empty(values.shape[1], len(values)), np.isnan(values)
+def _summarise(values: np.ndarray) -> ColumnSummary:
+    """Summarise a dense block: its complete columns together, and each of the others alone."""
+    sums, is_missing = np.zeros((7, values.shape[1])), np.isnan(values)
     has_gaps = is_missing.any(axis=0)
     if not has_gaps.all():
-        partial.fields[:, ~has_gaps] = _of_whole(values[:, ~has_gaps] if has_gaps.any() else values)
+        sums[:, ~has_gaps] = _sums(values[:, ~has_gaps] if has_gaps.any() else values)
     for column in np.flatnonzero(has_gaps & ~is_missing.all(axis=0)):
-        partial.fields[:, [column]] = _of_whole(values[~is_missing[:, column], column, np.newaxis])
-    partial.fields[field.MISSING] = is_missing.sum(axis=0)
-    return partial
+        sums[:, [column]] = _sums(values[~is_missing[:, column], column, np.newaxis])
+    return ColumnSummary.from_sums(len(values), len(values) - is_missing.sum(axis=0), sums)
 
 
 @np.errstate(all="ignore")
-def _of_whole(values: np.ndarray) -> np.ndarray:
-    fields = Partial.empty(values.shape[1]).fields
+def _sums(values: np.ndarray) -> np.ndarray:
+    """Compute the rows that `ColumnSummary.from_sums` takes, for a block without missing cells."""
     found = daal4py.low_order_moments(method="defaultDense").compute(np.ascontiguousarray(values))
-    fields[field.COUNT] = len(values)
-    fields[field.MINIMUM], fields[field.MAXIMUM] = found.minimum, found.maximum
-    fields[field.SUM], fields[field.SUM_SQUARES] = found.sum, found.sumSquares
     is_constant = found.minimum == found.maximum  # As every column of a single row is.
-    fields[field.CENTRE] = np.where(is_constant, found.minimum, found.mean)
-    fields[field.RESIDUAL] = (values - fields[field.CENTRE]).sum(axis=0)
-    fields[field.SQUARES] = np.where(is_constant, 0, found.sumSquaresCentered)
-    return fields
+    centre = np.where(is_constant, found.minimum, found.mean)
+    residual = (values - centre).sum(axis=0)
+    squares = np.where(is_constant, 0, found.sumSquaresCentered)
+    return np.vstack(
+        [found.minimum, found.maximum, found.sum, found.sumSquares, centre, residual, squares]
+    )

@@ -1,9 +1,8 @@
-"""Workers accumulate their chunks, reduce the partial results, and the master finishes."""
+"""The `moments` command. Each worker summarises its chunks, and the master merges them."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from harpist import Chunks, Dense, Frame, Job, Sparse, Table, plugin
+from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table, plugin
 from harpist.algorithms.moments.report import sections
 
 
@@ -12,27 +11,23 @@ def moments(
     job: Job,
     table: Annotated[Chunks[Dense | Sparse], "files, folders or globs"],
     *,
-    backend: Annotated[Literal["numba", "daal"], "whose kernel to use"] = "numba",
-) -> dict[str, Any] | None:
+    backend: Annotated[
+        Literal["numba", "daal"], "compute with Harpist's own kernel, or with Intel's daal4py"
+    ] = "numba",
+) -> Outputs | None:
     """Count, range, sums, mean and variance of every numeric column."""
-    from harpist.kernels.statistics import Partial, finish, merge
+    from harpist.kernels.statistics import ColumnSummary
 
-    accumulate, partial = _kernel_of(backend), Partial.empty()
+    if backend == "daal":
+        from harpist.algorithms.moments import daal
+    add, summary = daal.add if backend == "daal" else ColumnSummary.add, ColumnSummary.empty()
     for chunk in table.unnumbered():
-        partial = accumulate(partial, chunk.values)
+        summary = add(summary, chunk.values)
 
-    partials = Table(combiner=merge)
-    partials.add(0, partial)
-    total, columns = job.reduce(partials), table.columns
+    summaries = Table(combiner=ColumnSummary.merge)
+    summaries.add(0, summary)
+    total, columns = job.reduce(summaries), table.columns
     if total is None:
         return None
-    statistics = finish(total[0], len(columns))
+    statistics = total[0].statistics(len(columns))
     return {"moments": Frame({"column": list(columns), **statistics}), "rows": total[0].rows}
-
-
-def _kernel_of(backend: str) -> Callable[..., Any]:
-    if backend == "daal":
-        from harpist.algorithms.moments.daal import accumulate
-    else:
-        from harpist.kernels.accumulation import accumulate
-    return accumulate

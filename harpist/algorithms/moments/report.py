@@ -10,7 +10,7 @@ _SHOWN = ("column", "count", "missing", "minimum", "mean", "maximum")
 
 
 def sections(result: Result) -> list[Section]:
-    """A sortable table of the columns, which also draws each one's range."""
+    """Return a sortable table of the columns, which also draws each one's range."""
     moments = result["moments"]
     shown = {name: moments[name] for name in _SHOWN} | {"deviation": moments["standard_deviation"]}
     script = Path(__file__).with_suffix(".js")

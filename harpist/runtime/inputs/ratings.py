@@ -3,25 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from harpist.errors import printable
+from harpist.io.data.columns import Selection, find_column
 from harpist.io.data.rows import Dense, Rows
 from harpist.io.options import RatingOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.inputs.raw_table import position_by_name, with_missing_of
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
     from harpist.io.data.names import Names
+    from harpist.runtime.result import Result
+
+_COLUMN_OPTIONS = {f"{role}_column": f"--{role}-column" for role in ("user", "item", "rating")}
 
 
 @dataclass(frozen=True)
 class Ratings:
-    """`users` and `items` are codes in `user_names` and `item_names`, which all chunks share."""
+    """A worker's share of rows of user, item and rating. Every row must have a rating.
+
+    Attributes:
+        users: Each row's user, as a code in `user_names`.
+        items: Each row's item, as a code in `item_names`.
+        values: Each row's rating, as a float64.
+        row_ids: Each row's number in the whole input, from 0.
+        user_names: The users' ids that this worker has met. All its chunks share them.
+        item_names: The items' ids that this worker has met. All its chunks share them.
+    """
 
     users: np.ndarray
     items: np.ndarray
@@ -38,39 +53,110 @@ class Ratings:
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: RatingOptions) -> Self:
+        """Read a worker's share into memory. Harpist calls this for a parameter of this type.
+
+        Args:
+            job: The running job.
+            files: The input's files.
+            options: The user's options for reading ratings.
+
+        Returns:
+            This worker's rows.
+        """
         return cls.stream(job, files, options).whole()
 
     @classmethod
     def stream(cls, job: Job, files: list[File], options: RatingOptions) -> Chunks[Self]:
-        return _RatingChunks(job, files, options, cls)  # type: ignore[return-value]
+        """Open the files for streaming. Harpist calls this for a parameter of `Chunks[Ratings]`.
+
+        Args:
+            job: The running job.
+            files: The input's files.
+            options: The user's options for reading ratings.
+
+        Returns:
+            This worker's rows, a chunk at a time.
+        """
+        return _RatingChunks(job, files, options, cls, cls._needs_values)  # type: ignore[return-value]
+
+    @classmethod
+    def read_like(cls, chunks: Chunks[Self], result: Result) -> Chunks[Self]:
+        """Open an input with the column names and the `--missing` that an earlier job was given.
+
+        `--user-column`, `--item-column` and `--rating-column` are each taken over if these files
+        have a column of that name. An option that the user gave for this input wins. All workers
+        must call.
+
+        Args:
+            chunks: A plugin's input of type `Chunks[Pairs]` or `Chunks[Ratings]`.
+            result: The earlier job's result, such as a trained model.
+
+        Returns:
+            New chunks over the same files.
+        """
+        if not isinstance(chunks, _RatingChunks):
+            raise TypeError("read_like takes an input of type Chunks[Pairs] or Chunks[Ratings]")
+        return chunks.like(result)  # type: ignore[return-value]
 
 
 class Pairs(Ratings):
-    """Like `Ratings`, but a value may be NaN, and all are if the files have none."""
+    """A worker's share of rows of user and item, in which a rating is optional.
+
+    It has the attributes of `Ratings`. `values` is NaN where a rating is missing, and everywhere if
+    the files have no column of ratings.
+    """
 
     _needs_values = False
 
 
 class _RatingChunks(Chunks[Ratings]):
+    """Streams ratings. Pairs get their columns at first use, so `read_like` can come first."""
+
     def __init__(
-        self, job: Job, files: list[File], options: RatingOptions, kind: type[Ratings]
+        self,
+        job: Job,
+        files: list[File],
+        options: RatingOptions,
+        kind: type[Ratings],
+        needs_values: bool,
     ) -> None:
         from harpist.io.data.names import Names
         from harpist.io.formats.tables import ratings  # These import kernels; a launcher must not.
-        from harpist.runtime.inputs.table_chunks import DenseChunks
-        from harpist.runtime.inputs.tables import announce, probe_table
+        from harpist.runtime.inputs.tables import probe_table
 
-        table = announce(job, probe_table(job, files, options, ratings.probe))
-        selection = ratings.select(table, options, kind._needs_values)
-        self._columns = [table.names[column] for column in (*selection.texts, *selection.numbers)]
-        roles = zip(("Users", "items", "ratings"), self._columns, strict=False)
-        job.note(", ".join(f"{role} are in '{printable(name)}'" for role, name in roles) + ".")
-        self._kind, self._names = kind, (Names(), Names())
-        self._rows = DenseChunks(job, table, selection, Dense, self._names)
+        self._job, self._files, self._options = job, files, options
+        self._kind, self._needs_values, self._names = kind, needs_values, (Names(), Names())
+        self.table = probe_table(job, files, options, ratings.probe)
+        if needs_values:
+            _ = self._selection  # A test file without ratings is refused before any long read.
+
+    def like(self, result: Result) -> _RatingChunks:
+        """Open the same files with those of an earlier job's options that fit them."""
+        options = with_missing_of(result, self._options, self._job)
+        given = [(n, flag) for key, flag in _COLUMN_OPTIONS.items() if (n := getattr(options, key))]
+        earlier = {
+            key: name
+            for key in _COLUMN_OPTIONS
+            if (name := result.options.get(key)) and not getattr(options, key)
+        }
+        # The names also help to tell a header from a first row of ids.
+        table = self._reopened(replace(options, **earlier)).table
+        names = table.names if table.files[0].has_names else ()
+        taken = {find_column(name, table.names, flag) for name, flag in given}
+        for key, name in earlier.items():
+            if position_by_name(name, names) not in (None, *taken):
+                options = replace(options, **{key: name})
+            elif key != "rating_column":
+                self._job.note(
+                    f"Training had {_COLUMN_OPTIONS[key]} {printable(name)}, but "
+                    f"{self._files[0].path} has no free column of that name. "
+                    "If the wrong column is taken, pass that flag."
+                )
+        return self._reopened(options, self._needs_values)
 
     @property
     def columns(self) -> Sequence[str]:
-        return self._columns
+        return self._names_of(self._selection)
 
     def __iter__(self) -> Iterator[Ratings]:
         return map(self._ratings, self._rows)
@@ -82,6 +168,37 @@ class _RatingChunks(Chunks[Ratings]):
         return self._ratings(self._rows.whole())
 
     def _ratings(self, rows: Rows) -> Ratings:
+        """Turn a chunk of the table into ratings."""
         assert rows.codes is not None
         values = rows.values[:, 0] if rows.values.shape[1] else np.full(len(rows), np.nan)
         return self._kind(rows.codes[:, 0], rows.codes[:, 1], values, rows.row_ids, *self._names)
+
+    def _reopened(self, options: RatingOptions, needs_values: bool = False) -> _RatingChunks:
+        """Open the same files with other options."""
+        return _RatingChunks(self._job, self._files, options, self._kind, needs_values)
+
+    def _names_of(self, selection: Selection) -> list[str]:
+        """Name the user's, the item's and, if there is one, the rating's column."""
+        return [self.table.names[column] for column in (*selection.texts, *selection.numbers)]
+
+    @cached_property
+    def _selection(self) -> Selection:
+        """The columns to read, of which the user is told."""
+        from harpist.io.formats.tables import ratings
+        from harpist.runtime.inputs.tables import announce
+
+        selection = ratings.select(
+            announce(self._job, self.table), self._options, self._needs_values
+        )
+        roles = zip(("Users", "items", "ratings"), self._names_of(selection), strict=False)
+        self._job.note(
+            ", ".join(f"{role} are in '{printable(name)}'" for role, name in roles) + "."
+        )
+        return selection
+
+    @cached_property
+    def _rows(self) -> Chunks[Rows]:
+        """The chosen columns as a table, with the ids as codes."""
+        from harpist.runtime.inputs.table_chunks import DenseChunks
+
+        return DenseChunks(self._job, self.table, self._selection, Dense, self._names)

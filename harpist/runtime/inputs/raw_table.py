@@ -3,28 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from harpist.io.data.columns import Selection, choose, find_column
+from harpist.errors import listing, printable
+from harpist.io.data.columns import Selection, choose, find_column, name_key
 from harpist.io.data.rows import Dense, Sparse
-from harpist.io.options import TableOptions
+from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
     from harpist.io.data.names import Names
+    from harpist.runtime.result import Result
+
+Options = TypeVar("Options", bound=DialectOptions)
 
 
 class RawTable:
-    """Only the files' heads have been read. Columns are given by position in `columns`."""
+    """A table of which only the start of each file has been read, so a plugin can pick columns.
+
+    The methods take and give a column as its position in `columns`. All workers must make it
+    together.
+
+    Args:
+        job: The running job.
+        files: The table's files.
+        options: How to read them.
+
+    Attributes:
+        path: The first file's path, for messages.
+        columns: The columns' names. A sparse table has none.
+        has_header: Whether the names come from the files, and are not column_1, column_2 and so on.
+        is_sparse: Whether the files are in a sparse format.
+        first_index: The number of a LIBSVM file's first column, or None for other formats.
+        id_column: The value of `--id-column`, or None.
+    """
 
     def __init__(self, job: Job, files: list[File], options: TableOptions) -> None:
-        from harpist.runtime.inputs.tables import (
-            probe_table,  # It imports kernels; a launcher must not.
-        )
+        from harpist.runtime.inputs.tables import probe_table  # A launcher must not import kernels.
 
-        self._job, self._options, self._table = job, options, probe_table(job, files, options)
+        self._job, self._files, self._options = job, files, options
+        self._table = probe_table(job, files, options)
         first = self._table.files[0]
         self.path = first.file.path
         self.is_sparse = first.is_sparse
@@ -35,23 +56,100 @@ class RawTable:
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: TableOptions) -> RawTable:
+        """Open the files of an input. Harpist calls this for a parameter of this type.
+
+        Args:
+            job: The running job.
+            files: The input's files.
+            options: The user's options for reading tables.
+
+        Returns:
+            The table.
+        """
         return cls(job, files, options)
 
+    def read_like(
+        self, result: Result, columns: Sequence[str] = (), optional: Sequence[str] = ()
+    ) -> RawTable:
+        """Open this table with the `--missing` and `--id-column` that an earlier job was given.
+
+        An option that the user gave for this table wins. The id column is looked for by its name,
+        or without a header by its position, and a note says if it is not there. The separator and
+        the rest of the dialect belong to a file, and are not taken over. All workers must call.
+
+        Args:
+            result: The earlier job's result, such as a trained model.
+            columns: The `columns` of that job's table. Without them, an id column that was given
+                by number cannot be found, nor can any in a table that has no header.
+            optional: Those of them that a table without a header may leave out, such as a target.
+
+        Returns:
+            A new table over the same files.
+        """
+        options, wanted = (
+            with_missing_of(result, self._options, self._job),
+            result.options.get("id_column"),
+        )
+        table = RawTable(self._job, self._files, options)
+        if wanted is None or options.id_column is not None or table.is_sparse:
+            return table
+        wanted = columns[find_column(wanted, columns, "--id-column")] if columns else wanted
+        names = table.columns
+        if not table.has_header:
+            layouts = columns, [name for name in columns if name not in optional]
+            names = next((layout for layout in layouts if len(layout) == len(names)), ())
+        if (position := position_by_name(wanted, names)) is None:
+            self._job.note(
+                f"{table.path} has no column '{printable(wanted)}', which held the model's ids, "
+                "so its rows are numbered from 0. --id-column names another."
+            )
+            return table
+        self._job.note(f"Ids are in '{printable(table.columns[position])}', as in training.")
+        return RawTable(self._job, self._files, replace(options, id_column=table.columns[position]))
+
     def find(self, name: str, flag: str) -> int:
-        """The column with this name or number, or an error that blames the flag."""
+        """Find a column that the user has named, or raise a `UserError`.
+
+        Args:
+            name: The column's name, in any letter case, or its number from 1.
+            flag: The option that gave the name, such as "--target", for the error's message.
+
+        Returns:
+            The column's position.
+        """
         return find_column(name, self.columns, flag)
 
     def chosen(self) -> list[int]:
-        """The columns that --columns, --exclude and --id-column leave."""
+        """List the columns that `--columns`, `--exclude` and `--id-column` leave.
+
+        Returns:
+            Their positions.
+        """
         return list(choose(self.columns, self._options).numbers)
 
     def text_columns(self, among: Sequence[int]) -> list[int]:
-        """Those that are mostly not numbers."""
+        """Find the columns in which most sampled cells are not numbers. All workers must call.
+
+        Args:
+            among: The positions of the columns to look at.
+
+        Returns:
+            The positions of those that hold text.
+        """
         from harpist.runtime.inputs.tables import text_columns
 
         return text_columns(self._job, self._table, among)
 
     def is_missing(self, cell: str) -> bool:
+        """Tell whether a text stands for a missing value, such as NA or one from `--missing`.
+
+        Args:
+            cell: A text from `Names.texts`. It is compared exactly: unlike in a numeric column,
+                spaces that quotes have kept are a part of it.
+
+        Returns:
+            True if it is a spelling of a missing value.
+        """
         from harpist.io.parsing.numbers import MISSING
 
         return cell in MISSING or cell in (self._options.missing or ())
@@ -62,9 +160,17 @@ class RawTable:
         texts: Mapping[int, Names] | None = None,
         id_column: int | None = None,
     ) -> Chunks[Any]:
-        """`Dense` chunks, with `values` from the columns `numbers` and `codes` from `texts`.
+        """Read the chosen columns, a chunk at a time. In a dense table, infinity is an error.
 
-        An infinite number is an error. A sparse table gives `Sparse` chunks, of all its columns.
+        Args:
+            numbers: The positions of the columns that become each chunk's `values`.
+            texts: For each position of a text column, the `Names` that collects its texts. Their
+                codes become the columns of each chunk's `codes`, in this order.
+            id_column: The position of the column that becomes each chunk's `ids`.
+
+        Returns:
+            `Dense` chunks. A sparse table ignores the arguments, and gives `Sparse` chunks of all
+            its columns.
         """
         from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks
         from harpist.runtime.inputs.tables import announce
@@ -74,3 +180,19 @@ class RawTable:
             return SparseChunks(self._job, self._table, self._options, Sparse)
         selection = Selection(numbers, id_column, texts=list(texts or ()), refuses="infinite")
         return DenseChunks(self._job, self._table, selection, Dense, list((texts or {}).values()))
+
+
+def with_missing_of(result: Result, options: Options, job: Job) -> Options:
+    """Return the options with an earlier job's `--missing`, unless they have their own."""
+    if options.missing is not None or not (missing := result.options.get("missing")):
+        return options
+    job.note(f"As in training, these count as missing: {listing(missing)}.")
+    return replace(options, missing=missing)
+
+
+def position_by_name(name: str, names: Sequence[str]) -> int | None:
+    """Find a column by its name, exactly or else in any letter case, but never by its number."""
+    if name in names:
+        return names.index(name)
+    alike = [column for column, known in enumerate(names) if name_key(known) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None

@@ -1,38 +1,42 @@
-"""Deals examples to the workers at random, and cuts them into chunks for the kernels."""
+"""Shuffles examples among the workers, and cuts them into chunks for the kernels."""
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from harpist import Job
-from harpist.algorithms.sgd.linear.columns import Raw
+from harpist.algorithms.sgd.linear.columns import RawRows
 from harpist.algorithms.sgd.linear.kernels import Chunk
 from harpist.algorithms.sgd.linear.scaling import Examples, Scaling
 from harpist.algorithms.sgd.linear.schema import Translator
-from harpist.algorithms.sgd.schedule import shares
+from harpist.algorithms.sgd.schedule import split_evenly
 from harpist.spill import SpillStore, Stored
 
 _BATCH_BYTES, _CHUNK_BYTES = 1 << 23, 1 << 20
 _FEWEST_CHUNKS, _FEWEST_ROWS = 32, 32  # For each thread; in a chunk.
 
 
-def deal(
-    job: Job, pieces: list[Stored], translator: Translator, scaling: Scaling, store: SpillStore
-) -> tuple[list[Stored], int]:
-    """This worker's chunks, and the number of rows in everyone's. Uses up the pieces."""
+def shuffle_into_chunks(
+    job: Job,
+    pieces: list[Stored[RawRows]],
+    translator: Translator,
+    scaling: Scaling,
+    store: SpillStore,
+) -> tuple[list[Stored[Chunk]], int]:
+    """Return this worker's chunks, and the number of rows on all workers. Empties `pieces`."""
     pieces[:] = [pieces[n] for n in job.random("pieces", job.rank).permutation(len(pieces))]
     batches = job.allreduce(sum(piece.size for piece in pieces), "max") // _BATCH_BYTES + 1
-    nothing = next(filter(None, job.allgather(pieces[0].get().take(slice(0)) if pieces else None)))
+    no_rows = next(filter(None, job.allgather(pieces[0].get().take(slice(0)) if pieces else None)))
     chunks, unknown, total = [], 0, 0
-    for size in map(len, shares(range(len(pieces)), batches)):
-        batch, strangers = scaling.examples(
-            _joined([nothing, *(pieces.pop().get() for _ in range(size))]), translator
+    for size in map(len, split_evenly(range(len(pieces)), batches)):
+        batch, unknown_cells = scaling.examples(
+            _joined([no_rows, *(pieces.pop().get() for _ in range(size))]), translator
         )
         parts = job.shuffle(tuple(part for part in batch if part is not None))
         batch = Examples(parts[0], parts[1] if len(parts) > 2 else None, parts[-1])
-        unknown = unknown + strangers
+        unknown = unknown + unknown_cells
         total += len(batch.targets)
         rows = len(batch.targets) * batches // (_FEWEST_CHUNKS * job.threads)
-        rows = max(_FEWEST_ROWS, min(rows, int(_CHUNK_BYTES / 4 / scaling.entries)))
+        rows = max(_FEWEST_ROWS, min(rows, int(_CHUNK_BYTES / 4 / scaling.mean_entries)))
         chunks += [
             store.keep(_chunk(batch, slice(n, n + rows)))
             for n in range(0, len(batch.targets), rows)
@@ -44,16 +48,18 @@ def deal(
     return chunks, job.allreduce(total)
 
 
-def _joined(pieces: list[Raw]) -> Raw:
+def _joined(pieces: list[RawRows]) -> RawRows:
+    """Stack pieces into one. Sparse ones are widened to the widest."""
     numbers, codes, targets = zip(*pieces, strict=True)
     if isinstance(numbers[0], np.ndarray):
-        return Raw(*map(np.concatenate, (numbers, codes, targets)))
+        return RawRows(*map(np.concatenate, (numbers, codes, targets)))
     width = max(matrix.shape[1] for matrix in numbers)
     matrices = [csr_array((m.data, m.indices, m.indptr), (m.shape[0], width)) for m in numbers]
-    return Raw(vstack(matrices, "csr"), np.concatenate(codes), np.concatenate(targets))
+    return RawRows(vstack(matrices, "csr"), np.concatenate(codes), np.concatenate(targets))
 
 
 def _chunk(examples: Examples, rows: slice) -> Chunk:
+    """Copy some rows of the examples into the arrays that the kernels take."""
     targets = examples.targets[rows]
     sparse = (
         csr_array((len(targets), 1), dtype=np.float32)

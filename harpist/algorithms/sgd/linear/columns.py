@@ -1,17 +1,21 @@
-"""Which column of a table is what: decided for training, and matched by name afterwards."""
+"""The role of each column of a table, which is decided in training and matched by name later."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
-from harpist import Names, RawTable, UserError
+from harpist import Dense, Names, RawTable, Sparse, UserError
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 
 
 class Columns(NamedTuple):
-    """By name. A sparse table has none: its labels are the target and all else is numbers."""
+    """The names of the training table's columns, by role.
+
+    A sparse table has no names: its labels are the target, and everything else is a number.
+    """
 
     all: list[str]
     numbers: list[str]
@@ -22,6 +26,7 @@ class Columns(NamedTuple):
 
     @staticmethod
     def of(table: RawTable, target: str | None, categories: Sequence[str]) -> "Columns":
+        """Choose the target, and sort the other chosen columns into numbers and texts."""
         if table.is_sparse:
             if target or categories or table.first_index is None:
                 raise UserError(
@@ -32,37 +37,40 @@ class Columns(NamedTuple):
         usual = [name for name in names if name.lower() in _USUAL_TARGETS]
         if target is None and len(usual) != 1:
             raise UserError(f"name a --target to predict. {table.path} has {', '.join(names[:20])}")
-        aim = table.find(usual[0] if target is None else target, "--target")
-        chosen = [column for column in table.chosen() if column != aim]
+        target_column = table.find(usual[0] if target is None else target, "--target")
+        chosen = [column for column in table.chosen() if column != target_column]
         if not chosen:
-            raise UserError(f"{table.path} has no column left to predict '{names[aim]}' from")
+            raise UserError(
+                f"{table.path} has no column left to predict '{names[target_column]}' from"
+            )
         texts = {
-            *table.text_columns([*chosen, aim]),
+            *table.text_columns([*chosen, target_column]),
             *(table.find(name, "--categories") for name in categories),
         }
         return Columns(
             names,
             [names[column] for column in chosen if column not in texts],
             [names[column] for column in chosen if column in texts],
-            names[aim],
-            aim in texts,
+            names[target_column],
+            target_column in texts,
             None,
         )
 
 
-class Raw(NamedTuple):
-    """A chunk of rows as read."""
+class RawRows(NamedTuple):
+    """A chunk of rows as they were read, before any scaling."""
 
-    numbers: Any  # An array, with NaN for missing cells, or a CSR array.
+    numbers: np.ndarray | csr_array  # With NaN for missing cells.
     codes: np.ndarray  # rows x text columns.
     targets: np.ndarray  # Numbers with NaN, or codes.
 
-    def take(self, rows: Any) -> "Raw":
-        return Raw(self.numbers[rows], self.codes[rows], self.targets[rows])
+    def take(self, rows: slice | np.ndarray) -> "RawRows":
+        """Return the rows that a slice or a mask picks."""
+        return RawRows(self.numbers[rows], self.codes[rows], self.targets[rows])
 
 
 class Source:
-    """A table's rows under the columns of a model."""
+    """Reads a table's rows with the columns in the order that a model has them."""
 
     def __init__(self, table: RawTable, columns: Columns, needs_target: bool) -> None:
         self.table, self.columns = table, columns
@@ -75,8 +83,8 @@ class Source:
         self._places = {} if table.is_sparse else self._match(needs_target)
         self.has_target = table.is_sparse or columns.target in self._places
 
-    def rows(self, numbered: bool = False) -> Iterator[tuple[Any, Raw]]:
-        """Each chunk, both as the table gives it and as a `Raw`."""
+    def rows(self, numbered: bool = False) -> Iterator[tuple[Dense | Sparse, RawRows]]:
+        """Yield each chunk twice: as the table gives it, with ids if `numbered`, and by role."""
         table, columns, places = self.table, self.columns, self._places
         numbers = [places[name] for name in columns.numbers]
         texts = {places[name]: names for name, names in zip(columns.texts, self.texts, strict=True)}
@@ -93,7 +101,9 @@ class Source:
         for chunk in chunks if numbered else chunks.unnumbered():
             yield chunk, self._sparse(chunk) if table.is_sparse else self._dense(chunk)
 
-    def _dense(self, chunk: Any) -> Raw:
+    def _dense(self, chunk: Dense) -> RawRows:
+        """Split a dense chunk into its numbers, its codes and its targets."""
+        assert chunk.codes is not None
         columns, targets = self.columns, np.full(len(chunk), np.nan)
         if self.has_target:
             targets = (chunk.codes if columns.target_is_text else chunk.values)[:, -1]
@@ -102,25 +112,24 @@ class Source:
             chunk.codes[:, : len(columns.texts)],
             targets,
         )
-        return Raw(*map(np.ascontiguousarray, parts))
+        return RawRows(*map(np.ascontiguousarray, parts))
 
-    def _sparse(self, chunk: Any) -> Raw:
-        from scipy.sparse import csr_array, hstack
-
+    def _sparse(self, chunk: Sparse) -> RawRows:
+        """Take a LIBSVM chunk's entries and labels, with the indices numbered as in training."""
         values = chunk.values
         shift = (self.table.first_index or 0) - (self.columns.first_index or 0)
-        if np.isinf(values.data).any() or np.isinf(chunk.labels).any():
+        labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
+        if np.isinf(values.data).any() or np.isinf(labels).any():
             raise UserError(f"{self.table.path} holds an infinite number")
         # An index means what it meant in training.
         if shift and self.table.first_index is not None:
             values = (
                 values[:, 1:] if shift < 0 else hstack([csr_array((len(chunk), 1)), values], "csr")
             )
-        labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
-        return Raw(values, np.empty((len(chunk), 0), np.int32), labels)
+        return RawRows(values, np.empty((len(chunk), 0), np.int32), labels)
 
     def _match(self, needs_target: bool) -> Mapping[str, int]:
-        """By name or, without a header, by position, with or without the target's column."""
+        """Find each of the model's columns by name or, without a header, by position."""
         table, columns = self.table, self.columns
         features, names = [*columns.numbers, *columns.texts], list(table.columns)
         if not table.has_header:

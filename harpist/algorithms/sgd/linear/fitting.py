@@ -1,15 +1,13 @@
-"""From a table to a linear model's result."""
-
-from typing import Any
+"""The stages of training a linear model, from a table to the result."""
 
 import numpy as np
 
-from harpist import Frame, Job, RawTable, UserError
-from harpist.algorithms.sgd.linear.chunks import deal
+from harpist import Frame, Job, Outputs, RawTable, UserError
+from harpist.algorithms.sgd.linear.chunks import shuffle_into_chunks
 from harpist.algorithms.sgd.linear.columns import Columns, Source
 from harpist.algorithms.sgd.linear.scaling import Scaling
 from harpist.algorithms.sgd.linear.schema import Schema, Translator
-from harpist.algorithms.sgd.linear.settings import Settings
+from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.algorithms.sgd.linear.survey import stage, survey
 from harpist.algorithms.sgd.linear.training import Trainer
 from harpist.spill import SpillStore, Stored
@@ -23,8 +21,9 @@ def fit(
     test: RawTable | None,
     columns: Columns,
     store: SpillStore,
-    settings: Settings,
-) -> dict[str, Any]:
+    settings: LinearSettings,
+) -> Outputs:
+    """Read and scale the rows, train on them, and return the model's files and metrics."""
     source = Source(table, columns, True)
     test_source = test and Source(test, columns, True)
     pieces, summary = stage(source, store.staging())
@@ -34,7 +33,8 @@ def fit(
     job.require_memory(size, "the model", "Leave out columns that have many categories.")
 
     def chunks_of(source: Source, pieces: list[Stored], total: int) -> tuple[list[Stored], int]:
-        chunks, rows = deal(job, pieces, Translator(schema, source), scaling, store)
+        """Shuffle and scale the rows that have a target, and count them."""
+        chunks, rows = shuffle_into_chunks(job, pieces, Translator(schema, source), scaling, store)
         if not rows:
             raise UserError(
                 f"{source.table.path}: the target {columns.target!r} is missing in every row"
@@ -45,8 +45,8 @@ def fit(
 
     (chunks, rows), tests = chunks_of(source, pieces, found.rows), None
     if test_source:
-        pieces, (numbers, *_) = stage(test_source, store.staging())
-        tests, _ = chunks_of(test_source, pieces, job.allreduce(numbers.rows))
+        pieces, summary = stage(test_source, store.staging())
+        tests, _ = chunks_of(test_source, pieces, job.allreduce(summary.numbers.rows))
 
     trainer = Trainer(job, found._replace(rows=rows), scaling, settings)
     weights = trainer.train(chunks, tests)
@@ -66,6 +66,7 @@ def fit(
 
 
 def _table(schema: Schema, coefficients: np.ndarray, scaled: np.ndarray) -> Frame:
+    """Make the table of coefficients, with a row for each output and feature."""
     features = np.array(["(intercept)", *schema.features], object)
     classes = (
         {"class": np.repeat(np.array(schema.classes), len(features))} if schema.outputs > 1 else {}

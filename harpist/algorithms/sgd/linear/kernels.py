@@ -18,6 +18,8 @@ _AHEAD = 512  # Floats by which the examples are fetched early.
 
 
 class Chunk(NamedTuple):
+    """Scaled examples as the kernels take them: dense features, sparse features and targets."""
+
     dense: np.ndarray  # float32, rows x a multiple of LANES.
     offsets: np.ndarray  # These three are the sparse features' CSR arrays.
     indices: np.ndarray
@@ -26,28 +28,32 @@ class Chunk(NamedTuple):
 
 
 class Step(NamedTuple):
+    """The learning rate for a chunk, and a limit that keeps long rows from overshooting."""
+
     rate: float
     longest: float  # A row's rate is at most this over its squared length.
 
 
 class Kernels(NamedTuple):
-    """Weights are outputs x (dense features, sparse features, intercept)."""
+    """The two kernels of one loss. Weights are outputs x (dense, sparse, intercept)."""
 
     # (chunk, first row, stop, weights, into, step): adds each row's step to `into`, which is
     # `weights` itself for SGD. Returns the sum of the losses that the rows met.
     descend: Callable[..., float]
-    # (chunk, weights): the sum of the losses, and of the right classes or the squared errors.
+    # (chunk, weights): the sum of the losses, and of the correct classes or the squared errors.
     measure: Callable[..., tuple[float, float]]
 
 
 @functools.cache
 def kernels_for(loss: Loss) -> Kernels:
+    """Build the kernels with this loss compiled into them."""
     evaluate, classifies = helper(loss.function), loss.classifies
 
     @kernel
     def descend(
         chunk: Chunk, first: int, stop: int, weights: np.ndarray, into: np.ndarray, step: Step
     ) -> float:
+        """Add the steps of rows `first` to `stop` to `into`, and return their summed loss."""
         total = 0.0
         for row in range(first, stop):
             rate = min(step.rate, step.longest / _squared_length(chunk, row))
@@ -61,6 +67,7 @@ def kernels_for(loss: Loss) -> Kernels:
 
     @kernel
     def measure(chunk: Chunk, weights: np.ndarray) -> tuple[float, float]:
+        """Return the summed loss, and the count of correct classes or the squared error."""
         total = score = 0.0
         for row in range(len(chunk.targets)):
             best, chosen, truth = -np.inf, 0, at(chunk.targets, row)
@@ -81,7 +88,7 @@ def kernels_for(loss: Loss) -> Kernels:
 
 @kernel
 def penalise(weights: np.ndarray, penalties: np.ndarray, l1: float, l2: float) -> None:
-    """The proximal step. `l1` and `l2` include the step's length."""
+    """Shrink the weights by the proximal step. `l1` and `l2` include the step's length."""
     for row in weights:
         for column, unit in enumerate(penalties):
             size = max(abs(row[column]) - l1 * unit, 0.0) / (1 + l2 * unit * unit)
@@ -92,6 +99,7 @@ def penalise(weights: np.ndarray, penalties: np.ndarray, l1: float, l2: float) -
 def standardise(
     numbers: np.ndarray, centres: np.ndarray, factors: np.ndarray, into: np.ndarray
 ) -> None:
+    """Write each number, less its column's centre and times its factor, to `into`."""
     for row in range(len(numbers)):
         for column in range(len(centres)):
             into[row, column] = (numbers[row, column] - centres[column]) * factors[column]
@@ -99,6 +107,7 @@ def standardise(
 
 @helper
 def _target(chunk: Chunk, row: int, output: int, outputs: int, classifies: bool) -> float:
+    """Return what an output should predict for a row: its number, or 1 or -1 for a class."""
     target = float64(at(chunk.targets, row))
     if classifies:
         return 1.0 if target == (output if outputs > 1 else 1) else -1.0
@@ -107,6 +116,7 @@ def _target(chunk: Chunk, row: int, output: int, outputs: int, classifies: bool)
 
 @helper
 def _squared_length(chunk: Chunk, row: int) -> float:
+    """Return the sum of a row's squared features, with 1 for the intercept."""
     width, squares, length = chunk.dense.shape[1], splat(float32(0), LANES), 1.0
     for place in range(row * width, (row + 1) * width, LANES):
         values = load(chunk.dense, place, LANES)
@@ -118,6 +128,7 @@ def _squared_length(chunk: Chunk, row: int) -> float:
 
 @helper
 def _prediction(chunk: Chunk, row: int, weights: np.ndarray, output: int) -> float:
+    """Return the product of a row with one output's weights, plus the intercept."""
     width, first = chunk.dense.shape[1], output * weights.shape[1]
     sums, total = splat(0.0, LANES), at(weights, first + weights.shape[1] - 1)
     for column in range(0, width, LANES):
@@ -131,6 +142,7 @@ def _prediction(chunk: Chunk, row: int, weights: np.ndarray, output: int) -> flo
 
 @helper
 def _add_row(chunk: Chunk, row: int, amount: float, weights: np.ndarray, output: int) -> None:
+    """Add `amount` times a row to one output's weights."""
     width, first = chunk.dense.shape[1], output * weights.shape[1]
     for column in range(0, width, LANES):
         values = convert(load(chunk.dense, row * width + column, LANES), float64)

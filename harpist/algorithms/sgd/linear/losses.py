@@ -11,36 +11,57 @@ Function = Callable[[float, float], tuple[float, float]]
 
 
 class Loss(NamedTuple):
+    """A function that gives a loss's value and slope, and whether its target is a class."""
+
     function: Function
     classifies: bool
 
 
 def classification(function: Function) -> Loss:
-    """Marks a loss whose target is 1 for the class and -1 for the rest."""
+    """Mark a function as a loss for classes, so that `--loss file.py:function` can name it.
+
+    Args:
+        function: Takes a prediction and a target, which is 1 for the class and -1 for the rest.
+            Returns the loss and its derivative by the prediction. Numba must be able to compile it.
+
+    Returns:
+        The marked loss.
+    """
     return Loss(function, classifies=True)
 
 
 def regression(function: Function) -> Loss:
-    """Marks a loss whose target is a number, standardised."""
+    """Mark a function as a loss for numbers, so that `--loss file.py:function` can name it.
+
+    Args:
+        function: Takes a prediction and a target, which is standardised to mean 0 and deviation 1.
+            Returns the loss and its derivative by the prediction. Numba must be able to compile it.
+
+    Returns:
+        The marked loss.
+    """
     return Loss(function, classifies=False)
 
 
 @classification
 def logistic(prediction: float, target: float) -> tuple[float, float]:
+    """Return the loss of logistic regression and its slope, without overflow."""
     margin = prediction * target
     odds = math.exp(-abs(margin))
-    doubt = (odds if margin > 0 else 1.0) / (1 + odds)
-    return math.log(1 + odds) - min(margin, 0.0), -target * doubt
+    miss_probability = (odds if margin > 0 else 1.0) / (1 + odds)
+    return math.log(1 + odds) - min(margin, 0.0), -target * miss_probability
 
 
 @classification
 def hinge(prediction: float, target: float) -> tuple[float, float]:
+    """Return the loss of a support vector machine and its slope."""
     shortfall = 1 - prediction * target
     return (0.0, 0.0) if shortfall <= 0 else (shortfall, -target)
 
 
 @regression
 def squared(prediction: float, target: float) -> tuple[float, float]:
+    """Return half the squared error and its slope."""
     return (prediction - target) ** 2 / 2, prediction - target
 
 
@@ -48,7 +69,7 @@ BUILT_IN = {name: loss for name, loss in dict(globals()).items() if isinstance(l
 
 
 def find_loss(name: str) -> Loss:
-    """A built-in one, or `file.py:function`."""
+    """Return the built-in loss of this name, or load the one that `file.py:function` names."""
     if name in BUILT_IN:
         return BUILT_IN[name]
     file, _, function = name.rpartition(":")

@@ -1,11 +1,11 @@
 """The `linear` and `linear-predict` commands."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from harpist import Job, Range, RawTable, Result, plugin
+from harpist import Job, Outputs, Range, RawTable, Result, plugin
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.report import sections
-from harpist.algorithms.sgd.linear.settings import Settings
+from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.spill import SpillStore
 
 
@@ -18,27 +18,29 @@ def linear(
         str | None, "the column to predict (default: one named target, label, class or y)"
     ] = None,
     loss: Annotated[
-        str, "logistic, hinge, squared, file.py:function, or auto by the target's values"
+        str, "logistic, hinge, squared or file.py:function; auto chooses by the target's values"
     ] = "auto",
-    categories: Annotated[list[str] | None, "numeric columns to take as text"] = None,
+    categories: Annotated[list[str] | None, "numeric columns whose values are categories"] = None,
     epochs: Annotated[
-        int | None, "passes over the rows (default: 5 to 200, by their number)", Range(1)
+        int | None, "passes over the rows (default: 5 to 200, more for fewer rows)", Range(1)
     ] = None,
     learning_rate: Annotated[
         float | None,
-        "the first step, on scaled features (default: by their number)",
+        "the first step size, on scaled features (default: chosen from the features)",
         Range(above=0),
     ] = None,
-    l1: Annotated[float, "the penalty on the sizes of scaled coefficients", Range(0, 1e6)] = 0.0,
-    l2: Annotated[float | None, "on half their squares (default: 1 / rows)", Range(0, 1e6)] = None,
+    l1: Annotated[float, "the L1 penalty on the scaled coefficients", Range(0, 1e6)] = 0.0,
+    l2: Annotated[
+        float | None, "the L2 penalty on the scaled coefficients (default: 1 / rows)", Range(0, 1e6)
+    ] = None,
     sync: Annotated[
         Literal["average", "gradient"], "whether workers average models or gradients"
     ] = "average",
-    test: Annotated[RawTable | None, "rows to measure the model on"] = None,
+    test: Annotated[RawTable | None, "rows that are only scored, never trained on"] = None,
     memory: Annotated[
-        str | None, "for a worker's rows, like 2GB; the rest stream from disk"
+        str | None, "each worker's memory for rows, like 2GB; the rest are read from disk"
     ] = None,
-) -> dict[str, Any]:
+) -> Outputs:
     """Learn to predict a column from the others (logistic or linear regression, or an SVM)."""
     from harpist.algorithms.sgd.linear.columns import Columns
     from harpist.algorithms.sgd.linear.fitting import fit
@@ -46,19 +48,19 @@ def linear(
     if loss != "auto":
         find_loss(loss)  # A wrong name is better refused before reading.
     columns = Columns.of(table, target, categories or ())
-    settings = Settings(loss, epochs, learning_rate, l1, l2, sync)
+    settings = LinearSettings(loss, epochs, learning_rate, l1, l2, sync)
     return fit(job, table, test, columns, SpillStore.within(memory), settings)
 
 
 def linear_predict(
     job: Job,
     model: Annotated[Result, "a result of `harpist linear`"],
-    table: Annotated[RawTable, "rows with the columns that it was trained on"],
+    table: Annotated[RawTable, "rows with the columns that the model was trained on"],
     *,
     all_probabilities: Annotated[
-        bool, "give each class's, and not only the predicted one's"
+        bool, "write the probability of every class, not only of the predicted one"
     ] = False,
-) -> dict[str, Any]:
+) -> Outputs:
     """Predict with a linear model."""
     from harpist.algorithms.sgd.linear.prediction import predict
 

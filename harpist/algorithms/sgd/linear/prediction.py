@@ -1,18 +1,18 @@
 """Applies a linear model's coefficients, as the user sees them, to new rows."""
 
-from typing import Any
-
 import numpy as np
 
-from harpist import Frame, Job, RawTable, Result
+from harpist import Frame, Job, Outputs, RawTable, Result
 from harpist.algorithms.sgd.linear.columns import Source
 from harpist.algorithms.sgd.linear.schema import Schema, Translator
 
 
-def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -> dict[str, Any]:
+def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -> Outputs:
+    """Predict each row under its id, and score the predictions if the rows have the target."""
     schema = Schema.load(model)
     coefficients = model["coefficients"]["coefficient"].reshape(schema.outputs, -1).T
     intercepts, of_numbers, of_categories = np.split(coefficients, [1, 1 + len(schema.means)])
+    table = table.read_like(model, schema.columns.all, optional=[schema.columns.target])
     source = Source(table, schema.columns, needs_target=False)
 
     # Numbers are used up as they come; text can be translated only once all of it has been seen.
@@ -24,18 +24,18 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
         read.append((chunk.per_row(), margins, raw._replace(numbers=None)))
     translator, frames, unknown, scores = Translator(schema, source), [], 0, [np.empty(0)]
     for ids, margins, raw in read:
-        ones, strangers = translator.categories(raw)
-        guesses, columns = _decided(schema, margins + ones @ of_categories, all_probabilities)
+        ones, unknown_cells = translator.categories(raw)
+        guesses, columns = _decide(schema, margins + ones @ of_categories, all_probabilities)
         frames.append(Frame({"id": ids["id"], **columns}, order=ids.order))
-        targets, unknown = translator.targets(raw), unknown + strangers
+        targets, unknown = translator.targets(raw), unknown + unknown_cells
         scores.append(
             (guesses == targets if schema.classes else (guesses - targets) ** 2)[~np.isnan(targets)]
         )
 
-    nothing = next(
+    no_rows = next(
         frame for frame in job.allgather(frames[0][:0] if frames else None) if frame is not None
     )
-    predictions, known = Frame.concatenate([nothing, *frames]), np.concatenate(scores)
+    predictions, known = Frame.concatenate([no_rows, *frames]), np.concatenate(scores)
     rows, missing, unknown, count, total = job.allreduce(
         (len(predictions), missing, unknown, len(known), known.sum())
     )
@@ -51,10 +51,10 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
     return found
 
 
-def _decided(
+def _decide(
     schema: Schema, margins: np.ndarray, all_probabilities: bool
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Each row's number or the number of its class, and the columns to write."""
+    """Return each row's predicted number or the index of its class, and the columns to write."""
     if schema.classes is None:
         return margins[:, 0], {"prediction": margins[:, 0]}
     margins = margins if schema.outputs > 1 else np.hstack([-margins, margins])
@@ -63,10 +63,10 @@ def _decided(
     columns = {"prediction": classes[guesses]}
     if schema.loss == "logistic":
         logs = -np.logaddexp(0, -margins)
-        chances = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
-        columns["probability"] = chances.max(axis=1)
+        probabilities = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        columns["probability"] = probabilities.max(axis=1)
         if all_probabilities:
             columns |= {
-                f"probability_{name}": chances[:, n] for n, name in enumerate(schema.classes)
+                f"probability_{name}": probabilities[:, n] for n, name in enumerate(schema.classes)
             }
     return guesses, columns

@@ -9,7 +9,7 @@ _BARS = 25
 
 
 def sections(result: Result) -> list[Section]:
-    """The largest coefficients."""
+    """Return a bar chart of the largest coefficients."""
     table = result["coefficients"]
     table = table[np.argsort(-np.abs(table["scaled"]), kind="stable")[:_BARS]]
     names = table["feature"]

@@ -1,11 +1,11 @@
-"""Features as the kernels see them, and the way back to the user's units."""
+"""Scales features for the kernels, and turns weights back into the user's units."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist.algorithms.sgd.linear.columns import Raw
+from harpist.algorithms.sgd.linear.columns import RawRows
 from harpist.algorithms.sgd.linear.kernels import LANES, standardise
 from harpist.algorithms.sgd.linear.schema import Translator
 from harpist.algorithms.sgd.linear.survey import Survey
@@ -15,44 +15,49 @@ _RARE = 0.01  # Features rarer than this share get no longer steps for it.
 
 
 class Examples(NamedTuple):
+    """Scaled rows that all have a target."""
+
     dense: np.ndarray  # float32, rows x a multiple of LANES.
     sparse: csr_array | None
     targets: np.ndarray  # Standardised numbers, or the numbers of classes.
 
 
 class Scaling:
-    """Weights are those of the dense features and padding, of the sparse ones, and the intercept.
+    """How each feature is scaled, and where its weight lies.
 
     Numeric features that most rows have are dense, with mean 0 and deviation 1. The others stay
-    sparse, with a mean square of 1 unless they are rare. A constant feature is 0.
+    sparse, with a mean square of 1 unless they are rare. A constant feature is 0. The weights are
+    those of the dense features and their padding, then of the sparse ones, then the intercept.
     """
 
     def __init__(self, survey: Survey) -> None:
-        means, shares, self.target = survey.schema.means, survey.shares, survey.target
-        is_dense = np.append(shares[: len(means)] > 0.5, np.zeros(len(shares) - len(means), bool))
+        means, densities, self.target = survey.schema.means, survey.densities, survey.target
+        is_dense = np.append(
+            densities[: len(means)] > 0.5, np.zeros(len(densities) - len(means), bool)
+        )
         self._dense, self._sparse = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
         self.dense_width = padded(len(self._dense), LANES)
-        self._places = np.empty(len(shares), np.int64)  # Of each feature's weight.
+        self._places = np.empty(len(densities), np.int64)  # Of each feature's weight.
         self._places[self._dense] = np.arange(len(self._dense))
         self._places[self._sparse] = self.dense_width + np.arange(len(self._sparse))
 
         # Penalties take a sparse feature in units of its typical entry, so that 0/1 stays 0/1.
         with np.errstate(divide="ignore", invalid="ignore"):
-            typical = np.hypot(survey.deviations, means) / shares[: len(means)] ** 0.5
+            typical = np.hypot(survey.deviations, means) / densities[: len(means)] ** 0.5
             units = np.append(
                 np.where(is_dense[: len(means)], survey.deviations, typical),
-                np.ones(len(shares) - len(means)),
+                np.ones(len(densities) - len(means)),
             )
-            boosts = np.where(is_dense, 1, np.maximum(shares, _RARE) ** -0.5)
+            boosts = np.where(is_dense, 1, np.maximum(densities, _RARE) ** -0.5)
             self._factors = np.where(units > 0, boosts / units, 0)
         self._centres = means[self._dense]
         self.penalties = np.zeros(self.dense_width + len(self._sparse) + 1)
         self.penalties[self._places] = boosts
-        self.entries = 1 + self.dense_width + shares[self._sparse].sum()  # In a mean row,
-        self.squares = 1 + (shares * boosts**2)[self._factors > 0].sum()  # and its squared length.
+        self.mean_entries = 1 + self.dense_width + densities[self._sparse].sum()
+        self.mean_squared_length = 1 + (densities * boosts**2)[self._factors > 0].sum()
 
-    def examples(self, raw: Raw, translator: Translator) -> tuple[Examples, int]:
-        """Of the rows that have a target. Also counts cells of unknown categories."""
+    def examples(self, raw: RawRows, translator: Translator) -> tuple[Examples, int]:
+        """Scale the rows that have a target, and count the cells of unknown categories."""
         targets = (translator.targets(raw) - self.target[0]) / self.target[1]
         if np.isnan(targets).any():
             raw, targets = raw.take(~np.isnan(targets)), targets[~np.isnan(targets)]
@@ -69,7 +74,7 @@ class Scaling:
         return Examples(dense, sparse, targets.astype(np.float32)), unknown
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each output, the intercept and then the features': unscaled, and scaled."""
+        """Return each output's intercept and coefficients, in the user's units and as scaled."""
         mean, deviation = self.target
         slopes = weights[:, self._places] * self._factors * deviation
         intercepts = weights[:, -1] * deviation + mean - slopes[:, self._dense] @ self._centres

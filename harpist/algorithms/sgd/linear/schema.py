@@ -1,28 +1,34 @@
 """What a model knows of its data, in the user's terms. It is saved with the coefficients."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist import Names, Result
-from harpist.algorithms.sgd.linear.columns import Columns, Raw, Source
+from harpist import Names, Outputs, Result
+from harpist.algorithms.sgd.linear.columns import Columns, RawRows, Source
+
+Label = str | float  # A value of the target.
 
 MISSING, UNKNOWN = -1, -2  # In place of a category's or a class's number.
 
 
 class Schema(NamedTuple):
-    """The features are the numeric columns, and then each text column's categories."""
+    """A model's columns, categories, classes and loss.
+
+    Its features are the numeric columns, and then each text column's categories.
+    """
 
     columns: Columns
-    means: np.ndarray  # A numeric column each. They stand in for missing cells.
+    means: np.ndarray  # One for each numeric column. They stand in for missing cells.
     categories: list[list[str]]
-    classes: list[Any] | None  # Texts or numbers, ascending. None for regression.
+    classes: list[Label] | None  # Texts or numbers, ascending. None for regression.
     loss: str
 
     @staticmethod
     def load(result: Result) -> "Schema":
+        """Read the schema of a stored model."""
         saved = result["schema"]
         return Schema(
             Columns(**saved["columns"]),
@@ -32,12 +38,14 @@ class Schema(NamedTuple):
             saved["loss"],
         )
 
-    def files(self) -> dict[str, Any]:
+    def files(self) -> Outputs:
+        """Return the outputs from which `load` reads it back."""
         rest = {"categories": self.categories, "classes": self.classes, "loss": self.loss}
         return {"schema": {"columns": self.columns._asdict(), **rest}, "means": self.means}
 
     @property
     def features(self) -> list[str]:
+        """The features' names, in the order of the coefficients."""
         numbers, first = self.columns.numbers, self.columns.first_index
         if first is not None:
             numbers = [str(first + column) for column in range(len(self.means))]
@@ -46,12 +54,12 @@ class Schema(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        """Two classes need one set of coefficients; more need one each, against the rest."""
+        """The number of sets of coefficients: one for each class if there are more than two."""
         return len(self.classes) if self.classes and len(self.classes) > 2 else 1
 
 
 class Translator:
-    """From a source's own codes to a schema's numbers. Make it once the source has been read."""
+    """Turns a source's own codes into a schema's numbers. It knows only texts read before it."""
 
     def __init__(self, schema: Schema, source: Source) -> None:
         self._schema, self._source = schema, source
@@ -61,8 +69,8 @@ class Translator:
         ]
         self._classes = self._numbers(source.target_texts, schema.classes or [])
 
-    def numbers(self, raw: Raw) -> Any:
-        """With as many columns as the schema has, and their means for missing cells."""
+    def numbers(self, raw: RawRows) -> np.ndarray | csr_array:
+        """Return the numeric features in the schema's width, with means for missing cells."""
         numbers, means = raw.numbers, self._schema.means
         if isinstance(numbers, np.ndarray):
             gaps = np.isnan(numbers)
@@ -71,8 +79,8 @@ class Translator:
         data = np.where(np.isnan(numbers.data), means[numbers.indices], numbers.data)
         return csr_array((data, numbers.indices, numbers.indptr), (numbers.shape[0], len(means)))
 
-    def categories(self, raw: Raw) -> tuple[Any, int]:
-        """A CSR array of ones, and how many cells hold a category that the schema lacks."""
+    def categories(self, raw: RawRows) -> tuple[csr_array, int]:
+        """Return the categories' 0/1 features, and how many cells hold an unknown category."""
         numbers = np.empty_like(raw.codes)
         for column, known in enumerate(self._categories):
             numbers[:, column] = known[raw.codes[:, column]]
@@ -84,8 +92,8 @@ class Translator:
         )
         return ones, int((numbers == UNKNOWN).sum())
 
-    def targets(self, raw: Raw) -> np.ndarray:
-        """Numbers, or the numbers of classes, with NaN for missing ones."""
+    def targets(self, raw: RawRows) -> np.ndarray:
+        """Return the targets as numbers or as indices of classes, with NaN for missing ones."""
         classes = self._schema.classes
         if classes is None or not self._source.has_target:
             return raw.targets
@@ -99,7 +107,8 @@ class Translator:
             np.where(np.take(classes, numbers) == raw.targets, numbers, UNKNOWN),
         )
 
-    def _numbers(self, names: Names, known: Sequence[Any]) -> np.ndarray:
+    def _numbers(self, names: Names, known: Sequence[Label]) -> np.ndarray:
+        """Map each code of `names` to its index in `known`, or to MISSING or UNKNOWN."""
         numbers = {text: n for n, text in enumerate(known)}
         is_missing = self._source.table.is_missing
         return np.array(

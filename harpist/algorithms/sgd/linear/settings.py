@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 
-class Settings(NamedTuple):
+class LinearSettings(NamedTuple):
+    """The options of `linear` that steer training. None means a default chosen from the data."""
+
     loss: str
     epochs: int | None
     learning_rate: float | None

@@ -1,16 +1,15 @@
-"""The one pass over the training data, and the schema and the scales that follow from it."""
+"""Reads the training data once, and works out the schema and the scales from it."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Job, Names, Numbering, UserError
-from harpist.algorithms.sgd.linear.columns import Source
+from harpist.algorithms.sgd.linear.columns import RawRows, Source
 from harpist.algorithms.sgd.linear.losses import find_loss
-from harpist.algorithms.sgd.linear.schema import Schema
-from harpist.kernels.accumulation import accumulate
-from harpist.kernels.statistics import COUNT, Partial, finish, merge
+from harpist.algorithms.sgd.linear.schema import Label, Schema
+from harpist.kernels.statistics import ColumnSummary
 from harpist.spill import SpillStore, Stored
 
 MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
@@ -20,33 +19,47 @@ _ID_NAME = re.compile(r"(.*[ _.-])?(id|Id|ID)|.*[a-z](Id|ID)")
 
 
 class Survey(NamedTuple):
+    """What all workers together have learned about the training data."""
+
     schema: Schema
     rows: int
     deviations: np.ndarray  # Of each numeric column.
-    shares: np.ndarray  # Of rows that store each feature: all, in a dense table's numeric columns.
+    densities: np.ndarray  # The share of rows that store each feature: 1 for a dense column.
     target: tuple[float, float]  # Its mean and its deviation.
 
 
-def stage(source: Source, store: SpillStore) -> tuple[list[Stored], Any]:
-    """This worker's rows in small pieces, and a summary of them for `survey`."""
-    pieces, numbers, targets, values, width = [], Partial.empty(), Partial.empty(), np.empty(0), 0
+class WorkerSummary(NamedTuple):
+    """What one worker has seen of its own rows."""
+
+    numbers: ColumnSummary
+    targets: ColumnSummary
+    target_values: np.ndarray  # The distinct ones, up to just past the limit on classes.
+    width: int  # The number of numeric columns.
+
+
+def stage(source: Source, store: SpillStore) -> tuple[list[Stored[RawRows]], WorkerSummary]:
+    """Store this worker's rows in small pieces, and summarise them for `survey`."""
+    numbers, targets = ColumnSummary.empty(), ColumnSummary.empty()
+    pieces, values, width = [], np.empty(0), 0
     for _, raw in source.rows():
-        numbers = accumulate(numbers, raw.numbers)
+        numbers = numbers.add(raw.numbers)
         width = max(width, raw.numbers.shape[1])
-        targets = accumulate(targets, raw.targets.astype(float)[:, None])
+        targets = targets.add(raw.targets.astype(float)[:, None])
         if len(values) <= MAX_CLASSES + 1:
             values = np.union1d(values, raw.targets)
         step = max(1, _PIECE_CELLS * len(raw.targets) // max(1, raw.numbers.size + raw.codes.size))
         pieces += [
             store.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
         ]
-    return pieces, (numbers, targets, values[: MAX_CLASSES + 2], width)
+    return pieces, WorkerSummary(numbers, targets, values[: MAX_CLASSES + 2], width)
 
 
-def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
+def survey(job: Job, source: Source, summary: WorkerSummary, loss: str) -> Survey:
+    """Combine the workers' summaries into the schema and the statistics that scaling needs."""
     columns, (numbers, targets, values, width) = source.columns, summary
-    numbers, width = job.allreduce(numbers, merge), job.allreduce(width, "max")
-    statistics, target = finish(numbers, width), finish(job.allreduce(targets, merge), 1)
+    numbers, width = job.allreduce(numbers, ColumnSummary.merge), job.allreduce(width, "max")
+    statistics = numbers.statistics(width)
+    target = job.allreduce(targets, ColumnSummary.merge).statistics(1)
     if missing := statistics["missing"].sum():
         job.note(f"Missing numeric cells: {missing:,}. Each counts as its column's mean.")
     is_constant = ~(statistics["minimum"] < statistics["maximum"])
@@ -69,7 +82,7 @@ def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
         ]
         job.note(f"Text columns, and how many categories each became: {', '.join(kinds)}.")
     if columns.target_is_text:
-        labels: list[Any] = list(
+        labels: list[Label] = list(
             _distinct(job, source, source.target_texts, columns.target, MAX_CLASSES)
         )
     else:
@@ -81,7 +94,7 @@ def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
     loss, classes = _task(job, source, labels, loss)
 
     counts = [
-        *numbers.widened(width).fields[COUNT, :width] + statistics["missing"],
+        *numbers.stored_cells(width),
         *(n for texts in found for n in texts.values()),
     ]
     schema = Schema(columns, means, [list(texts) for texts in found], classes, loss)
@@ -94,7 +107,7 @@ def survey(job: Job, source: Source, summary: Any, loss: str) -> Survey:
 
 
 def _distinct(job: Job, source: Source, names: Names, column: str, most: int) -> dict[str, int]:
-    """A column's texts in order, with their counts."""
+    """Return a column's distinct texts on all workers, sorted, with their counts."""
     numbering = Numbering(job, names)
     if len(numbering) > most:
         raise UserError(
@@ -104,7 +117,10 @@ def _distinct(job: Job, source: Source, names: Names, column: str, most: int) ->
     return {text: count for text, count in pairs if not source.table.is_missing(text)}
 
 
-def _task(job: Job, source: Source, labels: list[Any], loss: str) -> tuple[str, list[Any] | None]:
+def _task(
+    job: Job, source: Source, labels: list[Label], loss: str
+) -> tuple[str, list[Label] | None]:
+    """Choose the loss and check that it fits the target. Returns it, and the classes or None."""
     place = f"{source.table.path}: the target {source.columns.target!r}"
     if not labels:
         raise UserError(f"{place} is missing in every row")
@@ -134,7 +150,7 @@ def _task(job: Job, source: Source, labels: list[Any], loss: str) -> tuple[str, 
 def _warn_of_ids(
     job: Job, source: Source, statistics: dict[str, np.ndarray], distinct: list[int], rows: int
 ) -> None:
-    """Text that hardly repeats, numbers that count the rows, and columns that are named so."""
+    """Note columns that look like ids: nearly unique texts, row numbers, or names such as id."""
     counts_rows = (statistics["maximum"] - statistics["minimum"] == rows - 1) & np.isclose(
         statistics["variance"], rows * (rows + 1) / 12, rtol=1e-9
     )

@@ -8,18 +8,21 @@ from harpist import Job
 from harpist.algorithms.sgd.mf.blocks import Blocks
 
 _SAMPLE = 1 << 18  # Ratings on each worker.
-_GUESS, _GUESS_RATINGS = 0.25, 100  # The variance that is assumed, and how firmly.
+_PRIOR_VARIANCE, _PRIOR_RATINGS = 0.25, 100  # The variance that is assumed, and how firmly.
 
 
-class Doubts(NamedTuple):
-    """A row's bias is fitted as if it had so many more ratings, all at the mean."""
+class PriorCounts(NamedTuple):
+    """How many made-up ratings at the mean are added to a user's or an item's, to fit its bias."""
 
     users: float
     items: float
 
 
-def doubts(job: Job, blocks: Blocks) -> Doubts:
-    """Two standardised ratings of one row covary by the variance of the biases."""
+def prior_counts(job: Job, blocks: Blocks) -> PriorCounts:
+    """Estimate the prior counts from a sample of each worker's ratings.
+
+    The covariance of two standardised ratings of one user or item is the variance of the biases.
+    """
     sums, seen = np.zeros((2, 2)), 0
     for kept in (kept for bucket in blocks for kept in bucket if kept.size):
         block = kept.get()
@@ -27,12 +30,12 @@ def doubts(job: Job, blocks: Blocks) -> Doubts:
         if (seen := seen + len(block)) >= _SAMPLE:
             break
     products, ratings = job.allreduce(sums).T
-    variances = (products + _GUESS * _GUESS_RATINGS) / (ratings + _GUESS_RATINGS)
-    return Doubts(*(1 / variances.clip(1e-4, 0.9) - 1).tolist())
+    variances = (products + _PRIOR_VARIANCE * _PRIOR_RATINGS) / (ratings + _PRIOR_RATINGS)
+    return PriorCounts(*(1 / variances.clip(1e-4, 0.9) - 1).tolist())
 
 
 def _products(rows: np.ndarray, values: np.ndarray) -> tuple[float, float]:
-    """The sum of each rating times the mean of its row's others, and how many have any."""
+    """Sum each rating times the mean of its row's others, and count the ratings that have any."""
     rows, values = (rows - rows.min()).astype(np.intp), values.astype(float)
     counts, sums, squares = (np.bincount(rows, weights) for weights in (None, values, values**2))
     many = counts > 1

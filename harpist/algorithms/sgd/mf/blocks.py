@@ -1,7 +1,6 @@
 """Regroups ratings by user, and sorts each bucket into blocks of one group of items."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from harpist.kernels.grouping import grouped
 from harpist.kernels.random import seeds
 from harpist.spill import Space, SpillStore, Stored
 
-Blocks = list[list[Stored]]  # By this worker's bucket, then by group. A rating names its two rows.
+# Arrays of RATING, by this worker's bucket and then by group. A rating holds the positions of its
+# user's and its item's rows of factors.
+Blocks = list[list[Stored[np.ndarray]]]
 
 _BATCH_BYTES = 1 << 21
 
@@ -22,7 +23,7 @@ _BATCH_BYTES = 1 << 21
 def into_blocks(
     job: Job, parsed: Parsed, layout: Layout, scale: Scale, store: SpillStore, holdout: float = 0
 ) -> tuple[Blocks, Blocks]:
-    """Those that are not held out, and those that are. Uses up the parsed chunks."""
+    """Return the blocks to train on, and those of the `holdout` share. Empties `parsed.chunks`."""
     groups, tiles = len(layout.groups), len(layout.groups) * layout.tiles_a_group
     user_rows = np.zeros(len(layout.buckets), np.int32)
     user_rows[layout.own_users] = np.arange(len(layout.own_users))
@@ -47,7 +48,7 @@ def into_blocks(
 def _regrouped(
     job: Job, parsed: Parsed, layout: Layout, scale: Scale, staging: SpillStore
 ) -> list[Space]:
-    """Each own bucket's ratings, by the numbers of their users and items."""
+    """Send each rating to its user's worker, and return the ratings of each bucket here."""
     users = layout.users.of(parsed.users).astype(np.int32)
     items = layout.items.of(parsed.items).astype(np.int32)
     count, each = layout.bucket_count, layout.bucket_count // job.size
@@ -71,12 +72,12 @@ def _regrouped(
     return buckets
 
 
-def _batches(job: Job, chunks: list[Stored]) -> Iterator[Any]:
-    """Equally many on every worker."""
-    nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
+def _batches(job: Job, chunks: list[Stored]) -> Iterator[Iterator[np.ndarray]]:
+    """Yield batches of user codes, item codes and values, equally many on every worker."""
+    no_ratings = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
     chunks.reverse()
     while job.allreduce(len(chunks)):
-        batch, size = [nothing], 0
+        batch, size = [no_ratings], 0
         while chunks and size < _BATCH_BYTES:
             size += chunks[-1].size
             batch.append(chunks.pop().get())

@@ -1,44 +1,49 @@
-"""Rows of factors: where they start, and as the table that checkpoints and results hold."""
+"""Makes rows of factors, and copies them to and from the table that checkpoints hold."""
 
 import numpy as np
 
 from harpist import Table
-from harpist.algorithms.sgd.mf.kernels import Factors
-from harpist.algorithms.sgd.mf.settings import Settings
+from harpist.algorithms.sgd.mf.kernels import BIAS, BIAS_SHARE, PENALTY, RATE_SHARE, TERMS, Factors
+from harpist.algorithms.sgd.mf.settings import MfSettings
 from harpist.kernels.memory import aligned_zeros
 
 _FIRST_LENGTH = 0.03  # Of a row of factors.
-_BUSY = 200  # Ratings. A row with many more takes shorter steps, as under AdaGrad.
+_MANY_RATINGS = 200  # A row with many more takes shorter steps, as under AdaGrad.
 
 
 def initial(
-    random: np.random.Generator, counts: np.ndarray, doubt: float, width: int, settings: Settings
+    random: np.random.Generator,
+    counts: np.ndarray,
+    prior_count: float,
+    width: int,
+    settings: MfSettings,
 ) -> Factors:
-    """`counts` are the rows' numbers of ratings."""
+    """Make small random factors and zero biases, for rows that have `counts` ratings each."""
     vectors = aligned_zeros((len(counts), width), np.float32)
     random.random(dtype=np.float32, out=vectors)
     vectors -= 0 if settings.non_negative else 0.5
     vectors *= _FIRST_LENGTH * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
-    extras = aligned_zeros((len(counts), 4), np.float32)
-    extras[:, 1] = settings.shrinkage / np.maximum(counts, 1)
-    extras[:, 2] = (1 + counts / _BUSY) ** -0.5
-    extras[:, 3] = counts / np.maximum(counts + settings.shrinkage * doubt, 1)
-    return Factors(vectors, extras)
+    terms = aligned_zeros((len(counts), TERMS), np.float32)
+    terms[:, PENALTY] = settings.shrinkage / np.maximum(counts, 1)
+    terms[:, RATE_SHARE] = (1 + counts / _MANY_RATINGS) ** -0.5
+    terms[:, BIAS_SHARE] = counts / np.maximum(counts + settings.shrinkage * prior_count, 1)
+    return Factors(vectors, terms)
 
 
 def as_table(parts: list[tuple[np.ndarray, Factors]]) -> Table:
-    """From the numbers and the factors of each part. A row is the bias and then the vector."""
+    """Join parts, each row numbers and their factors, into a table of rows of bias and vector."""
     ids = np.sort(np.concatenate([numbers for numbers, _ in parts]))
     rows = np.empty((len(ids), 1 + parts[0][1].vectors.shape[1]), np.float32)
     for numbers, factors in parts:
         places = np.searchsorted(ids, numbers)
-        rows[places, 0], rows[places, 1:] = factors.extras[:, 0], factors.vectors
+        rows[places, 0], rows[places, 1:] = factors.terms[:, BIAS], factors.vectors
     return Table.from_rows(ids, rows)
 
 
 def fill(parts: list[tuple[np.ndarray, Factors]], table: Table) -> None:
+    """Copy the biases and vectors of a table from `as_table` back into the parts."""
     for numbers, factors in parts:
         if len(numbers):
             rows = table.rows[np.searchsorted(table.ids, numbers)]
-            factors.extras[:, 0], factors.vectors[:] = rows[:, 0], rows[:, 1:]
+            factors.terms[:, BIAS], factors.vectors[:] = rows[:, 0], rows[:, 1:]

@@ -1,18 +1,16 @@
-"""From files of ratings to a factorisation's result."""
+"""The stages of a factorisation, from files of ratings to the result."""
 
-from typing import Any
-
-from harpist import Chunks, Job, Numbering, Ratings
+from harpist import Chunks, Job, Numbering, Outputs, Ratings
 from harpist.algorithms.sgd.mf import outputs
 from harpist.algorithms.sgd.mf.blocks import into_blocks
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Parsed, parse
-from harpist.algorithms.sgd.mf.settings import Settings
+from harpist.algorithms.sgd.mf.settings import MfSettings
 from harpist.algorithms.sgd.mf.training import Model, train
 from harpist.kernels.memory import padded
 from harpist.spill import SpillStore
 
-HOLDOUT = 0.05
+HOLDOUT = 0.05  # The share of the pairs that --stop-early holds out.
 
 
 def fit(
@@ -20,8 +18,9 @@ def fit(
     ratings: Chunks[Ratings],
     test: Chunks[Ratings] | None,
     store: SpillStore,
-    settings: Settings,
-) -> dict[str, Any]:
+    settings: MfSettings,
+) -> Outputs:
+    """Read and regroup the ratings, train on them, and return the model's files and metrics."""
     parsed = parse(job, ratings, store.staging())
     layout, scale = lay_out(job, parsed, settings), parsed.scale
     sets = into_blocks(job, parsed, layout, scale, store, HOLDOUT * settings.stop_early)
@@ -56,7 +55,8 @@ def fit(
     }
 
 
-def lay_out(job: Job, parsed: Parsed, settings: Settings) -> Layout:
+def lay_out(job: Job, parsed: Parsed, settings: MfSettings) -> Layout:
+    """Number the users and items, check that the model fits in memory, and place its rows."""
     users, items = Numbering(job, parsed.users), Numbering(job, parsed.items)
     width, rotates = padded(settings.rank, 8), settings.sync == "rotate"
     rows = (
@@ -75,6 +75,7 @@ def lay_out(job: Job, parsed: Parsed, settings: Settings) -> Layout:
 
 
 def _count_unknown(job: Job, test: Parsed, layout: Layout) -> dict[str, int]:
+    """Count and note the test ratings whose user or item was not in training."""
     sides = (test.users, layout.users), (test.items, layout.items)
     users, items = job.allreduce(
         tuple(int(names.counts[ids.of(names) == len(ids)].sum()) for names, ids in sides)

@@ -2,38 +2,48 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, int64
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import lane_sum
-from harpist.kernels.simd import load, multiply_add, prefetch, store, where
+from harpist.kernels.simd import Vector, load, multiply_add, prefetch, store, where
 from harpist.kernels.words import at, put
 
 RATING = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
 _AHEAD, _LINE = 8, 16  # Ratings by which rows are fetched early; floats in a cache line.
 
+# The fields of a row of `Factors.terms`. Only the bias is learned.
+BIAS = 0
+PENALTY = 1  # Added to the L2 penalty for this row.
+RATE_SHARE = 2  # Multiplies the learning rate for this row.
+BIAS_SHARE = 3  # The share of the row's mean error that its bias tends to.
+TERMS = 4
+
 
 class Factors(NamedTuple):
+    """The rows of some users or items: for each, a vector of factors, a bias and step terms."""
+
     vectors: np.ndarray  # rows x width, padded with zeros.
-    # rows x 4: the bias, the row's own penalty, its share of the rate, and the share of its mean
-    # error that the bias takes.
-    extras: np.ndarray
+    terms: np.ndarray  # rows x TERMS.
 
 
 class Kernels(NamedTuple):
-    """Both take a block and the two `Factors`, and return the sum of squared errors."""
+    """The two kernels of one width. Each returns a block's sum of squared errors."""
 
-    descend: Callable[..., float]  # Then the rate and L2. Each error is from before its step.
-    measure: Callable[..., float]  # Then the lowest and the highest prediction.
+    descend: Callable[..., float]
+    measure: Callable[..., float]
 
 
 @functools.cache
 def kernels_for(width: int, non_negative: bool) -> Kernels:
+    """Build the kernels for rows of `width` floats, with factors kept at 0 or above if asked."""
+
     @kernel
     def descend(block: np.ndarray, users: Factors, items: Factors, rate: float, l2: float) -> float:
+        """Take a step for each rating, and sum the squared errors from before each step."""
         rate, l2, squares = float32(rate), float32(l2), 0.0
         for index in range(len(block)):
             coming = block[min(index + _AHEAD, len(block) - 1)]
@@ -45,13 +55,15 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
             p = load(users.vectors, user * width, width)
             q = load(items.vectors, item * width, width)
             residual = (
-                block[index]["value"] - at(users.extras, 4 * user) - at(items.extras, 4 * item)
+                block[index]["value"]
+                - _term(users.terms, user, BIAS)
+                - _term(items.terms, item, BIAS)
             )
             error = residual - lane_sum(p * q)
             squares += error * error
             p, q = (
-                _moved(p, q, users.extras, user, error, rate, l2),
-                _moved(q, p, items.extras, item, error, rate, l2),
+                _moved(p, q, users.terms, user, error, rate, l2),
+                _moved(q, p, items.terms, item, error, rate, l2),
             )
             if non_negative:
                 p, q = where(p < 0, 0, p), where(q < 0, 0, q)
@@ -63,12 +75,15 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
     def measure(
         block: np.ndarray, users: Factors, items: Factors, low: float, high: float
     ) -> float:
+        """Sum the squared errors of predictions that are clipped to `low` and `high`."""
         squares = 0.0
         for rating in block:
             user, item = int64(rating["user"]), int64(rating["item"])
             p = load(users.vectors, user * width, width)
             q = load(items.vectors, item * width, width)
-            score = at(users.extras, 4 * user) + at(items.extras, 4 * item) + lane_sum(p * q)
+            score = (
+                _term(users.terms, user, BIAS) + _term(items.terms, item, BIAS) + lane_sum(p * q)
+            )
             squares += (
                 rating["value"] - (low if score < low else high if score > high else score)
             ) ** 2
@@ -78,11 +93,17 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
 
 
 @helper
+def _term(terms: np.ndarray, row: int, field: int) -> float:
+    """Read one field of a row's terms."""
+    return at(terms, TERMS * row + field)
+
+
+@helper
 def _moved(
-    ours: Any, theirs: Any, extras: np.ndarray, row: int, error: float, rate: float, l2: float
-) -> Any:
-    """One side's factors after the step. Its bias is moved too."""
-    bias, shrinkage = at(extras, 4 * row), at(extras, 4 * row + 1)
-    rate, trust = rate * at(extras, 4 * row + 2), at(extras, 4 * row + 3)
-    put(extras, 4 * row, bias + rate * (trust * (error + bias) - bias))
+    ours: Vector, theirs: Vector, terms: np.ndarray, row: int, error: float, rate: float, l2: float
+) -> Vector:
+    """Step a row's bias in place, and return its factors after the step."""
+    bias, shrinkage = _term(terms, row, BIAS), _term(terms, row, PENALTY)
+    rate, bias_share = rate * _term(terms, row, RATE_SHARE), _term(terms, row, BIAS_SHARE)
+    put(terms, TERMS * row + BIAS, bias + rate * (bias_share * (error + bias) - bias))
     return multiply_add(theirs, rate * error, ours * (float32(1) - rate * (l2 + shrinkage)))

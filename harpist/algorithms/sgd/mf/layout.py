@@ -9,14 +9,15 @@ SLICES_A_WORKER = 2  # One is trained while the other travels.
 _BUCKET_BYTES = 1 << 18  # Of users' factors, on average, so that they stay in the cache.
 _BUCKET_RATINGS = 1 << 20  # A bucket is sorted in memory.
 _FEWEST_BUCKETS = 8  # For each thread, so that there is an order to shuffle.
-_TILE_ITEMS = 64
+_TILE_ITEMS = 64  # A block's ratings are sorted by tile, a run of items that fits the cache.
 
 
 class Layout:
-    """Each side has one more row than it has ids. That one is zero, and stands for unknown ids.
+    """Which worker and thread hold each user's and each item's factors.
 
-    A bucket is a run of users, and bucket b lies on worker b % P. Buckets have about equally many
-    ratings, and so have groups. A slice of the items is a group for each thread.
+    A bucket is a run of users, and the buckets are dealt to the workers in turn. Buckets have about
+    equally many ratings, and so have the groups of items. A slice of the items is a group for each
+    thread. Each side has one more row than it has ids, which is zero and stands for unknown ids.
     """
 
     def __init__(
@@ -27,17 +28,17 @@ class Layout:
         self.item_counts = np.append(items.counts, 0)
         self.ratings = int(users.counts.sum())
 
-        lanes = job.size * job.threads
+        all_threads = job.size * job.threads
         wanted = max(4 * width * len(users) // _BUCKET_BYTES, self.ratings // _BUCKET_RATINGS)
-        self.bucket_count = lanes * max(_FEWEST_BUCKETS, wanted // lanes + 1)
+        self.bucket_count = all_threads * max(_FEWEST_BUCKETS, wanted // all_threads + 1)
         self.buckets = cut_by_weight(self.user_counts, self.bucket_count)  # Of each user.
         self.own_users = np.flatnonzero(self.buckets % job.size == job.rank)
 
         per_worker = SLICES_A_WORKER if job.size > 1 else 1
         self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
-        group_count = lanes * per_worker if rotates else 1
+        group_count = all_threads * per_worker if rotates else 1
         group = deal_by_weight(self.item_counts, group_count)
-        order = job.random("items").permutation(len(group))  # Popular ones share no tile.
+        order = job.random("items").permutation(len(group))  # Spreads out popular items.
         order = order[np.argsort(group[order], kind="stable")]
         self.groups = np.split(order, np.bincount(group, minlength=group_count).cumsum()[:-1])
         self.item_rows = np.empty(len(group), np.int32)  # Within the group.

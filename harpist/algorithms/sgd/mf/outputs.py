@@ -1,22 +1,19 @@
 """A factorisation's files, in the units of the user's ratings."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 
-from harpist import Dense, Job, Numbering, Sparse, Table
+from harpist import Dense, Job, Numbering, Outputs, Sparse, Table
 from harpist.algorithms.sgd.mf.blocks import Blocks
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Scale
 from harpist.spill import SpillStore, read_ahead
 
 
-def of_side(
-    job: Job, side: str, ids: Numbering, table: Table, rank: int, scale: Scale
-) -> dict[str, Any]:
-    """The users' or the items' ids, biases and factors, in one order. Uses up the table."""
+def of_side(job: Job, side: str, ids: Numbering, table: Table, rank: int, scale: Scale) -> Outputs:
+    """Return the users' or the items' ids, biases and factors. Rescales `table` in place."""
     known = np.searchsorted(table.ids, len(ids))
     numbers = table.ids[:known]
     vectors = table.rows[:known, 1 : rank + 1]
@@ -30,10 +27,8 @@ def of_side(
     }
 
 
-def of_pairs(
-    job: Job, layout: Layout, sets: tuple[Blocks, Blocks], store: SpillStore
-) -> dict[str, Any]:
-    """Who rated what, as a matrix that is written a round of buckets at a time."""
+def of_pairs(job: Job, layout: Layout, sets: tuple[Blocks, Blocks], store: SpillStore) -> Outputs:
+    """Return the matrix of who rated what, to be written a bucket at a time, and its counts."""
     buckets = layout.buckets[layout.own_users[layout.own_users < len(layout.users)]] // job.size
     edges = np.searchsorted(buckets, np.arange(len(sets[0]) + 1)).tolist()
     groups = [members.astype(np.int32) for members in layout.groups] * 2

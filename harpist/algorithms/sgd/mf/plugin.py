@@ -1,14 +1,14 @@
 """The `mf`, `mf-predict` and `mf-recommend` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Chunks, Frame, Job, Pairs, Range, Ratings, Result, UserError, plugin
+from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Ratings, Result, UserError, plugin
 from harpist.algorithms.sgd.mf.recommender import Recommender
 from harpist.algorithms.sgd.mf.report import sections
-from harpist.algorithms.sgd.mf.settings import MAX_RANK, Settings
+from harpist.algorithms.sgd.mf.settings import MAX_RANK, MfSettings
 from harpist.spill import SpillStore
 
 
@@ -23,53 +23,65 @@ def mf(
     ] = None,
     learning_rate: Annotated[
         float | None,
-        "the first epoch's step, on standardised ratings (default: 0.04)",
+        "the first epoch's step size, on standardised ratings (default: 0.04)",
         Range(above=0),
     ] = None,
-    l2: Annotated[float, "the penalty on factors, for each rating", Range(0, 10)] = 0.03,
+    l2: Annotated[
+        float, "the L2 penalty on the factors, applied at each rating", Range(0, 10)
+    ] = 0.03,
     shrinkage: Annotated[
         float,
-        "a further penalty for each user and item, which tells on those with few ratings",
+        "a further penalty that holds back users and items with few ratings",
         Range(0, 10),
     ] = 1.0,
     non_negative: Annotated[bool, "keep the factors at zero or above"] = False,
-    sync: Annotated[Literal["rotate", "average"], "how the workers share the items"] = "rotate",
-    stop_early: Annotated[bool, "stop once the error on 5% of the training data rises"] = False,
-    test: Annotated[Chunks[Ratings] | None, "ratings to measure the error on"] = None,
-    memory: Annotated[
-        str | None, "for a worker's ratings, like 2GB; the rest stream from disk"
+    sync: Annotated[
+        Literal["rotate", "average"],
+        "whether workers pass the items' factors around, or average copies of them",
+    ] = "rotate",
+    stop_early: Annotated[
+        bool, "hold out 5% of the ratings, and stop once their error no longer falls"
+    ] = False,
+    test: Annotated[
+        Chunks[Ratings] | None, "ratings that are only scored, never trained on"
     ] = None,
-) -> dict[str, Any]:
+    memory: Annotated[
+        str | None, "each worker's memory for ratings, like 2GB; the rest are read from disk"
+    ] = None,
+) -> Outputs:
     """Learn to predict ratings (matrix factorisation)."""
     from harpist.algorithms.sgd.mf.fitting import fit
 
-    settings = Settings(rank, epochs, learning_rate, l2, shrinkage, non_negative, sync, stop_early)
+    settings = MfSettings(
+        rank, epochs, learning_rate, l2, shrinkage, non_negative, sync, stop_early
+    )
     return fit(job, ratings, test, SpillStore.within(memory), settings)
 
 
 def mf_predict(
     job: Job,
     model: Annotated[Result, "a result of `harpist mf`"],
-    pairs: Annotated[Pairs, "rows of user and item, with or without a rating"],
-) -> dict[str, Any]:
+    pairs: Annotated[Chunks[Pairs], "rows of user and item, with or without a rating"],
+) -> Outputs:
     """Predict the ratings of pairs of a user and an item."""
     recommender = Recommender(model)
+    asked = Pairs.read_like(pairs, model).whole()
     users, items = (
-        np.array(names.texts(), object) for names in (pairs.user_names, pairs.item_names)
+        np.array(names.texts(), object) for names in (asked.user_names, asked.item_names)
     )
-    rows = recommender.users.rows(users)[pairs.users], recommender.items.rows(items)[pairs.items]
+    rows = recommender.users.rows(users)[asked.users], recommender.items.rows(items)[asked.items]
     scores = recommender.scores(*rows)
-    errors = (scores["prediction"] - pairs.values)[~np.isnan(pairs.values)]
+    errors = (scores["prediction"] - asked.values)[~np.isnan(asked.values)]
     count, unknown, rated, squares = job.allreduce(
-        (len(pairs), int((~scores["known"]).sum()), len(errors), errors @ errors)
+        (len(asked), int((~scores["known"]).sum()), len(errors), errors @ errors)
     )
     if unknown:
         job.note(
             f"Pairs with an unknown user or item: {unknown:,}. They got the mean and known bias."
         )
-    columns = {"user": users[pairs.users], "item": items[pairs.items], **scores}
+    columns = {"user": users[asked.users], "item": items[asked.items], **scores}
     return {
-        "predictions": Frame(columns, order=pairs.row_ids),
+        "predictions": Frame(columns, order=asked.row_ids),
         "pairs": count,
         "unknown": unknown,
         **({"rmse": (squares / rated) ** 0.5} if rated else {}),
@@ -80,11 +92,13 @@ def mf_recommend(
     job: Job,
     model: Annotated[Result, "a result of `harpist mf`"],
     *,
-    top: Annotated[int, "items for each user", Range(1)] = 10,
-    users: Annotated[list[str] | None, "only for these (default: all)"] = None,
-    users_file: Annotated[Path | None, "likewise, from a file with an id a line"] = None,
+    top: Annotated[int, "how many items to list for each user", Range(1)] = 10,
+    users: Annotated[
+        list[str] | None, "the ids of the users to recommend to (default: all)"
+    ] = None,
+    users_file: Annotated[Path | None, "a file of such user ids, one on each line"] = None,
     include_rated: Annotated[bool, "also offer items that the user has rated"] = False,
-) -> dict[str, Any]:
+) -> Outputs:
     """The items that each user would rate highest."""
     recommender, wanted = Recommender(model), users
     if users_file:

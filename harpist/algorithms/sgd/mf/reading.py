@@ -9,7 +9,7 @@ from harpist.spill import SpillStore, Stored
 
 
 class Scale(NamedTuple):
-    """Training sees standardised ratings, so that one set of defaults serves any scale."""
+    """The ratings' mean, spread and range. Training standardises them, so any scale works."""
 
     mean: float
     deviation: float
@@ -17,14 +17,18 @@ class Scale(NamedTuple):
     highest: float
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
+        """Convert ratings to deviations from the mean."""
         return (values - self.mean) / self.deviation
 
     @property
     def bounds(self) -> list[float]:
+        """The lowest and the highest rating, standardised."""
         return self.standardised(np.array([self.lowest, self.highest])).tolist()
 
 
 class Parsed(NamedTuple):
+    """One worker's ratings as they were read, the ids that it has met, and the scale of all."""
+
     chunks: list[Stored]  # Each is this worker's codes of users and of items, and the values.
     users: Names
     items: Names
@@ -33,6 +37,7 @@ class Parsed(NamedTuple):
 
 @np.errstate(over="ignore", invalid="ignore")
 def parse(job: Job, ratings: Chunks[Ratings], store: SpillStore) -> Parsed:
+    """Read this worker's ratings into the store, and work out the scale with the other workers."""
     chunks, summaries, names = [], [], (Names(), Names())
     for chunk in ratings.unnumbered():
         values = np.ascontiguousarray(chunk.values)

@@ -9,7 +9,7 @@ _BARS = 25
 
 
 def sections(result: Result) -> list[Section]:
-    """The items whose biases are furthest from zero."""
+    """Return a bar chart of the items whose biases are furthest from zero."""
     items = result["items"]
     items = items[np.argsort(-np.abs(items["bias"]), kind="stable")[:_BARS]]
     return [bars("The items with the largest biases", items["id"], items["bias"])]

@@ -5,7 +5,9 @@ from typing import NamedTuple
 MAX_RANK = 1024
 
 
-class Settings(NamedTuple):
+class MfSettings(NamedTuple):
+    """The options of `mf` that steer training. None means a default chosen from the data."""
+
     rank: int
     epochs: int | None
     learning_rate: float | None

@@ -10,8 +10,8 @@ from harpist.algorithms.sgd.mf import factors
 from harpist.algorithms.sgd.mf.blocks import Blocks
 from harpist.algorithms.sgd.mf.kernels import Factors
 from harpist.algorithms.sgd.mf.layout import Layout
-from harpist.algorithms.sgd.mf.settings import Settings
-from harpist.algorithms.sgd.schedule import shares
+from harpist.algorithms.sgd.mf.settings import MfSettings
+from harpist.algorithms.sgd.schedule import split_evenly
 from harpist.kernels.threads import ThreadPool
 from harpist.spill import read_ahead
 
@@ -21,9 +21,12 @@ _MERGES = 8  # In an epoch of averaging.
 
 
 class Rotation:
-    """Harp's way: each item's row is at one worker at a time, so no step is ever stale."""
+    """Passes slices of the items around the workers, as Harp does.
 
-    def __init__(self, job: Job, layout: Layout, doubt: float, settings: Settings) -> None:
+    Each item's row is at one worker at a time, so every step starts from its latest value.
+    """
+
+    def __init__(self, job: Job, layout: Layout, prior_count: float, settings: MfSettings) -> None:
         self._job, self._layout, self._threads = job, layout, ThreadPool(job.threads)
         self._slices = Table(combiner="concat")  # A slice is a list of `Factors`, one a thread.
         for slice in layout.own_slices:
@@ -31,7 +34,7 @@ class Rotation:
                 factors.initial(
                     job.random("group", g),
                     layout.item_counts[layout.groups[g]],
-                    doubt,
+                    prior_count,
                     layout.width,
                     settings,
                 )
@@ -39,6 +42,7 @@ class Rotation:
             ]
 
     def train(self, blocks: Blocks, visit: Visit) -> float:
+        """Visit every block once, and return the sum of squared errors on all workers."""
         job, squares = self._job, 0.0
         for slice in job.rotation(self._slices):
             order = job.random(job.rank, slice.id).permutation(len(blocks)).tolist()
@@ -49,9 +53,11 @@ class Rotation:
     measure = train
 
     def take(self) -> Table:
+        """Return this worker's part of the items' rows, for a checkpoint or the result."""
         return factors.as_table(self._parts())
 
     def restore(self, table: Table) -> None:
+        """Load this worker's rows from a checkpoint's table."""
         factors.fill(self._parts(), table)
 
     def _work(
@@ -64,13 +70,16 @@ class Rotation:
         thread: int,
         turn: int,
     ) -> float:
+        """Visit one thread's blocks of one group of items, and sum their squared errors."""
         mine = [blocks[b][groups[turn]] for b in order if b % self._job.threads == thread]
         return sum(visit(block, items[turn]) for block in read_ahead(mine))
 
     def _groups(self, slice: int) -> range:
+        """Return the numbers of the groups in a slice."""
         return range(slice * self._job.threads, (slice + 1) * self._job.threads)
 
     def _parts(self) -> list[tuple[np.ndarray, Factors]]:
+        """List the item numbers and the factors of each group that is at this worker."""
         return [
             (self._layout.groups[group], part)
             for slice, parts in self._slices
@@ -79,41 +88,49 @@ class Rotation:
 
 
 class Averaging:
-    """GLADE's way: every thread trains a copy of all items, and the copies are averaged."""
+    """Trains a copy of all items in every thread, and averages the copies, as GLADE does."""
 
-    def __init__(self, job: Job, layout: Layout, doubt: float, settings: Settings) -> None:
+    def __init__(self, job: Job, layout: Layout, prior_count: float, settings: MfSettings) -> None:
         self._job, [self._numbers] = job, layout.groups
         counts = layout.item_counts[self._numbers]
-        self._items = factors.initial(job.random("group", 0), counts, doubt, layout.width, settings)
+        self._items = factors.initial(
+            job.random("group", 0), counts, prior_count, layout.width, settings
+        )
 
     def train(self, blocks: Blocks, visit: Visit) -> float:
+        """Train on every block once, and return the sum of squared errors on all workers."""
         job, squares = self._job, 0.0
         order = job.random(job.rank).permutation(len(blocks)).tolist()
-        for share in shares(order, _MERGES):
+        for share in split_evenly(order, _MERGES):
             merged = job.aggregate(_Training(self._items, visit), _read(blocks, share))
             self._items, squares = merged.items, squares + merged.squares
         return squares
 
     def measure(self, blocks: Blocks, visit: Visit) -> float:
+        """Visit every block without copying the items, and sum all workers' squared errors."""
         everything = _read(blocks, range(len(blocks)))
         return self._job.allreduce(sum(visit(block, self._items) for block in everything))
 
     def take(self) -> Table:
+        """Return this worker's part of the items' rows, for a checkpoint or the result."""
         mine = slice(self._job.rank, None, self._job.size)
         return factors.as_table([(self._numbers[mine], Factors(*(a[mine] for a in self._items)))])
 
     def restore(self, table: Table) -> None:
+        """Load all items' rows from the workers' parts of a checkpoint's table."""
         factors.fill([(self._numbers, self._items)], self._job.allgather(table))
 
 
 class _Copy:
+    """One thread's copy of the items, with each row's count of ratings and the squared errors."""
+
     def __init__(self, items: Factors) -> None:
-        self.items = Factors(items.vectors.copy(), items.extras.copy())
+        self.items = Factors(items.vectors.copy(), items.terms.copy())
         self.touches, self.squares = np.zeros(len(items.vectors), np.int64), 0.0
 
 
 class _Training:
-    """The aggregate. In the average, a row counts by the number of ratings that touched it."""
+    """The aggregate that trains copies. In the average, a row weighs by its count of ratings."""
 
     def __init__(self, items: Factors, visit: Visit) -> None:
         self._items, self._visit = items, visit
@@ -138,4 +155,5 @@ class _Training:
 
 
 def _read(blocks: Blocks, buckets: Sequence[int]) -> Iterator[np.ndarray]:
+    """Yield the one block of each of these buckets."""
     return read_ahead([blocks[bucket][0] for bucket in buckets])
