@@ -44,7 +44,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 2.0)
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 2.0)
 
 
 def assert_same(found, expected):

@@ -4,6 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import time
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -13,11 +16,13 @@ import pytest
 import scipy.sparse
 from workers import on_master, on_workers, write
 
-from harpist import Dense, Sparse, UserError
+from harpist import Dense, File, Sparse, UserError
 from harpist.io.formats import text_part
 from harpist.io.options import TableOptions
 from harpist.io.storage.listing import list_files
+from harpist.io.storage.local import LocalStorage
 from harpist.runtime.inputs import scan
+from harpist.runtime.inputs.changes import require_unchanged, watch
 from harpist.runtime.inputs.tables import open_table
 
 VALUES = np.round(np.random.default_rng(0).normal(size=(60, 4)), 3)
@@ -275,6 +280,82 @@ def test_parquet_nulls_and_types(job, folder):
     rows = gathered(job, opened(job, folder / "t", id_column="name"))
     np.testing.assert_array_equal(rows.values, [[1, 1, 0.1], [np.nan, 0, 0.1], [3, np.nan, 0.1]])
     assert rows.ids.tolist() == list("abc")
+
+
+def edit_in_place(path, old, new):
+    """Keeps the size and the modification time."""
+    before = path.stat()
+    time.sleep(0.02)  # The clock of file times ticks every few milliseconds.
+    path.write_bytes(path.read_bytes().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def after_all(job, action):
+    job.barrier()
+    on_master(job, action)
+
+
+@on_workers
+def test_a_file_that_changes_between_passes_is_named_on_every_worker(job, folder):
+    text, path = b"a,b\n" + b"1,2\n" * 50, folder / "in/2"
+    write(job, folder / "in/1", text)
+    for content, change, problem in [
+        (text, lambda: path.write_bytes(text + b"3,4\n"), "changed"),
+        (text, lambda: path.write_bytes(text[:30]), "changed"),
+        (text, lambda: edit_in_place(path, b"1,2", b"3,4"), "changed"),
+        (text, lambda: edit_in_place(path, b"1,2", b"1,x"), "changed"),  # Not "is not a number".
+        (text, path.unlink, "was deleted"),
+        (gzip.compress(text), lambda: path.write_bytes(gzip.compress(text)[:-9]), "changed"),
+        (gzip.compress(text), path.unlink, "was deleted"),
+        (ENCODINGS["parquet"](VALUES), lambda: path.write_bytes(text), "changed"),
+    ]:
+        write(job, path, content)
+        chunks = opened(job, path if content.startswith(b"PAR1") else folder / "in")
+        chunks.whole()
+        after_all(job, change)
+        with pytest.raises(UserError, match=f"in/2 {problem}"):
+            chunks.whole()
+
+
+@on_workers
+def test_a_file_that_is_replaced_in_the_middle_of_a_pass_is_named(job, folder):
+    path = write(job, folder / "t", "a,b\n" + "1,2\n" * 500)
+    other = write(job, folder / "other", "a,b\n" + "3,4\n" * 500)
+    with blocks_of(20), pytest.raises(UserError, match="/t changed while the job was running"):
+        for number, _ in enumerate(opened(job, path)):
+            if number == job.rank == 0:
+                other.replace(path)
+
+
+@on_workers
+def test_without_strictness_only_sizes_and_times_count(job, folder):
+    path = write(job, folder / "t", "a\n1\n")
+    files = [File.at(path), File(str(folder), 0, 0, is_folder=True)]
+    after_all(job, lambda: edit_in_place(path, b"1", b"2"))
+    require_unchanged(job, files, is_strict=False)
+    after_all(job, lambda: os.utime(path, (1, 1)))
+    with pytest.raises(UserError, match="/t changed"):
+        require_unchanged(job, files, is_strict=False)
+
+
+@on_workers
+def test_a_copy_on_another_host_is_compared_with_itself(job, folder):
+    path = write(job, folder / "t", "a\n1\n")
+    files = [replace(File.at(path), modified=1.0, revision="other", host="the launcher's")]
+    watch(job, files)
+    require_unchanged(job, files, is_strict=True)
+    after_all(job, lambda: edit_in_place(path, b"1", b"2"))
+    with pytest.raises(UserError, match="/t changed"):
+        require_unchanged(job, files, is_strict=True)
+
+
+@on_workers
+def test_the_workers_share_the_look_ups_of_urls(job, folder):
+    files = {url: File(url, 1, 1.0) for url in (f"file:///part-{n}" for n in range(100))}
+    with patch.object(LocalStorage, "find", side_effect=files.get) as find:
+        require_unchanged(job, files.values(), is_strict=True)
+    counts = job.allgather(find.call_count)
+    assert sum(counts) == 100 and min(counts) > 0
 
 
 def test_folders_and_globs_are_listed_in_natural_order(tmp_path):

@@ -1,25 +1,45 @@
-"""What a user may say about a table, where detection would be wrong or in doubt."""
+"""What a user may say about an input, where detection would be wrong or in doubt.
+
+The text in each annotation is the option's `--help`.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from harpist.errors import UserError
+from harpist.registry import FORMATS, AlsoRegistered
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_FORMAT_HELP = "the input's format, if it is not detected; installed packages may add others"
 
 
 @dataclass(frozen=True, kw_only=True)
 class DialectOptions:
-    separator: Annotated[str | None, "between fields: a character, ::, tab or space"] = None
+    """How delimited text is written. Every reader has these options, and None means to detect it.
+
+    Attributes:
+        separator: What lies between fields: one character, `::`, `tab` or `space`.
+        header: Whether the first row names the columns.
+        skip_lines: How many lines to skip at the top of each file.
+        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
+        decimal: The decimal mark.
+        quote: The quote character, or `none`.
+        missing: Spellings of a missing value, besides the usual ones.
+        bad_values: Whether text in a numeric column is an error or a missing value.
+    """
+
+    separator: Annotated[str | None, "what separates fields: a character, ::, tab or space"] = None
     header: Annotated[bool | None, "whether the first row names the columns"] = None
-    skip_lines: Annotated[int | None, "lines to pass over at the top of each file"] = None
-    skip_footer: Annotated[int | None, "lines to pass over at the end, not counting empty ones"] = (
-        None
-    )
+    skip_lines: Annotated[int | None, "how many lines to skip at the top of each file"] = None
+    skip_footer: Annotated[
+        int | None, "how many lines to skip at the end of each file, not counting empty ones"
+    ] = None
     decimal: Annotated[Literal[".", ","] | None, "the decimal mark"] = None
     quote: Annotated[str, "the quote character, or none"] = '"'
-    missing: Annotated[list[str] | None, "further spellings of a missing value"] = None
-    bad_values: Annotated[Literal["error", "missing"], "what text in a numeric column is"] = "error"
+    missing: Annotated[list[str] | None, "more spellings of a missing value"] = None
+    bad_values: Annotated[
+        Literal["error", "missing"], "whether text in a numeric column is an error or is missing"
+    ] = "error"
 
     def __post_init__(self) -> None:
         for flag, sign in (("--separator", self.separator_sign), ("--quote", self.quote_sign)):
@@ -32,45 +52,109 @@ class DialectOptions:
 
     @property
     def separator_sign(self) -> str | None:
+        """The separator itself, where the user gave a name such as `tab`."""
         return _SEPARATORS.get(self.separator or "", self.separator)
 
     @property
     def quote_sign(self) -> str:
+        """The quote character, or an empty string if there is none."""
         return "" if self.quote == "none" else self.quote
 
 
 @dataclass(frozen=True, kw_only=True)
 class DocumentOptions(DialectOptions):
+    """How to read documents. None means to detect it. A column is given by name or by number.
+
+    Attributes:
+        format: The name of a built-in or registered format.
+        document: Whether each file or each line of plain text is a document.
+        text_column: The column that holds the text. By default it is `text`.
+        id_column: The column that names each document. By default it is `id`, if there is one.
+        keep_columns: Columns to copy into the output.
+        separator: What lies between fields: one character, `::`, `tab` or `space`.
+        header: Whether the first row names the columns.
+        skip_lines: How many lines to skip at the top of each file.
+        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
+        decimal: The decimal mark.
+        quote: The quote character, or `none`.
+        missing: Spellings of a missing value, besides the usual ones.
+        bad_values: Whether text in a numeric column is an error or a missing value.
+    """
+
     format: Annotated[
         Literal["text", "csv", "jsonl", "parquet", "orc", "ldac", "uci", "harp"] | None,
-        "the input's format, if detection is in doubt",
+        _FORMAT_HELP,
+        AlsoRegistered(FORMATS),
     ] = None
-    document: Annotated[Literal["file", "line"] | None, "what a document is in plain text"] = None
+    document: Annotated[
+        Literal["file", "line"] | None, "whether each file or each line of plain text is a document"
+    ] = None
     text_column: Annotated[str | None, "the column with the text (default: text)"] = None
     id_column: Annotated[str | None, "the column that names each document (default: id)"] = None
-    keep_columns: Annotated[list[str] | None, "columns to carry into the output"] = None
+    keep_columns: Annotated[list[str] | None, "columns to copy into the output"] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class RatingOptions(DialectOptions):
+    """How to read ratings. None means to detect it. A column is given by name or by number.
+
+    Attributes:
+        format: The name of a built-in or registered format.
+        user_column: The column of users. By default it is one named like that, or the first.
+        item_column: The column of items. By default it is one named like that, or the second.
+        rating_column: The column of ratings. By default it is one named like that, or the third.
+        separator: What lies between fields: one character, `::`, `tab` or `space`.
+        header: Whether the first row names the columns.
+        skip_lines: How many lines to skip at the top of each file.
+        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
+        decimal: The decimal mark.
+        quote: The quote character, or `none`.
+        missing: Spellings of a missing value, besides the usual ones.
+        bad_values: Whether text in a numeric column is an error or a missing value.
+    """
+
     format: Annotated[
-        Literal["csv", "parquet", "orc", "npy", "npz"] | None,
-        "the input's format, if detection is in doubt",
+        Literal["csv", "parquet", "orc", "npy", "npz"] | None, _FORMAT_HELP, AlsoRegistered(FORMATS)
     ] = None
-    user_column: Annotated[str | None, "by name or number (default: by its name, or the first)"] = (
-        None
-    )
-    item_column: Annotated[str | None, "likewise, or the second"] = None
-    rating_column: Annotated[str | None, "likewise, or the third"] = None
+    user_column: Annotated[
+        str | None, "the users' column, by name or number (default: one so named, or the first)"
+    ] = None
+    item_column: Annotated[
+        str | None, "the items' column, by name or number (default: one so named, or the second)"
+    ] = None
+    rating_column: Annotated[
+        str | None, "the ratings' column, by name or number (default: one so named, or the third)"
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(DialectOptions):
+    """How to read a table. None means to detect it. A column is given by name or by number.
+
+    Attributes:
+        format: The name of a built-in or registered format.
+        columns: The only columns to read.
+        exclude: Columns to leave out.
+        id_column: The column that names each row.
+        first_index: Whether the columns of a LIBSVM file count from 0 or from 1.
+        separator: What lies between fields: one character, `::`, `tab` or `space`.
+        header: Whether the first row names the columns.
+        skip_lines: How many lines to skip at the top of each file.
+        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
+        decimal: The decimal mark.
+        quote: The quote character, or `none`.
+        missing: Spellings of a missing value, besides the usual ones.
+        bad_values: Whether text in a numeric column is an error or a missing value.
+    """
+
     format: Annotated[
         Literal["csv", "parquet", "orc", "npy", "npz", "libsvm", "csr"] | None,
-        "the input's format, if detection is in doubt",
+        _FORMAT_HELP,
+        AlsoRegistered(FORMATS),
     ] = None
     columns: Annotated[list[str] | None, "read only these columns, by name or number"] = None
     exclude: Annotated[list[str] | None, "leave out these columns"] = None
     id_column: Annotated[str | None, "the column that names each row"] = None
-    first_index: Annotated[Literal[0, 1] | None, "the first column's number in LIBSVM"] = None
+    first_index: Annotated[
+        Literal[0, 1] | None, "whether the columns of a LIBSVM file count from 0 or from 1"
+    ] = None

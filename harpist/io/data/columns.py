@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal, Protocol, overload
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from harpist.io.options import TableOptions
 
 
 class NumberedColumns(Sequence[str]):
-    """column_1, column_2, ..., without a string in memory for each of millions."""
+    """The names column_1, column_2 and so on, without a string in memory for each of millions."""
 
     def __init__(self, width: int) -> None:
         self._numbers = range(1, width + 1)
@@ -19,7 +19,13 @@ class NumberedColumns(Sequence[str]):
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
             return [f"column_{number}" for number in self._numbers[index]]
         return f"column_{self._numbers[index]}"
@@ -33,26 +39,43 @@ class NumberedColumns(Sequence[str]):
         return f"[{listing(self)}]"
 
 
+class _TextColumn(Protocol):
+    """A column of texts, of which only the lengths matter here."""
+
+    @property
+    def lengths(self) -> np.ndarray: ...
+
+
+class _Block(Protocol):
+    """The numbers and the text columns that a selection gave for some rows."""
+
+    @property
+    def values(self) -> np.ndarray: ...
+
+    @property
+    def cells(self) -> Sequence[_TextColumn]: ...
+
+
 @dataclass(frozen=True)
 class Selection:
-    """Positions among the first file's columns."""
+    """The columns to read as numbers, as texts and as the id, by position in the first file."""
 
     numbers: Sequence[int]
     id_column: int | None = None
-    # Read each cell as 1 for a number, -1 for text and 0 if it is missing.
-    is_census: bool = False
+    # If set, each cell is read as 1 for a number, -1 for text and 0 if it is missing.
+    counts_types: bool = False
     texts: Sequence[int] = ()  # Blocks have these columns as `cells`.
     # To refuse what is missing is also to refuse blank texts and infinite numbers.
     refuses: Literal["nothing", "infinite", "missing"] = "nothing"
 
     def through(self, positions: Sequence[int]) -> "Selection":
-        """For a file that has the first one's column c at positions[c]."""
+        """Translate the selection for a file that has the first one's column c at positions[c]."""
         id_column = None if self.id_column is None else positions[self.id_column]
         numbers, texts = ([positions[c] for c in each] for each in (self.numbers, self.texts))
         return replace(self, numbers=numbers, id_column=id_column, texts=texts)
 
-    def first_refused(self, block: Any) -> tuple[int, int, str] | None:
-        """The row and column of the first cell that may not be, and what is wrong with it."""
+    def first_refused(self, block: _Block) -> tuple[int, int, str] | None:
+        """Find the row and column of the first cell that is not allowed, and say what is wrong."""
         if self.refuses == "nothing":
             return None
         is_wrong, problem = np.isinf(block.values), "must hold finite numbers"
@@ -69,12 +92,12 @@ class Selection:
 
 
 def name_key(name: str) -> str:
-    """Column names match whatever their letter case and spacing."""
+    """Normalise a column's name, so that letter case and spacing do not matter."""
     return " ".join(name.split()).casefold()
 
 
 def unique_names(header: Iterable[str]) -> list[str]:
-    """A blank name becomes column_N, and a repeated one gets its position as a suffix."""
+    """Make names distinct: a blank one becomes column_N, and a repeat gets its position added."""
     names: dict[str, None] = {}
     for position, name in enumerate(header, 1):
         name = name or f"column_{position}"
@@ -85,7 +108,7 @@ def unique_names(header: Iterable[str]) -> list[str]:
 
 
 def find_column(name: str, names: Sequence[str], flag: str) -> int:
-    """By its name, else by that in any letter case, else by its number from 1."""
+    """Find a column by its name, else by that in any letter case, else by its number from 1."""
     if name in names:
         return names.index(name)
     alike = [column for column, known in enumerate(names) if name_key(known) == name_key(name)]
@@ -98,7 +121,7 @@ def find_column(name: str, names: Sequence[str], flag: str) -> int:
 
 
 def choose(names: Sequence[str], options: TableOptions) -> Selection:
-    """The columns that the options leave, whatever they hold."""
+    """Select the columns that the options leave, whatever they hold."""
     chosen = [find_column(name, names, "--columns") for name in options.columns or ()]
     left_out = {find_column(name, names, "--exclude") for name in options.exclude or ()}
     id_column = None
@@ -110,7 +133,7 @@ def choose(names: Sequence[str], options: TableOptions) -> Selection:
 
 
 def positions_in(names: Sequence[str], first: Sequence[str]) -> list[int] | None:
-    """Where a file has each of the first file's columns, or None if it has other columns."""
+    """Find where a file has each of the first file's columns, or None if its columns differ."""
     for key in (str, name_key):
         places = {key(name): position for position, name in enumerate(names)}
         if len(places) == len(names) == len(first) and places.keys() == set(map(key, first)):

@@ -11,41 +11,62 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class Names:
-    """A text's code is its position here. `Numbering` gives one that all workers share."""
+    """The distinct texts that this worker has read from a column. It is empty until they are read.
+
+    A text's code is its position here, and `len(names)` is the number of codes. Codes differ from
+    worker to worker; `Numbering` gives numbers that all workers share.
+    """
 
     def __init__(self) -> None:
+        self.encoder = Encoder()  # For the framework. It is no part of the public API.
+
+    def __len__(self) -> int:
+        return len(self.encoder)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many of this worker's rows have each code."""
+        return self.encoder.tallies[: len(self), 0]
+
+    def texts(self) -> list[str]:
+        """List the texts.
+
+        Returns:
+            The text of each code, in the order of the codes.
+        """
+        return self.encoder.cells().texts()
+
+
+class Encoder:
+    """Gives each distinct text a code, and records how often and where it first occurs."""
+
+    def __init__(self) -> None:
+        self.tallies = np.empty((0, 2), np.int64)  # A code's count, and its first place.
         self._interner = Interner()
-        self._tallies = np.empty((0, 2), np.int64)  # A code's count, and its first place.
         self._places: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._interner)
 
-    @property
-    def counts(self) -> np.ndarray:
-        """How often this worker has met each."""
-        return self._tallies[: len(self), 0]
-
-    def texts(self) -> list[str]:
-        return self._cells().texts()
-
-    def _cells(self) -> Cells:
+    def cells(self) -> Cells:
+        """Return the text of each code."""
         return Cells(*self._interner.bounded())
 
-    def _code(self, cells: Cells, place: int) -> np.ndarray:
-        """The codes of a block that starts at this place in the input, perhaps read before."""
+    def encode(self, cells: Cells, place: int) -> np.ndarray:
+        """Return the codes of a block at this place in the input. A block is counted only once."""
         codes = self._interner.number(cells.data, cells.bounds)
-        if len(self) > len(self._tallies):
-            more = np.tile([0, _NEVER], (len(self) * 3 // 2 - len(self._tallies), 1))
-            self._tallies = np.concatenate([self._tallies, more])
+        if len(self) > len(self.tallies):
+            more = np.tile([0, _NEVER], (len(self) * 3 // 2 - len(self.tallies), 1))
+            self.tallies = np.concatenate([self.tallies, more])
         if place not in self._places:
             self._places.add(place)
-            _tally(codes, place, self._tallies)
+            _tally(codes, place, self.tallies)
         return codes
 
 
 @kernel
 def _tally(codes: np.ndarray, place: int, tallies: np.ndarray) -> None:
+    """Count each code, and keep the earliest place at which it occurs."""
     for row, code in enumerate(codes):
         add_at(tallies, 2 * code, 1)
         put(tallies, 2 * code + 1, min(at(tallies, 2 * code + 1), place + row))

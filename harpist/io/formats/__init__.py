@@ -1,1 +1,5 @@
-"""A reader for each file format, of tables and of documents."""
+"""The file formats of tables and documents. A package adds one by subclassing `Format`."""
+
+from harpist.io.formats.interface import Batch, Format
+
+__all__ = ["Batch", "Format"]

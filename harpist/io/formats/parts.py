@@ -1,20 +1,24 @@
 """What the workers share out: a file, or a piece of one that can be read by itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from harpist.errors import printable
 from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Uncoded
 from harpist.io.parsing.records import BadData
 from harpist.io.storage.file import File
 
+Content = TypeVar("Content", bound=Sized, covariant=True)  # The rows of one block.
+Packet: TypeAlias = Any  # What a part's `stream` gives its `unpack`. Each kind of part has its own.
+
 
 class BadCells(NamedTuple):
-    """Those of a block that --bad-values let pass."""
+    """The cells of a block that are not numbers, and that --bad-values took as missing."""
 
     cells: int
-    rows: int  # That were dropped for them.
+    rows: int  # How many rows were dropped because of them.
     first: BadData
 
 
@@ -28,42 +32,48 @@ class Extent:
     start: int | None = None  # Of its first row, in a part that is cut. None if it saw no start.
     end: int = 0  # Where the row after its last one starts.
     fault: BadData | None = None
+    error: str = ""  # The whole message, if the block could not be read at all.
     bad: BadCells | None = None
     note: str = ""
 
 
-class Part:
-    """Either has a `span` and is `read` anywhere, or is streamed by one worker."""
+class Part(Generic[Content]):
+    """A file or a piece of one. If it has a `span`, any worker can `read` any range of it.
+
+    Otherwise one worker calls `stream`, and any worker can `unpack` the blocks that it gives.
+    """
 
     file: File
     size: int  # In bytes. An estimate for a part that is streamed.
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
-    stated_rows: int | None = None  # By a header, which reading must bear out.
+    stated_rows: int | None = None  # If a header states them. Reading must find as many.
     note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
 
-    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
-        """The rows that start in [start, stop). Unless `is_exact`, the first must be guessed."""
+    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
+        """Read the rows that start in [start, stop). Unless `is_exact`, guess the first's start."""
         raise NotImplementedError
 
-    def stream(self, size: int) -> Iterator[Any]:
-        """Blocks of whole rows, of about `size` bytes, which any worker can `unpack`."""
+    def stream(self, size: int) -> Iterator[Packet]:
+        """Read the part in order, as blocks of whole rows of about `size` bytes."""
         raise NotImplementedError
 
-    def unpack(self, block: Any) -> tuple[Any, Extent]:
+    def unpack(self, block: Packet) -> tuple[Content | None, Extent]:
+        """Decode a block from `stream`, and report what it held."""
         return block, Extent(rows=len(block))
 
 
-class RowPart(Part):
-    """Of a table that is not text, where a place is a row."""
+class RowPart(Part[Uncoded]):
+    """A part of a table that is not text, so that messages name a row and not a line."""
 
     unit = "row"
 
     def __init__(self, file: File, selection: Selection, names: Sequence[str]) -> None:
         self.file, self._selection, self._names = file, selection, names
 
-    def unpack(self, block: Any) -> tuple[Any, Extent]:
+    def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
+        """Check a block for cells that the selection does not allow."""
         if refused := self._selection.first_refused(block):
             row, column, problem = refused
             fault = BadData(row, f"column '{printable(self._names[column])}' {problem}")

@@ -1,14 +1,13 @@
 """A file of text records, cut at any byte or streamed."""
 
 import re
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.formats.parts import Extent, Part
+from harpist.io.formats.parts import Content, Extent, Part
 from harpist.io.parsing import tokenizer
 from harpist.io.parsing.records import (
     LINE_END,
@@ -45,6 +44,7 @@ class TextLayout:
     def of(
         head: Head, syntax: Syntax, start: int, first_line: int = 1, footer: Footer | None = None
     ) -> "TextLayout":
+        """Lay out a file whose rows begin at `start`, and find their end if it can be cut."""
         footer = footer or Footer(syntax)
         stop, note = _end_of_rows(head, footer, start) if head.can_be_cut else (None, "")
         return TextLayout(
@@ -52,14 +52,17 @@ class TextLayout:
         )
 
 
-class TextPart(Part):
-    def __init__(self, layout: TextLayout, decode: Callable[[Records], Sized]) -> None:
+class TextPart(Part[Content]):
+    """The records of a text file, which `decode` turns into rows a block at a time."""
+
+    def __init__(self, layout: TextLayout, decode: Callable[[Records], Content]) -> None:
         self.file, self.first_line, self.note = layout.file, layout.first_line, layout.note
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
         self._layout, self._decode = layout, decode
 
-    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
+    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
+        """Read the rows that start in [start, stop), reading past `stop` to finish the last."""
         assert self.span
         begin = start if is_exact else start - 1  # A record starts just after a line end.
         overrun = _OVERRUN_BYTES
@@ -74,14 +77,14 @@ class TextPart(Part):
                 return None, Extent()
             records = Records.split(data, self._layout.syntax, first, stop - shift, end)
             is_done = records.end + shift >= stop
-            is_hopeless = until == self.span[1] or records.state == tokenizer.STRAY_QUOTE
-            if is_done or is_hopeless or overrun >= MAX_RECORD_BYTES:
+            cannot_finish = until == self.span[1] or records.state == tokenizer.STRAY_QUOTE
+            if is_done or cannot_finish or overrun >= MAX_RECORD_BYTES:
                 rows, extent = self._decoded(records, is_done)
                 return rows, replace(extent, start=first + shift, end=records.end + shift)
             overrun = min(8 * overrun, MAX_RECORD_BYTES)
 
     def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool, str]]:
-        """Each block, whether it ends where a record does, and any note about the footer."""
+        """Yield each block, whether it ends where a record does, and any note about the footer."""
         syntax, held = self._layout.syntax, b""
         with open_text(self.file, self._layout.wide_encoding) as stream:
             stream.read(self._layout.start)
@@ -101,7 +104,8 @@ class TextPart(Part):
         if kept or note:
             yield np.frombuffer(held[:kept] or b"\n", np.uint8), True, note
 
-    def unpack(self, block: tuple[np.ndarray, bool, str]) -> tuple[Any, Extent]:
+    def unpack(self, block: tuple[np.ndarray, bool, str]) -> tuple[Content | None, Extent]:
+        """Split a streamed block into records, and decode them."""
         text, is_whole, note = block
         records = Records.of(text.data, self._layout.syntax, is_whole)
         rows, extent = self._decoded(records, records.end >= PADDING + len(text))
@@ -110,6 +114,7 @@ class TextPart(Part):
         )
 
     def _load(self, start: int, stop: int) -> np.ndarray:
+        """Read a range of the file into a padded buffer."""
         data = padded(stop - start)
         with self.file.open_raw() as stream:
             stream.seek(start)
@@ -118,7 +123,8 @@ class TextPart(Part):
             raise UserError(f"{self.file.path} became shorter while it was being read")
         return data
 
-    def _decoded(self, records: Records, is_done: bool) -> tuple[Any, Extent]:
+    def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
+        """Decode records, and report any fault. Unless `is_done`, a record did not end."""
         try:
             rows = self._decode(records)
         except BadData as fault:
@@ -131,7 +137,7 @@ class TextPart(Part):
 
 
 def last_line(head: Head, layout: TextLayout) -> bytes:
-    """The file's last row, if that is short and can be reached without reading all of it."""
+    """Return the file's last row, if it is short and can be reached without reading it all."""
     tail = head.data[layout.start :] if head.is_whole else b""
     if layout.stop is not None and not head.is_whole:
         with head.file.open_raw() as stream:
@@ -140,7 +146,7 @@ def last_line(head: Head, layout: TextLayout) -> bytes:
 
 
 def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
-    """The offset after the first line end that seems to lie outside quotes."""
+    """Find the offset after the first line end that seems to lie outside quotes."""
     line_end = LINE_END.search(data.data, PADDING)
     if line_end is None or not syntax.quote:
         return line_end and line_end.end()
@@ -150,10 +156,10 @@ def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
     # The first quote that plainly opens or closes a field tells about those before it.
     mark, edge = re.escape(quote), re.escape(syntax.separator.encode()) + rb"\r\n"
     inner = b"[^ " + edge + mark + b"]"
-    telling = re.search(b"(%s%s[%s])|[%s]%s%s" % (inner, mark, edge, edge, mark, inner), window)
-    if telling is None:
+    clear_quote = re.search(b"(%s%s[%s])|[%s]%s%s" % (inner, mark, edge, edge, mark, inner), window)
+    if clear_quote is None:
         return line_end.end()
-    is_quoted = (window.count(quote, 0, telling.start() + 1) % 2 == 1) != bool(telling[1])
+    is_quoted = (window.count(quote, 0, clear_quote.start() + 1) % 2 == 1) != bool(clear_quote[1])
     for sign in re.compile(mark + b"|" + LINE_END.pattern).finditer(data.data, PADDING):
         if sign[0] == quote:
             is_quoted = not is_quoted
@@ -163,13 +169,14 @@ def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
 
 
 def _last_cut(text: bytes, syntax: Syntax) -> int:
-    """The end of the last whole record."""
+    """Find the end of the last whole record."""
     if syntax.quote and syntax.quote.encode() in text:
         return Records.of(text, syntax, is_whole=False).end - PADDING
     return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
 
 
 def _end_of_rows(head: Head, footer: Footer, start: int) -> tuple[int, str]:
+    """Find the offset at which a file's footer starts, and a note on what that holds."""
     size = _TAIL_BYTES
     with head.file.open_raw() as stream:
         while True:

@@ -1,14 +1,20 @@
 """A column of texts, without a Python object for each."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist.io.parsing.records import Records
+from harpist.io.parsing.records import PADDING, Records, Syntax, padded
+from harpist.io.parsing.tokenizer import PLAIN
 from harpist.kernels import kernel
 from harpist.kernels.words import at, put
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _TAB, _SPACE, _MINUS, _ZERO = b"\t -0"
 _SPARE = 8  # Bytes that kernels may read past a text.
@@ -16,19 +22,20 @@ _SPARE = 8  # Bytes that kernels may read past a text.
 
 @dataclass(frozen=True)
 class Cells:
-    """Text n is data[bounds[n, 0] : bounds[n, 1]], in UTF-8."""
+    """A column of texts in UTF-8. Text n is data[bounds[n, 0] : bounds[n, 1]]."""
 
     data: np.ndarray
     bounds: np.ndarray
 
     @staticmethod
-    def of_texts(texts: Sequence[str]) -> "Cells":
+    def of_texts(texts: Sequence[str]) -> Cells:
+        """Encode Python strings."""
         raw = [text.encode() for text in texts]
         return Cells._end_to_end(b"".join(raw), np.cumsum([0, *map(len, raw)]))
 
     @staticmethod
-    def of_fields(records: Records, fields: np.ndarray) -> "Cells":
-        """As `records.texts` would give them."""
+    def of_fields(records: Records, fields: np.ndarray) -> Cells:
+        """Take some fields as `records.texts` gives them, without copying them if possible."""
         bounds = records.bounds.take(fields, axis=0).astype(np.int64)
         quote = records.syntax.marks[1]
         text = records.data[records.start : records.end]
@@ -37,14 +44,14 @@ class Cells:
         return Cells.of_texts(records.texts(fields))
 
     @staticmethod
-    def of_numbers(numbers: np.ndarray) -> "Cells":
-        """A whole number has no decimal point, and NaN is blank."""
+    def of_numbers(numbers: np.ndarray) -> Cells:
+        """Write numbers as text. A whole number has no decimal point, and NaN is blank."""
         reach = np.abs(numbers, dtype=np.float64).max(initial=0)
         if reach < 1e18 and np.array_equal(integers := numbers.astype(np.int64), numbers):
             width = len(str(-int(reach)))
             data = np.zeros(len(numbers) * width + _SPARE, np.uint8)
             bounds = np.empty((len(numbers), 2), np.int64)
-            _spell(integers, width, data, bounds)
+            _format_integers(integers, width, data, bounds)
             return Cells(data, bounds)
         distinct, places = np.unique(numbers, return_inverse=True)
         texts = [str(int(n) if n % 1 == 0 else n) if n == n else "" for n in distinct.tolist()]
@@ -52,32 +59,49 @@ class Cells:
         return Cells(cells.data, cells.bounds[places])
 
     @staticmethod
-    def of_arrow(column: Any) -> "Cells":
+    def of_arrow(column: pa.Array) -> Cells:
+        """Cast an Arrow column to text. A null is blank."""
         import pyarrow as pa
 
         texts = column.cast(pa.large_string())
-        _, offsets, data = texts.buffers()  # A null has no length.
+        validity, offsets, data = texts.buffers()
         offsets = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-        return Cells._end_to_end(data or b"", offsets)
+        # A slice shares its buffer with the rest of its column.
+        data = memoryview(data or b"")[offsets[0] : offsets[-1]]
+        cells = Cells._end_to_end(data, offsets - offsets[0])
+        if texts.null_count:  # Arrow may leave any bytes under a null.
+            is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+            cells.bounds[is_valid[texts.offset :][: len(texts)] == 0] = 0
+        return cells
 
     @staticmethod
-    def _end_to_end(data: Any, offsets: np.ndarray) -> "Cells":
-        padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SPARE, np.uint8)])
-        return Cells(padded, np.stack([offsets[:-1], offsets[1:]], axis=1))
+    def _end_to_end(data: bytes | memoryview, offsets: np.ndarray) -> Cells:
+        """Copy texts that follow one another in `data`, each from its offset to the next."""
+        buffer = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SPARE, np.uint8)])
+        return Cells(buffer, np.stack([offsets[:-1], offsets[1:]], axis=1))
 
     @property
     def lengths(self) -> np.ndarray:
+        """The length of each text in bytes."""
         return self.bounds[:, 1] - self.bounds[:, 0]
 
     def texts(self) -> list[str]:
+        """Decode the texts to Python strings."""
         raw, (starts, stops) = self.data.data, np.ascontiguousarray(self.bounds.T)
         return [
             str(raw[start:stop], "utf-8")
             for start, stop in zip(starts.data, stops.data, strict=True)
         ]
 
-    def take(self, rows: np.ndarray) -> "Cells":
-        """With only their own bytes, so that they travel cheaply."""
+    def as_records(self) -> Records:
+        """Copy the texts into records of one field each, from which numbers can be read."""
+        data, end, count = padded(len(self.data)), PADDING + len(self.data), len(self.bounds)
+        data[PADDING:end] = self.data
+        bounds, firsts = (self.bounds + PADDING).astype(np.int32), np.arange(count + 1)
+        return Records(data, Syntax("", quote=""), bounds, firsts, PADDING, end, count, 0, PLAIN)
+
+    def take(self, rows: np.ndarray) -> Cells:
+        """Copy some of the texts into a buffer of their own, which is cheap to send."""
         bounds = self.bounds[rows]
         data = np.empty(int(self.lengths[rows].sum()) + _SPARE, np.uint8)
         _pack(self.data, bounds, data)
@@ -85,6 +109,7 @@ class Cells:
 
 
 def _is_utf8(text: np.ndarray) -> bool:
+    """Say whether an array of bytes is valid UTF-8."""
     try:
         return bool(text.max(initial=0) < 128 or str(text.data, "utf-8"))
     except UnicodeDecodeError:
@@ -111,8 +136,10 @@ def _trim(data: np.ndarray, bounds: np.ndarray, quote: int) -> bool:
 
 
 @kernel
-def _spell(integers: np.ndarray, width: int, data: np.ndarray, bounds: np.ndarray) -> None:
-    """Write each at the end of its own `width` bytes."""
+def _format_integers(
+    integers: np.ndarray, width: int, data: np.ndarray, bounds: np.ndarray
+) -> None:
+    """Write each integer in decimal, at the end of its own `width` bytes."""
     for cell, integer in enumerate(integers):
         start = stop = (cell + 1) * width
         rest = abs(integer)
@@ -128,6 +155,7 @@ def _spell(integers: np.ndarray, width: int, data: np.ndarray, bounds: np.ndarra
 
 @kernel
 def _pack(data: np.ndarray, bounds: np.ndarray, packed: np.ndarray) -> None:
+    """Copy the texts end to end into `packed`, and move their bounds there."""
     size = 0
     for cell in range(len(bounds)):
         start, stop = bounds[cell]

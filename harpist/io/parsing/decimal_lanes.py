@@ -1,13 +1,12 @@
 """Reads several cells like -12.345 at once: one in each 64-bit lane, eight characters a step."""
 
-from typing import Any
-
 import numpy as np
 from numba import float64, int64, uint8, uint16, uint32, uint64
 
 from harpist.kernels import helper
 from harpist.kernels.simd import (
     REGISTER_BYTES,
+    Vector,
     bits,
     convert,
     fused_multiply_add,
@@ -24,8 +23,8 @@ _MARGIN = 2.0**-40
 
 
 @helper
-def read_lanes(data: np.ndarray, bounds: Any, point: int) -> tuple[Any, int]:
-    """The numbers, with NaN for an empty cell, and a bit for each lane that failed."""
+def read_lanes(data: np.ndarray, bounds: Vector, point: int) -> tuple[Vector, int]:
+    """Return the cells' numbers, with NaN for an empty cell, and a bit for each that failed."""
     stop = view(bounds >> 32, int64)
     length = stop - view(bounds & 0xFFFFFFFF, int64)
     stop = where(length > 0, stop, 8 * _MOST_WORDS)  # A lane past the last cell has no place.
@@ -69,7 +68,7 @@ def read_lanes(data: np.ndarray, bounds: Any, point: int) -> tuple[Any, int]:
 
 
 @helper
-def _refined(quotient: Any, mantissa: Any, scale: Any) -> tuple[Any, int]:
+def _refined(quotient: Vector, mantissa: Vector, scale: Vector) -> tuple[Vector, int]:
     """Correct a quotient whose mantissa a double cannot hold, by the exact remainder.
 
     Also returns the lanes so near halfway between two doubles that the correction's own error
@@ -83,14 +82,14 @@ def _refined(quotient: Any, mantissa: Any, scale: Any) -> tuple[Any, int]:
 
 
 @helper
-def _ones_at(words: Any, byte: int) -> Any:
-    """1 in each byte that equals `byte`, and 0 in the others."""
+def _ones_at(words: Vector, byte: int) -> Vector:
+    """Put 1 in each byte that equals `byte`, and 0 in the others."""
     return view(where(view(words, uint8) == byte, splat(uint8(1), REGISTER_BYTES), 0), uint64)
 
 
 @helper
-def _eight_digits(digits: Any) -> Any:
-    """The numbers whose digits are these bytes, with the most significant in the lowest."""
+def _eight_digits(digits: Vector) -> Vector:
+    """Combine each lane's eight digits into a number. The lowest byte is the leading digit."""
     pairs = view(digits, uint16) * (10 * 2**8 + 1) >> 8
     fours = view(view(pairs, uint32) * (100 * 2**16 + 1) >> 16, uint64)
     return (fours & 0xFFFFFFFF) * 10_000 + (fours >> 32)

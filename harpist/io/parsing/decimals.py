@@ -28,7 +28,7 @@ _ONE, _EIGHT = uint64(1), uint64(8)
 
 
 def _power_of_five(exponent: int) -> tuple[int, int]:
-    """The leading 128 bits of 5 ** exponent, as two words."""
+    """Return the leading 128 bits of 5 ** exponent, as two words."""
     power = 5 ** abs(exponent)
     if exponent < 0:
         size = power.bit_length()
@@ -50,11 +50,11 @@ def read_numbers(
     values: np.ndarray,
     unread: np.ndarray,
 ) -> int:
-    """values[c] = the number in cell c, or NaN if it is missing. `values` has LANES to spare.
+    """Set values[c] to the number in cell c, or to NaN if it is missing.
 
     bounds[c] has the cell's start in `data` in its low half and its stop in the high one.
-    `missing` holds the spellings of missing, each packed into a word. The cells that could
-    not be read are listed in `unread`, and their count is returned.
+    `missing` holds the spellings of missing, each packed into a word. `values` has LANES to spare.
+    The cells that could not be read are listed in `unread`, and their count is returned.
     """
     count = 0
     for first in range(0, len(bounds), LANES):
@@ -77,6 +77,7 @@ def read_numbers(
 def _any_cell(
     data: np.ndarray, start: int, stop: int, point: int, missing: np.ndarray
 ) -> tuple[bool, float]:
+    """Read a cell that may be padded, quoted or missing. Returns success and the value."""
     while start < stop and at(data, start) in (_SPACE, _TAB):
         start += 1
     while start < stop and at(data, stop - 1) in (_SPACE, _TAB):
@@ -96,6 +97,7 @@ def _any_cell(
 
 @helper
 def _long_number(data: np.ndarray, start: int, stop: int, point: int) -> tuple[bool, float]:
+    """Read up to 19 digits with any sign and exponent. Returns success and the value."""
     negative = at(data, start) == _MINUS
     start += negative | (at(data, start) == _PLUS)
     mantissa, position = _digit_run(data, start, stop, uint64(0))
@@ -139,7 +141,7 @@ def _digit_run(data: np.ndarray, position: int, stop: int, number: int) -> tuple
 
 @helper
 def _nearest_double(mantissa: int, exponent: int) -> tuple[bool, float]:
-    """mantissa * 10 ** exponent, unless that is subnormal or overflows (Eisel and Lemire)."""
+    """Round mantissa * 10 ** exponent, unless it is subnormal or overflows (Eisel and Lemire)."""
     if mantissa < uint64(10**15) and -22 <= exponent <= 0:
         return True, int64(mantissa) / at(_TENS, -exponent)
     if mantissa == 0 or not _LOWEST <= exponent <= _HIGHEST:
@@ -164,13 +166,13 @@ def _nearest_double(mantissa: int, exponent: int) -> tuple[bool, float]:
 
 @helper
 def _not_digits(digits: int) -> int:
-    """The top bit of each byte above nine; a byte after one above 137 may be marked as well."""
+    """Set the top bit of each byte above nine. A byte after one above 137 may get it too."""
     return ((digits + _OVER_NINE) | digits) & _HIGH_BITS
 
 
 @helper
 def _eight_digits(digits: int) -> int:
-    """The number whose digits are these bytes, with the most significant in the lowest."""
+    """Combine eight digits into a number. The lowest byte is the leading digit."""
     pairs = (digits * uint64(10 * 2**8 + 1) >> _EIGHT) & uint64(0x00FF00FF00FF00FF)
     fours = (pairs * uint64(100 * 2**16 + 1) >> uint64(16)) & uint64(0x0000FFFF0000FFFF)
     return fours * uint64(10000 * 2**32 + 1) >> uint64(32)
@@ -178,4 +180,5 @@ def _eight_digits(digits: int) -> int:
 
 @helper
 def _signed(value: float, negative: bool) -> float:
+    """Negate the value if it is to be negative."""
     return value * as_float(uint64(0x3FF << 52) | uint64(negative) << uint64(63))  # No branch.

@@ -12,6 +12,8 @@ BAD_VALUE = "has a value that is not a number"
 
 
 class Entries(NamedTuple):
+    """The labels and the `index:value` entries of a block of lines."""
+
     labels: np.ndarray  # A row each; NaN where a line starts with an entry.
     offsets: np.ndarray  # Of each row's first entry.
     fields: np.ndarray  # An entry each, like the two below: its field in the records.
@@ -21,6 +23,7 @@ class Entries(NamedTuple):
 
     @staticmethod
     def of(records: Records, notation: Notation) -> "Entries":
+        """Parse records whose fields are separated by spaces. Fields like `qid:3` are ignored."""
         (starts, stops), firsts = records.bounds.T, records.firsts
         colons = np.flatnonzero(records.data[records.start : records.end] == ord(":"))
         colons = np.append(colons + records.start, records.end)
@@ -49,7 +52,7 @@ class Entries(NamedTuple):
 
 
 def repeated_entries(indices: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The positions of entries whose index an earlier entry of the row has too."""
+    """Find the entries whose index an earlier entry of the same row has too."""
     rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     if ((np.diff(indices) > 0) | (np.diff(rows) > 0)).all():
         return np.empty(0, np.intp)
@@ -60,6 +63,7 @@ def repeated_entries(indices: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def _read(
     notation: Notation, records: Records, starts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Read the number between each start and stop, and list the positions that hold none."""
     pieces = replace(records, bounds=np.stack([starts, stops], axis=1).astype(np.int32))
     values, bad = notation.read(pieces, np.arange(len(starts)))
     return values[:, 0], bad

@@ -1,4 +1,4 @@
-"""Cells to numbers: the compiled path first, and pyarrow for whatever that leaves."""
+"""Reads cells as numbers: with the kernel first, and with pyarrow for whatever that leaves."""
 
 import functools
 import re
@@ -21,16 +21,22 @@ _SPACES = " \t\u00a0\u202f"
 
 @dataclass(frozen=True)
 class Notation:
-    """How a file writes its numbers."""
+    """How a file writes its numbers: the decimal mark, and the spellings of a missing value."""
 
     point: str = "."
     missing: frozenset[str] = MISSING
 
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The numbers that stand for a missing value, such as -999."""
+        return _missing_forms(self)[1]
+
     def is_missing(self, cell: str) -> bool:
+        """Say whether a cell spells a missing value."""
         return cell.strip(_SPACES) in self.missing
 
     def plain(self, cell: str) -> str | None:
-        """The number as a programming language would write it, or None if it is not one."""
+        """Rewrite a number as a programming language would, or return None if it is not one."""
         cell = cell.strip(_SPACES).replace("\u2212", "-")
         if not _grammar(self.point).fullmatch(cell):
             return None
@@ -39,7 +45,7 @@ class Notation:
     def read(
         self, records: Records, firsts: np.ndarray, columns: ArrayLike = (0,)
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers in the fields firsts[r] + columns[c], with NaN for missing ones.
+        """Read the numbers in the fields firsts[r] + columns[c], with NaN for missing ones.
 
         Also returns the flat positions of the cells that are not numbers.
         """
@@ -65,6 +71,7 @@ class Notation:
 
 @functools.cache
 def _grammar(point: str) -> re.Pattern[str]:
+    """Compile the pattern of a number that has this decimal mark."""
     mark, point = "," if point == "." else r"\.", re.escape(point)
     grouped = rf"[1-9]\d{{0,2}}(({mark}\d{{3}})+|(['\u2019 \u00a0\u202f]\d{{3}})+)"
     number = rf"((\d+|{grouped})({point}\d*)?|{point}\d+)(e[+-]?\d+)?"
@@ -73,12 +80,13 @@ def _grammar(point: str) -> re.Pattern[str]:
 
 @functools.cache
 def _to_plain(point: str) -> dict[int, str | None]:
+    """Make the table for `str.translate` that drops grouping marks and writes a decimal point."""
     return {**dict.fromkeys(map(ord, ",.'\u2019" + _SPACES)), ord(point): "."}
 
 
 @functools.cache
 def _missing_forms(notation: Notation) -> tuple[np.ndarray, list[float]]:
-    """The short spellings as words for the kernel, and those that are numbers, such as -999."""
+    """Return the short spellings of missing as words for the kernel, and those that are numbers."""
     spellings = [text.encode() for text in sorted(notation.missing)]
     words = [int.from_bytes(raw, "little") for raw in spellings if 0 < len(raw) <= 8]
     numbers = [notation.plain(text) or Notation().plain(text) for text in notation.missing]
@@ -86,6 +94,7 @@ def _missing_forms(notation: Notation) -> tuple[np.ndarray, list[float]]:
 
 
 def _read_with_arrow(texts: list[str]) -> np.ndarray:
+    """Convert plainly written numbers to the nearest doubles."""
     import pyarrow as pa
 
     # From buffers, because `pa.array` would import pandas.

@@ -6,7 +6,7 @@ from typing import AnyStr
 
 import numpy as np
 
-from harpist.errors import printable
+from harpist.errors import counted, printable
 from harpist.io.parsing import tokenizer
 
 PADDING = tokenizer.STRIDE  # Kernels may read this far before and after the text.
@@ -15,7 +15,7 @@ LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class BadData(Exception):
-    """A fault `line` lines into a block. Only the workers together know the true line number."""
+    """An error in the data, `line` lines into a block. `Scan` works out the line in the file."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(line, problem)
@@ -24,7 +24,10 @@ class BadData(Exception):
 
 @dataclass(frozen=True)
 class Syntax:
-    """A space as the separator means any run of spaces and tabs. Empty means none."""
+    """The special characters of delimited text. An empty string means that there is none.
+
+    A space as the separator means any run of spaces and tabs.
+    """
 
     separator: str = ","
     quote: str = '"'
@@ -32,13 +35,17 @@ class Syntax:
 
     @property
     def marks(self) -> np.ndarray:
+        """The characters in the form that the tokenizer takes."""
         signs = (self.separator or "\0", self.quote or "\n", self.comment or "\n")
         return np.array([*(ord(sign[0]) for sign in signs), len(self.separator) > 1], np.uint8)
 
 
 @dataclass(frozen=True)
 class Records:
-    """Row r is fields firsts[r] to firsts[r + 1]; field f is data[bounds[f, 0] : bounds[f, 1]]."""
+    """The rows and fields that were found in a buffer of text.
+
+    Row r is fields firsts[r] to firsts[r + 1]. Field f is data[bounds[f, 0] : bounds[f, 1]].
+    """
 
     data: np.ndarray
     syntax: Syntax
@@ -52,7 +59,7 @@ class Records:
 
     @staticmethod
     def split(data: np.ndarray, syntax: Syntax, start: int, stop: int, end: int) -> "Records":
-        """The records of a padded buffer that start in [start, stop) and are whole by `end`."""
+        """Find the records of a padded buffer that start in [start, stop) and end by `end`."""
         room = end - start + 1  # Only the part that is used is ever touched.
         bounds, firsts = np.empty((room, 2), np.int32), np.empty(room // 2 + 2, np.int32)
         firsts[0] = 0
@@ -64,7 +71,7 @@ class Records:
 
     @staticmethod
     def of(text: bytes | memoryview, syntax: Syntax, is_whole: bool = True) -> "Records":
-        """Unless the text `is_whole`, its last line counts only if it has ended."""
+        """Split a text. Unless it `is_whole`, its last line counts only if it has ended."""
         data = padded(len(text))
         data[PADDING : PADDING + len(text)] = np.frombuffer(text, np.uint8)
         end = terminate(data, PADDING + len(text)) if is_whole else PADDING + len(text)
@@ -75,32 +82,35 @@ class Records:
 
     @property
     def widths(self) -> np.ndarray:
+        """The number of fields in each row."""
         return np.diff(self.firsts)
 
     def texts(self, fields: np.ndarray) -> list[str]:
-        """Without quotes or the spaces around them."""
+        """Decode some fields, without their quotes or the spaces around them."""
         raw, quote = self.data.data, self.syntax.quote
         return [
             unquoted(decoded(raw[a:b]).strip(" \t"), quote) for a, b in self.bounds[fields].tolist()
         ]
 
     def raw_texts(self, fields: np.ndarray) -> list[bytes]:
-        """Likewise, but not decoded."""
+        """Return some fields as bytes, without their quotes or the spaces around them."""
         raw, quote = self.data.data, self.syntax.quote.encode()
         return [unquoted(bytes(raw[a:b]).strip(), quote) for a, b in self.bounds[fields].tolist()]
 
     def row(self, row: int) -> list[str]:
+        """Decode the fields of one row."""
         return self.texts(np.arange(self.firsts[row], self.firsts[row + 1]))
 
     def line_at(self, offset: int) -> int:
-        """How many lines end before this offset in `data`."""
+        """Count the lines that end before this offset in `data`."""
         return len(LINE_END.findall(self.data.data[self.start : offset]))
 
     def fault(self, field: int, problem: str) -> BadData:
+        """Make the error for a problem in a field."""
         return BadData(self.line_at(self.bounds[field, 0]), problem)
 
     def refuse(self, faults: dict[str, np.ndarray]) -> None:
-        """Given the fields that have each problem, raise for the earliest, if there is one."""
+        """Raise for the earliest field that has a problem. `faults` lists each problem's fields."""
         if found := [
             (f.min(), n, problem) for n, (problem, f) in enumerate(faults.items()) if len(f)
         ]:
@@ -108,7 +118,7 @@ class Records:
             raise self.fault(field, f"'{printable(self.texts(np.array([field]))[0])}' {problem}")
 
     def unfinished(self) -> BadData:
-        """Why the record after the last whole one does not end."""
+        """Make the error that says why the record after the last whole one does not end."""
         limit = f"{MAX_RECORD_BYTES >> 20} MiB"
         advice = "Mend the row, or pass --quote none if quotes mean nothing in this file."
         problem = {
@@ -119,6 +129,7 @@ class Records:
 
 
 def padded(size: int) -> np.ndarray:
+    """Allocate a buffer for `size` bytes of text, a line end, and padding on both sides."""
     return np.empty(PADDING + size + 1 + PADDING, np.uint8)
 
 
@@ -131,7 +142,7 @@ def terminate(data: np.ndarray, end: int) -> int:
 
 
 def decoded(raw: bytes | memoryview) -> str:
-    """UTF-8 or else Windows-1252, whose accented text is almost never valid UTF-8."""
+    """Decode UTF-8 or else Windows-1252, whose accented text is almost never valid UTF-8."""
     try:
         return str(raw, "utf-8")
     except UnicodeDecodeError:
@@ -139,6 +150,31 @@ def decoded(raw: bytes | memoryview) -> str:
 
 
 def unquoted(field: AnyStr, quote: AnyStr) -> AnyStr:
+    """Remove the quotes around a field, and undouble those inside it."""
     if quote and len(field) > 1 and field[:1] == field[-1:] == quote:
         return field[1:-1].replace(2 * quote, quote)
     return field
+
+
+def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]:
+    """Return the first field of each row before any of the wrong width, and that row's error.
+
+    Blank fields past the last column are trailing separators. A short row of blanks is skipped.
+    """
+    firsts, widths = records.firsts[:-1], records.widths
+    if (widths == width).all():
+        return firsts, None
+    is_filled = records.bounds[:, 1] > records.bounds[:, 0]
+    filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
+    spare_from = firsts + np.where(widths < width, 0, width)
+    is_suspect = filled_before[records.firsts[1:]] > filled_before[spare_from]
+    for row in np.flatnonzero(is_suspect).tolist():
+        if any(records.texts(np.arange(spare_from[row], records.firsts[row + 1]))):
+            problem = (
+                f"the row has {counted(int(widths[row]), 'field')}, but the table has "
+                f"{counted(width, 'column')}: "
+                f"'{printable(records.syntax.separator.join(records.row(row)))}'. If the file was "
+                "cut short, copy it again; if this is a footnote, see --skip-footer."
+            )
+            return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
+    return firsts[widths >= width], None

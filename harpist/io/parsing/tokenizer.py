@@ -106,6 +106,7 @@ def split_records(
 
 @helper
 def _add_field(bounds: np.ndarray, fields: int, start: int, stop: int) -> int:
+    """Store a field's bounds, and return the new number of fields."""
     put(bounds, 2 * fields, start)
     put(bounds, 2 * fields + 1, stop)
     return fields + 1
@@ -113,6 +114,7 @@ def _add_field(bounds: np.ndarray, fields: int, start: int, stop: int) -> int:
 
 @helper
 def _is_blank(data: np.ndarray, start: int, stop: int) -> bool:
+    """Say whether data[start:stop] holds only spaces and tabs."""
     while stop > start and at(data, stop - 1) in (_SPACE, _TAB):
         stop -= 1
     return stop == start

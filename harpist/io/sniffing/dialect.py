@@ -1,4 +1,4 @@
-"""The one dialect detector: separator, comments, decimal mark and header, from a file's head."""
+"""Detects the separator, comments, decimal mark and header from the start of a file."""
 
 import re
 from collections import Counter
@@ -24,13 +24,15 @@ _SEPARATORS = {
     "|": "pipe",
     "::": "double-colon",
 }
-_SAMPLE_CELLS, _JUDGED_CELLS, _FEWEST_ROWS = 20_000, 1_000, 4
+_SAMPLE_CELLS, _SEPARATOR_CELLS, _FEWEST_ROWS = 20_000, 1_000, 4
 _COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*#([^\r\n]*)")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one file of delimited text is written, and where its rows start."""
+
     syntax: Syntax
     notation: Notation
     names: list[str] | None  # None without a header.
@@ -54,17 +56,17 @@ class Dialect:
 def detect(
     head: Head, options: DialectOptions, like: Dialect | None, wanted: Sequence[str] = ()
 ) -> tuple[Dialect, Rows]:
-    """The dialect, and the first rows of data.
+    """Detect a file's dialect, and return it with the first rows of data.
 
     `like` is that of the input's first file. A row with all the `wanted` names is the header.
     """
-    head, start = _enough_of(head, options)
+    head, start = _head_with_whole_rows(head, options)
     text, path = head.data[start:], head.file.path
     syntax = _syntax(text, head.is_whole, options, like)
     records = Records.of(text, syntax, head.is_whole)
     if not len(records) and records.end - PADDING < len(text):
         fault = records.unfinished()
-        line = _lines(head.data[:start]) + fault.line + 1
+        line = _count_lines(head.data[:start]) + fault.line + 1
         raise UserError(f"{path}, line {line:,}: {fault.problem}")
     if records.widths.max(initial=0) > MAX_COLUMNS:
         raise UserError(f"{path} has more columns than the limit of {MAX_COLUMNS:,}")
@@ -81,8 +83,13 @@ def detect(
         rows, missing, options, like.names if like and like.names else wanted
     )
     names, body = (rows[top], rows[top + 1 :]) if has_header else (None, rows[top:])
-    line = _lines(head.data[: offset_of(top)])
-    if top and body and not has_header and line == _lines(head.data[: offset_of(top - 1)]) + 1:
+    line = _count_lines(head.data[: offset_of(top)])
+    if (
+        top
+        and body
+        and not has_header
+        and line == _count_lines(head.data[: offset_of(top - 1)]) + 1
+    ):
         raise UserError(
             f"{path}, line {line:,}: has {counted(len(rows[top - 1]), 'column')}, but the rows "
             f"below have {table_width(None, body)}. If it is a title, pass --skip-lines {line}; "
@@ -93,11 +100,13 @@ def detect(
     width, first = table_width(names, body), offset_of(top + has_header)
     names = names and [name.strip() for name in names[:width]]
     notation = Notation(point, missing)
-    return Dialect(syntax, notation, names, width, first, _lines(head.data[:first]), line), body
+    return Dialect(
+        syntax, notation, names, width, first, _count_lines(head.data[:first]), line
+    ), body
 
 
-def _enough_of(head: Head, options: DialectOptions) -> tuple[Head, int]:
-    """A head with a few whole rows, however long they are, and where its table may start."""
+def _head_with_whole_rows(head: Head, options: DialectOptions) -> tuple[Head, int]:
+    """Read on until the head has a few whole rows. Also returns where its table may start."""
     while True:
         ends = [
             0,
@@ -115,11 +124,13 @@ def _enough_of(head: Head, options: DialectOptions) -> tuple[Head, int]:
 
 
 def _syntax(text: bytes, is_whole: bool, options: DialectOptions, like: Dialect | None) -> Syntax:
+    """Decide the separator, and whether # starts a comment."""
+
     def rows_by(separator: str) -> Rows:
         records = Records.of(text, Syntax(separator, options.quote_sign, "#"), is_whole)
         if not len(records):  # Perhaps every row starts with a #.
             records = Records.of(text, Syntax(separator, options.quote_sign), is_whole)
-        return _first_rows(records, _JUDGED_CELLS, most=200)
+        return _first_rows(records, _SEPARATOR_CELLS, most=200)
 
     separator = options.separator_sign
     if separator is None and like:
@@ -148,7 +159,7 @@ def _syntax(text: bytes, is_whole: bool, options: DialectOptions, like: Dialect 
 
 
 def _best_separator(tables: dict[str, Rows]) -> str:
-    """The one that gives rows of one width and the most numbers; on a tie, the first."""
+    """Pick the separator that gives rows of one width and the most numbers; on a tie, the first."""
     evenness, numbers = {}, {}
     for sign, rows in tables.items():
         width, share = _usual_width(rows)
@@ -172,7 +183,7 @@ def _best_separator(tables: dict[str, Rows]) -> str:
 
 
 def _decimal_mark(rows: Rows, syntax: Syntax, like: Dialect | None, path: str) -> str:
-    """By the cells that only one mark explains: 1,5 but not 1,500."""
+    """Decide the decimal mark by the cells that only one mark explains: 1,5 but not 1,500."""
     cells = [cell for row in rows for cell in row]
     with_comma = [cell for cell in cells if "," in cell and is_number(cell)]
     doubtful = [cell for cell in with_comma if _THOUSANDS.fullmatch(cell)]
@@ -196,7 +207,7 @@ def _decimal_mark(rows: Rows, syntax: Syntax, like: Dialect | None, path: str) -
 
 
 def _commented_header(above: bytes, syntax: Syntax, body: Rows) -> list[str] | None:
-    """The names in a last comment like `# x,y`, which NumPy and many instruments write."""
+    """Find column names in a last comment like `# x,y`, which NumPy and many instruments write."""
     comments = _COMMENT.findall(above)
     if not syntax.comment or not comments or not body:
         return None
@@ -205,6 +216,7 @@ def _commented_header(above: bytes, syntax: Syntax, body: Rows) -> list[str] | N
 
 
 def _first_rows(records: Records, cells: int, most: int = 2_000) -> Rows:
+    """Decode the first rows, up to about so many `cells` and at `most` so many rows."""
     count = max(int(np.searchsorted(records.firsts, cells)), _FEWEST_ROWS)
     firsts = records.firsts[: min(count, most) + 1].tolist()
     texts = records.texts(np.arange(firsts[-1]))
@@ -212,11 +224,12 @@ def _first_rows(records: Records, cells: int, most: int = 2_000) -> Rows:
 
 
 def _usual_width(rows: Rows) -> tuple[int, float]:
-    """And the share of rows that have it. On a tie, the wider."""
+    """Return the commonest width, the wider on a tie, and the share of rows that have it."""
     counts = Counter(map(len, rows))
     width = max(counts, key=lambda width: (counts[width], width), default=0)
     return width, counts[width] / max(1, len(rows))
 
 
-def _lines(text: bytes) -> int:
+def _count_lines(text: bytes) -> int:
+    """Count the line ends in a text."""
     return len(LINE_END.findall(text))

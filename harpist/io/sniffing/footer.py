@@ -20,7 +20,10 @@ _MARKER = re.compile(
 
 @dataclass(frozen=True)
 class Footer:
-    """Without a width, it finds only empty rows. Doubtful lines stay, and so are errors or data."""
+    """What is known of a table's rows, by which to tell them from the footnotes below it.
+
+    Without a width, it finds only empty rows. A doubtful line stays, and so is data or an error.
+    """
 
     syntax: Syntax
     width: int = 0
@@ -30,6 +33,7 @@ class Footer:
 
     @staticmethod
     def of(syntax: Syntax, width: int, rows: Sequence[list[str]], lines: int | None) -> "Footer":
+        """Learn from the table's first rows. `lines` is the user's --skip-footer."""
         whole = [row for row in rows[:200] if len(row) >= width and any(row[width > 1 :])]
         numeric = [
             c
@@ -44,7 +48,7 @@ class Footer:
         return Footer(syntax, width if numeric or width > 1 else 0, tuple(numeric), firsts, lines)
 
     def split(self, text: bytes, end: int | None = None) -> tuple[int, str]:
-        """The length of text[:end] without its footer, and what to say about that."""
+        """Return the length of text[:end] without its footer, and a note on what was skipped."""
         kept = end = self._without_empty_rows(text, len(text) if end is None else end)
         skipped, seen = "", 0
         most = _MOST_LINES * bool(self.width) if self.lines is None else self.lines
@@ -63,7 +67,7 @@ class Footer:
         return kept, skipped
 
     def _is_footnote(self, line: bytes, follows_gap: bool) -> bool | None:
-        """None for a row of data. False for what is a footnote only if one above it is."""
+        """Return True for a footnote, None for data, and False if the lines above must decide."""
         if len(line) > _LONGEST_LINE:
             return None
         if self.syntax.comment and line.lstrip().startswith(self.syntax.comment.encode()):
@@ -83,15 +87,18 @@ class Footer:
             return None
         words = max((len(cell.split()) for cell in self.first_cells), default=0)
         is_prose = len(opening.split()) >= max(3, words + 2) and not numbers
-        is_stranger = (
+        has_text_for_number = (
             0 in self.numeric and self.width > 1 and _WORD.search(cells[0]) and not numbers
         )
         return bool(
-            is_marked or is_prose or is_stranger or (follows_gap and not numbers and self.width > 1)
+            is_marked
+            or is_prose
+            or has_text_for_number
+            or (follows_gap and not numbers and self.width > 1)
         )
 
     def _starts_like_data(self, cell: str) -> bool:
-        """Even if it was cut short."""
+        """Say whether a line's first cell looks like that of a row, even one cut short."""
         shape = _shape(cell)
         return (
             is_number(cell)
@@ -100,7 +107,7 @@ class Footer:
         )
 
     def _without_empty_rows(self, text: bytes, end: int) -> int:
-        """The length of text[:end] without the rows of bare separators that spreadsheets leave."""
+        """Return the length of text[:end] without the last rows that hold only separators."""
         filler = b" \t\r\n\x1a" + self.syntax.separator.encode()
         tail = max(0, end - 256)
         last = tail + len(text[tail:end].rstrip(filler))
@@ -111,4 +118,5 @@ class Footer:
 
 
 def _shape(cell: str) -> str:
+    """Replace each run of digits by one 9, so that cells of one pattern compare equal."""
     return re.sub(r"\d+", "9", cell)

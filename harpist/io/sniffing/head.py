@@ -33,6 +33,8 @@ _CONTROL = re.compile(rb"[\x02-\x08\x0e-\x19\x1c-\x1e]")
 
 @dataclass(frozen=True)
 class Head:
+    """The first bytes of a file's content, and how the file is compressed and encoded."""
+
     file: File
     data: bytes  # Decompressed, and in UTF-8 if the file is in UTF-16.
     is_whole: bool
@@ -41,6 +43,7 @@ class Head:
 
     @staticmethod
     def of(file: File, size: int = HEAD_BYTES) -> "Head":
+        """Read the first `size` bytes of a file's content."""
         with file.open() as stream:
             encoding = wide_encoding_of(stream.read(8))
         with open_text(file, encoding) as stream:
@@ -61,7 +64,7 @@ class Head:
 
     @property
     def encoding(self) -> str | None:
-        """Unless it seems to be UTF-8."""
+        """The name of the text's encoding, or None if it seems to be UTF-8."""
         try:
             codecs.getincrementaldecoder("utf-8")().decode(self.data)
         except UnicodeDecodeError:
@@ -70,9 +73,11 @@ class Head:
 
     @property
     def is_blank(self) -> bool:
+        """Whether the file holds nothing but white space."""
         return self.is_whole and not self.data[self.start :].strip()
 
     def require_text(self) -> None:
+        """Refuse a binary file, saying what kind it is if that is known."""
         kinds = (kind for magic, kind in _OTHER_FORMATS.items() if self.data.startswith(magic))
         kind = next(kinds, None)
         if kind is None and self.data[257:262] == b"ustar":

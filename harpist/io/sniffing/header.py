@@ -15,22 +15,22 @@ _YEARS = range(1700, 2201)
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Say whether a cell is a number, with either decimal mark."""
     return _POINT.plain(cell) is not None or _COMMA.plain(cell) is not None
 
 
 def table_width(names: list[str] | None, body: Rows) -> int:
-    """Trailing separators make no columns."""
+    """Count a table's columns. Trailing separators add none."""
     if names:
-        return max(_filled(row) for row in [names, *body] if len(row) == len(names))
-    usual = _usual([len(row) for row in body])
-    return max((_filled(row) for row in body if len(row) == usual), default=0)
+        return max(_filled_width(row) for row in [names, *body] if len(row) == len(names))
+    usual = _commonest([len(row) for row in body])
+    return max((_filled_width(row) for row in body if len(row) == usual), default=0)
 
 
 def find_header(
     rows: Rows, missing: Collection[str], options: DialectOptions, known: Sequence[str]
 ) -> tuple[int, bool]:
-    """The table's first row, and whether that is a header. A header has the `known` names."""
+    """Find the table's first row, and whether it is a header. A header has the `known` names."""
     if not any(map(any, rows)):
         return len(rows), False
     if known and options.header is not False:
@@ -45,14 +45,14 @@ def find_header(
 
 
 def _below_titles(rows: Rows, missing: Collection[str]) -> int:
-    """A title is narrower than the table, or one cell of text padded out by a spreadsheet."""
+    """Find the first row that is no title: neither narrower than the table nor mostly blank."""
     filled = [row for row in rows if any(row)]
-    usual = _usual([len(row) for row in filled])
-    width = max(_filled(row) for row in filled if len(row) == usual)
+    usual = _commonest([len(row) for row in filled])
+    width = max(_filled_width(row) for row in filled if len(row) == usual)
     for top, row in enumerate(rows):
         if not any(row):
             continue
-        if len(row) < width or _filled(row) > usual:
+        if len(row) < width or _filled_width(row) > usual:
             # A row that starts like data is a ragged row, and must be reported as one.
             if is_number(row[0]) or (len(row) > 1 and top + 1 == len(rows)):
                 return top
@@ -62,6 +62,7 @@ def _below_titles(rows: Rows, missing: Collection[str]) -> int:
 
 
 def _header_follows(rows: Rows, top: int, missing: Collection[str]) -> bool:
+    """Say whether a fuller row soon after row `top` is a header."""
     cells = sum(map(bool, rows[top]))
     if any(map(is_number, rows[top][:1])):
         return False
@@ -73,6 +74,7 @@ def _header_follows(rows: Rows, top: int, missing: Collection[str]) -> bool:
 
 
 def _is_header(first: list[str], body: Rows, missing: Collection[str]) -> bool:
+    """Say whether the first row names the columns of the rows below it."""
     numeric = [column for column in _numeric_columns(body, missing) if column < len(first)]
     above = [first[column] for column in numeric if first[column] not in missing]
     if not numeric:
@@ -95,22 +97,25 @@ def _is_header(first: list[str], body: Rows, missing: Collection[str]) -> bool:
 
 
 def _numeric_columns(body: Rows, missing: Collection[str]) -> list[int]:
-    votes: Counter[int] = Counter()
+    """Find the columns that have at least as many numbers as texts in the first rows."""
+    numbers_less_texts: Counter[int] = Counter()
     for row in body[: max(20, 2_000 // max(1, len(body[0])))] if body else ():
         for column, cell in enumerate(row):
             if cell not in missing:
-                votes[column] += 1 if is_number(cell) else -1
-    return sorted(column for column, vote in votes.items() if vote >= 0)
+                numbers_less_texts[column] += 1 if is_number(cell) else -1
+    return sorted(column for column, excess in numbers_less_texts.items() if excess >= 0)
 
 
 def _counts_up(labels: list[int], step: int | None) -> bool:
+    """Say whether numbers rise by `step`, or by any amounts if that is None."""
     return all(b - a == step if step else b > a for a, b in pairwise(labels))
 
 
-def _filled(row: list[str]) -> int:
-    """The row's width without its trailing blanks."""
+def _filled_width(row: list[str]) -> int:
+    """Return a row's width without its trailing blanks."""
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
 
 
-def _usual(widths: list[int]) -> int:
+def _commonest(widths: list[int]) -> int:
+    """Return the commonest width, or 0 if there are none."""
     return Counter(widths).most_common(1)[0][0] if widths else 0

@@ -1,8 +1,10 @@
-"""The one interface to wherever files are kept."""
+"""The interface to wherever files are kept."""
 
+import errno
 import os
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -13,10 +15,11 @@ class Entry:
 
     Attributes:
         path: Its whole path or URL.
-        size: In bytes.
-        modified: In seconds since 1970.
+        size: Its size in bytes.
+        modified: When it was last written, in seconds since 1970.
         is_folder: Whether it is a folder.
-        revision: Any text that changes whenever the content does, if the storage has one.
+        revision: Any text that changes whenever the content does, such as an ETag. It is empty if
+            the storage has none.
     """
 
     path: str
@@ -32,46 +35,160 @@ class Entry:
 
 
 class Storage(ABC):
-    """Paths are strings with `/` between their parts. Failures are `OSError`s."""
+    """A place where files are kept, which a URL scheme names.
 
-    @abstractmethod
-    def absolute(self, path: str) -> str:
-        """The path as every worker can use it."""
+    Register a subclass in the entry-point group `harpist.storage`, under the scheme's name. Each
+    process makes one instance, without arguments. Inputs need only `find`, `names` and `open`.
+    Results and checkpoints also need `create`, `make_folder`, `rename` and `remove`.
+
+    Every path is a whole URL like `scheme://bucket/folder/file`, and every failure is an `OSError`.
+    """
 
     @abstractmethod
     def find(self, path: str) -> Entry | None:
-        """What is at the path, or None if nothing is."""
+        """Look up a file or folder.
+
+        Args:
+            path: Its URL.
+
+        Returns:
+            What is there, with `path` as its path, or None if nothing is.
+        """
 
     @abstractmethod
-    def names(self, folder: str) -> list[str]: ...
+    def names(self, folder: str) -> list[str]:
+        """List a folder.
 
-    def children(self, folder: str) -> dict[str, Entry | None]:
-        """By name. Hidden ones may be None, and a broken link is."""
-        names = self.names(folder)
-        return {n: None if n[0] in "_." else self.find(os.path.join(folder, n)) for n in names}
+        Args:
+            folder: Its URL.
+
+        Returns:
+            The names of the files and folders directly inside it, in any order.
+        """
 
     @abstractmethod
     def open(self, path: str, size: int | None = None) -> BinaryIO:
-        """Its size, if known, may save asking."""
+        """Open a file for reading.
 
-    @abstractmethod
-    def create(self, path: str) -> BinaryIO: ...
+        Args:
+            path: Its URL.
+            size: Its size if the caller knows it, which may save a request.
 
-    @abstractmethod
+        Returns:
+            A buffered binary stream that can seek, like that of `open(path, "rb")`.
+        """
+
+    def create(self, path: str) -> BinaryIO:
+        """Open a file for writing, replacing any that is there. By default this is refused.
+
+        Args:
+            path: Its URL, in a folder that exists.
+
+        Returns:
+            A binary stream. The file must be whole once the stream is closed.
+        """
+        raise self._unsupported("create", path)
+
     def make_folder(self, path: str) -> None:
-        """With its parents. It may exist."""
+        """Make a folder and any missing parents. By default this is refused.
 
-    @abstractmethod
+        Args:
+            path: Its URL. The folder may exist already.
+        """
+        raise self._unsupported("make_folder", path)
+
     def rename(self, path: str, to: str) -> None:
-        """In one step. Nothing may be at `to`."""
+        """Move a file or folder in one step. By default this is refused.
 
-    @abstractmethod
+        Args:
+            path: Its URL.
+            to: Its new URL, at which there is nothing yet.
+        """
+        raise self._unsupported("rename", path)
+
     def remove(self, path: str) -> None:
-        """With all that is in it. It need not exist."""
+        """Delete a file, or a folder with all that is in it. By default this is refused.
 
-    @abstractmethod
+        Args:
+            path: Its URL. It is no error if nothing is there.
+        """
+        raise self._unsupported("remove", path)
+
+    def absolute(self, path: str) -> str:
+        """Put a path that a user gave into the one form that every worker can use.
+
+        Args:
+            path: The path or URL as given, or one that this method returned.
+
+        Returns:
+            The full form. By default it is the URL without any slash at its end.
+        """
+        scheme, mark, rest = path.partition("://")
+        return scheme.lower() + mark + rest.rstrip("/")
+
+    def children(self, folder: str) -> dict[str, Entry | None]:
+        """Look up all that is in a folder. Override this if one request can do it.
+
+        Args:
+            folder: Its URL.
+
+        Returns:
+            What `find` gives for each name. Names that start with `_` or `.` may have None.
+        """
+        names = self.names(folder)
+        return {n: None if n[0] in "_." else self.find(os.path.join(folder, n)) for n in names}
+
     def lock(self, path: str) -> AbstractContextManager[bool]:
-        """Gives whether no one else holds it. The holder's death releases it."""
+        """Keep other jobs from writing the same result. The holder's death must release the lock.
+
+        The default writes a file that names this process. That keeps out only a job that starts
+        later on the same host, so override it if the storage has real locks.
+
+        Args:
+            path: The URL of a file that may serve as the lock.
+
+        Returns:
+            A context that gives whether the lock was taken, and releases it at its end.
+        """
+        return _lock_on_this_host(self, path)
 
     def sync(self, stream: BinaryIO) -> None:  # noqa: B027
-        """Make what was written outlast a power cut, if closing does not."""
+        """Make what was written outlast a power cut. By default, closing is trusted to do that.
+
+        Args:
+            stream: An open stream from `create`.
+        """
+
+    def _unsupported(self, method: str, path: str) -> OSError:
+        """Make the error for a method that a subclass left out."""
+        problem = f"the storage is read-only ({type(self).__name__} has no {method})"
+        return OSError(errno.EROFS, problem, path)
+
+
+@contextmanager
+def _lock_on_this_host(storage: Storage, path: str) -> Iterator[bool]:
+    """Hold a lock file, unless it names a process that is running on this host."""
+    host, holder = os.uname().nodename, ""
+    if storage.find(path):
+        with storage.open(path) as stream:
+            holder = stream.read().decode(errors="replace")
+    holder_host, _, pid = holder.partition(" ")
+    if holder_host == host and pid.isdecimal() and is_running(int(pid)):
+        yield False
+        return
+    with storage.create(path) as stream:
+        stream.write(f"{host} {os.getpid()}".encode())
+    try:
+        yield True
+    finally:
+        with suppress(OSError):
+            storage.remove(path)
+
+
+def is_running(pid: int) -> bool:
+    """Say whether a process with this id exists on this host."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True

@@ -1,13 +1,13 @@
 """A file on any storage, ready to be opened."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from harpist.errors import UserError
 from harpist.io.storage.base import Entry
-from harpist.io.storage.compression import decompressed, narrowed
-from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.compression import as_utf8, decompressed
+from harpist.io.storage.schemes import is_url, storage_for
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,12 @@ class File(Entry):
 
     Attributes:
         path: Its whole path or URL.
-        size: In bytes, as stored.
-        modified: In seconds since 1970.
+        size: Its size in bytes, as stored.
+        modified: When it was last written, in seconds since 1970.
     """
+
+    # For the framework: the host that listed a local file. Other hosts may hold copies.
+    host: str = field(default="", compare=False, repr=False)
 
     @staticmethod
     def at(path: str | os.PathLike[str]) -> "File":
@@ -34,46 +37,54 @@ class File(Entry):
         try:
             found = storage.find(storage.absolute(path))
         except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}") from error
+            raise UserError(f"cannot read {path}: {error.strerror or error}") from error
         if found is None or found.is_folder:
             raise UserError(f"cannot read {path}: {'it is a folder' if found else 'no such file'}")
         return File.of(found)
 
     @staticmethod
     def of(entry: Entry) -> "File":
-        """The file that a storage listed."""
-        return File(**vars(entry))
+        """Make a file from what a storage listed on this host."""
+        host = "" if is_url(entry.path) else os.uname().nodename
+        return File(entry.path, entry.size, entry.modified, entry.is_folder, entry.revision, host)
 
     def open(self) -> BinaryIO:
         """Open the file for reading.
 
         Returns:
-            The content from its start, decompressed if need be.
+            The content from its start, decompressed if it is in gzip, bzip2, xz or zstd.
         """
         return decompressed(self.open_raw(), self.path)
 
     def open_raw(self) -> BinaryIO:
-        """The bytes as stored. Seekable."""
+        """Open the bytes as they are stored, without decompressing them.
+
+        Returns:
+            A stream that can seek.
+        """
         try:
             return storage_for(self.path).open(self.path, self.size)
         except OSError as error:
-            raise UserError(f"cannot read {self.path}: {error.strerror}") from error
+            raise UserError(f"cannot read {self.path}: {error.strerror or error}") from error
 
 
 def open_text(file: File, wide_encoding: str | None) -> BinaryIO:
-    """The file's content, decompressed, and in UTF-8 if it is in this UTF-16 or UTF-32."""
-    return narrowed(file.open(), wide_encoding, file.path)
+    """Open a file's decompressed content, converted to UTF-8 if it has a `wide_encoding`."""
+    return as_utf8(file.open(), wide_encoding, file.path)
 
 
 class UrlPath(str):
-    """Stands in for the `Path` of an option that names a file on HDFS."""
+    """Stands in for the `Path` of an option that names a file by its URL."""
 
     def open(self) -> BinaryIO:
+        """Open the bytes as they are stored."""
         return File.at(self).open_raw()
 
     def read_bytes(self) -> bytes:
+        """Read the whole file."""
         with self.open() as stream:
             return stream.read()
 
     def read_text(self, encoding: str = "utf-8") -> str:
+        """Read the whole file as text."""
         return self.read_bytes().decode(encoding)

@@ -13,11 +13,15 @@ from harpist.io.storage.base import Entry, Storage
 
 
 class LocalStorage(Storage):
+    """The files of this host, including those on network file systems that it has mounted."""
+
     def absolute(self, path: str) -> str:
+        """Expand `~`, make the path absolute, and follow links if it is a folder."""
         path = os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
         return os.path.realpath(path) if os.path.isdir(path) else path
 
     def find(self, path: str) -> Entry | None:
+        """Look up a file or folder. Its revision is the time of its last change of status."""
         try:
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -28,32 +32,40 @@ class LocalStorage(Storage):
         return Entry(path, status.st_size, status.st_mtime, is_folder, str(status.st_ctime_ns))
 
     def names(self, folder: str) -> list[str]:
+        """List a folder."""
         return os.listdir(folder)
 
     def open(self, path: str, size: int | None = None) -> BinaryIO:
+        """Open a file for reading."""
         return open(path, "rb")
 
     def create(self, path: str) -> BinaryIO:
+        """Open a file for writing."""
         return open(path, "wb")
 
     def make_folder(self, path: str) -> None:
+        """Make a folder and any missing parents."""
         os.makedirs(path, exist_ok=True)
 
     def rename(self, path: str, to: str) -> None:
+        """Move a file or folder within its file system."""
         os.rename(path, to)
 
     def remove(self, path: str) -> None:
+        """Delete a file, link or folder, if it exists."""
         if os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         elif os.path.lexists(path):
             os.remove(path)
 
     def sync(self, stream: BinaryIO) -> None:
+        """Wait until what was written is on the disk."""
         stream.flush()
         os.fsync(stream.fileno())
 
     @contextmanager
     def lock(self, path: str) -> Iterator[bool]:
+        """Take an `flock` on the file, trying for two seconds."""
         for _ in range(20):  # A holder that was just killed needs a moment.
             with open(path, "ab") as file:
                 try:

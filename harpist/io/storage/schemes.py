@@ -1,37 +1,47 @@
 """Picks the storage for a path, by its URL scheme."""
 
+from __future__ import annotations
+
+import functools
 import re
+from typing import TYPE_CHECKING
 
 from harpist.errors import UserError
 from harpist.io.storage.base import Storage
 from harpist.io.storage.local import LocalStorage
 from harpist.registry import STORAGE, registered
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 
 
 def is_url(path: str) -> bool:
-    """Whether the path starts with a scheme, such as `hdfs://`."""
+    """Say whether a path starts with a scheme, such as `hdfs://`."""
     return _URL.match(path) is not None
 
 
 def storage_for(path: str) -> Storage:
-    """The local disk, HDFS, or the storage that a package registered for the path's scheme."""
+    """Pick the local disk, HDFS, or the storage that a package registered for the scheme."""
     url = _URL.match(path)
     if not url or url[1] == "file":
         return LocalStorage()
     if point := registered(STORAGE).get(url[1].lower()):
-        return point.load()()
+        return _load(point)
     from harpist.io.storage.hdfs.address import SCHEMES
     from harpist.io.storage.hdfs.storage import HdfsStorage
 
     if url[1].lower() not in SCHEMES:
-        raise UserError(f"{url[0]} is not supported; give a path on a mounted disk or on HDFS")
+        others = "".join(f", or at {scheme}://" for scheme in sorted(registered(STORAGE)))
+        raise UserError(
+            f"{url[0]} is not supported; give a path on a mounted disk or on HDFS{others}"
+        )
     return HdfsStorage()
 
 
 def locate(path: str, hdfs_url: str | None) -> tuple[str, str | None]:
-    """The path in a form that every worker can use, and any note on where its address came from."""
+    """Return a path in a form that every worker can use, and any note on its HDFS address."""
     if isinstance(storage := storage_for(path), LocalStorage):
         return path, None
     from harpist.io.storage.hdfs import address
@@ -40,3 +50,18 @@ def locate(path: str, hdfs_url: str | None) -> tuple[str, str | None]:
     if isinstance(storage, HdfsStorage):
         return address.locate(path, hdfs_url)
     return storage.absolute(path), None
+
+
+@functools.cache
+def _load(point: EntryPoint) -> Storage:
+    """Import and make a registered storage, once in each process."""
+    try:
+        kind = point.load()
+        if not (isinstance(kind, type) and issubclass(kind, Storage)):
+            raise TypeError("it is not a subclass of harpist.io.storage.Storage")
+        return kind()
+    except Exception as error:
+        raise UserError(
+            f"the storage for {point.name}:// ({point.value}) cannot be loaded: "
+            f"{type(error).__name__}: {error}"
+        ) from error

@@ -10,15 +10,24 @@ from harpist.runtime.job.job import Job
 
 
 class Numbering:
-    """Everyone's `Names`, numbered from 0 as they first appear in the input.
+    """Numbers from 0 for the texts of all workers' `Names`, in order of first appearance.
 
-    No worker holds all the texts. All must make it, and call `of`, together.
+    No worker holds all the texts. All workers make it together, and `len(numbering)` is the number
+    of distinct texts.
+
+    Args:
+        job: The running job.
+        names: This worker's texts, once the input has been read.
+
+    Attributes:
+        counts: How many rows of the whole input have each number.
     """
 
     def __init__(self, job: Job, names: Names) -> None:
         self._job, self._owned = job, Interner()
         outgoing = {
-            rank: (cells, names._tallies[rows]) for rank, rows, cells in self._shares(names)
+            rank: (cells, names.encoder.tallies[rows])
+            for rank, rows, cells in self._by_owner(names)
         }
         arrived = list(job.exchange(outgoing).values())
         codes = np.concatenate([self._owned.number(c.data, c.bounds) for c, _ in arrived])
@@ -30,14 +39,21 @@ class Numbering:
         self._numbers = np.searchsorted(everyone, firsts)
         mine = np.zeros(len(everyone), np.int64)
         np.add.at(mine, self._numbers[codes], counts)
-        self.counts: np.ndarray = job.allreduce(mine)  # By number, in the whole input.
+        self.counts: np.ndarray = job.allreduce(mine)
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def of(self, names: Names) -> np.ndarray:
-        """The number for each code of these or any other names; `len(self)` for an unknown one."""
-        shares, known = self._shares(names), np.append(self._numbers, len(self))
+        """Look up the numbers of some names. All workers call this together.
+
+        Args:
+            names: The names that were numbered, or any others, such as those of test data.
+
+        Returns:
+            The number for each of their codes, or `len(self)` for a text that has none.
+        """
+        shares, known = self._by_owner(names), np.append(self._numbers, len(self))
         asked = self._job.exchange({rank: cells for rank, _, cells in shares})
         answers = self._job.exchange(
             {
@@ -51,19 +67,31 @@ class Numbering:
         return numbers
 
     def per_id(self, **columns: np.ndarray) -> Frame:
-        """This worker's part of a table with a row a number: its `id`, and each column's value."""
+        """Make a table that has a row for each number, to be returned as a result.
+
+        Args:
+            **columns: Arrays with a value for each number, by the names of their columns.
+
+        Returns:
+            This worker's part of the table, with the texts in a first column named `id`.
+        """
         data, bounds = self._owned.bounded()
         ids = np.array(Cells(data, bounds[: len(self._numbers)]).texts(), object)
         mine = {name: column[self._numbers] for name, column in columns.items()}
         return Frame({"id": ids, **mine}, order=self._numbers)
 
     def texts(self) -> list[str]:
-        """All of them, on every worker."""
+        """Gather all the texts on every worker. All workers call this together.
+
+        Returns:
+            The text of each number, in the order of the numbers.
+        """
         ids = Frame.concatenate(self._job.allgather(self.per_id()))
         return ids["id"][np.argsort(np.asarray(ids.order))].tolist()
 
-    def _shares(self, names: Names) -> list[tuple[int, np.ndarray, Cells]]:
-        cells = names._cells()
+    def _by_owner(self, names: Names) -> list[tuple[int, np.ndarray, Cells]]:
+        """Split names by hash. Lists each rank with the codes and the texts that it owns."""
+        cells = names.encoder.cells()
         owners = (hashes(cells.data, cells.bounds) >> 32) % self._job.size
         shares = (np.flatnonzero(owners == rank) for rank in range(self._job.size))
         return [(rank, rows, cells.take(rows)) for rank, rows in enumerate(shares)]

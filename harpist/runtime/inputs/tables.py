@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from harpist.errors import UserError, counted, listing
 from harpist.io.data.columns import Selection, choose
-from harpist.io.data.rows import Dense, Sparse
+from harpist.io.data.rows import Dense, Rows, Sparse
 from harpist.io.formats.tables import choice
+from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.tables.table_input import TableInput
-from harpist.io.options import TableOptions
+from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
 from harpist.runtime.inputs.probing import probe_files
@@ -19,8 +20,13 @@ from harpist.runtime.inputs.scan import Scan
 from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks
 from harpist.runtime.job.job import Job
 
+Options = TypeVar("Options", bound=DialectOptions)
 
-def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[type]) -> Chunks[Any]:
+
+def open_table(
+    job: Job, files: list[File], options: TableOptions, kinds: set[type]
+) -> Chunks[Rows]:
+    """Open a table's numeric columns, as chunks of one of the `kinds`, `Dense` and `Sparse`."""
     table = announce(job, probe_table(job, files, options))
     if table.is_sparse:
         return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
@@ -29,12 +35,17 @@ def open_table(job: Job, files: list[File], options: TableOptions, kinds: set[ty
 
 
 def probe_table(
-    job: Job, files: list[File], options: Any, probe: Callable[..., Any] = choice.probe
+    job: Job,
+    files: list[File],
+    options: Options,
+    probe: Callable[[File, Options, TableFile | None], TableFile | None] = choice.probe,  # type: ignore[assignment]
 ) -> TableInput:
+    """Find out what each file holds, and match their columns."""
     return TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
 
 
 def announce(job: Job, table: TableInput) -> TableInput:
+    """Tell the user how the table is read, with any warnings, and return it."""
     job.note(f"Reading {counted(len(table.files), 'file')}: {table.description}.")
     for warning in [file.warning for file in table.files if file.warning][:3]:
         job.note(warning)
@@ -42,15 +53,15 @@ def announce(job: Job, table: TableInput) -> TableInput:
 
 
 def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]:
-    """Those in which most of the sampled cells are text."""
-    numbers, texts = table.votes()
+    """Find the columns, `among` some, in which most of the sampled cells are text."""
+    numbers, texts = table.type_counts()
     if blank := [column for column in among if not numbers[column] + texts[column]]:
-        numbers[blank], texts[blank] = _census(job, table, blank)
+        numbers[blank], texts[blank] = _count_types(job, table, blank)
     return [column for column in among if texts[column] > numbers[column]]
 
 
 def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Selection:
-    """A column that the user names must be numeric. Of the others, text is skipped."""
+    """Select the columns that the user named, or else all that are not text."""
     chosen = choose(table.names, options)
     if not options.columns:
         texts = dict.fromkeys(text_columns(job, table, chosen.numbers))
@@ -69,10 +80,10 @@ def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Sele
     return chosen
 
 
-def _census(job: Job, table: TableInput, columns: list[int]) -> np.ndarray:
-    """Count the numbers and the texts in columns that the sample found blank."""
+def _count_types(job: Job, table: TableInput, columns: list[int]) -> np.ndarray:
+    """Count the numbers and the texts in some columns, by a pass over the whole input."""
     counts = np.zeros((2, len(columns)), np.int64)
-    scan = Scan(job, table.parts(Selection(columns, is_census=True)))
+    scan = Scan(job, table.parts(Selection(columns, counts_types=True)))
     for block in scan:
         counts += (block.rows.values > 0).sum(axis=0), (block.rows.values < 0).sum(axis=0)
     return job.allreduce(counts)

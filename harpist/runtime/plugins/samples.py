@@ -1,22 +1,31 @@
 """Generated inputs, so that there is something to try Harpist on."""
 
+from __future__ import annotations
+
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist.errors import UserError, suggestion
 from harpist.folders import cache_folder
+from harpist.registry import SAMPLES, registered
 from harpist.version import __version__
+
+if TYPE_CHECKING:
+    import ast
+    from importlib.metadata import EntryPoint
+
+    _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 PREFIX = "sample:"
 
 
 def _table(folder: Path, random: np.random.Generator) -> None:
-    """Weather readings in four files, with a text column and some missing values."""
+    """Write weather readings in four files, with a text column and some missing values."""
     rows = 25_000
     for part, station in enumerate(["north", "east", "south", "west"]):
         temperature = random.normal(8 + 3 * part, 6, rows)
@@ -30,7 +39,7 @@ def _table(folder: Path, random: np.random.Generator) -> None:
 
 
 def _text(folder: Path, random: np.random.Generator) -> None:
-    """The longer docstrings of Python's standard library, labelled by package."""
+    """Write the longer docstrings of Python's standard library, labelled by package."""
     import ast
     import csv
     import sysconfig
@@ -46,7 +55,9 @@ def _text(folder: Path, random: np.random.Generator) -> None:
             module = path.relative_to(root).with_suffix("").parts
             if module[0] in ("test", "site-packages", "dist-packages", "pydoc_data", "encodings"):
                 continue
-            nodes: list[tuple[str, Any]] = [(".".join(module), ast.parse(path.read_bytes()))]
+            nodes: list[tuple[str, _Documented]] = [
+                (".".join(module), ast.parse(path.read_bytes()))
+            ]
             for name, node in nodes:  # The list grows meanwhile.
                 if len((text := ast.get_docstring(node) or "").split()) >= 25:
                     writer.writerow([name, module[0], text])
@@ -54,7 +65,7 @@ def _text(folder: Path, random: np.random.Generator) -> None:
 
 
 def _ratings(folder: Path, random: np.random.Generator) -> None:
-    """Stars from 1 to 5, by biases and four hidden tastes, with some items far more popular."""
+    """Write 1 to 5 stars from biases and four hidden factors, with some items far more popular."""
     users, items, count = 3000, 800, 200_000
     popularity = 1 / (np.arange(items) + 20)
     pairs = random.integers(users, size=count) * items + random.choice(
@@ -71,7 +82,7 @@ def _ratings(folder: Path, random: np.random.Generator) -> None:
 
 
 def _labelled(folder: Path, random: np.random.Generator) -> None:
-    """Customers, and whether each left: a logistic model of numbers and a category."""
+    """Write customers and whether each left, from a logistic model of numbers and a category."""
     rows, plans = 50_000, np.array(["basic", "family", "premium"])
     plan, months = random.integers(3, size=rows), random.integers(1, 72, rows)
     bill, calls = random.normal(30 + 20 * plan, 8).round(2), random.poisson(1.5, rows)
@@ -97,24 +108,29 @@ KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {
 
 
 def write_sample(kind: str, folder: Path) -> None:
-    if kind not in KINDS:
-        hint = suggestion(kind, KINDS) or f" The kinds are: {', '.join(KINDS)}."
-        raise UserError(f"there is no sample {kind!r}.{hint}")
+    """Write a built-in or registered sample into a folder that is empty or does not exist yet."""
+    write = _writer_of(kind)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UserError(f"{folder} is not empty; name another folder")
-        KINDS[kind](folder, np.random.default_rng(0))
+        write(folder)
+        if not any(folder.iterdir()):
+            raise UserError(f"the sample {kind!r} wrote no files")
     except OSError as error:
-        raise UserError(f"cannot write the sample to {folder}: {error.strerror}") from error
+        reason = error.strerror or error
+        raise UserError(f"cannot write the sample to {folder}: {reason}") from error
 
 
 def resolve_sample(path: str) -> str:
-    """The input `sample:KIND` is that sample, made on first use. Other paths are themselves."""
+    """Return the folder of the input `sample:KIND`, made on first use. Other paths are kept."""
     if not path.startswith(PREFIX) or os.path.exists(path):
         return path
-    kind, home = path.removeprefix(PREFIX), cache_folder("samples", __version__)
-    if kind not in KINDS or not (home / kind).exists():
+    kind = path.removeprefix(PREFIX)
+    point = registered(SAMPLES).get(kind)
+    package = [f"{point.dist.name}-{point.dist.version}"] if point and point.dist else []
+    home = cache_folder("samples", __version__, *package)
+    if not (point or kind in KINDS) or not (home / kind).exists():
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             write_sample(kind, Path(scratch, "sample"))
             try:
@@ -123,3 +139,26 @@ def resolve_sample(path: str) -> str:
                 if not (home / kind).exists():  # Else another job just made it.
                     raise
     return str(home / kind)
+
+
+def _writer_of(kind: str) -> Callable[[Path], object]:
+    """Find the function that writes a sample. A package's wins over a built-in of the same name."""
+    points = registered(SAMPLES)
+    if kind in points:
+        return _load(points[kind])
+    if kind in KINDS:
+        return lambda folder: KINDS[kind](folder, np.random.default_rng(0))
+    kinds = {**KINDS, **points}
+    hint = suggestion(kind, kinds) or f" The kinds are: {', '.join(kinds)}."
+    raise UserError(f"there is no sample {kind!r}.{hint}")
+
+
+def _load(point: EntryPoint) -> Callable[[Path], object]:
+    """Import a registered sample's function."""
+    try:
+        return point.load()
+    except Exception as error:
+        raise UserError(
+            f"the sample {point.name!r} ({point.value}) cannot be loaded: "
+            f"{type(error).__name__}: {error}"
+        ) from error

@@ -1,9 +1,11 @@
 """What every document format gives: blocks of raw texts, or of ready counts."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -15,13 +17,16 @@ from harpist.io.sniffing.head import Head
 
 MAX_WORDS = 2**25
 
+# A list of bytes with a text for each document, or a SciPy CSR array with a row of counts for each.
+TextsOrCounts: TypeAlias = Any
+
 
 @dataclass
 class Block:
-    """`content` is a bytes object a document, or a sparse matrix of counts with a row each."""
+    """Some consecutive documents, with their ids and the columns that are kept."""
 
-    content: Any
-    columns: dict[str, Sequence[Any]] = field(default_factory=dict)  # `id`, and those kept.
+    content: TextsOrCounts
+    columns: dict[str, Sequence[str]] = field(default_factory=dict)  # `id`, and those kept.
     rows: np.ndarray | None = None  # Within the file, if its lines are not one document each.
 
     def __len__(self) -> int:
@@ -29,7 +34,7 @@ class Block:
 
 
 class DocumentFile(ABC):
-    """Made by one worker and copied to the others, so it holds no data."""
+    """One file of documents. It is made by one worker and copied to the others, so holds none."""
 
     format: ClassVar[str]
     has_counts: ClassVar[bool] = False
@@ -40,22 +45,23 @@ class DocumentFile(ABC):
     words: int | None = None
 
     @abstractmethod
-    def __init__(self, head: Head, options: DocumentOptions, first: "DocumentFile | None") -> None:
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         self.file = head.file
 
     @staticmethod
     @abstractmethod
-    def recognises(head: Head, options: DocumentOptions) -> bool: ...
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether a file starts like one of this format."""
 
     @abstractmethod
-    def parts(self, words: int | None) -> list[Part]:
-        """Whose blocks are `Block`s. `words` is the vocabulary's size, if that is known."""
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Divide the file into parts. `words` is the vocabulary's size, if that is known."""
 
 
 def pick_columns(
     names: Sequence[str], options: DocumentOptions, path: str
 ) -> tuple[int, dict[str, int]]:
-    """The text's column, and the position of `id` and of each column to keep."""
+    """Find the position of the text's column, and those of `id` and of each column to keep."""
     keys = [name_key(name) for name in names]
     if options.text_column is None and "text" not in keys and len(names) > 1:
         raise UserError(
@@ -77,8 +83,8 @@ def pick_columns(
     return text, columns
 
 
-def as_bytes(text: Any) -> bytes | None:
-    """A list is a text that was already split into tokens. None for what is not text."""
+def as_bytes(text: object) -> bytes | None:
+    """Encode a text, or a list of its tokens, in UTF-8. Returns None for what is not text."""
     if isinstance(text, list) and all(isinstance(token, str) for token in text):
         text = " ".join(token.replace(" ", "_") for token in text)
     if isinstance(text, str | None):
@@ -86,5 +92,6 @@ def as_bytes(text: Any) -> bytes | None:
     return text if isinstance(text, bytes) else None
 
 
-def as_cell(value: Any) -> str:
+def as_cell(value: object) -> str:
+    """Write an id or a kept value as text, with a blank for None."""
     return "" if value is None else str(value)

@@ -1,7 +1,10 @@
 """Documents that are already counted: LDA-C, UCI's bag of words, and Harp's lists of ids."""
 
+from __future__ import annotations
+
 import re
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,19 +12,23 @@ from harpist.errors import UserError
 from harpist.io.data.rows import csr
 from harpist.io.formats.documents.base import MAX_WORDS, Block, DocumentFile
 from harpist.io.formats.parts import Part
-from harpist.io.formats.tables.delimited import even_rows
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
 from harpist.io.parsing.entries import Entries
 from harpist.io.parsing.numbers import Notation
-from harpist.io.parsing.records import Records, Syntax
+from harpist.io.parsing.records import Records, Syntax, even_rows
 from harpist.io.sniffing.head import Head
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SYNTAX = Syntax(" ", quote="")
 _MAX_COUNT = 2**31 - 1
 
 
 class _CountsFile(DocumentFile):
+    """A text file of word ids and counts, separated by spaces."""
+
     has_counts = True
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
@@ -29,20 +36,22 @@ class _CountsFile(DocumentFile):
         head.require_text()
         self._layout = TextLayout.of(head, _SYNTAX, head.start)
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
         return [TextPart(self._layout, partial(self._decode, words))]
 
     def _decode(self, words: int | None, records: Records) -> Block:
+        """Convert lines to counts, or raise `BadData` for an id or a count that is wrong."""
         raise NotImplementedError
 
 
 class LdacFile(_CountsFile):
-    """`N id:count id:count ...`, with ids from 0."""
+    """LDA-C, in which each line is a document: `N id:count id:count ...`, with ids from 0."""
 
     format, description = "ldac", "LDA-C counts"
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether most of the first lines are a number and `id:count` pairs."""
         return _most_lines_match(head, rb"\s*\d+(\s+-?\d+:[-.\d]+)+\s*")
 
     def _decode(self, words: int | None, records: Records) -> Block:
@@ -60,12 +69,13 @@ class LdacFile(_CountsFile):
 
 
 class HarpIdsFile(_CountsFile):
-    """`name id id id ...`, with an id from 0 for each token."""
+    """Harp's format, in which each line is `name id id ...`, with an id from 0 for each token."""
 
     format, description, columns = "harp", "Harp's lists of word ids", ("id",)
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether most of the first lines are a name and whole numbers."""
         return _most_lines_match(head, rb"\s*[^\s,;]+([ \t]+-?\d+)+\s*")
 
     def _decode(self, words: int | None, records: Records) -> Block:
@@ -78,9 +88,9 @@ class HarpIdsFile(_CountsFile):
 
 
 class UciFile(_CountsFile):
-    """Three lines with the numbers of documents, words and entries, then `document word count`.
+    """UCI's bag of words: the numbers of documents, words and entries, then the entries.
 
-    Both kinds of id count from 1. A block has a row for each line.
+    Each is a line `document word count`, with both ids from 1. A block has a row for each line.
     """
 
     format, description = "uci", "UCI counts"
@@ -103,12 +113,14 @@ class UciFile(_CountsFile):
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether a file starts with three lines of one number each, and then an entry."""
         header = UciFile._HEADER.match(head.data, head.start)
         return bool(
             header and re.compile(rb"\s*\d+[ \t]+-?\d+[ \t]").match(head.data, header.end())
         )
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return one part, which must have as many entries as the file states."""
         [part] = super().parts(words)
         part.stated_rows = self.entries
         return [part]
@@ -131,7 +143,7 @@ class UciFile(_CountsFile):
 
 
 def _most_lines_match(head: Head, pattern: bytes) -> bool:
-    """A line of one field is an empty document, and tells nothing."""
+    """Say whether most of the first lines match, not counting those of empty documents."""
     lines = head.data[head.start :].splitlines()[:100]
     if not head.is_whole:
         lines[-1] = lines[-1].rpartition(b" ")[0]
@@ -142,6 +154,7 @@ def _most_lines_match(head: Head, pattern: bytes) -> bool:
 def _id_faults(
     fields: np.ndarray, ids: np.ndarray, words: int | None, first: int
 ) -> dict[str, np.ndarray]:
+    """List the fields whose word ids are out of range, for `Records.refuse`."""
     last = (words or MAX_WORDS) - 1 + first
     where = "the vocabulary" if words else "the limit"
     is_known = (ids >= first) & (ids <= last) & (ids == np.floor(ids))
@@ -149,6 +162,7 @@ def _id_faults(
 
 
 def _count_faults(fields: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """List the fields whose counts are negative, fractional or too large, for `Records.refuse`."""
     is_whole = (counts == np.floor(counts)) & (counts <= _MAX_COUNT)
     return {
         "has a negative count": fields[counts < 0],
@@ -156,7 +170,8 @@ def _count_faults(fields: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarra
     }
 
 
-def _counts(counts: np.ndarray, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _counts(counts: np.ndarray, ids: np.ndarray, offsets: np.ndarray) -> csr_array:
+    """Build a matrix of counts, adding up any repeated ids of a row."""
     kind = np.int32 if counts.sum() < 2**31 else np.int64
     matrix = csr(counts.astype(kind), ids, offsets, int(ids.max(initial=-1)) + 1)
     matrix.sum_duplicates()

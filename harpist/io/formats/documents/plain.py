@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from harpist.errors import UserError
 from harpist.io.formats.documents.base import Block, DocumentFile
@@ -17,7 +16,7 @@ LINES = Syntax("", quote="")
 
 
 class LinesFile(DocumentFile):
-    """A blank line is an empty document, so that a document's number is that of its line."""
+    """A file with a document in each line. A blank one counts, so that numbers match the lines."""
 
     format, description = "text", "plain text, a document a line"
 
@@ -28,30 +27,33 @@ class LinesFile(DocumentFile):
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Accept any file, as this format is tried last."""
         return True
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return the file as one part."""
         return [TextPart(self._layout, lambda records: Block(lines_of(records)))]
 
 
 def lines_of(records: Records) -> list[bytes]:
+    """Return the lines of a block, blank ones included."""
     return records.data[records.start : records.end].tobytes().splitlines()
 
 
-def whole_files(files: Sequence[File]) -> list[Part]:
-    """Each file as one document, named by its path from the folder that holds them all."""
+def whole_files(files: Sequence[File]) -> list[Part[Block]]:
+    """Make each file one document, named by its path from the folder that holds them all."""
     root = os.path.commonpath([os.path.dirname(file.path) for file in files])
     return [_WholeFile(file, os.path.relpath(file.path, root)) for file in files]
 
 
-class _WholeFile(Part):
-    """Whoever is given its first byte reads all of it."""
+class _WholeFile(Part[Block]):
+    """A file that is one document. The worker that is given its first byte reads all of it."""
 
     def __init__(self, file: File, name: str) -> None:
         self.file, self._name, self.size = file, name, max(1, file.size)
         self.span = 0, self.size
 
-    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
+    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Block | None, Extent]:
         if start:
             return None, Extent()
         head = Head.of(self.file)

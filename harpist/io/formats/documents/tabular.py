@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +13,20 @@ from harpist.io.formats.columnar import format_of, open_columnar
 from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
 from harpist.io.formats.documents.plain import LINES, lines_of
 from harpist.io.formats.parts import Part
-from harpist.io.formats.tables.delimited import even_rows
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
-from harpist.io.parsing.records import BadData, Records, decoded
+from harpist.io.parsing.records import BadData, Records, decoded, even_rows
 from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
 
-TABLE_NAME = re.compile(r"\.(csv|tsv|psv|tab)(\.\w+)?$", re.IGNORECASE)
+_TABLE_NAME = re.compile(r"\.(csv|tsv|psv|tab)(\.\w+)?$", re.IGNORECASE)
 _TEXT_HEADER = re.compile(rb'(^|[,;\t|\x01]) *"?text"? *([,;\t|\x01]|$)', re.IGNORECASE)
 
 
 class CsvDocuments(DocumentFile):
+    """Delimited text with a document in each row."""
+
     format = "csv"
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
@@ -43,22 +43,27 @@ class CsvDocuments(DocumentFile):
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Go by --text-column, by the file's extension, or by a header that has `text`."""
         header = b"".join(head.data[head.start : 4096].splitlines()[:1])
         is_header = _TEXT_HEADER.search(header) and header.count(b" ") < 3 + len(header) // 12
-        return bool(options.text_column or TABLE_NAME.search(head.file.name) or is_header)
+        return bool(options.text_column or _TABLE_NAME.search(head.file.name) or is_header)
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return the file as one part."""
         return [TextPart(self._layout, self._decode)]
 
     def _decode(self, records: Records) -> Block:
+        """Take each row's text, id and kept columns."""
         firsts, ragged = even_rows(records, self._width)
         if ragged:
             raise ragged
-        columns: Any = {name: records.texts(firsts + at) for name, at in self._positions.items()}
-        return Block(records.raw_texts(firsts + self._text), columns)
+        columns = {name: records.texts(firsts + at) for name, at in self._positions.items()}
+        return Block(records.raw_texts(firsts + self._text), dict(columns))
 
 
 class JsonDocuments(DocumentFile):
+    """JSON Lines with a document in each object. The first object's keys are the columns."""
+
     format = "jsonl"
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
@@ -81,12 +86,15 @@ class JsonDocuments(DocumentFile):
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether a file starts with a JSON object, or with a list of them."""
         return re.compile(rb'\s*(\[\s*)?\{\s*"').match(head.data, head.start) is not None
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return the file as one part."""
         return [TextPart(self._layout, self._decode)]
 
     def _decode(self, records: Records) -> Block:
+        """Take each object's text, id and kept columns."""
         texts, columns = [], {name: list[str]() for name in self._keys}
         for number, line in enumerate(lines_of(records)):
             if not line.strip():
@@ -100,7 +108,8 @@ class JsonDocuments(DocumentFile):
         return Block(texts, dict(columns))
 
 
-def _record(number: int, line: bytes) -> dict[str, Any]:
+def _record(number: int, line: bytes) -> dict[str, object]:
+    """Parse the JSON object in the line with this number, or raise `BadData`."""
     try:
         record = json.loads(decoded(line))
     except (ValueError, RecursionError):
@@ -113,6 +122,8 @@ def _record(number: int, line: bytes) -> dict[str, Any]:
 
 
 class ParquetDocuments(DocumentFile):
+    """A Parquet or ORC file with a document in each row."""
+
     format = "parquet"
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
@@ -128,13 +139,17 @@ class ParquetDocuments(DocumentFile):
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether a file starts like Parquet or ORC."""
         return format_of(head) is not None
 
-    def parts(self, words: int | None) -> list[Part]:
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return a part for each row group or stripe that has rows."""
         return [_RowGroup(self, group) for group, (rows, _) in enumerate(self.groups) if rows]
 
 
-class _RowGroup(Part):
+class _RowGroup(Part[Block]):
+    """The documents of one row group or stripe."""
+
     def __init__(self, table: ParquetDocuments, group: int) -> None:
         self.file, self._table, self._group = table.file, table, group
         self.rows, self.size = table.groups[group]

@@ -8,15 +8,17 @@ import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part
 from harpist.io.options import TableOptions
+from harpist.io.parsing.cells import Cells
 from harpist.io.sniffing.head import Head
 
 MAX_SPARSE_COLUMNS = 2**25
 
 
 class TableFile(ABC):
-    """Made by one worker and copied to the others, so it holds no data."""
+    """One file of a table. It is made by one worker and copied to the others, so holds no rows."""
 
     format: ClassVar[str]
     is_sparse: ClassVar[bool] = False
@@ -25,28 +27,43 @@ class TableFile(ABC):
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
     warning = ""
-    # A column a column: how many sampled cells are numbers, and how many are text.
-    votes: np.ndarray | None = None  # None if all are numbers.
+    # Shape (2, columns): how many sampled cells are numbers, and how many are text.
+    type_counts: np.ndarray | None = None  # None if all are numbers.
 
     @abstractmethod
     def __init__(self, head: Head, options: TableOptions, first: "TableFile | None") -> None:
-        """`first` is the input's first file, which settles what this one leaves in doubt."""
+        """Inspect a file. `first` is the input's first, which settles what is in doubt here."""
         self.file = head.file
 
     @staticmethod
     @abstractmethod
-    def recognises(head: Head) -> bool: ...
+    def recognises(head: Head) -> bool:
+        """Say whether a file starts like one of this format."""
 
     @abstractmethod
-    def parts(self, selection: Selection) -> list[Part]:
-        """Whose blocks are `Dense`, or `Sparse` with all columns, without row ids."""
+    def parts(self, selection: Selection) -> Sequence[Part[Rows]]:
+        """Divide the file into parts, whose blocks have no row ids yet.
+
+        A dense block has the selected columns, and a sparse one has all.
+        """
 
     @property
     def is_empty(self) -> bool:
+        """Whether the file is known to hold no rows."""
         return False
 
     def _require_uncompressed(self, head: Head) -> None:
+        """Refuse a compressed file, for a format that must seek."""
         if head.compression:
             raise UserError(
                 f"{head.file.path} is {self.format} inside {head.compression}; decompress it first"
             )
+
+
+def select_columns(block: np.ndarray, selection: Selection) -> Uncoded:
+    """Take the selected numbers, texts and ids from an array that has all the columns."""
+    names = None if selection.id_column is None else block[:, selection.id_column].copy()
+    cells = [Cells.of_numbers(block[:, column]) for column in selection.texts]
+    if list(selection.numbers) != list(range(block.shape[1])):
+        block = block.take(np.array(selection.numbers, np.intp), axis=1)
+    return Uncoded(np.ascontiguousarray(block, np.float64), names=names, cells=cells)

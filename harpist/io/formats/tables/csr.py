@@ -25,25 +25,28 @@ _OFFSETS, _INDICES, _VALUES = range(3)
 
 
 class _CsrFile(TableFile):
+    """A file that holds row offsets, column numbers and values as three arrays."""
+
     is_sparse = True
     base: int  # The number of the first entry and of the first column.
     places: tuple[str, str, str]  # What to call each array in a message.
 
     @abstractmethod
     def array(self, which: int) -> Iterator[np.ndarray]:
-        """One of the three arrays, in pieces."""
+        """Read one of the three arrays, in pieces."""
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Sparse]]:
         return [_CsrPart(self)]
 
     def fault(self, which: int, position: int, problem: str) -> UserError:
+        """Make the error for a problem at a position in one of the arrays."""
         return UserError(
             f"{self.file.path}, {self.places[which]}, field {position + 1:,}: {problem}"
         )
 
 
-class _CsrPart(Part):
-    """Reads the three arrays side by side."""
+class _CsrPart(Part[Sparse]):
+    """A whole CSR file, whose three arrays are read side by side."""
 
     def __init__(self, table: _CsrFile) -> None:
         self.file, self.size, self._table = table.file, 4 * table.file.size, table
@@ -69,6 +72,7 @@ class _CsrPart(Part):
         values.require_end()
 
     def _block(self, offsets: np.ndarray, indices: "_Cursor", values: "_Cursor") -> Sparse:
+        """Read and check the entries of the rows that have these offsets."""
         table, first, offsets = self._table, indices.position, offsets.astype(np.int64)
         columns = indices.take(offsets[-1]).astype(float) - table.base
         limit = len(table.names) or MAX_SPARSE_COLUMNS
@@ -90,11 +94,14 @@ class _CsrPart(Part):
 
 
 class _Cursor:
+    """A position in one of the three arrays, which is read as far as it is needed."""
+
     def __init__(self, table: _CsrFile, which: int) -> None:
         self._table, self._which, self._pieces = table, which, table.array(which)
         self._held, self.position = np.empty(0), 0
 
     def take(self, count: int) -> np.ndarray:
+        """Read the next `count` numbers."""
         while len(self._held) < count:
             if (piece := next(self._pieces, None)) is None:
                 problem = "it ends here, but the row offsets promise more entries"
@@ -105,13 +112,14 @@ class _Cursor:
         return taken
 
     def require_end(self) -> None:
+        """Refuse an array that has numbers left over."""
         if len(self._held) or any(map(len, self._pieces)):
             problem = "there are more entries than the row offsets account for"
             raise self._table.fault(self._which, self.position, problem)
 
 
 class HarpCsrFile(_CsrFile):
-    """Three lines: row offsets and column numbers, both from 1, and values. No width is stored."""
+    """Harp's CSR: a line each of row offsets, column numbers (both from 1) and values."""
 
     format, description = "csr", "Harp's three-line CSR"
     base, places = 1, ("line 1", "line 2", "line 3")
@@ -129,6 +137,7 @@ class HarpCsrFile(_CsrFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Say whether the first lines are row offsets and column numbers that fit together."""
         lines = head.data[head.start :].strip().split(b"\n" if b"\n" in head.data else b"\r", 3)
         if not (len(lines) == 3 or (len(lines) < 3 and not head.is_whole)):
             return False
@@ -144,6 +153,7 @@ class HarpCsrFile(_CsrFile):
         return bool((np.diff(offsets) != 1).any())  # Else it is a wide table's header.
 
     def array(self, which: int) -> Iterator[np.ndarray]:
+        """Read the numbers of one line, in pieces."""
         position = 0
         for text in self._line(which):
             records = Records.of(text, Syntax(",", quote=""))
@@ -155,7 +165,7 @@ class HarpCsrFile(_CsrFile):
             yield values[:, 0]
 
     def _line(self, number: int) -> Iterator[bytes]:
-        """The line in pieces of whole fields. It may be far larger than memory."""
+        """Read a line in pieces of whole fields, as it may be far larger than memory."""
         with open_text(self.file, self._encoding) as stream:
             stream.read(self._start)
             line, held = 0, b""
@@ -185,15 +195,19 @@ class HarpCsrFile(_CsrFile):
 
 
 def _has_line_end(text: bytes) -> bool:
+    """Say whether a text holds a line feed or a carriage return."""
     return b"\n" in text or b"\r" in text
 
 
 def _fields(text: bytes) -> list[bytes]:
+    """Return the end of a line as a last piece without a trailing comma, unless it is empty."""
     text = text.rstrip().removesuffix(b",")
     return [text] if text else []
 
 
 class NpzFile(_CsrFile):
+    """A sparse matrix that SciPy saved. Only one in CSR layout is read without holding it all."""
+
     format, description = "npz", "a SciPy sparse matrix"
     base, places = 0, ("indptr", "indices", "data")
 
@@ -214,9 +228,11 @@ class NpzFile(_CsrFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Say whether a file is a zip archive that starts with a .npy member."""
         return head.data.startswith(b"PK\x03\x04") and b".npy" in head.data[:64]
 
     def array(self, which: int) -> Iterator[np.ndarray]:
+        """Read one member of the archive, in pieces."""
         from zipfile import ZipFile
 
         from scipy.sparse import load_npz

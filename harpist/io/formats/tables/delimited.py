@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from harpist.errors import UserError, counted, printable
+from harpist.errors import UserError, printable
 from harpist.io.data.columns import NumberedColumns, Selection, unique_names
-from harpist.io.data.rows import Dense, Uncoded
+from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import BadCells, Part
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart, last_line
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
-from harpist.io.parsing.records import BadData, Records
+from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import Dialect, detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
@@ -25,6 +25,8 @@ _TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re
 
 
 class DelimitedFile(TableFile):
+    """A file of delimited text, whose dialect and column types come from its first rows."""
+
     format = "csv"
     dialect: Dialect
     _is_lenient = False
@@ -42,14 +44,14 @@ class DelimitedFile(TableFile):
         self.dialect, self.has_names = dialect, dialect.names is not None
         self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
         self.description = ", ".join(filter(None, [head.compression, head.encoding, str(dialect)]))
-        self.votes = np.zeros((2, dialect.width), np.int64)
+        self.type_counts = np.zeros((2, dialect.width), np.int64)
         for column, cells in enumerate(
             zip(*(r for r in rows if len(r) >= dialect.width), strict=False)
         ):
             given = [cell for cell in cells if not dialect.notation.is_missing(cell)]
             if given and column < dialect.width:
                 numbers = sum(map(is_number, given))
-                self.votes[:, column] = numbers, len(given) - numbers
+                self.type_counts[:, column] = numbers, len(given) - numbers
         footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
         self._is_lenient = options.bad_values == "missing"
         self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
@@ -61,25 +63,29 @@ class DelimitedFile(TableFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Accept any file, as this format is tried last."""
         return True
 
     @property
     def is_empty(self) -> bool:
+        """Whether the file has no columns."""
         return self.dialect.width == 0
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Return the file as one part, which can be cut unless it is compressed or in UTF-16."""
         return [TextPart(self._layout, partial(self._decode, selection))]
 
-    def _decode(self, selection: Selection, records: Records) -> Dense:
+    def _decode(self, selection: Selection, records: Records) -> Uncoded:
+        """Convert the selected fields, or raise `BadData` for a row or cell that is wrong."""
         firsts, ragged = even_rows(records, self.dialect.width)
         values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
         passed = None
-        if self._is_lenient and not selection.is_census:
-            firsts, values, passed = self._lenient(selection, records, firsts, values, bad)
+        if self._is_lenient and not selection.counts_types:
+            firsts, values, passed = self._allow_bad_cells(selection, records, firsts, values, bad)
             bad = bad[:0]
         cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
         rows = Uncoded(values, cells=cells, bad=passed)
-        if selection.is_census:
+        if selection.counts_types:
             rows.values = 1.0 - np.isnan(values)
             rows.values.flat[bad] = -1
         elif refused := selection.first_refused(rows):
@@ -97,7 +103,7 @@ class DelimitedFile(TableFile):
             rows.names = np.array(records.texts(firsts + selection.id_column), object)
         return rows
 
-    def _lenient(
+    def _allow_bad_cells(
         self,
         selection: Selection,
         records: Records,
@@ -105,7 +111,7 @@ class DelimitedFile(TableFile):
         values: np.ndarray,
         bad: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, BadCells | None]:
-        """Bad cells are NaN already. Where a row must have its number, it goes with it."""
+        """Count the bad cells, which are NaN already, and drop rows that must have a number."""
         kept = np.ones(len(values), bool)
         if selection.refuses == "missing":
             bad = np.flatnonzero(~np.isfinite(values))
@@ -120,6 +126,7 @@ class DelimitedFile(TableFile):
         return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
 
     def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
+        """Make the error for text in a numeric column, with the advice that fits."""
         [cell] = records.texts(np.array([field]))
         advice = (
             "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
@@ -134,27 +141,3 @@ class DelimitedFile(TableFile):
             f"column '{printable(column)}' holds '{printable(cell)}', which is not a number. "
             f"{advice}; to leave the column out, use --exclude.",
         )
-
-
-def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]:
-    """The first field of each row up to any ragged one, and the fault of that one.
-
-    Blank fields past the last column are trailing separators. A short row of blanks is no row.
-    """
-    firsts, widths = records.firsts[:-1], records.widths
-    if (widths == width).all():
-        return firsts, None
-    is_filled = records.bounds[:, 1] > records.bounds[:, 0]
-    filled_before = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)])
-    spare_from = firsts + np.where(widths < width, 0, width)
-    is_suspect = filled_before[records.firsts[1:]] > filled_before[spare_from]
-    for row in np.flatnonzero(is_suspect).tolist():
-        if any(records.texts(np.arange(spare_from[row], records.firsts[row + 1]))):
-            problem = (
-                f"the row has {counted(int(widths[row]), 'field')}, but the table has "
-                f"{counted(width, 'column')}: "
-                f"'{printable(records.syntax.separator.join(records.row(row)))}'. If the file was "
-                "cut short, copy it again; if this is a footnote, see --skip-footer."
-            )
-            return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
-    return firsts[widths >= width], None

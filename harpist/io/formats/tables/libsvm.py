@@ -1,4 +1,4 @@
-"""LIBSVM: a line a row, `label index:value index:value ...`."""
+"""LIBSVM, in which each line is a row: `label index:value index:value ...`."""
 
 import re
 
@@ -19,11 +19,15 @@ _LINE = re.compile(rb"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[^\s:,;]+(\s+|$))+(#.*)
 _CLOCK_TIME = re.compile(rb"(\d{4}-\S+\s+)?\d\d?:\d\d\s*")
 
 
-class _Entries(Sparse):
+class _SparseBlock(Sparse):
+    """Sparse rows, with any values in them that --bad-values took as missing."""
+
     bad: BadCells | None = None
 
 
 class LibsvmFile(TableFile):
+    """A LIBSVM file, whose indices count from `first_index`."""
+
     format = "libsvm"
     is_sparse = True
     first_index: int
@@ -44,6 +48,7 @@ class LibsvmFile(TableFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Say whether most of the first lines hold `index:value` entries that are not times."""
         lines = head.data[head.start :].splitlines()[:100]
         if not head.is_whole and lines:
             lines[-1] = lines[-1].rpartition(b" ")[0]
@@ -54,10 +59,12 @@ class LibsvmFile(TableFile):
         fitting = [line for line in lines if _LINE.fullmatch(line)]
         return len(fitting) >= len(lines) / 2 and not all(map(_CLOCK_TIME.fullmatch, fitting))
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Sparse]]:
+        """Return the file as one part, with all its columns."""
         return [TextPart(self._layout, self._decode)]
 
     def _decode(self, records: Records) -> Sparse:
+        """Convert lines to sparse rows, or raise `BadData` for an entry that is wrong."""
         entries = Entries.of(records, self._notation)
         fields, indices = entries.fields, entries.indices - self.first_index
         advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
@@ -73,7 +80,9 @@ class LibsvmFile(TableFile):
             }
         )
         width = int(indices.max(initial=-1)) + 1
-        rows = _Entries(csr(entries.values, indices, entries.offsets, width), labels=entries.labels)
+        rows = _SparseBlock(
+            csr(entries.values, indices, entries.offsets, width), labels=entries.labels
+        )
         if len(bad):
             rows.bad = BadCells(
                 len(bad), 0, records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")

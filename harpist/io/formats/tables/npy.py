@@ -2,22 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns, Selection
-from harpist.io.data.rows import Dense, Uncoded
+from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import Extent, Part, RowPart
-from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.base import TableFile, select_columns
 from harpist.io.options import TableOptions
-from harpist.io.parsing.cells import Cells
 from harpist.io.sniffing.head import Head
 
 
 def read_header(stream: IO[bytes], path: str) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, whether the data lies column by column, and a type of real numbers."""
+    """Read an array's shape, whether it lies column by column, and its type, which must be real."""
     npy = np.lib.format
     try:
         is_first = npy.read_magic(stream) == (1, 0)
@@ -30,6 +29,8 @@ def read_header(stream: IO[bytes], path: str) -> tuple[tuple[int, ...], bool, np
 
 
 class NpyFile(TableFile):
+    """A NumPy array of one or two dimensions."""
+
     format, description = "npy", "a NumPy array"
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
@@ -46,26 +47,21 @@ class NpyFile(TableFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Say whether a file starts with NumPy's magic bytes."""
         return head.data.startswith(b"\x93NUMPY")
 
     @property
     def is_empty(self) -> bool:
+        """Whether the array has no rows or no columns."""
         return not self.rows or not self.names
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Return the array as one part, which can be cut between rows."""
         return [_NpyPart(self, selection)]
 
 
-def selected(block: np.ndarray, selection: Selection) -> Dense:
-    names = None if selection.id_column is None else block[:, selection.id_column].copy()
-    cells = [Cells.of_numbers(block[:, column]) for column in selection.texts]
-    if list(selection.numbers) != list(range(block.shape[1])):
-        block = block.take(np.array(selection.numbers, np.intp), axis=1)
-    return Uncoded(np.ascontiguousarray(block, np.float64), names=names, cells=cells)
-
-
 class _NpyPart(RowPart):
-    """Its span is that of the rows as doubles, which is what a block costs in memory."""
+    """An array's rows. The span measures them as doubles, which is what they cost in memory."""
 
     def __init__(self, table: NpyFile, selection: Selection) -> None:
         super().__init__(table.file, selection, table.names)
@@ -73,12 +69,13 @@ class _NpyPart(RowPart):
         self.rows, self.size = table.rows, table.rows * self._row_bytes
         self.span = 0, self.size
 
-    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Any, Extent]:
+    def read(self, start: int, stop: int, is_exact: bool) -> tuple[Uncoded | None, Extent]:
         first, last = -(-start // self._row_bytes), -(-stop // self._row_bytes)
-        rows, extent = self.unpack(selected(self._load(first, last - first), self._selection))
+        rows, extent = self.unpack(select_columns(self._load(first, last - first), self._selection))
         return rows, replace(extent, start=first * self._row_bytes, end=last * self._row_bytes)
 
     def _load(self, first: int, count: int) -> np.ndarray:
+        """Read `count` rows from row `first` on."""
         table, width = self._table, len(self._table.names)
         block = np.empty((count, width), table.dtype, order="F" if table.is_fortran else "C")
         runs = (

@@ -5,9 +5,11 @@ from dataclasses import fields, replace
 
 from harpist.errors import UserError, listing
 from harpist.io.data.columns import Selection, find_column
+from harpist.io.formats.registered import RegisteredFile
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.tables.delimited import DelimitedFile
+from harpist.io.formats.tables.registered import RegisteredTable
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.formats.tables.triples import MatrixMarketFile, SparseEntries
 from harpist.io.options import DialectOptions, RatingOptions, TableOptions
@@ -26,28 +28,39 @@ _NO_ROLE = re.compile(r".*(time|date).*|ts|index|unnamed: 0|__index_level_\d+__|
 
 
 def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableFile | None:
+    """Find out what a file of ratings holds, or return None if it is empty."""
+    if source := RegisteredFile.find(file, options, options.format):
+        return None if (found := RegisteredTable(source)).is_empty else found
     dialect = {field.name: getattr(options, field.name) for field in fields(DialectOptions)}
     head, as_table = Head.of(file), TableOptions(**dialect, format=options.format)
     if MatrixMarketFile.recognises(head):
         return MatrixMarketFile(head, as_table, first)
-    table = choice.probe(file, as_table, first, among=("parquet", "orc", "npy", "npz", "csv"))
-    if isinstance(table, DelimitedFile) and options.header is None and _is_a_rating(table, options):
+    table = choice.probe_built_in(
+        head, as_table, first, among=("parquet", "orc", "npy", "npz", "csv")
+    )
+    if (
+        isinstance(table, DelimitedFile)
+        and options.header is None
+        and _header_is_data(table, options)
+    ):
         return DelimitedFile(head, replace(as_table, header=False), first)
     return SparseEntries(table) if table and table.is_sparse else table
 
 
-def _is_a_rating(table: DelimitedFile, options: RatingOptions) -> bool:
-    """Whether what looked like a header is none. Ids are text too, so the usual signs mislead."""
+def _header_is_data(table: DelimitedFile, options: RatingOptions) -> bool:
+    """Say whether what looked like a header is a rating. Ids are text, so the usual signs fail."""
     names, flags = table.dialect.names, (options.user_column, options.item_column)
     if not names or any(role.fullmatch(name) for role in _ROLES.values() for name in names):
         return False
     if any(flag in names and not is_number(flag) for flag in flags if flag):
         return False
-    return any(map(is_number, names)) or (table.votes is not None and not table.votes[0].any())
+    return any(map(is_number, names)) or (
+        table.type_counts is not None and not table.type_counts[0].any()
+    )
 
 
 def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Selection:
-    """A role goes to the column that a flag names, else to one named like it, else to the next."""
+    """Choose the user, item and rating columns: by a flag, else by their names, else in order."""
     names, first = list(table.names), table.files[0]
     flags = {role: getattr(options, f"{role}_column") for role in _ROLES}
     found = {r: find_column(flag, names, f"--{r}-column") for r, flag in flags.items() if flag}
@@ -62,7 +75,7 @@ def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Sel
         free = [column for column in free if not _NO_ROLE.fullmatch(names[column])]
     if len(free) > 3 - len(found) and first.has_names and names[free[0]].lower() == "id":
         del free[0]  # The row's own.
-    numbers, texts = table.votes()
+    numbers, texts = table.type_counts()
     for role in (role for role in _ROLES if role not in found):
         if role == "rating" and not needs_values:
             free = [column for column in free[:1] if numbers[column] > texts[column]]

@@ -6,11 +6,14 @@ import numpy as np
 
 from harpist.errors import UserError, listing
 from harpist.io.data.columns import Selection, name_key, positions_in
+from harpist.io.data.rows import Rows
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile
 
 
 class TableInput:
+    """The files of one table, with their columns matched to those of the first."""
+
     def __init__(self, files: Sequence[TableFile]) -> None:
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse
@@ -18,16 +21,18 @@ class TableInput:
 
     @property
     def description(self) -> str:
+        """How the files are written, naming at most three different ways."""
         return "; ".join(list(dict.fromkeys(file.description for file in self.files))[:3])
 
-    def votes(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each column, how many sampled cells are numbers and how many are text."""
+    def type_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Count, for each column, the sampled cells that are numbers and those that are text."""
         total = np.zeros((2, len(self.names)), np.int64)
         for file, positions in zip(self.files, self._positions, strict=True):
-            total += [[1], [0]] if file.votes is None else file.votes[:, positions]
+            total += [[1], [0]] if file.type_counts is None else file.type_counts[:, positions]
         return total[0], total[1]
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Rows]]:
+        """List the parts of all the files, in order."""
         if self.is_sparse:
             return [part for file in self.files for part in file.parts(selection)]
         return [
@@ -38,7 +43,7 @@ class TableInput:
 
 
 def _positions(file: TableFile, first: TableFile) -> Sequence[int]:
-    """Files with headers are matched by name. One without must be as wide as the first."""
+    """Find the first file's columns in another: by name if it has a header, else by position."""
     if file.names == first.names or (not file.has_names and len(file.names) == len(first.names)):
         return range(len(first.names))
     if file.has_names and (positions := positions_in(file.names, first.names)):

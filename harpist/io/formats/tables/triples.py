@@ -7,11 +7,10 @@ import numpy as np
 
 from harpist.errors import UserError, printable
 from harpist.io.data.columns import Selection
-from harpist.io.data.rows import Dense
+from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part, RowPart
-from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.base import TableFile, select_columns
 from harpist.io.formats.tables.delimited import DelimitedFile
-from harpist.io.formats.tables.npy import selected
 from harpist.io.formats.text_part import TextLayout
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import Notation
@@ -29,6 +28,8 @@ _SIZES = re.compile(
 
 
 class MatrixMarketFile(DelimitedFile):
+    """A Matrix Market file, read as space-separated text below its line of sizes."""
+
     description, has_names = "Matrix Market", True
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
@@ -49,16 +50,18 @@ class MatrixMarketFile(DelimitedFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Say whether a file starts with Matrix Market's banner."""
         return head.data[head.start :][:14].lower() == b"%%matrixmarket"
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Return one part, which must have as many entries as the file states."""
         [part] = super().parts(selection)
         part.stated_rows = int(self._entries)
         return [part]
 
 
 class SparseEntries(TableFile):
-    """Rows and columns count from 0."""
+    """A sparse table seen as a table of its entries, whose rows and columns count from 0."""
 
     format, names, has_names = "npz", _NAMES, True
 
@@ -67,23 +70,27 @@ class SparseEntries(TableFile):
 
     @staticmethod
     def recognises(head: Head) -> bool:
+        """Return False, because this only wraps a table that was recognised already."""
         return False
 
-    def parts(self, selection: Selection) -> list[Part]:
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Wrap each of the sparse table's parts."""
         return [_EntriesPart(part, selection) for part in self._matrix.parts(selection)]
 
 
 class _EntriesPart(RowPart):
+    """The entries of one part of a sparse table."""
+
     unit = "entry"
 
-    def __init__(self, matrix: Part, selection: Selection) -> None:
+    def __init__(self, matrix: Part[Rows], selection: Selection) -> None:
         super().__init__(matrix.file, selection, _NAMES)
         self._matrix, self.size = matrix, matrix.size
 
-    def stream(self, size: int) -> Iterator[Dense]:
+    def stream(self, size: int) -> Iterator[Uncoded]:
         first = 0
         for rows in self._matrix.stream(size):
             entries = rows.values.tocoo()
             triples = np.stack([entries.row + first, entries.col, entries.data], axis=1)
-            yield selected(triples, self._selection)
+            yield select_columns(triples, self._selection)
             first += len(rows)

@@ -1,7 +1,7 @@
-"""From the URLs that people paste to the HTTP addresses of NameNodes, and whom to act as there.
+"""Finds the HTTP addresses of the NameNodes for an HDFS URL, and the identity to use there.
 
-The form that results is `webhdfs://host:port[;host:port]/path`, which a worker can use without
-any configuration of its own.
+A URL's full form is `webhdfs://host:port[;host:port]/path`, which a worker can use without any
+configuration of its own.
 """
 
 import os
@@ -19,13 +19,15 @@ _HTTP = re.compile(r"(https?|s?webhdfs)://([^/]+)(/webhdfs/v1)?/?")
 
 
 class Identity(NamedTuple):
+    """How to authenticate: by a token if there is one, else by Kerberos or by a user name."""
+
     user: str | None
     token: str | None
     kerberos: bool
 
 
 def split(url: str) -> tuple[str, str, str]:
-    """The scheme, the hosts and the path. Nothing in the path is special: not %, # or ?."""
+    """Split a URL into its scheme, hosts and path. In the path, %, # and ? are not special."""
     scheme, _, rest = url.partition("://")
     hosts, _, path = rest.partition("/")
     if "@" in hosts or re.search(r"[?&]delegation=", url):
@@ -39,7 +41,7 @@ def split(url: str) -> tuple[str, str, str]:
 
 
 def locate(url: str, given: str | None = None) -> tuple[str, str]:
-    """The URL in its full form, and a sentence about where its address came from."""
+    """Return a URL's full form, and a sentence about where its address came from."""
     scheme, hosts, path = split(url)
     if scheme != "hdfs" and hosts and all(_port(host) for host in hosts.split(";")):
         source = "the URL"
@@ -52,10 +54,12 @@ def locate(url: str, given: str | None = None) -> tuple[str, str]:
 
 
 def http_urls(scheme: str, hosts: str) -> list[str]:
+    """List the HTTP or HTTPS address of each host."""
     return [f"http{'s' * (scheme == 'swebhdfs')}://{host}" for host in hosts.split(";")]
 
 
 def identity(hosts: str) -> Identity:
+    """Read the identity for these hosts from the environment and the configuration files."""
     alias = _alias(hosts) or {}
     is_secure = _hadoop_settings().get("hadoop.security.authentication", "").lower() == "kerberos"
     return Identity(
@@ -68,6 +72,7 @@ def identity(hosts: str) -> Identity:
 def _candidates(
     scheme: str, hosts: str, given: str | None, url: str
 ) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yield each source of an address with the scheme and hosts that it gives, best first."""
     for source, urls in {
         "--hdfs-url": given,
         "HARPIST_HDFS_URL": os.getenv("HARPIST_HDFS_URL"),
@@ -95,7 +100,7 @@ def _candidates(
 
 
 def _configured(settings: dict[str, str], host: str, is_secure: bool, is_default: bool) -> str:
-    """The NameNodes of a service with this name, or of the one that has this host."""
+    """Find the NameNodes of the service that has this name or this host, in Hadoop's settings."""
     key, name = f"dfs.namenode.http{'s' * is_secure}-address", _name(host)
     services = [s.strip() for s in settings.get("dfs.nameservices", "").split(",") if s.strip()]
     for service in dict.fromkeys([name, *services]):
@@ -122,12 +127,13 @@ def _configured(settings: dict[str, str], host: str, is_secure: bool, is_default
 
 
 def _reachable(address: str, name: str, is_secure: bool) -> str:
-    """Hadoop's addresses are those to listen on, so they may name no host."""
+    """Complete an address that Hadoop listens on, which may lack a host or a port."""
     host = name if _name(address) in ("", "0.0.0.0") else _name(address)
     return f"{host}:{_port(address) or _DEFAULT_PORTS['swebhdfs' if is_secure else 'webhdfs']}"
 
 
 def _parsed(urls: str, source: str) -> tuple[str, str]:
+    """Turn a list of HTTP addresses into a scheme and hosts. Errors name the `source`."""
     matches = [
         _HTTP.fullmatch(url if "://" in url else f"http://{url}")
         for url in re.split(r"\s*[;,]\s*", urls.strip())
@@ -142,6 +148,7 @@ def _parsed(urls: str, source: str) -> tuple[str, str]:
 
 
 def _hadoop_settings() -> dict[str, str]:
+    """Read the properties in HADOOP_CONF_DIR, with their variables substituted."""
     from xml.etree import ElementTree
 
     settings, folder = {}, os.getenv("HADOOP_CONF_DIR")
@@ -162,7 +169,7 @@ def _hadoop_settings() -> dict[str, str]:
 
 
 def _alias(hosts: str) -> dict[str, str] | None:
-    """The entry of HdfsCLI's file that has this host or name or, without one, its default."""
+    """Find the entry of HdfsCLI's file with this host or name. Without a host, find its default."""
     import configparser
 
     parser = configparser.RawConfigParser()
@@ -182,12 +189,15 @@ def _alias(hosts: str) -> dict[str, str] | None:
 
 
 def _hdfscli_path() -> str:
+    """Return the path of HdfsCLI's configuration file."""
     return os.getenv("HDFSCLI_CONFIG") or os.path.expanduser("~/.hdfscli.cfg")
 
 
 def _name(host: str) -> str:
+    """Return the name in `name:port`."""
     return re.sub(r":\d+$", "", host)
 
 
 def _port(host: str) -> str:
+    """Return the port in `name:port`, or an empty string if there is none."""
     return host[len(_name(host)) + 1 :]

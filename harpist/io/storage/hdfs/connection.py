@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import hdfs
@@ -19,11 +19,11 @@ from harpist.io.storage.hdfs.address import Identity
 Value = TypeVar("Value")
 
 TIMEOUTS = 3.05, 10.0  # To connect, and between two bytes.
-PATIENCE_SECONDS = 15.0  # Retries begin for this long.
-_REDIRECTS = 12  # At once, in the hope of a DataNode that is not known to be down.
+RETRY_SECONDS = 15.0  # No retry starts later than this after the first attempt.
+_REDIRECTS = 12  # Retries without a pause, to be sent to a DataNode that is not known to be down.
 _DOWN_SECONDS = 30.0
 
-_LASTING = {
+_PERMANENT_ERRORS = {
     "FileNotFoundException": errno.ENOENT,
     "ParentNotDirectoryException": errno.ENOTDIR,
     "FileAlreadyExistsException": errno.EEXIST,
@@ -41,19 +41,22 @@ logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, 
 
 
 class _Client(hdfs.Client):
+    """The `hdfs` package's client, made to take paths literally."""
+
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # The package's own would expand #LATEST.
 
 
 class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
-    """Remembers where it last went, and which DataNodes did not answer."""
+    """An HTTP session that remembers the last node it called, and which DataNodes are down."""
 
     def __init__(self, name_nodes: list[str]) -> None:
         super().__init__()
         self.name_nodes, self.last = name_nodes, name_nodes[0]
         self.down: dict[str, float] = {}
 
-    def send(self, request: Any, **options: Any) -> Any:
+    def send(self, request: requests.PreparedRequest, **options: object) -> requests.Response:
+        """Send a request, and raise if the answer is not from WebHDFS."""
         self.last = node = "{0.scheme}://{0.netloc}".format(urlsplit(request.url))
         if time.monotonic() < self.down.get(node, 0):
             raise requests.ConnectionError("it did not answer a moment ago")
@@ -73,6 +76,8 @@ class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
 
 
 class Connection:
+    """A client of one cluster, which retries across its NameNodes and DataNodes."""
+
     def __init__(self, urls: list[str], identity: Identity) -> None:
         self._identity, self._given_up = identity, (0.0, "")
         self._user = identity.user or getpass.getuser()
@@ -85,24 +90,24 @@ class Connection:
             session.params = {"user.name": self._user}
         self._client = _Client(";".join(urls), timeout=TIMEOUTS, session=session)
 
-    def call(self, action: Callable[[Any], Value], url: str) -> Value:
-        """`action(client)`, again after any failure that may pass. `url` is for messages."""
+    def call(self, action: Callable[[hdfs.Client], Value], url: str) -> Value:
+        """Run `action(client)`, retrying after temporary failures. `url` is for messages."""
         if time.monotonic() < self._given_up[0]:  # Cleaning up need not wait all over again.
             raise JobError(self._given_up[1], WORTH_RETRYING)
         session, pause, redirects, problem = self._session, 0.1, 0, ""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + RETRY_SECONDS
         while True:
             try:
                 return action(self._client)
             except hdfs.HdfsError as error:
-                problem = self._passing(error, url)
+                problem = self._explain_refusal(error, url)
             except (requests.RequestException, urllib3.exceptions.HTTPError, EOFError) as error:
                 is_known = time.monotonic() < session.down.get(session.last, 0)
-                problem = (problem if is_known else "") or self._unreachable(error)
+                problem = (problem if is_known else "") or self._explain_silence(error)
                 if session.last not in session.name_nodes and not is_known:
                     session.down[session.last] = time.monotonic() + _DOWN_SECONDS
             if time.monotonic() > deadline:
-                self._given_up = time.monotonic() + PATIENCE_SECONDS, f"{url}: {problem}"
+                self._given_up = time.monotonic() + RETRY_SECONDS, f"{url}: {problem}"
                 raise JobError(self._given_up[1], WORTH_RETRYING)
             redirects += 1
             if session.last not in session.down or redirects % _REDIRECTS == 0:
@@ -110,8 +115,8 @@ class Connection:
                 pause = min(2 * pause, 2.0)
                 session.down.clear()
 
-    def _passing(self, error: Any, url: str) -> str:
-        """Raises for what no retry will mend. Otherwise says what went wrong."""
+    def _explain_refusal(self, error: hdfs.HdfsError, url: str) -> str:
+        """Describe an error that HDFS answered with, or raise it if no retry can help."""
         text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
         text = printable(text.replace(self._identity.token or "\0", "..."), 300)
         if text.startswith("Authentication failure"):
@@ -121,7 +126,9 @@ class Connection:
             )
             code = errno.EACCES
         elif (
-            code := _LASTING.get(error.exception, errno.EACCES * ("Permission denied" in text))
+            code := _PERMANENT_ERRORS.get(
+                error.exception, errno.EACCES * ("Permission denied" in text)
+            )
         ) == errno.EACCES:
             text += (
                 ". Renew HARPIST_HDFS_TOKEN, or check its rights"
@@ -137,8 +144,8 @@ class Connection:
             raise OSError(code or errno.EIO, text, url)
         return f"HDFS at {self._session.last} answers: {text}"
 
-    def _unreachable(self, error: Exception) -> str:
-        """Never by the error's own text, which holds the URL and so any token."""
+    def _explain_silence(self, error: Exception) -> str:
+        """Describe a failed request, without the error's own text, which may hold a token."""
         node = self._session.last
         proxy = requests.utils.get_environ_proxies(self._session.last)
         hint = " A proxy variable is set: add the cluster's hosts to NO_PROXY." * bool(
@@ -177,7 +184,8 @@ class Connection:
         )
 
 
-def _kerberos() -> Any:
+def _kerberos() -> requests.auth.AuthBase:
+    """Make the Kerberos authentication, which needs an optional package."""
     try:
         from requests_kerberos import OPTIONAL, HTTPKerberosAuth
     except ImportError:

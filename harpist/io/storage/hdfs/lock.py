@@ -1,21 +1,27 @@
-"""A lock on HDFS: a file that only one can create, and whose holder keeps touching it."""
+"""A lock on HDFS: a file that only one process can create, and which its holder keeps touching."""
+
+from __future__ import annotations
 
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from harpist.errors import JobError
+from harpist.io.storage.base import is_running
 from harpist.io.storage.hdfs.streams import Call
+
+if TYPE_CHECKING:
+    from hdfs import Client
 
 RENEW_SECONDS, STALE_SECONDS = 5.0, 45.0
 
 
 @contextmanager
 def lock(call: Call, path: str) -> Iterator[bool]:
-    """Yields whether it was had. `call` must be for this alone, as a thread uses it."""
+    """Yield whether the lock was taken. A thread uses `call`, so nothing else may share it."""
     if not _acquire(call, path):
         yield False
         return
@@ -38,12 +44,12 @@ def lock(call: Call, path: str) -> Iterator[bool]:
 
 
 def _acquire(call: Call, path: str) -> bool:
-    """A holder is dead if it was on this host and is gone, or if its file stays untouched."""
+    """Create the lock file, replacing one whose holder has died or has stopped touching it."""
     me = f"{os.uname().nodename} {os.getpid()} {time.time()}"
     first = None
     deadline = time.monotonic() + STALE_SECONDS
 
-    def read(client: Any) -> tuple[str, int]:
+    def read(client: Client) -> tuple[str, int]:
         status = client.status(path)
         if not status["length"]:
             return "", status["modificationTime"]
@@ -67,10 +73,6 @@ def _acquire(call: Call, path: str) -> bool:
 
 
 def _is_dead_here(holder: str) -> bool:
+    """Say whether a lock's holder was a process on this host that has ended."""
     host, pid, *_ = *holder.split(), "", ""
-    try:
-        if host == os.uname().nodename:
-            os.kill(int(pid), 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    return host == os.uname().nodename and not is_running(int(pid))

@@ -1,26 +1,43 @@
 """The storage interface, on HDFS."""
 
+from __future__ import annotations
+
 import errno
 import functools
 import io
 import posixpath
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, TypedDict, cast
 
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.hdfs import address
 from harpist.io.storage.hdfs.lock import lock
 from harpist.io.storage.hdfs.streams import Call, Reader, Writer
 
+if TYPE_CHECKING:
+    from harpist.io.storage.hdfs.connection import Connection
+
+
+class _Status(TypedDict):
+    """The fields that are used of WebHDFS's FileStatus."""
+
+    length: int
+    modificationTime: int
+    type: str
+
 
 class HdfsStorage(Storage):
+    """Files on HDFS, reached through WebHDFS."""
+
     def absolute(self, path: str) -> str:
+        """Return the URL with the web addresses of its NameNodes."""
         return address.locate(path)[0]
 
     def find(self, path: str) -> Entry | None:
-        call, name = _reach(path)
+        """Look up a file or folder."""
+        call, name = _call_and_path(path)
         try:  # Strictly, or else a refusal would look like an absence.
-            return _file(path, call(lambda client: client.status(name)))
+            return _entry(path, call(lambda client: client.status(name)))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except PermissionError as error:
@@ -29,28 +46,36 @@ class HdfsStorage(Storage):
             raise
 
     def children(self, folder: str) -> dict[str, Entry | None]:
-        call, name = _reach(folder)
+        """Look up all that is in a folder, with one request."""
+        call, name = _call_and_path(folder)
         listed = call(lambda client: client.list(name, status=True))
-        return {child: _file(posixpath.join(folder, child), status) for child, status in listed}
+        return {child: _entry(posixpath.join(folder, child), status) for child, status in listed}
 
     def names(self, folder: str) -> list[str]:
+        """List a folder."""
         return list(self.children(folder))
 
     def open(self, path: str, size: int | None = None) -> BinaryIO:
-        call, name = _reach(path)
+        """Open a file for reading by byte ranges."""
+        call, name = _call_and_path(path)
         size = call(lambda client: client.status(name))["length"] if size is None else size
         return cast(BinaryIO, io.BufferedReader(Reader(call, path, name, size)))
 
     def create(self, path: str) -> BinaryIO:
-        return cast(BinaryIO, Writer(*_reach(path)))
+        """Open a file for writing in pieces."""
+        return cast(BinaryIO, Writer(*_call_and_path(path)))
 
     def make_folder(self, path: str) -> None:
-        call, name = _reach(path)
+        """Make a folder and any missing parents."""
+        call, name = _call_and_path(path)
         call(lambda client: client.makedirs(name))
 
     def rename(self, path: str, to: str) -> None:
-        """HDFS would move it into a folder that is at `to`, and a retry may find the work done."""
-        (call, old), new = _reach(path), _reach(to)[1]
+        """Move a file or folder, refusing if something is at `to`.
+
+        HDFS itself would move it into a folder that is there, and a retry may find the work done.
+        """
+        (call, old), new = _call_and_path(path), _call_and_path(to)[1]
         taken = FileExistsError(errno.EEXIST, "something is already there", to)
         if self.find(to):
             raise taken
@@ -65,37 +90,42 @@ class HdfsStorage(Storage):
             and moved
             and moved.is_folder
         ):
-            call(lambda client: client.rename(_reach(inside)[1], old))
+            call(lambda client: client.rename(_call_and_path(inside)[1], old))
             raise taken
 
     def remove(self, path: str) -> None:
-        call, name = _reach(path)
+        """Delete a file or folder, if it exists."""
+        call, name = _call_and_path(path)
         call(lambda client: client.delete(name, recursive=True))
 
     def lock(self, path: str) -> AbstractContextManager[bool]:
+        """Take a lock file, which is renewed over a connection of its own."""
         scheme, hosts, name = address.split(path)
         own = _connected.__wrapped__(scheme, hosts, address.identity(hosts))
         return lock(functools.partial(own.call, url=path), name)
 
 
-def _reach(url: str) -> tuple[Call, str]:
-    """A way to call the URL's cluster, and the path there."""
+def _call_and_path(url: str) -> tuple[Call, str]:
+    """Return a function that calls the URL's cluster, and the path there."""
     scheme, hosts, path = address.split(address.locate(url)[0])
     return functools.partial(_connection(scheme, hosts).call, url=url), path
 
 
-def _connection(scheme: str, hosts: str) -> Any:
+def _connection(scheme: str, hosts: str) -> Connection:
+    """Return the connection to a cluster for the current identity."""
     return _connected(scheme, hosts, address.identity(hosts))
 
 
 @functools.cache
-def _connected(scheme: str, hosts: str, identity: address.Identity) -> Any:
+def _connected(scheme: str, hosts: str, identity: address.Identity) -> Connection:
+    """Connect to a cluster, once for each identity."""
     from harpist.io.storage.hdfs.connection import Connection
 
     return Connection(address.http_urls(scheme, hosts), identity)
 
 
-def _file(url: str, status: dict[str, Any]) -> Entry:
+def _entry(url: str, status: _Status) -> Entry:
+    """Convert WebHDFS's description of a file or folder."""
     return Entry(
         url, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY"
     )

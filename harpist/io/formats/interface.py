@@ -1,0 +1,68 @@
+"""What a package implements to add a file format."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from harpist.io.options import DialectOptions
+    from harpist.io.storage.file import File
+
+Batch: TypeAlias = "pa.RecordBatch | pa.Table | Mapping[str, Sequence[object] | np.ndarray]"
+"""Some consecutive rows: an Arrow record batch or table, or a dict of columns by name."""
+
+
+class Format(ABC):
+    """A file format that holds rows with named columns, for tables, ratings and documents alike.
+
+    Register a subclass in the entry-point group `harpist.formats`. The entry point's name is what
+    `--format` takes. Each process makes one instance, without arguments.
+
+    Attributes:
+        description: What messages call the format, such as "an Excel workbook". By default they
+            use its registered name.
+    """
+
+    description: str = ""
+
+    @abstractmethod
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Say whether a file is in this format.
+
+        Every input file is shown to the registered formats before the built-in ones, so be quick,
+        and say no when in doubt. It is not called if the user passes `--format`.
+
+        Args:
+            file: The file, which is not empty.
+            head: The first 128 KiB of what `file.open()` gives.
+
+        Returns:
+            Whether `read` should be given this file.
+        """
+
+    @abstractmethod
+    def read(
+        self, file: File, options: DialectOptions, columns: Sequence[str] | None
+    ) -> Iterable[Batch]:
+        """Read a file's rows from the start. It is called several times, and not always to the end.
+
+        An exception ends the job with an error that names the file and the rows read so far.
+
+        Args:
+            file: The file. Its `open()` works on any storage, and decompresses.
+            options: The reader's options, such as `header` and `skip_lines`. Harpist itself applies
+                `missing`, `decimal`, `bad_values` and those that choose columns.
+            columns: The names of the columns that are needed, or None for all of them. A format
+                may ignore this, and give all its columns.
+
+        Returns:
+            The rows in order, in batches of any size. All batches have the same column names, but
+            a column's type may differ from one to the next. None is a missing value. Strings are
+            read as the cells of a CSV file are, so they may spell numbers. A column of
+            dictionary-encoded strings counts as text whatever it spells.
+        """

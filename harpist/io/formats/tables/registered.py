@@ -1,0 +1,178 @@
+"""Reads a file in a registered format as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist.errors import printable
+from harpist.io.data.columns import NumberedColumns, Selection
+from harpist.io.data.rows import Uncoded
+from harpist.io.formats.parts import BadCells, Extent, Part, RowPart
+from harpist.io.formats.registered import RegisteredFile
+from harpist.io.formats.tables.arrow import as_cells, as_numbers, is_numeric
+from harpist.io.formats.tables.base import TableFile
+from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.numbers import MISSING, Notation
+from harpist.io.parsing.records import BadData
+from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.header import is_number
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SAMPLE_CELLS, _FEWEST_ROWS = 20_000, 4
+
+
+class RegisteredTable(TableFile):
+    """A table whose columns and their types come from a registered format's first rows."""
+
+    format = "registered"
+
+    def __init__(self, source: RegisteredFile) -> None:
+        self.source, self.file, self.description = source, source.file, source.description
+        options = source.options
+        self.notation = Notation(options.decimal or ".", MISSING.union(options.missing or ()))
+        if (sample := source.sample()) is None:
+            return
+        self.names = sample.schema.names
+        self.has_names = NumberedColumns(len(self.names)) != self.names
+        sample = sample.slice(0, max(_FEWEST_ROWS, _SAMPLE_CELLS // len(self.names)))
+        types = np.array([_cell_types(column, self.notation) for column in sample.columns])
+        self.type_counts = np.array([(types > 0).sum(axis=1), (types < 0).sum(axis=1)])
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        """Return False, because `RegisteredFile.find` asks the format itself."""
+        return False
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the format gave no rows."""
+        return not self.names
+
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Return the whole file as one part, which is streamed."""
+        return [_Batches(self, selection)]
+
+
+class _Batches(RowPart):
+    """The rows of a registered format. The worker that streams them also converts them."""
+
+    def __init__(self, table: RegisteredTable, selection: Selection) -> None:
+        super().__init__(table.file, selection, table.names)
+        self._source, self._notation, self.size = table.source, table.notation, 3 * table.file.size
+
+    def stream(self, size: int) -> Iterator[Uncoded]:
+        selection, first = self._selection, 0
+        columns = (*selection.numbers, *selection.texts, selection.id_column)
+        wanted = {self._names[column] for column in columns if column is not None}
+        for batch in self._source.batches(size, self._names, wanted):
+            try:
+                rows = self._convert(batch)
+            except BadData as fault:
+                raise self._source.error(first + fault.line, fault.problem) from None
+            yield rows
+            first += len(batch)
+
+    def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
+        dropped = block.bad.rows if block.bad else 0
+        return block, Extent(len(block), lines=len(block) + dropped, bad=block.bad)
+
+    def _convert(self, batch: pa.RecordBatch) -> Uncoded:
+        """Convert the selected columns, or raise `BadData` for a cell that is not allowed."""
+        selection = self._selection
+        values = np.empty((len(batch), len(selection.numbers)))
+        is_bad = np.zeros(values.shape, bool)
+        for position, column in enumerate(selection.numbers):
+            cells = batch[self._names[column]]
+            if selection.counts_types:
+                values[:, position] = _cell_types(cells, self._notation)
+            else:
+                values[:, position], is_bad[:, position] = _read_numbers(cells, self._notation)
+
+        kept, bad = np.arange(len(batch)), None
+        is_lenient = self._source.options.bad_values == "missing"
+        if is_lenient and selection.refuses == "missing":
+            is_bad = ~np.isfinite(values)
+            kept = np.flatnonzero(~is_bad.any(axis=1))
+        if is_bad.any():
+            fault = self._first_bad(batch, is_bad)
+            if not is_lenient:
+                raise BadData(
+                    fault.line,
+                    f"{fault.problem}, which is not a number. See --missing, --bad-values and "
+                    "--decimal; to leave the column out, use --exclude.",
+                )
+            bad = BadCells(int(is_bad.sum()), len(batch) - len(kept), fault)
+
+        texts = [self._texts(batch, column).take(kept) for column in selection.texts]
+        rows = Uncoded(values[kept], cells=texts, bad=bad)
+        if refused := selection.first_refused(rows):
+            row, column, problem = refused
+            raise BadData(int(kept[row]), f"column '{printable(self._names[column])}' {problem}")
+        if selection.id_column is not None:
+            rows.names = np.array(self._texts(batch, selection.id_column).texts(), object)[kept]
+        return rows
+
+    def _first_bad(self, batch: pa.RecordBatch, is_bad: np.ndarray) -> BadData:
+        """Describe the first of the marked cells."""
+        row, position = divmod(int(is_bad.argmax()), is_bad.shape[1])
+        name = self._names[self._selection.numbers[position]]
+        cell = batch[name][row].as_py()
+        shown = "" if cell is None else printable(str(cell))
+        return BadData(row, f"column '{printable(name)}' holds '{shown}'")
+
+    def _texts(self, batch: pa.RecordBatch, column: int) -> Cells:
+        """Convert one column to texts, or raise `BadData` if its type has no spelling."""
+        import pyarrow as pa
+
+        cells = batch[self._names[column]]
+        try:
+            return as_cells(cells)
+        except pa.ArrowException:
+            problem = f"column '{printable(self._names[column])}' holds {cells.type}, not text"
+            raise BadData(int(_is_valid(cells).argmax()), problem) from None
+
+
+def _read_numbers(column: pa.Array, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
+    """Return a column's numbers, with NaN for the other cells, and which of those are bad."""
+    is_bad = np.zeros(len(column), bool)
+    if is_numeric(column.type):
+        values = as_numbers(column)
+        return np.where(np.isin(values, notation.missing_numbers), np.nan, values), is_bad
+    if not _is_string(column.type):
+        return np.full(len(column), np.nan), _is_valid(column)
+    values, bad = notation.read(as_cells(column).as_records(), np.arange(len(column)))
+    is_bad[bad] = True
+    return values[:, 0], is_bad
+
+
+def _cell_types(column: pa.Array, notation: Notation) -> np.ndarray:
+    """Mark each cell with 1 if it is a number, -1 if it is text and 0 if it is missing."""
+    from pyarrow import types
+
+    values, is_bad = _read_numbers(column, notation)
+    marks = np.where(is_bad, -1, ~np.isnan(values))
+    if _is_string(column.type) and types.is_dictionary(column.type):
+        return -np.abs(marks)
+    if _is_string(column.type):
+        # A number with the other decimal mark must be an error later, and not skipped as text.
+        texts, rows = column.to_pylist(), np.flatnonzero(is_bad)
+        marks[rows] = [1 if is_number(texts[row]) else -1 for row in rows]
+    return marks
+
+
+def _is_string(kind: pa.DataType) -> bool:
+    """Say whether a type holds strings, dictionary-encoded or not."""
+    from pyarrow import types
+
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def _is_valid(column: pa.Array) -> np.ndarray:
+    """Mark the cells that are not null."""
+    return as_numbers(column.is_valid()) > 0
