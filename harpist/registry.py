@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 PLUGINS, FORMATS = "harpist.plugins", "harpist.formats"
 STORAGE, SAMPLES = "harpist.storage", "harpist.samples"
+_GROUPS = PLUGINS, FORMATS, STORAGE, SAMPLES
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def registered(group: str) -> dict[str, EntryPoint]:
 
     So a package keeps its name when a later release adds a built-in of the same name.
     """
-    points = _entry_points(group, tuple(sys.path))
+    points = _entry_points(tuple(sys.path)).select(group=group)
     return {point.name: point for point in sorted(points, key=lambda p: not is_built_in(p.module))}
 
 
@@ -36,8 +37,9 @@ def is_built_in(module: str) -> bool:
 
 
 @functools.cache
-def _entry_points(group: str, search_path: tuple[str, ...]) -> EntryPoints:
+def _entry_points(search_path: tuple[str, ...]) -> EntryPoints:
     """Finding them reads every package's metadata, so it is done once for each search path."""
-    from importlib.metadata import entry_points
+    from importlib.metadata import EntryPoints, entry_points
 
-    return entry_points(group=group)
+    found = entry_points()
+    return EntryPoints(point for name in _GROUPS for point in found.select(group=name))

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from functools import cached_property
@@ -41,6 +42,10 @@ INTERNAL = {
     "Sparse": "concatenate is_numbered",
     "Table": "block bundle hold like",
     "File": "of open_raw",
+    "Recommender": "scores",
+    **dict.fromkeys(
+        ["CorpusOptions", "DocumentOptions", "TableOptions"], "quote_sign separator_sign"
+    ),
 }
 
 INTRODUCTION = """\
@@ -106,7 +111,13 @@ def _entry(name: str, value: Any, module: str) -> Entry:
     node = ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
     assert isinstance(node, ast.FunctionDef)
     gives_value = node.returns is not None and ast.unparse(node.returns) != "None"
+    gives_value &= "types.void" not in ast.unparse(node)  # An intrinsic that only has an effect.
     doc = _parsed(inspect.getdoc(value))
+    if "job" in (argument.arg for argument in node.args.args[:1]) and value.__module__.endswith(
+        ".plugin"
+    ):
+        about = f"{doc.short_description} This is a plugin, whose options its `--help` lists."
+        return Entry(name, None, False, _parsed(about), [])
     return Entry(name, _parameters(node), gives_value, doc, [])
 
 
@@ -132,7 +143,7 @@ def _parameters(node: ast.FunctionDef) -> list[str]:
     is_bound = node.args.args and node.args.args[0].arg in ("self", "cls")
     is_intrinsic = any("intrinsic" in ast.unparse(mark) for mark in node.decorator_list)
     node.args.args = node.args.args[bool(is_bound or is_intrinsic) :]
-    return [part for part in ast.unparse(node.args).split(", ") if part]
+    return [part for part in re.split(r", (?![^(]*\))", ast.unparse(node.args)) if part]
 
 
 def _constant_doc(name: str, module: str) -> str | None:

@@ -62,7 +62,11 @@ class Result(ResultFolder):
             raise UserError(f"{self.path} is a result of another {plugin} than that of {package}")
 
     def report_page(self) -> str:
-        """The report, as the text of one HTML page."""
+        """Check the files, and make the report that `harpist report` would write.
+
+        Returns:
+            The text of one HTML page.
+        """
         from harpist.report.page import page
 
         self.verify()

@@ -90,6 +90,7 @@ def _scores(
     job: Job, collection: Collection, documents: Frame, links: Links, total: int
 ) -> dict[str, float]:
     """Score the clusters, the flocks and the birds' neighbours against the known labels."""
+    assert collection.label_column
     labels = scores.numbered(job, collection.documents[collection.label_column])
     all_labels = np.zeros(total + 1, np.int32)
     all_labels[collection.row_ids] = labels + 1

@@ -8,7 +8,7 @@ from harpist.io.results.output import Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate, storage_for
-from harpist.runtime.plugins.identity import Identity
+from harpist.runtime.plugins.identity import Identity, stamp_of
 from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
@@ -61,8 +61,9 @@ def prepare(
         located(settings.output or os.path.join(scratch, "result")),
         settings.overwrite or settings.resume,
     )
+    watched = [stamp_of(file) for group in files.values() for file in group]
     identity = Identity.of(plugin, files, options, settings.seed, in_memory or {})
-    return Request(plugin, paths, files, options, settings, output, notes, identity)
+    return Request(plugin, paths, files, options, settings, output, notes, identity, watched)
 
 
 def _parsed(

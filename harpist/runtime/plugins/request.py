@@ -32,6 +32,7 @@ class Request:
     output: Output
     notes: list[str]
     identity: Identity
+    watched: list[File]  # The files that must not change during the job.
     is_restart: bool = False  # Whether an earlier attempt at this very request lost a worker.
     started: float = field(default_factory=time.time)
 

@@ -16,6 +16,7 @@ from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
 from harpist.runtime import machine
 from harpist.runtime.events import Listener, Summary
+from harpist.runtime.inputs import changes
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
 from harpist.runtime.plugins.request import Request
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from harpist.collective.transport import Transport
     from harpist.runtime.worker.link import Link
 
-_COMPILING = "Compiling kernels for this machine. Later runs will reuse them."
+_COMPILING = "Compiling kernels for this machine, to be reused by later runs."
 
 
 def execute(
@@ -55,6 +56,8 @@ def execute(
 
         checkpoints = parts.loop.checkpoints = Checkpoints(job, request)
 
+    inputs = request.watched
+    changes.watch(job, inputs)
     returned = _call_plugin(job, request)
     parts.gate.meet("the plugin's return")
     parts.loop.require_true_history()
@@ -66,6 +69,7 @@ def execute(
     with parts.clock.phase("write"):
         saver.save(returned)
     # CHANGES
+    changes.require_unchanged(job, inputs, is_strict=False)
     profile = gather_profile(job)
     if settings.trace:
         with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:

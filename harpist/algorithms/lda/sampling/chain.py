@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harpist import Corpus, Job, Table
+from harpist import Corpus, Job, Table, UserError
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, Tally
 from harpist.algorithms.lda.sampling import nomad
@@ -105,6 +105,12 @@ class Chain:
 
     def assign(self, assignments: Table) -> None:
         """Restore the state that `assignments` returned."""
+        saved, tokens = self._job.allreduce((len(assignments), len(self._layout.topics)))
+        if saved != tokens:
+            raise UserError(
+                f"cannot resume: the checkpoint has {saved:,} tokens, but this version of Harpist "
+                f"reads {tokens:,} in the input. Start again with --overwrite."
+            )
         rows = assignments.rows[self._layout.serial_numbers()]
         self._layout.topics[:] = rows[:, 0] if len(rows) else []
         self._recount()
