@@ -26,6 +26,8 @@ class DialectOptions:
         quote: The quote character, or `none`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
+        encoding: The name of the text's encoding.
+        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     separator: Annotated[str | None, "what separates fields: a character, ::, tab or space"] = None
@@ -40,6 +42,8 @@ class DialectOptions:
     bad_values: Annotated[
         Literal["error", "missing"], "whether text in a numeric column is an error or is missing"
     ] = "error"
+    encoding: Annotated[str | None, "the text's encoding, such as utf-8 or cp1251"] = None
+    sheet: Annotated[str | None, "a workbook's sheet, by name or number"] = None
 
     def __post_init__(self) -> None:
         for flag, sign in (("--separator", self.separator_sign), ("--quote", self.quote_sign)):
@@ -79,6 +83,8 @@ class DocumentOptions(DialectOptions):
         quote: The quote character, or `none`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
+        encoding: The name of the text's encoding.
+        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     format: Annotated[
@@ -111,6 +117,8 @@ class RatingOptions(DialectOptions):
         quote: The quote character, or `none`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
+        encoding: The name of the text's encoding.
+        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     format: Annotated[
@@ -145,6 +153,8 @@ class TableOptions(DialectOptions):
         quote: The quote character, or `none`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
+        encoding: The name of the text's encoding.
+        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     format: Annotated[
