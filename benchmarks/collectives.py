@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from harness import BIN, CORES, begin, duration, faster, row
+from harness import BIN, CORES, begin, duration, faster, row, sized
 
 import harpist
 from harpist import Job, Table
 
 
 def medians(job: Job, *contenders: Callable[[], object], runs: int = 21) -> list[float]:
-    """Each one's median time on its slowest worker. They take turns."""
+    """Return each one's median time on its slowest worker. They take turns."""
     times: list[list[float]] = [[] for _ in contenders]
-    for _ in range(runs + 1):
+    for _ in range(sized(runs, 1) + 1):
         for contender, seconds in zip(contenders, times, strict=True):
             job.comm.Barrier()
             start = time.perf_counter()
@@ -26,7 +26,8 @@ def medians(job: Job, *contenders: Callable[[], object], runs: int = 21) -> list
 
 
 def large_table(job: Job) -> None:
-    rows = np.random.default_rng(job.rank).random((1024, 8192))
+    """Compare a table's allreduce and rotation with MPI's calls on the bare array."""
+    rows = np.random.default_rng(job.rank).random((sized(1024, 8), 8192))
     table, received = Table.from_rows(np.arange(len(rows)), rows), np.empty_like(rows)
     after, before = (job.rank + 1) % job.size, (job.rank - 1) % job.size
     pairs = {
@@ -46,14 +47,13 @@ def large_table(job: Job) -> None:
                 duration(ours),
                 f"`{peer}` {duration(theirs)}",
                 ratio,
-                "within 1.3x",
-                f"{ours / theirs:.2f}x raw MPI",
             )
 
 
 def many_partitions(job: Job) -> None:
-    """Half of a worker's ids are on every worker, scattered among those that are its own."""
-    pool = np.random.default_rng(0).permutation(10_000 * (job.size + 1)).reshape(job.size + 1, -1)
+    """Time an allreduce in which half of a worker's ids are on every worker."""
+    shared = sized(10_000, 100)
+    pool = np.random.default_rng(0).permutation(shared * (job.size + 1)).reshape(job.size + 1, -1)
     ids = np.sort(np.concatenate([pool[-1], pool[job.rank]]))
     rows = np.random.default_rng(job.rank).random((len(ids), 64))
     block = Table.from_rows(ids, rows)
@@ -61,8 +61,6 @@ def many_partitions(job: Job) -> None:
     by_id = dict(zip(ids.tolist(), rows, strict=True))
     for id, data in by_id.items():
         added.add(id, data)
-
-    received = np.empty_like(rows)  # For MPI's own sum of as many bytes, with no ids.
 
     def merge(left: dict, right: dict) -> dict:
         for id, data in right.items():
@@ -72,29 +70,19 @@ def many_partitions(job: Job) -> None:
     def peer() -> dict:
         return job.comm.allreduce(by_id, op=merge)
 
-    as_block, as_added, theirs, raw = medians(
+    as_block, as_added, theirs = medians(
         job,
         lambda: job.allreduce(block),
         lambda: job.allreduce(added),
         peer,
-        lambda: job.comm.Allreduce(rows, received),
     )
     np.testing.assert_allclose(
         job.allreduce(block).rows, [data for _, data in sorted(peer().items())]
     )
     if job.rank == 0:
         work, name = "Allreduce of 20,000 partitions of 64 floats", "`allreduce` of a dict"
-        faster(
-            f"{work}, by `from_rows`",
-            as_block,
-            name,
-            theirs,
-            "20x",
-            f"{as_block / raw:.1f}x raw MPI",
-        )
-        faster(
-            f"{work}, by `add`", as_added, name, theirs, "report", f"{as_added / raw:.1f}x raw MPI"
-        )
+        faster(f"{work}, by `from_rows`", as_block, name, theirs)
+        faster(f"{work}, by `add`", as_added, name, theirs)
 
 
 if __name__ == "__main__":

@@ -5,29 +5,36 @@ import gzip
 from pathlib import Path
 
 import numpy as np
-from harness import HERE, generated
+from harness import PUBLIC, generated, sized
 from scipy.sparse import coo_array, csr_array
 
 import harpist
 
-PUBLIC = HERE.parent.parent / "shared/data/text"
-
 
 def counts(name: str) -> Path:
+    """Return the named corpus's file of counts."""
+
+    def counted(file: str) -> csr_array:
+        return harpist.run("corpus", texts(file), quiet=True)["counts"]
+
     makers = {
-        "AP": lambda: harpist.run("corpus", PUBLIC / "ap.ldac.gz", quiet=True)["counts"],
-        "20 newsgroups": lambda: harpist.run("corpus", PUBLIC / "20news.csv.gz", quiet=True)[
-            "counts"
-        ],
-        "generated": lambda: planted(75_000),
-        "generated third": lambda: planted(25_000),
+        "AP": lambda: counted("ap.ldac.gz"),
+        "20 newsgroups": lambda: counted("20news.csv.gz"),
+        "5M generated tokens": lambda: planted(25_000),
+        "15M generated tokens": lambda: planted(75_000),
         "tiny": lambda: planted(20),
     }
-    return generated(f"{name.replace(' ', '-')}.ldac", lambda path: _write(path, makers[name]()))
+    make = sized(makers[name], lambda: planted(100, 2000, 10))
+    return generated(f"{name.replace(' ', '-')}.ldac", lambda path: _write(path, make()))
+
+
+def texts(file: str) -> Path:
+    """Return the path of a public corpus."""
+    return PUBLIC / "text" / file
 
 
 def planted(documents: int, words: int = 50_000, topics: int = 200) -> csr_array:
-    """Drawn from LDA itself: Zipf's law over words, and a little over 200 tokens a document."""
+    """Draw counts from LDA itself, with Zipf's law over words and about 200 tokens a document."""
     random = np.random.default_rng(0)
     lengths = np.maximum(10, random.gamma(3, 67.5, documents).astype(int))
     by_topic = random.multinomial(lengths, random.dirichlet(np.full(topics, 0.03), documents))
@@ -41,11 +48,11 @@ def planted(documents: int, words: int = 50_000, topics: int = 200) -> csr_array
 
 
 def raw_text(documents: int) -> Path:
-    """Each document joins halves of two newsgroup posts, drawn at random."""
+    """Return a CSV file of texts, each of which joins halves of two random newsgroup posts."""
 
     def write(path: Path) -> None:
         csv.field_size_limit(1 << 24)
-        with gzip.open(PUBLIC / "20news.csv.gz", "rt", newline="") as file:
+        with gzip.open(texts("20news.csv.gz"), "rt", newline="") as file:
             posts = [row["text"] for row in csv.DictReader(file)]
         with path.open("w", newline="") as file:
             writer = csv.writer(file)
@@ -58,6 +65,7 @@ def raw_text(documents: int) -> Path:
 
 
 def _write(path: Path, matrix: csr_array) -> None:
+    """Write counts in LDA-C format, without empty documents or unused words."""
     matrix = matrix[matrix.sum(axis=1) > 0][:, matrix.sum(axis=0) > 0]
     matrix.sort_indices()
     with path.open("w") as file:

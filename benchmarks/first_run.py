@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 
-from harness import CORES, HARPIST, begin, duration, row, run
+from harness import CORES, HARPIST, IS_SMOKE_RUN, begin, duration, row, run
 
 import harpist
 
@@ -23,11 +23,13 @@ JOBS = [
 ]
 
 if __name__ == "__main__":
-    begin("numba")
+    begin("numba", columns=("Command", "First run", "Of that, compiling", "Next run"))
     with tempfile.TemporaryDirectory() as folder:
         results: dict[str, str] = {}
         for number, job in enumerate(JOBS):
-            os.environ["HARPIST_CACHE"], output = f"{folder}/cache-{number}", f"{folder}/{number}"
+            output = f"{folder}/{number}"
+            if not IS_SMOKE_RUN:
+                os.environ["HARPIST_CACHE"] = f"{folder}/cache-{number}"
             words, seconds = [word.format(**results) for word in job.split()], []
             for name in (output, f"{output}-again"):
                 start = time.perf_counter()
@@ -36,8 +38,7 @@ if __name__ == "__main__":
             results.setdefault(words[0], output)
             row(
                 f"`{job.format(lda='MODEL', mf='MODEL', linear='MODEL')}`",
-                f"{duration(harpist.load(output).timings['compile'])} compiling, of "
-                f"{duration(seconds[0])}",
-                f"the next run {duration(seconds[1])}",
-                target="under 15 s",
+                duration(seconds[0]),
+                duration(harpist.load(output).timings["compile"]),
+                duration(seconds[1]),
             )

@@ -1,5 +1,9 @@
-"""Flocking's quality beside k-means and HDBSCAN, and its speed beside its own all-pairs mode."""
+"""Flocking's quality beside k-means and HDBSCAN, and its speed beside its own all-pairs mode.
 
+The parts `million` and `gpu` cluster a million documents.
+"""
+
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -7,19 +11,20 @@ from statistics import mean
 from typing import Any
 
 import numpy as np
-from corpora import PUBLIC
+from corpora import texts
 from harness import (
     CORES,
     HARPIST,
+    IS_SMOKE_RUN,
     duration,
     faster,
-    from_memory,
     generated,
     in_turns,
     peak_memory,
     row,
     run,
     run_parts,
+    sized,
 )
 from scipy.sparse import coo_array
 
@@ -27,20 +32,21 @@ import harpist
 from harpist import Job
 from harpist.algorithms.flocking.collection import Collection
 
-SEEDS = range(5)
+SEEDS = range(sized(3, 1))
+BATCH = sized(10_000, 50)  # So many documents are written for each 10,000 that are asked for.
 
 
 def documents(count: int) -> Path:
-    """Of 100 tokens each: a third from one of 50 subjects, the rest by Zipf's law."""
+    """Return a file of documents of 100 tokens, of which a third are on one of 50 subjects."""
 
     def write(path: Path) -> None:
         random, weights = np.random.default_rng(0), 1 / (np.arange(20_000) + 10)
         subjects = random.integers(20_000, size=(50, 300))
         with path.open("w") as file:
             for _ in range(count // 10_000):
-                words = random.choice(20_000, (10_000, 100), p=weights / weights.sum())
+                words = random.choice(20_000, (BATCH, 100), p=weights / weights.sum())
                 words[:, :33] = subjects[
-                    random.integers(50, size=(10_000, 1)), random.integers(300, size=(10_000, 33))
+                    random.integers(50, size=(BATCH, 1)), random.integers(300, size=(BATCH, 33))
                 ]
                 counts = coo_array(
                     (np.ones(words.size, int), (np.arange(words.size) // 100, words.ravel()))
@@ -55,7 +61,7 @@ def documents(count: int) -> Path:
 def timed(
     job: Job, collection: Collection, *, all_pairs: bool = False, device: str = "cpu"
 ) -> dict[str, float]:
-    """200 generations. Both modes get the same vectors, sky and rules."""
+    """Time 200 generations. Both modes get the same vectors, sky and rules."""
     from harpist.algorithms.flocking import vectors
     from harpist.algorithms.flocking.flight import generations as flight
     from harpist.algorithms.flocking.flight.gpu import select_gpu
@@ -70,16 +76,20 @@ def timed(
     flight.start(job, found, rules, all_pairs, device).advance(0)  # Load the kernels.
     job.barrier()
     start = time.perf_counter()
-    flight.fly(job, flight.start(job, found, rules, all_pairs, device), 200, found.ids[:0])
+    flight.fly(
+        job, flight.start(job, found, rules, all_pairs, device), sized(200, 5), found.ids[:0]
+    )
     return {"seconds": job.allreduce(time.perf_counter() - start, "max")}
 
 
 def seconds(count: int, workers: int = CORES, **options: Any) -> float:
+    """Run `timed` as a job on so many documents, and return its seconds."""
     path = documents(count)
     return harpist.run(f"{__file__}:timed", path, workers=workers, quiet=True, **options)["seconds"]
 
 
 def embedded(job: Job, collection: Collection) -> dict[str, Any]:
+    """Return the vectors that flocking would use, and their labels."""
     from harpist.algorithms.flocking.vectors import vectors_of
 
     found = vectors_of(job, collection, None, None, None)
@@ -89,8 +99,21 @@ def embedded(job: Job, collection: Collection) -> dict[str, Any]:
     }
 
 
+def labelled(name: str) -> Path:
+    """Return a public corpus with labels or, in a smoke run, 300 of its documents."""
+    import pandas
+
+    path = texts(f"{name}.csv.gz")
+    if not IS_SMOKE_RUN:
+        return path
+    return generated(
+        f"{name}.csv",
+        lambda to: pandas.read_csv(path).sample(300, random_state=0).to_csv(to, index=False),
+    )
+
+
 def quality() -> None:
-    """The peers get our vectors.
+    """Score the clusters against the labels, beside peers that get our vectors.
 
     HDBSCAN's best size is picked by the labels, and noise joins its nearest cluster.
     """
@@ -98,8 +121,8 @@ def quality() -> None:
     from sklearn.metrics import normalized_mutual_info_score as nmi
     from sklearn.neighbors import NearestCentroid
 
-    for name, target in {"bbc": "0.82", "20news": "0.50"}.items():
-        path, options = PUBLIC / f"{name}.csv.gz", {"label_column": "label", "quiet": True}
+    for name, title in {"bbc": "BBC", "20news": "20 newsgroups"}.items():
+        path, options = labelled(name), {"label_column": "label", "quiet": True}
         data = harpist.run(f"{__file__}:embedded", path, workers=1, **options)
         vectors, labels = data["vectors"], data["labels"]
         k_means = mean(
@@ -121,51 +144,23 @@ def quality() -> None:
                 harpist.run("flock", path, seed=seed, **options, **flags).metrics for seed in SEEDS
             ]
             means = {key: mean(run[key] for run in runs) for key in runs[0]}
-            ours = (
-                "NMI {nmi:.3f} in {clusters:.1f} clusters; {nmi_before_merging:.3f} before "
-                "merging; sky purity {sky_purity:.3f}"
-            )
-            peers = f"k-means told k {k_means:.3f}; HDBSCAN {max(dense):.3f}"
-            row(
-                f"{name}{mode}",
-                ours.format(**means),
-                "" if mode else peers,
-                "",
-                "" if mode else target,
-            )
+            ours = "NMI {nmi:.3f}, {clusters:.1f} clusters, sky purity {sky_purity:.3f}"
+            peers = f"k-means {k_means:.3f}, HDBSCAN {max(dense):.3f}"
+            row(f"{title}{mode}", ours.format(**means), "" if mode else peers)
 
 
 def speed() -> None:
-    small, small_alone, all_pairs = in_turns(
-        lambda: seconds(20_000),
-        lambda: seconds(20_000, workers=1),
-        lambda: seconds(20_000, all_pairs=True),
-        runs=5,
-    )
-    large, large_alone = in_turns(
-        lambda: seconds(200_000), lambda: seconds(200_000, workers=1), runs=3
-    )
-    faster(
-        "20,000 documents, 200 generations",
-        small,
-        "all pairs",
-        all_pairs,
-        "20x",
-        from_memory(small, 200 * 20_000 * (24 + 4 * 64)),
-    )
-    row(
-        "200,000 documents",
-        duration(large),
-        f"20,000 {duration(small)}",
-        f"{large / small:.1f}x the time",
-        "within 12x",
-        from_memory(large, 200 * 200_000 * (24 + 4 * 64)),
-    )
-    faster("Two workers, 20,000 documents", small, "one", small_alone, "1.6x")
-    faster("Two workers, 200,000 documents", large, "one", large_alone, "1.6x")
+    """Compare the flight with all pairs, with one worker, and with ten times the documents."""
+    small, alone = in_turns(lambda: seconds(20_000), lambda: seconds(20_000, workers=1), runs=3)
+    faster("20,000 documents", small, "all pairs", seconds(20_000, all_pairs=True))
+    faster("Two workers, 20,000 documents", small, "one", alone)
+    large = seconds(200_000)
+    ratio = f"{large / small:.1f}x the time"
+    row("200,000 documents", duration(large), f"a tenth of them {duration(small)}", ratio)
 
 
 def million() -> None:
+    """Measure the whole command's time and memory, and the size of its report."""
     with tempfile.TemporaryDirectory() as folder:
         peak = peak_memory(HARPIST, "flock", documents(1_000_000), "-n", CORES, "-q", "-o", folder)
         result = harpist.load(folder)
@@ -174,24 +169,19 @@ def million() -> None:
         f"{duration(result.timings['total'])}, {peak:.0f} MB a worker, "
         f"{result.metrics['clusters']} clusters"
     )
-    row("Whole command, a million documents on 50 subjects", found, target="under 2 GB")
-    row("Its report", f"{page / 1e6:.1f} MB", target="under 10 MB")
+    row("Whole command, a million documents on 50 subjects", found)
+    row("Its report", f"{page / 1e6:.1f} MB")
 
 
 def gpu() -> None:
+    """Compare the flight on one GPU with that on the CPU."""
     from numba import cuda
 
     if not cuda.is_available():
-        return
+        sys.exit("The part `gpu` needs a GPU, and none was found.")
     ours = seconds(1_000_000, workers=1, device="cuda")
-    faster(
-        "A million documents, 200 generations, one GPU",
-        ours,
-        "the CPU",
-        seconds(1_000_000),
-        "report",
-    )
+    faster("A million documents, one GPU", ours, "the CPU", seconds(1_000_000))
 
 
 if __name__ == "__main__":
-    run_parts([quality, speed, million, gpu], "scikit-learn", "numba")
+    run_parts([quality, speed], [million, gpu], "scikit-learn", "numba")

@@ -1,6 +1,9 @@
-"""LDA against tomotopy and MALLET. `lda.py --help` lists the parts; all of them take hours."""
+"""LDA against tomotopy and MALLET.
 
-import argparse
+Each of the parts that do not run by default takes some minutes: `more_topics`, `more_tokens`,
+`more_mallet` and `memory`.
+"""
+
 import json
 import sys
 import tempfile
@@ -15,30 +18,29 @@ from harness import (
     CORES,
     HARPIST,
     HERE,
-    begin,
     duration,
     faster,
-    from_memory,
     medians,
     peak_memory,
     row,
     run,
+    run_parts,
     scales,
+    sized,
 )
 from peers import mallet
 
 import harpist
 from harpist import Corpus, Job
 
-SWEEPS, MOST_SWEEPS, WARM_UP = 200, 600, 60
-SEEDS = [0, 1, 2]
+SWEEPS, MOST_SWEEPS, WARM_UP = sized((200, 600, 60), (10, 30, 3))
 FIXED = "--fixed-priors", "--alpha", 0.1, "--beta", 0.01
 
 
 def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> dict[str, Any]:
-    """Each fifth sweep's seconds and likelihood, up to the goal and for `least` sweeps or more.
+    """Sample until the goal, and for `least` sweeps or more, noting each fifth sweep's likelihood.
 
-    Looking at the likelihood is free.
+    The clock stops while the likelihood is computed.
     """
     from harpist.algorithms.lda.priors import Priors, WarmUp, log_likelihood
     from harpist.algorithms.lda.sampling.chain import Chain
@@ -65,20 +67,14 @@ def timed(job: Job, corpus: Corpus, *, topics: int, goal: float, least: int) -> 
     return {"marks": np.array(marks)}
 
 
-def sweep_bytes(path: Path, topics: int) -> int:
-    """The least that a sweep reads: each token's word, document and topic, and each count."""
-    sizes = harpist.run("corpus", path, quiet=True).metrics
-    cells = (sizes["document_count"] + sizes["words"]) * topics
-    return 10 * sizes["tokens"] + min(2 * cells, 8 * sizes["tokens"])
-
-
 def ours(path: Path, topics: int, goal: float, least: int, **options: int) -> np.ndarray:
+    """Run `timed` as a job, and return its rows of sweeps, seconds and likelihood."""
     options = {"workers": CORES, "topics": topics, "least": least} | options
     return harpist.run(f"{__file__}:timed", path, goal=goal, quiet=True, **options)["marks"]
 
 
 def tomotopy(path: Path, topics: int, sweeps: int, seed: int, *output: object) -> Any:
-    """By PARTITION: it is as fast as COPY_MERGE, and gets further in as many sweeps."""
+    """Train tomotopy by PARTITION, which is as fast as COPY_MERGE and gets further in a sweep."""
     script = HERE / "peers/lda.py"
     return json.loads(run(sys.executable, script, path, topics, sweeps, seed, "PARTITION", *output))
 
@@ -86,116 +82,116 @@ def tomotopy(path: Path, topics: int, sweeps: int, seed: int, *output: object) -
 PEERS = {"tomotopy": tomotopy, "MALLET": mallet.train}  # Each gives seconds and a likelihood.
 
 
-def race(corpus: str, topics: int, options: argparse.Namespace) -> None:
-    path = corpora.counts(corpus)
-    runs: dict[str, list[Any]] = {n: [] for n in options.peers if n != "MALLET" or topics >= 100}
-    for seed in options.seeds if runs else ():
-        finishes = {name: PEERS[name](path, topics, SWEEPS, seed) for name in runs}
-        marks = ours(path, topics, max(goal for _, goal in finishes.values()), SWEEPS, seed=seed)
+def race(corpus: str, topics: int, seeds: int = 1, peer: str = "tomotopy") -> None:
+    """Print the median time that we need for the likelihood that the peer has after SWEEPS."""
+    path, runs = corpora.counts(corpus), []
+    for seed in range(sized(seeds, 1)):
+        theirs, goal = PEERS[peer](path, topics, SWEEPS, seed)
+        marks = ours(path, topics, goal, SWEEPS, seed=seed)
         [(_, least, _)] = marks[marks[:, 0] == SWEEPS]
-        for name, (theirs, goal) in finishes.items():
-            sweeps, seconds, _ = next(iter(marks[marks[:, 2] >= goal]), np.full(3, np.inf))
-            runs[name].append((theirs, seconds, sweeps, least))
-            progress = f"{name} {goal:.4f} in {theirs:.1f} s, ours in {seconds:.1f} s"
-            print(f"Seed {seed}: {progress}", file=sys.stderr)
-    seeds = "" if options.seeds == SEEDS else f", seed {' and '.join(map(str, options.seeds))}"
-    for name, results in runs.items():
-        theirs, seconds, sweeps, least = np.median(results, axis=0)
-        row(
-            f"{corpus}, K = {topics}{seeds}",
-            f"{duration(seconds)}, {sweeps:.0f} sweeps",
-            f"{name} {duration(theirs)}",
-            f"{theirs / seconds:.2f}x as fast; {theirs / least:.2f}x sweep for sweep",
-            "ahead" if name == "MALLET" else _target(topics),
-            from_memory(least, SWEEPS * sweep_bytes(path, topics)),
-        )
+        sweeps, seconds, _ = next(iter(marks[marks[:, 2] >= goal]), np.full(3, np.inf))
+        runs.append((theirs, seconds, sweeps, least))
+    theirs, seconds, sweeps, least = np.median(runs, axis=0)
+    is_reached = np.isfinite(seconds)
+    ratio = f"{theirs / seconds:.2f}x as fast" if is_reached else "not reached"
+    row(
+        f"{corpus}, K = {topics}" + f", {seeds} seeds" * (seeds > 1),
+        f"{duration(seconds)}, {sweeps:.0f} sweeps" if is_reached else "",
+        f"{peer} {duration(theirs)}",
+        f"{ratio}; {theirs / least:.2f}x a sweep",
+    )
 
 
-def races(options: argparse.Namespace) -> None:
-    for corpus in options.corpora:
-        for topics in options.topics:
-            race(corpus, topics, options)
+def races() -> None:
+    """Race tomotopy on real text. The short races, which are the noisiest, get three seeds."""
+    race("AP", 16, seeds=3)
+    race("AP", 100, seeds=3)
+    race("AP", 1000)
+    race("20 newsgroups", 16, seeds=3)
+    race("20 newsgroups", 100)
 
 
-def whole_command(options: argparse.Namespace) -> None:
-    """As many sweeps on each side, from the file of counts to a saved model."""
-    for corpus, topics in (("generated third", 16), ("generated third", 100), ("AP", 1000)):
-        path, sweeps = corpora.counts(corpus), {16: 300, 100: 120, 1000: 200}[topics]
-        with tempfile.TemporaryDirectory() as folder:
-            flags = "--topics", topics, *FIXED, "-o", f"{folder}/ours", "--overwrite", "-n", CORES
-            run(HARPIST, "lda", path, *flags, "--iterations", 1)  # Compile.
-            start = time.perf_counter()
-            run(HARPIST, "lda", path, *flags, "--iterations", sweeps)
-            middle = time.perf_counter()
-            _, theirs = tomotopy(path, topics, sweeps, 0, f"{folder}/theirs")
-            seconds = middle - start, time.perf_counter() - middle
-            gain = harpist.load(f"{folder}/ours").metrics["log_likelihood"] - theirs
-        row(
-            f"Whole command, {corpus}, K = {topics}, {sweeps} sweeps",
-            f"{duration(seconds[0])}, likelihood {gain:+.3f}",
-            f"tomotopy {duration(seconds[1])}",
-            f"{seconds[1] / seconds[0]:.2f}x as fast",
-            _target(topics),
-            from_memory(seconds[0], sweeps * sweep_bytes(path, topics)),
-        )
+def against_mallet() -> None:
+    """Race MALLET, which needs Java and Maven."""
+    race("AP", 100, peer="MALLET")
 
 
-def scaling(options: argparse.Namespace) -> None:
-    path = corpora.counts("generated third")
-
-    def seconds(topics: int, sweeps: int, **flags: int) -> float:
-        return ours(path, topics, -np.inf, sweeps, **flags)[-1, 1]
-
-    for topics in options.topics:
-        sweeps = SWEEPS if topics < 100 else 60 if topics < 1000 else 15  # Some ten seconds.
-        ways = {"workers": {}, "threads": {"workers": 1, "threads": CORES}}
-        work = f"generated third, K = {topics}, {sweeps} sweeps"
-        scales(work, partial(seconds, topics, sweeps), ways, runs=5)
+def more_topics() -> None:
+    """Race tomotopy with many topics on the larger real corpus."""
+    race("20 newsgroups", 1000)
 
 
-def text(options: argparse.Namespace) -> None:
-    path = corpora.raw_text(100_000)
+def more_tokens() -> None:
+    """Race tomotopy on a large generated corpus."""
+    race("15M generated tokens", 16)
+
+
+def more_mallet() -> None:
+    """Race MALLET with many topics, which is where its sampler does best."""
+    race("AP", 1000, peer="MALLET")
+    race("20 newsgroups", 1000, peer="MALLET")
+
+
+def whole_command() -> None:
+    """Time as many sweeps on each side, from the file of counts to a saved model."""
+    path, topics = corpora.counts("20 newsgroups"), 16
     with tempfile.TemporaryDirectory() as folder:
-        seconds, theirs = medians(
-            partial(run, HARPIST, "corpus", path, "-o", f"{folder}/ours", "--overwrite"),
-            partial(run, sys.executable, HERE / "peers/count_vectorizer.py", path, f"{folder}/x"),
-            runs=3,
-        )
-    work = "Raw text to saved counts, 100,000 documents"
-    limit = from_memory(seconds, path.stat().st_size)
-    faster(work, seconds, "CountVectorizer", theirs, "2x", limit)
+        flags = "--topics", topics, *FIXED, "-o", f"{folder}/ours", "--overwrite", "-n", CORES
+        run(HARPIST, "lda", path, *flags, "--iterations", 1)  # Compile.
+        start = time.perf_counter()
+        run(HARPIST, "lda", path, *flags, "--iterations", SWEEPS)
+        middle = time.perf_counter()
+        _, theirs = tomotopy(path, topics, SWEEPS, 0, f"{folder}/theirs")
+        seconds = middle - start, time.perf_counter() - middle
+        gain = harpist.load(f"{folder}/ours").metrics["log_likelihood"] - theirs
+    row(
+        f"Whole command, 20 newsgroups, K = {topics}",
+        f"{duration(seconds[0])}, likelihood {gain:+.3f}",
+        f"tomotopy {duration(seconds[1])}",
+        f"{seconds[1] / seconds[0]:.2f}x as fast",
+    )
 
 
-def memory(options: argparse.Namespace) -> None:
+def scaling() -> None:
+    """Compare two workers, and two threads, with one."""
+    path, sweeps = corpora.counts("20 newsgroups"), sized(60, 5)
+
+    def seconds(**flags: int) -> float:
+        return ours(path, 100, -np.inf, sweeps, **flags)[-1, 1]
+
+    ways = {"workers": {}, "threads": {"workers": 1, "threads": CORES}}
+    scales("20 newsgroups, K = 100", seconds, ways, runs=3)
+
+
+def text() -> None:
+    """Time the way from raw text to saved counts."""
+    path = corpora.raw_text(sized(100_000, 300))
+    with tempfile.TemporaryDirectory() as folder:
+        count = partial(run, HARPIST, "corpus", path, "-o", f"{folder}/ours", "--overwrite")
+        count()  # This compiles the kernels, and brings the file into the page cache.
+        peer = partial(run, sys.executable, HERE / "peers/count_vectorizer.py", path, f"{folder}/x")
+        seconds, theirs = medians(count, peer, runs=1, warm_up=False)
+    faster("Raw text to saved counts, 100,000 documents", seconds, "CountVectorizer", theirs)
+
+
+def memory() -> None:
+    """Compare a worker's memory among four workers with that of a single one."""
+
     def peak(path: object, workers: int, topics: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             flags = "--topics", topics, "--iterations", 3, "-n", workers, "-q", "-o", folder
             return peak_memory(HARPIST, "lda", path, *flags)
 
-    tiny = corpora.counts("tiny")
-    for topics in (100, 1000):
-        one, four = (
-            peak(corpora.counts("generated"), n, topics) - min(peak(tiny, n, topics) for _ in "ab")
-            for n in (1, 4)
-        )
-        work = f"A worker's memory above idle, 4 workers, generated, K = {topics}"
-        row(work, f"{four:.0f} MB", f"one worker {one:.0f} MB", f"{four / one:.0%}", "under 40%")
-
-
-def _target(topics: int) -> str:
-    return "4x, toward 8x" if topics >= 1000 else "2.5x, toward 4x"
+    large, tiny = corpora.counts("15M generated tokens"), corpora.counts("tiny")
+    for topics in sized((100, 1000), (100,)):
+        # The first run on the tiny corpus may compile, which takes memory too.
+        idle = {n: min(peak(tiny, n, topics) for _ in range(sized(2, 1))) for n in (1, 4)}
+        one, four = (peak(large, n, topics) - idle[n] for n in idle)
+        work = f"A worker's memory above idle, 4 workers, 15M generated tokens, K = {topics}"
+        row(work, f"{four:.0f} MB", f"one worker {one:.0f} MB", f"{four / max(one, 1):.0%}")
 
 
 if __name__ == "__main__":
-    parts = races, whole_command, scaling, text, memory
-    by_name = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=by_name, default=by_name)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--corpora", nargs="+", default=["AP", "20 newsgroups", "generated"])
-    parser.add_argument("--topics", nargs="+", type=int, default=[16, 100, 1000])
-    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS, help="to split a long race")
-    chosen = parser.parse_args()
-    begin("tomotopy", "scikit-learn", "numba")
-    for name in chosen.parts:
-        by_name[name](chosen)
+    usual = [races, against_mallet, whole_command, scaling, text]
+    extra = [more_topics, more_tokens, more_mallet, memory]
+    run_parts(usual, extra, "tomotopy", "scikit-learn", "numba")

@@ -6,13 +6,14 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import CORES, begin, faster, from_memory, generated
+from harness import CORES, begin, faster, generated, sized
 
 import harpist
 from harpist import Job, RawTable
 
 
 def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
+    """Time the shuffling and the training apart, and return both with the loss."""
     from harpist.algorithms.sgd.linear import (
         chunks,
         columns,
@@ -43,23 +44,30 @@ def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
 
 
 def ours(path: Path, epochs: int) -> dict[str, float]:
+    """Run `timed` as a job, and return its figures."""
     return harpist.run(f"{__file__}:timed", path, epochs=epochs, workers=CORES, quiet=True).metrics
 
 
-def logistic() -> None:
-    """The peer gets float32 in memory, and the fastest of its schedules that nears the optimum."""
-    from sklearn.linear_model import LogisticRegression, SGDClassifier
-    from sklearn.metrics import log_loss
+def labelled() -> Path:
+    """Return a .npy file of 64 normal features and a label drawn from a logistic model."""
 
     def write(path: Path) -> None:
         random = np.random.default_rng(0)
-        features = random.standard_normal((2_000_000, 64), np.float32)
+        features = random.standard_normal((sized(2_000_000, 20_000), 64), np.float32)
         labels = random.logistic(features @ random.normal(0, 0.3, 64)) > 0
         np.save(path, np.column_stack([features, labels]))
 
-    table = np.load(path := generated("labelled.npy", write))
+    return generated("labelled.npy", write)
+
+
+def logistic() -> None:
+    """Race to near the least loss. The peer gets float32 in memory, and its fastest schedule."""
+    from sklearn.linear_model import LogisticRegression, SGDClassifier
+    from sklearn.metrics import log_loss
+
+    table = np.load(path := labelled())
     features, labels = np.ascontiguousarray(table[:, :-1]), table[:, -1]
-    goal = 1.001 * log_loss(
+    goal = sized(1.001, 1.5) * log_loss(
         labels, LogisticRegression().fit(features, labels).predict_proba(features)
     )
     schedules = [
@@ -79,15 +87,10 @@ def logistic() -> None:
                 times[shuffle].append(seconds)
                 break
     epochs = next(n for n in range(1, 31) if ours(path, n)["train_loss"] <= goal)
-    runs = [ours(path, epochs) for _ in range(3)]
+    runs = [ours(path, epochs) for _ in range(sized(3, 1))]
     seconds, dealing = (median(found[key] for found in runs) for key in ("seconds", "dealing"))
-    work = "Logistic regression, 2M x 64, to within 0.1% of the least loss"
-    for name, spent, shuffle, target in (
-        ("rows already shuffled", seconds, False, "5x"),
-        ("with shuffling (and our scaling)", seconds + dealing, True, "report"),
-    ):
-        limit = from_memory(spent, epochs * features.nbytes)
-        faster(f"{work}: {name}", spent, "SGDClassifier", min(times[shuffle]), target, limit)
+    faster("Rows already shuffled", seconds, "SGDClassifier", min(times[False]))
+    faster("With shuffling, and our scaling", seconds + dealing, "SGDClassifier", min(times[True]))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,21 @@
-"""The generated ratings of the factorisation benchmarks."""
+"""The ratings of the factorisation benchmarks."""
 
 from pathlib import Path
 
 import numpy as np
 import polars
-from harness import generated
+from harness import PUBLIC, generated, sized
 
 TASTES = 10
+SHRINK = sized(1, 100)
 
 
 def draw(count: int, users: int, items: int, biased: bool, seed: int) -> np.ndarray:
-    """Ten hidden tastes and noise of 0.5. Activity and popularity fall as 1 / (rank + offset)."""
+    """Draw ratings from ten hidden tastes, with noise of 0.5.
+
+    Activity and popularity fall as 1 / (rank + offset).
+    """
+    count, users, items = count // SHRINK, users // SHRINK, items // SHRINK
     model, random = np.random.default_rng(0), np.random.default_rng(seed)
     picked = []
     for size, offset in ((users, users / 20), (items, items / 200)):
@@ -25,6 +30,7 @@ def draw(count: int, users: int, items: int, biased: bool, seed: int) -> np.ndar
 
 
 def as_array(biased: bool, test: bool = False) -> Path:
+    """Return a .npy file of 10M generated ratings, or of their test set."""
     name, count = f"ratings-{biased:d}-{test:d}.npy", 500_000 if test else 10_000_000
     return generated(
         name, lambda path: np.save(path, draw(count, 70_000, 10_000, biased, 1 + test))
@@ -32,6 +38,8 @@ def as_array(biased: bool, test: bool = False) -> Path:
 
 
 def as_text(millions: int) -> Path:
+    """Return a CSV file of so many million generated ratings."""
+
     def write(path: Path) -> None:
         with path.open("wb") as file:
             for part in range(millions // 10):
@@ -40,3 +48,15 @@ def as_text(millions: int) -> Path:
                 polars.DataFrame(columns).write_csv(file, include_header=not part)
 
     return generated(f"ratings-{millions}M.csv", write)
+
+
+def movielens() -> Path:
+    """Return the training set of MovieLens 10M as a CSV file."""
+
+    def write(path: Path) -> None:
+        source = PUBLIC / "ratings/movielens-10m-train.parquet"
+        frame = polars.read_parquet(source, n_rows=sized(None, 100_000), columns=[0, 1, 2])
+        frame.columns = ["user", "item", "rating"]
+        frame.write_csv(path)
+
+    return generated("movielens.csv", write)

@@ -1,6 +1,6 @@
 """What checks and checkpoints cost, what rotation hides, and what nomad gains.
 
-`link` needs root.
+The part `link` needs root.
 """
 
 import json
@@ -9,23 +9,23 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import corpora
 import numpy as np
-from harness import CORES, HARPIST, HERE, duration, row, run, run_parts
+from harness import CORES, HARPIST, HERE, duration, row, run, run_parts, sized
 
 import harpist
 from harpist import Corpus, Job
 
 FIXED = {"fixed_priors": True, "alpha": 0.1, "quiet": True}
+SWEEPS = sized(200, 5)
 
 
 def overhead() -> None:
-    """From the run's own trace, as the difference of two runs would drown in their noise."""
+    """Count the cost of checks from one run's trace, as two runs would differ by more in noise."""
     with tempfile.TemporaryDirectory() as folder:
-        options = {"topics": 100, "iterations": 200, "workers": CORES, "trace": True}
+        options = {"topics": 100, "iterations": SWEEPS, "workers": CORES, "trace": True}
         result = harpist.run(
             "lda", corpora.counts("20 newsgroups"), output=folder, **options, **FIXED
         )
@@ -41,17 +41,17 @@ def overhead() -> None:
     total = result.timings["total"]
     cost = saving + calls * each["meeting"] + total / 0.5 * each["beat"]
     work = "Checks, heartbeats and saving the last state; 20 newsgroups, K = 100"
-    row(work, duration(cost), f"the whole run {duration(total)}", f"{cost / total:.1%}", "under 3%")
+    row(work, duration(cost), f"the whole run {duration(total)}", f"{cost / total:.1%}")
 
 
 def check_costs(job: Job) -> dict[str, float]:
-    """Of one check that the workers are in the same call and, generously, of one heartbeat."""
+    """Time one check that the workers are in the same call and, generously, one heartbeat."""
     import faulthandler
     import pickle
     import traceback
 
-    start = time.perf_counter()
-    for _ in range(2000):
+    start, meetings = time.perf_counter(), sized(2000, 20)
+    for _ in range(meetings):
         job.barrier()
     middle = time.perf_counter()
     for _ in range(200):
@@ -59,12 +59,12 @@ def check_costs(job: Job) -> dict[str, float]:
         pickle.dumps(traceback.format_stack())
     faulthandler.cancel_dump_traceback_later()
     return job.broadcast(
-        {"meeting": (middle - start) / 2000, "beat": (time.perf_counter() - middle) / 200}
+        {"meeting": (middle - start) / meetings, "beat": (time.perf_counter() - middle) / 200}
     )
 
 
 def link() -> None:
-    """Two hosts on a throttled link. Laps without sampling give the time that transfers need."""
+    """Measure how much of the transfers rotation hides, between two hosts on a throttled link."""
     sys.path.append(str(HERE.parent / "tests"))
     from namespaces import ip, three_hosts
 
@@ -80,22 +80,22 @@ def link() -> None:
             HARPIST,
             "run",
             f"{__file__}:laps",
-            corpora.counts("generated third"),
+            corpora.counts("5M generated tokens"),
             *flags,
         )
         found = harpist.load(f"{folder}/out").metrics
     hidden = 1 - (found["both"] - found["sampling"]) / found["sending"]
     ours = f"{duration(found['both'])} a sweep, {duration(found['sampling'])} of it sampling"
     row(
-        "Rotation on a 1 Gbit/s link, generated third, K = 100",
+        "Rotation on a 1 Gbit/s link, 5M generated tokens, K = 100",
         ours,
         f"transfers alone {duration(found['sending'])}",
         f"{hidden:.0%} hidden",
-        "report",
     )
 
 
 def laps(job: Job, corpus: Corpus) -> dict[str, float]:
+    """Time a rotation of the model without sampling, and then with it."""
     from harpist.algorithms.lda.priors import Priors
     from harpist.algorithms.lda.sampling.chain import Chain
 
@@ -117,7 +117,7 @@ def laps(job: Job, corpus: Corpus) -> dict[str, float]:
 
 
 def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, float]:
-    """In each sweep one worker, drawn at random, sleeps once at a random point of its work."""
+    """Time sweeps in each of which one random worker sleeps once, at a random point."""
     from harpist.algorithms.lda.priors import Priors, log_likelihood
     from harpist.algorithms.lda.sampling.chain import Chain
 
@@ -131,8 +131,10 @@ def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, fl
             left = np.inf
         return visit(thread, tokens, *rest)
 
+    chain.sweep(priors)  # Load the kernels.
+    job.barrier()
     chain._sampler.visit, start = slowed, time.perf_counter()
-    for _ in job.steps(200):
+    for _ in job.steps(SWEEPS):
         worker, point = divmod(job.random().random() * job.size, 1)
         left = point * corpus.lengths.sum() if worker == job.rank else np.inf
         chain.sweep(priors)
@@ -141,44 +143,37 @@ def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, fl
 
 
 def megabytes_a_sweep(corpus: str, workers: int, sync: str, collective: str) -> float:
-    """Over ten sweeps, of which the first counts the topics that tokens start with."""
+    """Average the bytes sent over ten sweeps, of which the first only counts the topics."""
     options = {"sync": sync, "workers": workers, "topics": 100, "iterations": 9}
     profile = harpist.run("lda", corpora.counts(corpus), **options, **FIXED).profile
     return sum(worker["collectives"][collective]["bytes"] for worker in profile) / 1e7
 
 
 def nomad() -> None:
+    """Compare nomad with rotation, in time and in bytes sent."""
     path = corpora.counts("AP")
-    for pause in (0, 0.01):
+    for pause in sized((0, 0.01), (0.01,)):
         train = partial(
             harpist.run, f"{__file__}:paused", path, pause=pause, workers=CORES, quiet=True
         )
-        ours, theirs = (
-            [train(sync=sync, seed=seed) for seed in range(3)] for sync in ("nomad", "rotate")
-        )
-        seconds, likelihoods = (
-            [median(r[key] for r in runs) for runs in (ours, theirs)]
-            for key in ("seconds", "likelihood")
-        )
+        ours, theirs = train(sync="nomad"), train(sync="rotate")
+        gain = ours["likelihood"] - theirs["likelihood"]
         row(
             f"Nomad, AP, K = 100, 200 sweeps, pauses of {1000 * pause:.0f} ms",
-            f"{duration(seconds[0])}, likelihood {likelihoods[0] - likelihoods[1]:+.3f}",
-            f"rotation {duration(seconds[1])}",
-            f"{seconds[1] / seconds[0]:.2f}x as fast",
-            "likelihood within 0.03",
+            f"{duration(ours['seconds'])}, likelihood {gain:+.3f}",
+            f"rotation {duration(theirs['seconds'])}",
+            f"{theirs['seconds'] / ours['seconds']:.2f}x as fast",
         )
-    for name in ("AP", "20 newsgroups"):
-        for workers in (4, 8):
-            routed = megabytes_a_sweep(name, workers, "nomad", "mailbox")
-            all_round = megabytes_a_sweep(name, workers, "rotate", "rotation")
-            row(
-                f"Bytes a sweep, {name}, K = 100, {workers} workers",
-                f"{routed:.1f} MB",
-                f"unrouted {all_round:.1f} MB",
-                f"{1 - routed / all_round:.0%} saved",
-                "report",
-            )
+    for name in sized(("AP", "20 newsgroups"), ("AP",)):
+        routed = megabytes_a_sweep(name, 4, "nomad", "mailbox")
+        all_round = megabytes_a_sweep(name, 4, "rotate", "rotation")
+        row(
+            f"Nomad's bytes a sweep, {name}, K = 100, 4 workers",
+            f"{routed:.1f} MB",
+            f"rotation {all_round:.1f} MB",
+            f"{1 - routed / all_round:.0%} saved",
+        )
 
 
 if __name__ == "__main__":
-    run_parts([overhead, link, nomad], "mpich", "numba")
+    run_parts([overhead, link, nomad], [], "mpich", "numba")

@@ -3,14 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-from statistics import median
 from typing import Any, NamedTuple
 
 import corpora
 import flocking
 import numpy as np
 import ratings
-from harness import begin, duration, generated, row
+from harness import begin, duration, generated, header, row, sized
 
 import harpist
 from harpist import Job
@@ -19,31 +18,37 @@ NODE_WORKERS, LINK_BYTES, LINK_SECONDS = 16, 1.25e9, 30e-6  # Assumed for the pr
 
 
 class Model(NamedTuple):
-    """Of one step, from the input's size n and the number of workers p."""
+    """The cost of one step, from the input's size n and the number of workers p."""
 
     run: Callable[..., harpist.Result]  # From a number of steps and options.
-    size: float  # Of the measured input,
-    large: float  # and of the predicted one.
+    steps: int  # So many are measured.
+    size: float  # Of the measured input.
+    large: float  # The size of the predicted input.
     sent: Callable[[float, int], float]  # By the busiest worker.
     rounds: Callable[[int], float]  # Of messages, one after another.
     overlaps: bool = False
 
 
 def models() -> dict[str, Model]:
+    """Return each algorithm's model, by its name in the table."""
+
     def runner(plugin: str, path: Any, steps: str, **fixed: Any) -> Callable[..., harpist.Result]:
         return lambda count, **options: harpist.run(
             plugin, path, **{steps: count}, **fixed, **options, quiet=True
         )
 
-    text = corpora.counts("generated third")
+    text = corpora.counts("5M generated tokens")
     sizes = harpist.run("corpus", text, quiet=True).metrics
     rows = generated(
         "rows.npy",
-        lambda path: np.save(path, np.random.default_rng(0).random((500_000, 65), np.float32)),
+        lambda path: np.save(
+            path, np.random.default_rng(0).random((sized(500_000, 5000), 65), np.float32)
+        ),
     )
     return {
         "LDA, K = 96": Model(
             runner("lda", text, "iterations", topics=96, sampler="dense", fixed_priors=True),
+            30,
             sizes["tokens"],
             1e10,
             lambda n, p: (2 if n == sizes["tokens"] else 4) * 96 * sizes["words"],
@@ -52,6 +57,7 @@ def models() -> dict[str, Model]:
         ),
         "`mf`, rank 32": Model(
             runner("mf", ratings.as_array(True), "epochs", rank=32),
+            40,
             1e7,
             1e10,
             lambda n, p: 10_000 * (4 * 32 + 16),
@@ -60,6 +66,7 @@ def models() -> dict[str, Model]:
         ),
         "`linear`, 64 features": Model(
             runner("linear", rows, "epochs", target="65"),
+            100,
             5e5,
             1e10,
             lambda n, p: 8 * 65,
@@ -67,6 +74,7 @@ def models() -> dict[str, Model]:
         ),
         "Flocking, 48 dimensions": Model(
             runner("flock", flocking.documents(20_000), "generations"),
+            200,
             2e4,
             1e8,
             lambda n, p: 12 * n**0.5 * (24 + 4 * 48),
@@ -76,7 +84,7 @@ def models() -> dict[str, Model]:
 
 
 def step(model: Model, workers: int) -> tuple[float, float]:
-    """Seconds and the busiest worker's bytes: the difference that 30 more steps make."""
+    """Return a step's seconds and the busiest worker's bytes, from a short run and a long one."""
 
     def totals(count: int) -> np.ndarray:
         profile = model.run(count, workers=workers).profile
@@ -84,22 +92,23 @@ def step(model: Model, workers: int) -> tuple[float, float]:
             [profile[0]["compute"] + profile[0]["communicate"], max(w["bytes"] for w in profile)]
         )
 
-    seconds, sent = zip(
-        *((totals(32) - totals(2)) / 30 for _ in range(3 if workers < 3 else 1)), strict=True
-    )
-    return median(seconds), sent[0]
+    steps = sized(model.steps, 3)
+    short = totals(2)
+    seconds, sent = (totals(2 + steps) - short) / steps
+    return seconds, sent
 
 
 def hop(job: Job) -> dict[str, float]:
+    """Time one round of messages. A rotation on two workers has four."""
     table = harpist.Table.from_rows([2 * job.rank, 2 * job.rank + 1], np.zeros((2, 1)))
-    start = time.perf_counter()
-    for _ in range(500):
+    start, rotations = time.perf_counter(), sized(500, 5)
+    for _ in range(rotations):
         all(job.rotation(table))
-    return job.broadcast({"seconds": (time.perf_counter() - start) / 2000})
+    return job.broadcast({"seconds": (time.perf_counter() - start) / (4 * rotations)})
 
 
 if __name__ == "__main__":
-    begin("numba")
+    begin("numba", columns=("Work", "Measured", "Cost model", "Ratio"))
     overhead = harpist.run(f"{__file__}:hop", workers=2, quiet=True)["seconds"]
     predictions = []
     row("One round of messages", f"{1e6 * overhead:.0f} µs")
@@ -109,7 +118,7 @@ if __name__ == "__main__":
         row(
             f"{name}: a step on 2 workers",
             duration(seconds),
-            f"model {duration(expected)}",
+            duration(expected),
             f"{seconds / expected:.2f}x",
         )
         for workers, sent in ((2, two), (4, four)):
@@ -117,7 +126,7 @@ if __name__ == "__main__":
             row(
                 f"{name}: bytes a step, {workers} workers",
                 f"{sent:,.0f}",
-                f"model {expected:,.0f}",
+                f"{expected:,.0f}",
                 f"{sent / expected:.2f}x",
             )
         cells = []
@@ -129,6 +138,7 @@ if __name__ == "__main__":
             ) * (overhead + LINK_SECONDS)
             cells.append(f"{duration(total)} ({work / total:.0%})")
         predictions.append([f"{name}, n = {model.large:.0e}", *cells])
-    print("\n| Predicted step (efficiency) | 16 nodes | 64 nodes | 256 nodes |\n|---|---|---|---|")
+    print()
+    header("Predicted step (efficiency)", "16 nodes", "64 nodes", "256 nodes")
     for cells in predictions:
-        print(f"| {' | '.join(cells)} |")
+        row(*cells)
