@@ -74,14 +74,18 @@ def timed(
     store = SpillStore.within(memory)
     parsed = reading.parse(job, data, store.staging())
     job.barrier()
-    start, compiling = time.perf_counter(), job.parts.clock.seconds()["compile"]
+
+    def now() -> float:
+        return time.perf_counter() - job.parts.clock.seconds()["compile"]
+
+    start = now()
     layout = fitting.lay_out(job, parsed, chosen)
     sets = blocks.into_blocks(job, parsed, layout, parsed.scale, store)
     model = training.Model(job, layout, sets[0], parsed.scale, chosen)
-    middle = time.perf_counter()
+    middle = now()
     training.train(job, model, *sets, None, layout.ratings, chosen)
-    end, compiling = time.perf_counter(), job.parts.clock.seconds()["compile"] - compiling
-    found = {"seconds": end - start - compiling, "epoch": (end - middle) / epochs}
+    end = now()
+    found = {"seconds": end - start, "epoch": (end - middle) / epochs}
     if test is not None:
         tests, _ = blocks.into_blocks(
             job, reading.parse(job, test, store), layout, parsed.scale, store

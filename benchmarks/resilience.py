@@ -38,7 +38,7 @@ def overhead() -> None:
         if name != "running_sum"
     )
     each = harpist.run(f"{__file__}:check_costs", workers=CORES, quiet=True).metrics
-    total = result.timings["total"]
+    total = result.timings["total"] - result.timings["compile"]
     cost = saving + calls * each["meeting"] + total / 0.5 * each["beat"]
     work = "Checks, heartbeats and saving the last state; 20 newsgroups, K = 100"
     row(work, duration(cost), f"the whole run {duration(total)}", f"{cost / total:.1%}")

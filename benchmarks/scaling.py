@@ -113,6 +113,7 @@ if __name__ == "__main__":
     predictions = []
     row("One round of messages", f"{1e6 * overhead:.0f} µs")
     for name, model in models().items():
+        model.run(1, workers=2)  # Compile the kernels.
         (alone, _), (seconds, two), (_, four) = (step(model, workers) for workers in (1, 2, 4))
         expected = alone / 2 + model.rounds(2) * overhead
         row(
