@@ -318,6 +318,7 @@ def test_what_a_storage_cannot_do_is_explained(site, monkeypatch):
     assert harpist.run("total", "fixed://one.csv", in_process=True).metrics == {"total": 4}
     for path, output, message in [
         ("fixed://one.csv", "fixed://b/new", "read-only .ReadOnly has no make_folder"),
+        ("fixed://one.csv", "box://absent", "box://absent: the bucket does not exist"),
         ("fixed://absent", None, "fixed://absent does not exist"),
         ("lost://b/x", None, "storage for lost:// .* cannot be loaded: ModuleNotFoundError"),
         ("other://b/x", None, "other:// is not supported.* box://"),

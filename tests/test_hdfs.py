@@ -22,7 +22,7 @@ from support import ROOT, command, public, refusal, run
 import harpist
 from harpist import Chunks, Dense, Job, JobError, UserError
 from harpist.io.storage.file import File
-from harpist.io.storage.hdfs import connection, streams
+from harpist.io.storage.hdfs import address, connection, streams
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime.plugins.samples import resolve_sample
 
@@ -248,6 +248,23 @@ def test_the_clients_traps(cluster, monkeypatch):
     assert File.at(f"{root}/twice").open_raw().read() == content
 
 
+def test_an_erasure_coded_file_is_created_in_one_request(cluster, monkeypatch):
+    cluster.client.makedirs("/coded")
+    policy = {"ecpolicy": "XOR-2-1-1024k", "user.name": cluster.client.status("/")["owner"]}
+    for path, operation in (("", "ENABLEECPOLICY"), ("coded", "SETECPOLICY")):
+        url = f"{cluster.web}/webhdfs/v1/{path}"
+        requests.put(url, params=policy | {"op": operation}, timeout=60).raise_for_status()
+    monkeypatch.setattr(streams, "WRITTEN_BYTES", 700_000)
+    real, writes, content = hdfs.Client.write, [], os.urandom(2_500_000)
+    monkeypatch.setattr(hdfs.Client, "write", lambda *a, **k: writes.append(k) or real(*a, **k))
+    for name in ("known", "new-folder/found-out-by-a-refused-append"):
+        with storage_for(cluster.url).create(f"{cluster.url}/coded/{name}") as stream:
+            stream.write(content)
+        assert name != "known" or writes == [{"overwrite": True}]
+        assert cluster.client.status(f"/coded/{name}")["ecPolicy"] == "XOR-2-1-1024k"
+        assert File.at(f"{cluster.url}/coded/{name}").open_raw().read() == content
+
+
 def half_written(job: Job, *, fails: bool = False):
     return {"first": np.arange(9) + fails, "second": object() if fails else 1}
 
@@ -281,13 +298,69 @@ def mock(content, answer):
             self.end_headers()
             self.wfile.write(answer(query, body) if is_open else body)
 
-        def log_message(self, *_):
-            pass
+    with serving(Handler) as url:
+        yield url
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+@contextmanager
+def serving(handler):
+    handler.log_message = lambda *_: None
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield f"webhdfs://127.0.0.1:{server.server_port}/file"
         server.shutdown()
+
+
+def test_a_write_on_a_slow_link_may_take_longer_than_every_timeout(monkeypatch):
+    monkeypatch.setattr(connection, "TIMEOUTS", (1.0, 1.0))
+    monkeypatch.setattr(connection, "UPLOAD_TIMEOUTS", (1.0, 10.0))
+    content, arrived = os.urandom(12 << 20), []
+
+    class Throttled(http.server.BaseHTTPRequestHandler):
+        def do_PUT(self):
+            if self.path == "/datanode":
+                arrived.append(body := bytearray())
+                while piece := self.rfile.read(min(len(content) - len(body), 1 << 16)):
+                    body += piece
+                    time.sleep(0.015)  # 4 MB/s
+            self.send_response(201 if self.path == "/datanode" else 307)
+            self.send_header("Location", f"http://{self.headers['Host']}/datanode")
+            self.end_headers()
+
+    with serving(Throttled) as url, storage_for(url).create(url) as stream:
+        stream.write(content)
+    assert arrived == [content]
+
+
+def test_a_plain_403_points_to_kerberos():
+    class Guarded(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403, "GSSException: No valid credentials provided")
+
+    with serving(Guarded) as url, pytest.raises(UserError, match=r"status 403.*Kerberos \(kinit"):
+        File.at(url)
+
+
+def test_hadoops_settings_may_include_other_files(tmp_path, monkeypatch):
+    def write(name, *parts):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        opening = '<configuration xmlns:xi="http://www.w3.org/2001/XInclude">'
+        (tmp_path / name).write_text(f"{opening}{''.join(parts)}</configuration>")
+
+    setting = "<property><name>{}</name><value>{}</value></property>".format
+    include, port = '<xi:include href="{}"/>'.format, "dfs.namenode.http-address"
+    fallback = f"<xi:fallback>{setting('fs.defaultFS', 'hdfs://127.0.0.1')}</xi:fallback>"
+    write("core-site.xml", f'<xi:include href="absent.xml">{fallback}</xi:include>')
+    write("hdfs-site.xml", setting(port, "0.0.0.0:1"), include("site/a.xml"))
+    write("site/a.xml", include("b.xml"))
+    write("site/b.xml", include((tmp_path / "c d.xml").as_uri()))
+    write("c d.xml", setting(port, "0.0.0.0:2"))
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    assert address.locate("hdfs:///x")[0] == "webhdfs://127.0.0.1:2/x"
+    for href, message in {"a.xml": "includes itself", "gone.xml": "includes gone.xml"}.items():
+        write("site/b.xml", include(href))
+        with pytest.raises(UserError, match=message):
+            address.locate("hdfs:///x")
 
 
 def test_a_short_body_is_resumed_at_its_offset_and_errors_hide_the_token(monkeypatch):

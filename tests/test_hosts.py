@@ -98,14 +98,22 @@ def test_a_read_only_install_and_home_and_a_tiny_dev_shm_work(privileged, tmp_pa
     assert "topic_count: 20" in done.stdout
 
 
-def test_open_mpi_is_told_to_pass_on_the_launchers_address(tmp_path):
+def test_open_mpi_gets_the_sites_settings_and_passes_on_what_workers_need(tmp_path):
     (mock := tmp_path / "mpiexec").write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && echo Open MPI || echo "$@" > {tmp_path}/words\n'
+        '#!/bin/sh\n[ "$1" = --version ] && echo Open MPI && exit\n'
+        f'echo "$@" > {tmp_path}/words; env > {tmp_path}/env\n'
     )
     mock.chmod(0o755)
     env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MPI4PY_LIBMPI": "unused"}
+    needed = ["OMPI_MCA_btl", "PMIX_MCA_gds", "KRB5CCNAME", "REQUESTS_CA_BUNDLE", "NO_PROXY"]
+    needed += ["no_proxy", "AWS_SECRET_ACCESS_KEY", "GOOGLE_APPLICATION_CREDENTIALS"]
+    env |= dict.fromkeys([*needed, "OMPI_MCA_orte_hnp_uri", "PMIX_RANK"], "dummy")
+    env |= {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"}
     run(BIN / "harpist", "moments", "sample:table", "-n", 2, "--mpi", "system", env=env, status=1)
-    assert "-x HARPIST_LAUNCHER -n 2" in (tmp_path / "words").read_text()
+    words, seen = (tmp_path / "words").read_text(), (tmp_path / "env").read_text().splitlines()
+    assert "-x HARPIST_LAUNCHER -n 2" in words and "dummy" not in words
+    assert {line[:-6] for line in seen if line.endswith("=dummy")} == set(needed)
+    assert all(f"-x {name} " in words for name in needed)
 
 
 def test_hosts_are_listed_as_for_either_mpi(tmp_path):

@@ -3,10 +3,11 @@
 import ctypes
 import math
 import os
+import re
 from contextlib import suppress
-from pathlib import Path
 
 from harpist.errors import UserError
+from harpist.runtime import limits
 
 THREAD_VARIABLES = tuple(
     f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
@@ -15,54 +16,82 @@ _USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm,
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _WORLD_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "SLURM_", "MPI_LOCAL", "HYDI_")
+_SITE_SETTINGS = re.compile(r"(OMPI|PMIX)_MCA_|OMPI_ALLOW_RUN_AS_ROOT")
+# Open MPI's launcher also describes its world in variables that look like settings.
+_OPEN_MPI_WORLD = re.compile(
+    r"OMPI_MCA_(ess|pmix$|initial_wdir|num_procs|shmem_RUNTIME|orte_(ess_|app_num|bound_at_launch"
+    r"|launch$|num_|precondition_transports|.*_uri$|.*_session_dir$))"
+)
 
 
 def cores() -> int:
-    """The fewest that the affinity mask, a container's quota and a Slurm allocation allow."""
+    """The fewest that the affinity mask, any cgroup's quota and a Slurm allocation allow."""
     has_mask = hasattr(os, "sched_getaffinity")
-    limits = [len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1]
+    counts = [len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1]
     if (allocated := os.getenv("SLURM_CPUS_ON_NODE", "")).isdigit():
-        limits.append(int(allocated))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        limits.append(math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        pass  # No such file, or no quota.
-    return max(1, min(limits))
+        counts.append(int(allocated))
+    return max(1, min([*counts, *limits.cgroup_cores()]))
 
 
 def free_memory() -> float:
-    """The free bytes, within a container's limit. Infinite where the system does not tell."""
-    limits = [math.inf]
-    with suppress(OSError, ValueError):
-        limits.append(1024 * _entry("/proc/meminfo", "MemAvailable:"))
-    with suppress(OSError, ValueError):
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        limits.append(limit - _entry("/sys/fs/cgroup/memory.stat", "anon"))
-    return min(limits)
+    """The bytes that this host's workers can still take together, within cgroups and Slurm's limit.
 
-
-def _entry(path: str, name: str) -> int:
-    """The number after a name in one of the system's files."""
-    words = Path(path).read_text().split()
-    return int(words[words.index(name) + 1])
+    It is infinite where the system does not tell. `limits.process_room` bounds each one alone.
+    """
+    available = math.inf
+    with suppress(OSError, ValueError):
+        available = 1024 * limits.entry(limits.PROC / "meminfo", "MemAvailable:")
+    return max(0, min(available, limits.slurm_room(), *limits.cgroup_room()))
 
 
 def advertised_world() -> tuple[int, int]:
     """This process's rank and the world's size, according to whatever started it."""
+    ignored = set()
+    if "OMPI_COMM_WORLD_RANK" not in os.environ:  # Open MPI's launcher always sets both.
+        ignored.add("OMPI_COMM_WORLD_SIZE")
+    if _is_in_slurm_shell():
+        ignored.add("SLURM_STEP_NUM_TASKS")
+        if "MPI_LOCALNRANKS" not in os.environ:  # Else it is from an mpiexec in that shell.
+            ignored.add("PMI_SIZE")
     for rank, size in zip(_WORLD_RANKS, _WORLD_SIZES, strict=True):
-        if os.getenv(size, "").isdigit():
+        if size not in ignored and os.getenv(size, "").isdecimal():
             return int(os.getenv(rank, "0")), int(os.environ[size])
     return 0, 1
+
+
+def _is_in_slurm_shell() -> bool:
+    """Whether this runs inside the shell of `srun --pty`, where no other task runs it too."""
+    if "SLURM_STEP_NUM_TASKS" not in os.environ or os.getenv("SLURM_PROCID", "0") != "0":
+        return False
+    if not (any(name.startswith("SLURM_PTY_") for name in os.environ) or os.isatty(0)):
+        return False
+    # A task that srun starts from that shell inherits its variables, but is in Slurm's session.
+    for process in (os.getppid(), os.getsid(0)):
+        with suppress(OSError):
+            if (limits.PROC / f"{process}/comm").read_text().strip() == "slurmstepd":
+                return False
+    return True
 
 
 def worker_environment(threads: int) -> dict[str, str]:
     """This process's environment, without the marks of a world that it may be in."""
     kept = {
-        name: value for name, value in os.environ.items() if not name.startswith(_WORLD_PREFIXES)
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_WORLD_PREFIXES) or name in limits.SLURM_VARIABLES
     }
     kept.pop("MPI4PY_LIBMPI", None)  # The library must be that of the bundled launcher.
     return kept | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUNBUFFERED": "1"}
+
+
+def site_mpi_settings() -> dict[str, str]:
+    """The variables by which a site configures its Open MPI and PMIx."""
+    is_in_world = "OMPI_COMM_WORLD_RANK" in os.environ
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _SITE_SETTINGS.match(name) and not (is_in_world and _OPEN_MPI_WORLD.match(name))
+    }
 
 
 def addresses(interface: str | None) -> list[str]:
@@ -87,7 +116,7 @@ def addresses(interface: str | None) -> list[str]:
 def kills_for_memory() -> int:
     """How many processes the system has killed for lack of memory."""
     with suppress(OSError, ValueError):
-        return _entry("/proc/vmstat", "oom_kill")
+        return limits.entry(limits.PROC / "vmstat", "oom_kill")
     return 0
 
 
@@ -131,5 +160,6 @@ def require_world(size: int) -> None:
             f"{advertised} processes were started, but MPI sees each one alone: the launcher "
             "belongs to another MPI library than the one loaded. Set MPI4PY_LIBMPI to the path "
             "of that launcher's libmpi.so, or let Harpist start it with --mpi system. With Slurm, "
-            "use `srun --mpi=pmi2`."
+            "use `srun --mpi=pmi2`. If this is the only process, unset whichever of "
+            f"{', '.join(_WORLD_SIZES)} is set."
         )

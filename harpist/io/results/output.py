@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
 from harpist.io.storage.base import Storage
-from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.schemes import is_object_store, is_url, storage_for
 
 MANIFEST, MARKER, STATE, TRACE = "result.json", "_SUCCESS", "_state", "trace.json"
 REPORT = "report.html"
@@ -32,8 +32,15 @@ class Output:
         storage = storage_for(path)
         path = storage.absolute(path)
         with _explained(path):
+            exists = storage.find(path) is not None
+            if is_url(path) and not is_url(os.path.dirname(path)):
+                if not exists:
+                    raise UserError(f"cannot write the output {path}: the bucket does not exist")
+                if is_object_store(path):  # Its checkpoints would go to another bucket.
+                    raise UserError(f"the output {path} is a bucket; name a folder in it")
             # A folder that exists may be a mount point or someone's working directory: keep it.
-            home = path if storage.find(path) else os.path.dirname(path)
+            # An object store cannot rename a folder, so there too the files move one by one.
+            home = path if exists or is_object_store(path) else os.path.dirname(path)
             code = zlib.crc32(os.fsencode(os.path.basename(path)))
             name = f"{_DRAFT}{code:08x}-{os.urandom(6).hex()}"
             output = Output(path, overwrite, os.path.join(home, name))
@@ -96,7 +103,10 @@ class Output:
             retired = self.draft + "-replaced"
             storage.make_folder(retired)
             for name in sorted(earlier, key=lambda name: (name != MARKER, name == MANIFEST)):
-                storage.rename(os.path.join(self.path, name), os.path.join(retired, name))
+                if is_object_store(self.path):  # Moving it aside would be slower, as a copy.
+                    storage.remove(os.path.join(self.path, name))
+                else:
+                    storage.rename(os.path.join(self.path, name), os.path.join(retired, name))
             for name in sorted(
                 storage.names(self.draft), key=lambda name: (name == MARKER, name != MANIFEST)
             ):

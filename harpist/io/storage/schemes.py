@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from harpist.errors import UserError
 from harpist.io.storage.base import Storage
 from harpist.io.storage.local import LocalStorage
+from harpist.io.storage.objects import address as objects
 from harpist.registry import STORAGE, registered
 
 if TYPE_CHECKING:
@@ -22,20 +23,31 @@ def is_url(path: str) -> bool:
     return _URL.match(path) is not None
 
 
+def is_object_store(path: str) -> bool:
+    """Say whether a path is on a built-in object store, which has no rename or empty folders."""
+    scheme = url[1].lower() if (url := _URL.match(path)) else ""
+    return scheme in objects.SERVICES and scheme not in registered(STORAGE)
+
+
 def storage_for(path: str) -> Storage:
-    """Pick the local disk, HDFS, or the storage that a package registered for the scheme."""
+    """Pick the local disk, HDFS, an object store, or a registered storage, by the URL's scheme."""
     url = _URL.match(path)
     if not url or url[1] == "file":
         return LocalStorage()
     if point := registered(STORAGE).get(url[1].lower()):
         return _load(point)
+    if url[1].lower() in objects.SERVICES:
+        from harpist.io.storage.objects.storage import ObjectStorage
+
+        objects.split(path)  # A URL that holds a key is refused before any message can repeat it.
+        return ObjectStorage()
     from harpist.io.storage.hdfs.address import SCHEMES
     from harpist.io.storage.hdfs.storage import HdfsStorage
 
     if url[1].lower() not in SCHEMES:
-        others = "".join(f", or at {scheme}://" for scheme in sorted(registered(STORAGE)))
+        others = ", ".join(f"{scheme}://" for scheme in [*objects.SERVICES, *registered(STORAGE)])
         raise UserError(
-            f"{url[0]} is not supported; give a path on a mounted disk or on HDFS{others}"
+            f"{url[0]} is not supported; give a path on a mounted disk, on HDFS, or at {others}"
         )
     return HdfsStorage()
 

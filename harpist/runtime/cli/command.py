@@ -10,12 +10,13 @@ from typing import NoReturn
 
 from harpist.errors import BAD_USAGE, UserError, suggestion
 from harpist.registry import PLUGINS, registered
-from harpist.runtime import machine
+from harpist.runtime import limits, machine
 from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import complain, write
-from harpist.runtime.events import Failure
+from harpist.runtime.events import Failure, out_of_memory
 from harpist.version import __version__
 
+_LEAST_BYTES = 110_000_000  # With less, NumPy's BLAS may end the process as it loads.
 _USAGE = """\
 harpist PLUGIN INPUT... [-o DIR] [-n WORKERS] [--seed N] [options]
        harpist COMMAND ..."""
@@ -48,6 +49,8 @@ def _dispatch(words: list[str]) -> int:
     if not words:
         parser.print_help(sys.stderr)
         return BAD_USAGE
+    if not words[0].startswith("-") and limits.process_room() < _LEAST_BYTES:
+        raise UserError(out_of_memory("the command", "there is no room to load NumPy"))
     if words[0] in commands or words[0].startswith("-"):
         # What follows the target of `run` is for a parser that is made from the plugin.
         split = 2 if words[0] == "run" else len(words)
@@ -83,8 +86,8 @@ def _parser() -> tuple[Parser, list[str]]:
     run.usage, run.epilog = _RUN_USAGE, "Flags override what a job file says."
     run.add_argument("target", metavar="FILE", help="job.toml, or file.py:function")
     add("list", "list the installed plugins", _list)
-    doctor = add("doctor", "check this installation, or an HDFS", _doctor)
-    doctor.add_argument("url", nargs="?", metavar="URL", help="a file or folder on HDFS")
+    doctor = add("doctor", "check this installation, an HDFS or an object store", _doctor)
+    doctor.add_argument("url", nargs="?", metavar="URL", help="a file or folder to try")
     doctor.add_argument("--hdfs-url", metavar="URL", help="the NameNode's web address")
     report = add("report", "write a page about a result, for a browser", _report)
     report.add_argument("folder", metavar="DIR", help="the result")
@@ -118,12 +121,12 @@ def _list(given: argparse.Namespace) -> None:
 
 
 def _doctor(given: argparse.Namespace) -> int:
-    """Check an HDFS if one is named, and otherwise the installation."""
-    from harpist.runtime.cli.doctor import check_hdfs, check_installation
+    """Check a URL's storage if one is named, and otherwise the installation."""
+    from harpist.runtime.cli.doctor import check_installation, check_storage
 
     if given.hdfs_url and not given.url:
         raise UserError("--hdfs-url goes with a URL to check. See `harpist doctor --help`.")
-    return check_hdfs(given.url, given.hdfs_url) if given.url else check_installation()
+    return check_storage(given.url, given.hdfs_url) if given.url else check_installation()
 
 
 def _report(given: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from importlib import metadata
 from harpist.errors import FAILED, JobError, UserError
 from harpist.folders import cache_folder
 from harpist.io.storage.local import LocalStorage
-from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.schemes import locate, storage_for
 from harpist.registry import PLUGINS, registered
 from harpist.runtime import machine
 from harpist.runtime.console import write
@@ -56,20 +56,18 @@ def check_installation() -> int:
     return _report(checks)
 
 
-def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
-    """Try the NameNode and then a DataNode, as a listing proves nothing. Returns the status."""
-    from harpist.io.storage.hdfs.address import locate
-
+def check_storage(url: str, hdfs_url: str | None = None) -> int:
+    """Look a URL up and then move a byte, as a listing proves nothing. Returns the status."""
     if isinstance(storage := storage_for(url), LocalStorage):
-        raise UserError(f"{url} is not an HDFS URL, like hdfs://HOST:8020/data")
+        raise UserError(f"{url} is not a URL, like hdfs://HOST:8020/data or s3://BUCKET/data")
     url, source = locate(url, hdfs_url)
 
-    def name_node() -> str:
+    def look_up() -> str:
         if not storage.find(url):
             raise UserError(f"it answers, but {url} does not exist")
         return f"it has {url}"
 
-    def data_node() -> str:
+    def transfer() -> str:
         found = [entry for entry in [storage.find(url)] if entry]
         for entry in itertools.islice(found, _LOOKED_AT):  # The list grows meanwhile.
             if entry.is_folder:
@@ -85,8 +83,10 @@ def check_hdfs(url: str, hdfs_url: str | None = None) -> int:
             storage.remove(probe)
         return "found no file to read, so wrote one and removed it"
 
-    return _report({"address": lambda: source, "NameNode": name_node}) or _report(
-        {"DataNode": data_node}
+    if source is None:  # It is not HDFS.
+        return _report({"listing": look_up}) or _report({"transfer": transfer})
+    return _report({"address": lambda: source, "NameNode": look_up}) or _report(
+        {"DataNode": transfer}
     )
 
 

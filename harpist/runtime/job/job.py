@@ -13,7 +13,7 @@ from harpist.collective.collectives import Collectives
 from harpist.collective.shuffle import shuffle
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
-from harpist.runtime import machine
+from harpist.runtime import limits, machine
 from harpist.runtime.job.parts import JobParts
 from harpist.runtime.job.steps import Steps
 
@@ -109,6 +109,8 @@ class Job(Collectives):
                     f"{purpose} needs about {sum(sizes) / 1e9:,.1f} GB on {host}, "
                     f"which has {min(frees) / 1e9:,.1f} GB free. {advice}"
                 )
+        if problems := [*filter(None, self.allgather(limits.ulimit_problem(size)))]:
+            raise UserError(f"{purpose} {problems[0]} {advice}")
 
     def note(self, text: str) -> None:
         """Tell the user something on standard error, and keep it in `result.notes`.

@@ -27,11 +27,20 @@ _PATIENCE_SECONDS = 5
 
 def join(requests: Iterator[Request]) -> int:
     """Run the master's requests on all workers of this world. Returns the exit status."""
-    if "OMPI_COMM_WORLD_SIZE" in os.environ:
+    if "OMPI_COMM_WORLD_RANK" in os.environ:
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
     machine.keep_freed_memory()
     machine.fit_shared_memory()
-    from harpist.collective.transport import Transport
+    try:
+        from harpist.collective.transport import Transport
+    except (ImportError, RuntimeError) as error:
+        if not (library := os.getenv("MPI4PY_LIBMPI")):
+            raise
+        raise UserError(
+            f"the environment says that an MPI launcher started this process, but its library "
+            f"{library} cannot be loaded. Load your cluster's MPI module, or set MPI4PY_LIBMPI to "
+            "the library's path. If no launcher did, unset OMPI_COMM_WORLD_SIZE and PMI_SIZE."
+        ) from error
     from harpist.runtime.worker.execution import execute
 
     transport, request, link = Transport(), None, None

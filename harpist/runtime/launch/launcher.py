@@ -14,10 +14,11 @@ from typing import Any
 
 import cloudpickle
 
-from harpist.errors import WORTH_RETRYING, Interrupted, JobError, UserError
-from harpist.runtime import machine
+from harpist.errors import FAILED, WORTH_RETRYING, Interrupted, JobError, UserError
+from harpist.runtime import limits, machine
 from harpist.runtime.console import write
-from harpist.runtime.events import Listener, Note
+from harpist.runtime.events import Listener, Note, out_of_memory
+from harpist.runtime.launch.capacity import checked_workers
 from harpist.runtime.launch.mpiexec import worker_command, worker_environment
 from harpist.runtime.launch.watch import Watch, Worker, WorkerDied
 from harpist.runtime.plugins.request import Request
@@ -32,12 +33,12 @@ _FATAL_SIGNALS = {
 
 def launch(request: Request, listener: Listener, width: int | None = None) -> None:
     """Run the job to its end, or raise the error of the first worker that fails."""
-    restarts = request.settings.restarts
+    restarts, count = request.settings.restarts, checked_workers(request)
     with request.output.exclusively():
         for attempt in range(restarts + 1):
             if request.is_done(listener):
                 return
-            workers = _Attempt(request, width, listener)
+            workers = _Attempt(request, count, width, listener)
             try:
                 workers.run()
                 return
@@ -55,7 +56,7 @@ def launch(request: Request, listener: Listener, width: int | None = None) -> No
 class _Attempt:
     """One start of the workers, and what watches them."""
 
-    def __init__(self, request: Request, width: int | None, listener: Listener) -> None:
+    def __init__(self, request: Request, count: int, width: int | None, listener: Listener) -> None:
         try:
             orders = [pickle.dumps(sys.path), cloudpickle.dumps((request, width))]
         except Exception as error:
@@ -67,12 +68,11 @@ class _Attempt:
         self._is_remote = bool(hosts_of(settings))
         self._kills = machine.kills_for_memory()
         self.was_interrupted = False
+        self._lack_of_memory = ""  # What a library printed about it, under a `ulimit`.
         worker = "-m", "harpist.runtime.worker.main"
-        command = worker_command(
-            request.workers(), *worker, settings=settings, also=[ADDRESS_VARIABLE]
-        )
+        command = worker_command(count, *worker, settings=settings, also=[ADDRESS_VARIABLE])
         self._is_direct = command[0] == sys.executable
-        self._watch = Watch(request.workers(), settings, self._is_remote, listener, orders)
+        self._watch = Watch(count, settings, self._is_remote, listener, orders)
         self._process = subprocess.Popen(
             command,
             env=worker_environment(settings) | {ADDRESS_VARIABLE: str(self._watch.address)},
@@ -124,17 +124,27 @@ class _Attempt:
                 for source in sorted(ready, key=self._pipes.__contains__):
                     (self._relay if source in self._pipes else self._watch.hear)(source)
             except WorkerDied as death:
-                raise JobError(self._cause(death.worker), WORTH_RETRYING) from None
+                cause = self._cause(death.worker)
+                raise self._loss(str(death.worker), cause, WORTH_RETRYING) from None
             except (JobError, UserError):
                 self._drain(_LAST_WORDS_SECONDS)
                 raise
             if not ready and self._process.poll() is not None:
-                raise JobError(
+                cause = (
                     f"the workers did not start (exit status {self._process.returncode}); "
                     "`harpist doctor` may tell why"
                 )
+                raise self._loss("a worker", cause, FAILED)
             self._watch.check()
         self._drain(_EXIT_SECONDS)
+
+    def _loss(self, who: str, cause: str, status: int) -> Exception:
+        """Make the error for a worker that ended unasked, as libraries do when memory runs out."""
+        if self._lack_of_memory:
+            return UserError(out_of_memory(who, self._lack_of_memory))
+        if advice := limits.ulimit_advice():
+            cause = f"{cause.rstrip('.')}. It may have run out of memory: {advice}"
+        return JobError(cause, status)
 
     def _cause(self, worker: Worker) -> str:
         """Why a worker died, as far as its exit status and the system tell."""
@@ -171,6 +181,8 @@ class _Attempt:
         """Pass on what is waiting in one of the workers' pipes."""
         name, decoder = self._pipes[pipe]
         if data := os.read(pipe.fileno(), 1 << 16):
-            write(decoder.decode(data), getattr(sys, name))
+            write(text := decoder.decode(data), getattr(sys, name))
+            if limits.ulimits() and (sign := limits.OUT_OF_MEMORY.search(text)):
+                self._lack_of_memory = f"it printed {sign[0]!r}"
         else:
             del self._pipes[pipe]

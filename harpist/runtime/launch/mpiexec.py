@@ -16,6 +16,8 @@ from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
 _FORWARDED = re.compile(
     r"(HARPIST|HADOOP|HDFSCLI|NUMBA|MPI4PY|PYTHON|UCX|FI)_?.*|.*_NUM_THREADS|(LD_LIBRARY_)?PATH"
+    r"|(OMPI|PMIX)_MCA_.*|KRB5.*|(REQUESTS|CURL)_CA_BUNDLE|SSL_CERT_.*|(?i:(https?|all|no)_proxy)"
+    r"|(AWS|AZURE|FSSPEC|GCSFS|GOOGLE)_.*|STORAGE_EMULATOR_HOST"
 )
 
 
@@ -48,7 +50,9 @@ def worker_command(
 def worker_environment(settings: JobSettings) -> dict[str, str]:
     """The environment for `worker_command`."""
     environment = machine.worker_environment(settings.threads)
-    if settings.mpi == "system":  # Else the bundled library would be found first.
+    if settings.mpi == "system":
+        environment |= machine.site_mpi_settings()
+        # Else the bundled library would be found first.
         environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _library_of(_system())
     return environment
 

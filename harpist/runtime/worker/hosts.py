@@ -5,7 +5,7 @@ import os
 
 from harpist.errors import UserError
 from harpist.io.storage.file import File
-from harpist.io.storage.schemes import is_url, storage_for
+from harpist.io.storage.schemes import is_object_store, is_url, storage_for
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.request import Request
 from harpist.version import __version__
@@ -37,7 +37,8 @@ def require_same_view(job: Job, request: Request) -> bool:
             )
 
     draft = request.output.draft
-    sightings = job.allgather(bool(storage_for(draft).find(draft)))
+    # An object store shows no empty folder, but asking it shows early whether this host may.
+    sightings = job.allgather(bool(storage_for(draft).find(draft)) or is_object_store(draft))
     if blind := [host for host, sees in zip(hosts, sightings, strict=True) if not sees]:
         settings = request.settings
         if (

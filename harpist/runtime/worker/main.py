@@ -10,14 +10,17 @@ import sys
 import threading
 import time
 
-from harpist.runtime import machine
+from harpist.runtime import limits, machine
 from harpist.runtime.events import Failure, is_from_mpi
 from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link
+
+_AMPLE_BYTES = 8 * 10**9
 
 
 def main() -> None:
     """Take a request from the launcher, run it, and end the process."""
-    faulthandler.enable()
+    if limits.process_room() > _AMPLE_BYTES:  # Else a crash most likely means a lack of memory.
+        faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
     machine.keep_freed_memory()
     rank, _ = machine.advertised_world()

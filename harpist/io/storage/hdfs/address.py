@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harpist.errors import UserError
+from harpist.io.storage.hdfs.settings import hadoop_settings
 
 SCHEMES = ("hdfs", "webhdfs", "swebhdfs")
 _DEFAULT_PORTS = {"webhdfs": 9870, "swebhdfs": 9871}
@@ -61,7 +62,7 @@ def http_urls(scheme: str, hosts: str) -> list[str]:
 def identity(hosts: str) -> Identity:
     """Read the identity for these hosts from the environment and the configuration files."""
     alias = _alias(hosts) or {}
-    is_secure = _hadoop_settings().get("hadoop.security.authentication", "").lower() == "kerberos"
+    is_secure = hadoop_settings().get("hadoop.security.authentication", "").lower() == "kerberos"
     return Identity(
         os.getenv("HADOOP_USER_NAME") or alias.get("user"),
         os.getenv("HARPIST_HDFS_TOKEN") or alias.get("token"),
@@ -79,7 +80,7 @@ def _candidates(
     }.items():
         if urls:
             yield source, _parsed(urls, source)
-    settings = _hadoop_settings()
+    settings = hadoop_settings()
     default = re.match(r"s?(?:web)?hdfs://([^/]+)", settings.get("fs.defaultFS", ""))
     hosts = hosts or (default[1] if default else "")
     is_secure = scheme == "swebhdfs" or settings.get("dfs.http.policy") == "HTTPS_ONLY"
@@ -145,27 +146,6 @@ def _parsed(urls: str, source: str) -> tuple[str, str]:
     return scheme, ";".join(
         _reachable(match[2], "localhost", scheme == "swebhdfs") for match in found
     )
-
-
-def _hadoop_settings() -> dict[str, str]:
-    """Read the properties in HADOOP_CONF_DIR, with their variables substituted."""
-    from xml.etree import ElementTree
-
-    settings, folder = {}, os.getenv("HADOOP_CONF_DIR")
-    for name in ("core-site.xml", "hdfs-site.xml") if folder else ():
-        try:
-            for entry in ElementTree.parse(path := os.path.join(folder or "", name)).iter(
-                "property"
-            ):
-                settings[entry.findtext("name", "").strip()] = entry.findtext("value", "").strip()
-        except FileNotFoundError:
-            continue
-        except (OSError, ElementTree.ParseError) as error:
-            raise UserError(f"cannot read {path}: {error}") from error
-    return {
-        key: re.sub(r"\$\{(.+?)\}", lambda m: settings.get(m[1], m[0]), value)
-        for key, value in settings.items()
-    }
 
 
 def _alias(hosts: str) -> dict[str, str] | None:

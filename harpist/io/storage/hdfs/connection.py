@@ -4,6 +4,7 @@ import errno
 import getpass
 import logging
 import re
+import socket
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -19,9 +20,12 @@ from harpist.io.storage.hdfs.address import Identity
 Value = TypeVar("Value")
 
 TIMEOUTS = 3.05, 10.0  # To connect, and between two bytes.
-RETRY_SECONDS = 15.0  # No retry starts later than this after the first attempt.
+# `requests` gives each piece of a body the first timeout, and then buffers have yet to drain.
+UPLOAD_TIMEOUTS = 10.0, 60.0
+RETRY_SECONDS = 15.0  # No retry starts later than this, but for the first of a long transfer.
 _REDIRECTS = 12  # Retries without a pause, to be sent to a DataNode that is not known to be down.
 _DOWN_SECONDS = 30.0
+_UNSENT_BYTES = 1 << 18
 
 _PERMANENT_ERRORS = {
     "FileNotFoundException": errno.ENOENT,
@@ -35,7 +39,10 @@ _PERMANENT_ERRORS = {
     "IllegalArgumentException": errno.EINVAL,
     "DSQuotaExceededException": errno.EDQUOT,
     "NSQuotaExceededException": errno.EDQUOT,
+    "UnsupportedOperationException": errno.ENOTSUP,
 }
+_NO_APPEND = re.compile(r"append.*(\bEC\b|striped|erasure)", re.IGNORECASE)
+_KERBEROS = "Kerberos (kinit, HADOOP_CONF_DIR and harpist[kerberos]) or a valid HARPIST_HDFS_TOKEN"
 
 logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, tokens and all.
 
@@ -47,6 +54,17 @@ class _Client(hdfs.Client):
         return hdfs_path  # The package's own would expand #LATEST.
 
 
+class _Adapter(requests.adapters.HTTPAdapter):  # type: ignore[misc,unused-ignore]
+    """Keeps a socket's queue short. On a slow link, a long one looks like a peer that stalls."""
+
+    def init_poolmanager(self, *arguments: object, **options: object) -> None:
+        """Make the pool of connections, with the socket option where the system has it."""
+        flags = list(urllib3.connection.HTTPConnection.default_socket_options)
+        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+            flags.append((socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES))
+        super().init_poolmanager(*arguments, **options, socket_options=flags)
+
+
 class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
     """An HTTP session that remembers the last node it called, and which DataNodes are down."""
 
@@ -54,12 +72,16 @@ class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
         super().__init__()
         self.name_nodes, self.last = name_nodes, name_nodes[0]
         self.down: dict[str, float] = {}
+        for prefix in ("http://", "https://"):
+            self.mount(prefix, _Adapter())
 
     def send(self, request: requests.PreparedRequest, **options: object) -> requests.Response:
         """Send a request, and raise if the answer is not from WebHDFS."""
         self.last = node = "{0.scheme}://{0.netloc}".format(urlsplit(request.url))
         if time.monotonic() < self.down.get(node, 0):
             raise requests.ConnectionError("it did not answer a moment ago")
+        if hasattr(request.body, "read"):
+            options["timeout"] = UPLOAD_TIMEOUTS
         response = super().send(request, **options)
         if "Hadoop IPC port" in (response.text if response.status_code == 404 else ""):
             raise UserError(
@@ -103,10 +125,11 @@ class Connection:
                 problem = self._explain_refusal(error, url)
             except (requests.RequestException, urllib3.exceptions.HTTPError, EOFError) as error:
                 is_known = time.monotonic() < session.down.get(session.last, 0)
-                problem = (problem if is_known else "") or self._explain_silence(error)
+                problem = (problem if is_known else "") or self._explain_silence(error, url)
                 if session.last not in session.name_nodes and not is_known:
                     session.down[session.last] = time.monotonic() + _DOWN_SECONDS
-            if time.monotonic() > deadline:
+            is_long_transfer = not redirects and session.last not in session.name_nodes
+            if time.monotonic() > deadline and not is_long_transfer:
                 self._given_up = time.monotonic() + RETRY_SECONDS, f"{url}: {problem}"
                 raise JobError(self._given_up[1], WORTH_RETRYING)
             redirects += 1
@@ -120,11 +143,9 @@ class Connection:
         text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
         text = printable(text.replace(self._identity.token or "\0", "..."), 300)
         if text.startswith("Authentication failure"):
-            text = (
-                "the cluster wants Kerberos (kinit, HADOOP_CONF_DIR and harpist[kerberos]) or a "
-                "valid HARPIST_HDFS_TOKEN"
-            )
-            code = errno.EACCES
+            text, code = f"the cluster wants {_KERBEROS}", errno.EACCES
+        elif _NO_APPEND.search(text):
+            code = errno.ENOTSUP
         elif (
             code := _PERMANENT_ERRORS.get(
                 error.exception, errno.EACCES * ("Permission denied" in text)
@@ -144,7 +165,7 @@ class Connection:
             raise OSError(code or errno.EIO, text, url)
         return f"HDFS at {self._session.last} answers: {text}"
 
-    def _explain_silence(self, error: Exception) -> str:
+    def _explain_silence(self, error: Exception, url: str) -> str:
         """Describe a failed request, without the error's own text, which may hold a token."""
         node = self._session.last
         proxy = requests.utils.get_environ_proxies(self._session.last)
@@ -157,6 +178,9 @@ class Connection:
                 "authority's certificate in REQUESTS_CA_BUNDLE."
             ) from None
         if isinstance(error, requests.HTTPError) and error.response is not None:
+            if error.response.status_code == 403:
+                problem = f"{node} denies access (status 403). It probably wants {_KERBEROS}.{hint}"
+                raise OSError(errno.EACCES, problem, url) from None
             problem = (
                 f"{node} answers with status {error.response.status_code}, and not as WebHDFS "
                 f"does. Check the port.{hint}"

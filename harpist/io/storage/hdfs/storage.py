@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, BinaryIO, TypedDict, cast
 
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.hdfs import address
-from harpist.io.storage.hdfs.lock import lock
+from harpist.io.storage.hdfs.lock import HdfsLockFile
 from harpist.io.storage.hdfs.streams import Call, Reader, Writer
+from harpist.io.storage.lease import lease
 
 if TYPE_CHECKING:
     from harpist.io.storage.hdfs.connection import Connection
@@ -102,7 +103,7 @@ class HdfsStorage(Storage):
         """Take a lock file, which is renewed over a connection of its own."""
         scheme, hosts, name = address.split(path)
         own = _connected.__wrapped__(scheme, hosts, address.identity(hosts))
-        return lock(functools.partial(own.call, url=path), name)
+        return lease(HdfsLockFile(functools.partial(own.call, url=path), name))
 
 
 def _call_and_path(url: str) -> tuple[Call, str]:

@@ -1,0 +1,1 @@
+"""Object stores, reached through fsspec: S3, Google Cloud Storage and Azure Blob Storage."""

@@ -1,0 +1,187 @@
+"""The storage interface, on an object store."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar, cast
+
+from harpist.io.storage.base import Entry, Storage
+from harpist.io.storage.lease import lease
+from harpist.io.storage.objects.address import split
+from harpist.io.storage.objects.connection import connection_to
+from harpist.io.storage.objects.streams import Reader, Writer
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+Value = TypeVar("Value")
+Details: TypeAlias = dict[str, Any]  # What fsspec says of an object. Each store has its own keys.
+
+_THREADS = 8  # That copy or delete a folder's objects.
+
+
+class ObjectStorage(Storage):
+    """Objects in buckets. A folder is a prefix of their keys, and exists while it holds one."""
+
+    def find(self, path: str) -> Entry | None:
+        """Look up an object or a folder. An absent bucket is an error."""
+        try:
+            entry = _entry(path, _call(path, lambda files, key: files.info(key)))
+        except FileNotFoundError:
+            _require_bucket(path)
+            return None
+        # Some tools mark a folder with an empty object of the same name.
+        if not (entry.size or entry.is_folder) and _call(path, lambda files, key: files.isdir(key)):
+            return Entry(path, 0, 0, is_folder=True)
+        return entry
+
+    def children(self, folder: str) -> dict[str, Entry | None]:
+        """Look up all that is in a folder, with one request for each page of its listing."""
+        scheme, prefix = split(folder)
+        try:
+            listed = _call(folder, lambda files, key: files.ls(key, detail=True))
+        except FileNotFoundError:
+            return {}
+        children: dict[str, Entry | None] = {}
+        for details in sorted(listed, key=lambda details: details["type"] == "directory"):
+            name = details["name"][len(prefix) + 1 :].rstrip("/")
+            entry = _entry(os.path.join(folder, name), details)
+            if not name and entry.is_folder and scheme == "s3":
+                raise OSError(errno.EINVAL, "it holds keys with // in them; rename those", folder)
+            if (other := children.get(name)) and other.size:
+                raise OSError(errno.EINVAL, "it is both an object and a folder", entry.path)
+            if name and (entry.size or not name.endswith("_$folder$")):  # Hadoop's old marker.
+                children[name] = entry
+        return children
+
+    def names(self, folder: str) -> list[str]:
+        """List a folder."""
+        return list(self.children(folder))
+
+    def open(self, path: str, size: int | None = None) -> BinaryIO:
+        """Open an object for reading by byte ranges."""
+        scheme, key = split(path)
+        size = _call(path, lambda files, key: files.info(key))["size"] if size is None else size
+        return cast(BinaryIO, io.BufferedReader(Reader(connection_to(scheme), path, key, size)))
+
+    def create(self, path: str) -> BinaryIO:
+        """Open an object for writing. It appears whole when it is closed, or not at all."""
+        scheme, key = split(path)
+        return cast(BinaryIO, Writer(connection_to(scheme), path, key))
+
+    def make_folder(self, path: str) -> None:
+        """Check that the bucket exists. A folder needs no making."""
+        _require_bucket(path)
+
+    def rename(self, path: str, to: str) -> None:
+        """Copy each object within the store, and then delete it. Only one object moves at once."""
+        old, new = split(path)[1], split(to)[1]
+        if not (keys := _keys(path)):
+            raise FileNotFoundError(errno.ENOENT, "no such object", path)
+        _for_each(keys, to, lambda files, key: files.cp_file(key, new + key.removeprefix(old)))
+        _for_each(keys, path, _delete)
+
+    def remove(self, path: str) -> None:
+        """Delete an object, or all the objects of a folder."""
+        _for_each(_keys(path), path, _delete)
+
+    def lock(self, path: str) -> AbstractContextManager[bool]:
+        """Take a lock object, which its holder keeps rewriting."""
+        return lease(_LockObject(path))
+
+
+class _LockObject:
+    """A lock whose first line names its holder, and whose second changes at each renewal."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._holder = url, ""
+
+    def create(self, holder: str) -> None:
+        """Write the object unless it exists. Looking first serves stores that cannot refuse."""
+        self._holder = holder
+        with suppress(FileNotFoundError):
+            self.read()
+            raise FileExistsError
+        try:
+            _call(
+                self._url, lambda files, key: files.pipe_file(key, holder.encode(), mode="create")
+            )
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            self.renew()
+
+    def read(self) -> tuple[str, object]:
+        """Return the holder, and the time that it last wrote."""
+        content = _call(self._url, lambda files, key: files.cat_file(key))
+        holder, _, renewed = content.decode(errors="replace").partition("\n")
+        return holder, renewed
+
+    def renew(self) -> None:
+        """Write the object again, with the present time."""
+        content = f"{self._holder}\n{time.time()}".encode()
+        _call(self._url, lambda files, key: files.pipe_file(key, content))
+
+    def delete(self) -> None:
+        """Delete the object."""
+        _call(self._url, _delete)
+
+
+def _call(url: str, action: Callable[[AbstractFileSystem, str], Value]) -> Value:
+    """Run `action(files, "bucket/key")` on a URL's store."""
+    scheme, key = split(url)
+    return connection_to(scheme).call(lambda files: action(files, key), url)
+
+
+def _keys(url: str) -> list[str]:
+    """List the object at a URL, or those below it. No character is taken for a wildcard."""
+    try:
+        return _call(url, lambda files, key: files.find(key))
+    except FileNotFoundError:
+        return []
+
+
+def _for_each(
+    keys: Iterable[str], url: str, action: Callable[[AbstractFileSystem, str], object]
+) -> None:
+    """Run an action on several objects at a time. `url` names their store and goes in messages."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    connection = connection_to(split(url)[0])
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(lambda key: connection.call(lambda files: action(files, key), url), keys))
+
+
+def _delete(files: AbstractFileSystem, key: str) -> None:
+    """Delete one object, if it exists. Deleting in bulk would hide a refusal."""
+    with suppress(FileNotFoundError):
+        files.rm_file(key)
+
+
+def _require_bucket(url: str) -> None:
+    """Raise unless a URL's bucket exists."""
+    scheme, path = split(url)
+    bucket, known = path.partition("/")[0], connection_to(scheme).buckets
+    if bucket not in known:
+        try:
+            with suppress(PermissionError):  # A user may have rights to a part of it only.
+                _call(f"{scheme}://{bucket}", lambda files, key: files.info(key))
+        except FileNotFoundError:
+            raise OSError(errno.ENOENT, f"the bucket {bucket} does not exist", url) from None
+        known.add(bucket)
+
+
+def _entry(url: str, details: Details) -> Entry:
+    """Convert fsspec's description. Times are whole seconds, as only listings give finer ones."""
+    if details["type"] == "directory":
+        return Entry(url, 0, 0, is_folder=True)
+    written = next(filter(None, map(details.get, ("LastModified", "mtime", "last_modified"))), 0)
+    seconds = int(written.timestamp() if isinstance(written, datetime) else written)
+    revision = str(details.get("ETag") or details.get("etag") or "").strip('"')
+    return Entry(url, details["size"], float(seconds), revision=revision)

@@ -1,0 +1,54 @@
+"""Reads a remote file as a stream that can seek."""
+
+from __future__ import annotations
+
+import io
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_FIRST_BYTES, _MOST_BYTES = 1 << 14, 1 << 23  # Of one request.
+
+
+class RangeReader(io.RawIOBase):
+    """Reads a file by byte ranges, which grow longer while the reading is sequential."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._position, self._start, self._is_streamed = size, 0, -1, False
+        self._held: bytes | bytearray = b""
+
+    def readable(self) -> bool:
+        """Return True."""
+        return True
+
+    def seekable(self) -> bool:
+        """Return True."""
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move the position, without making a request."""
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        """Copy bytes from the range that is held, fetching another if need be."""
+        if self._position >= self._size:  # A server would call that an error.
+            return 0
+        buffer = memoryview(buffer).cast("B")
+        if not 0 <= self._position - self._start < len(self._held):
+            is_sequential = self._position == self._start + len(self._held)
+            # A short read after a long one is the tail of a range, and no sign of more to come.
+            ahead = 2 * len(self._held) if is_sequential and self._is_streamed else _FIRST_BYTES
+            self._is_streamed = is_sequential or len(buffer) <= _FIRST_BYTES
+            length = min(max(len(buffer), ahead), _MOST_BYTES, self._size - self._position)
+            self._start, self._held = self._position, self._fetch(length)
+        piece = memoryview(self._held)[self._position - self._start :][: len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    @abstractmethod
+    def _fetch(self, length: int) -> bytes | bytearray:
+        """Request the `length` bytes that start at the position."""
