@@ -68,12 +68,19 @@ def test_the_tightest_cgroup_above_the_process_counts(system, files):
 
 
 PLUGINS = """
-import os
+import mmap, os
 
 def greedy(job, *, size: float = 3e9, asks: bool = True):
     if asks:
         job.require_memory(size, "the model", "Lower --size.")
     return {"size": len(bytearray(int(size)))}
+
+def starving(job):
+    import scipy
+    from harpist.runtime.limits import process_room
+
+    ballast = mmap.mmap(-1, process_room() - (48 << 20))
+    import scipy.linalg  # Its OpenBLAS fits, but not the 32 MiB that it then asks for.
 
 def aborting(job):
     os.write(2, b"LLVM ERROR: out of memory")
@@ -116,6 +123,7 @@ def test_too_many_workers_are_refused_before_any_starts(system, monkeypatch, tmp
         (1500, ["run", "p.py:greedy"], "needs about 3.00 GB of memory in one worker"),
         (1500, ["run", "p.py:greedy", "--no-asks"], "(MemoryError, at "),
         (1500, ["run", "p.py:aborting"], "ran out of memory"),
+        (1500, ["run", "p.py:starving"], "ran out of memory"),
     ],
 )
 def test_under_a_ulimit_running_out_of_memory_is_a_message(megabytes, words, cause):

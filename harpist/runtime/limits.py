@@ -91,12 +91,12 @@ def ulimits() -> dict[str, int]:
     return {flag: limit for flag, limit in found.items() if limit != resource.RLIM_INFINITY}
 
 
-def process_room() -> float:
-    """Return the bytes that `ulimit` still allows this one process."""
+def process_room(pid: int | str = "self") -> float:
+    """Return the bytes that `ulimit` still allows this process, or a child of it."""
     rooms = [math.inf]
     for flag, limit in ulimits().items():
         with suppress(OSError, ValueError):
-            limit -= 1024 * entry(PROC / "self/status", _ULIMITS[flag][1])
+            limit -= 1024 * entry(PROC / f"{pid}/status", _ULIMITS[flag][1])
         rooms.append(max(0, limit))
     return min(rooms)
 

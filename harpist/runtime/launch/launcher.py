@@ -20,6 +20,7 @@ from harpist.runtime.console import write
 from harpist.runtime.events import Listener, Note, out_of_memory
 from harpist.runtime.launch.capacity import checked_workers
 from harpist.runtime.launch.mpiexec import worker_command, worker_environment
+from harpist.runtime.launch.starvation import Starvation
 from harpist.runtime.launch.watch import Watch, Worker, WorkerDied
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.settings import hosts_of
@@ -68,6 +69,7 @@ class _Attempt:
         self._is_remote = bool(hosts_of(settings))
         self._kills = machine.kills_for_memory()
         self.was_interrupted = False
+        self._starvation = Starvation()
         self._lack_of_memory = ""  # What a library printed about it, under a `ulimit`.
         worker = "-m", "harpist.runtime.worker.main"
         command = worker_command(count, *worker, settings=settings, also=[ADDRESS_VARIABLE])
@@ -136,7 +138,17 @@ class _Attempt:
                 )
                 raise self._loss("a worker", cause, FAILED)
             self._watch.check()
+            self._check_memory()
         self._drain(_EXIT_SECONDS)
+
+    def _check_memory(self) -> None:
+        """Raise if a worker of this host is stuck for lack of memory under a `ulimit`."""
+        if not limits.ulimits():
+            return
+        for worker in self._watch.workers.values():
+            if worker.hello.host == os.uname().nodename and self._starvation.is_stuck(worker):
+                detail = f"a library keeps asking for more, at {worker.beat.place}"
+                raise UserError(out_of_memory(str(worker), detail))
 
     def _loss(self, who: str, cause: str, status: int) -> Exception:
         """Make the error for a worker that ended unasked, as libraries do when memory runs out."""
