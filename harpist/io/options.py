@@ -88,7 +88,7 @@ class DocumentOptions(DialectOptions):
     """
 
     format: Annotated[
-        Literal["text", "csv", "jsonl", "parquet", "orc", "ldac", "uci", "harp"] | None,
+        Literal["text", "csv", "json", "jsonl", "parquet", "orc", "ldac", "uci", "harp"] | None,
         _FORMAT_HELP,
         AlsoRegistered(FORMATS),
     ] = None
@@ -122,7 +122,9 @@ class RatingOptions(DialectOptions):
     """
 
     format: Annotated[
-        Literal["csv", "parquet", "orc", "npy", "npz"] | None, _FORMAT_HELP, AlsoRegistered(FORMATS)
+        Literal["csv", "json", "jsonl", "parquet", "orc", "npy", "npz"] | None,
+        _FORMAT_HELP,
+        AlsoRegistered(FORMATS),
     ] = None
     user_column: Annotated[
         str | None, "the users' column, by name or number (default: one so named, or the first)"
@@ -158,7 +160,7 @@ class TableOptions(DialectOptions):
     """
 
     format: Annotated[
-        Literal["csv", "parquet", "orc", "npy", "npz", "libsvm", "csr"] | None,
+        Literal["csv", "json", "jsonl", "parquet", "orc", "npy", "npz", "libsvm", "csr"] | None,
         _FORMAT_HELP,
         AlsoRegistered(FORMATS),
     ] = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
@@ -12,6 +13,9 @@ from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_SAMPLE_ROWS = 256
+_SECONDS = re.compile(r"(:\d\d:\d\d)(\.\d+)?")
 
 
 def format_of(head: Head) -> str | None:
@@ -38,7 +42,48 @@ def open_columnar(file: File, format: str) -> Iterator[_Parquet | _Orc]:
             raise UserError(f"{file.path} is not a whole {format} file: {error}") from error
 
 
-class _Parquet:
+def as_objects(column: pa.Array) -> list[object]:
+    """Convert a column to Python values. Times in nanoseconds, which Python lacks, become text."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if getattr(kind := column.type, "unit", None) != "ns":
+        return column.to_pylist()
+    if pa.types.is_timestamp(kind):
+        coarser = pa.timestamp("us", kind.tz)
+    else:
+        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+    counts = column.cast(pa.int64()).to_pylist()
+    times = pa.array([count and count // 1000 for count in counts], coarser).to_pylist()
+
+    def spelled(time: object, count: int) -> str:
+        return _SECONDS.sub(rf"\1.{count % 10**9:09}", str(time), count=1)
+
+    return [spelled(t, n) if n and n % 1000 else t for t, n in zip(times, counts, strict=True)]
+
+
+class _Groups:
+    """What an open Parquet file and an open ORC file share."""
+
+    def groups(self) -> list[tuple[int, int]]:
+        """List the rows and the uncompressed bytes of each group."""
+        raise NotImplementedError
+
+    def batches(self, group: int, columns: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        """Read some columns of a group, so many `rows` at a time."""
+        raise NotImplementedError
+
+    def sample(self, column: str) -> pa.Array | None:
+        """Read a column's first batch of rows that are not all null, or None if it has none."""
+        for group in range(len(self.groups())):
+            for batch in self.batches(group, [column], _SAMPLE_ROWS):
+                if batch[column].null_count < len(batch):
+                    return batch[column]
+        return None
+
+
+class _Parquet(_Groups):
     """An open Parquet file, with its `schema` and its row groups."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -57,7 +102,7 @@ class _Parquet:
         return self._file.iter_batches(rows, [group], columns, use_threads=False)
 
 
-class _Orc:
+class _Orc(_Groups):
     """An open ORC file, with its `schema` and its stripes as groups."""
 
     def __init__(self, stream: BinaryIO) -> None:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from harpist.errors import JobError, UserError, listing, printable
 from harpist.io.data.columns import unique_names
 from harpist.io.formats.interface import Batch, Format
+from harpist.io.formats.json_rows import JsonRows
 from harpist.io.options import DialectOptions
-from harpist.io.sniffing.head import HEAD_BYTES
+from harpist.io.sniffing.head import HEAD_BYTES, Head
 from harpist.io.storage.file import File
 from harpist.registry import FORMATS, is_built_in, registered
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MOST_ROWS = 1 << 16  # In one batch.
+_JSON = JsonRows()  # Harpist's own format with this interface. It is asked after the others.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class RegisteredFile:
     file: File
     format: str
     options: DialectOptions
+    is_json: bool = False  # Whether the format is the built-in one, whatever is registered.
 
     @staticmethod
     def find(file: File, options: DialectOptions, chosen: str | None) -> RegisteredFile | None:
@@ -46,6 +49,19 @@ class RegisteredFile:
         claims = (name for name, answer in _ask_formats(file, head) if answer is True)
         name = chosen or next(claims, None)
         return RegisteredFile(file, name, options) if name else None
+
+    @staticmethod
+    def as_json(head: Head, options: DialectOptions, chosen: str | None) -> RegisteredFile | None:
+        """Match a file to the built-in JSON format, or return None if it is something else."""
+        lines = options.skip_lines
+        start = b"".join(head.data.splitlines(keepends=True)[lines:]) if lines else head.data
+        is_json = chosen in ("json", "jsonl") if chosen else _JSON.recognises(head.file, start)
+        return RegisteredFile(head.file, "json", options, is_json=True) if is_json else None
+
+    @property
+    def layout(self) -> str:
+        """How this file is written. Ask only after `sample`, which reports any damage."""
+        return _JSON.describe(self.file, self.options) if self.is_json else self.description
 
     @property
     def description(self) -> str:
@@ -83,6 +99,8 @@ class RegisteredFile:
 
     def _format(self) -> Format:
         """Load the format, or raise an error that says why it cannot be loaded."""
+        if self.is_json:
+            return _JSON
         if isinstance(loaded := _load(registered(FORMATS)[self.format]), str):
             raise UserError(f"cannot read {self.file.path}. {loaded}")
         return loaded

@@ -9,6 +9,8 @@ from harpist.io.storage.base import Entry
 from harpist.io.storage.compression import as_utf8, decompressed
 from harpist.io.storage.schemes import is_url, storage_for
 
+Partitions = tuple[tuple[str, str], ...]  # Names and values. A missing value is blank.
+
 
 @dataclass(frozen=True)
 class File(Entry):
@@ -22,6 +24,10 @@ class File(Entry):
 
     # For the framework: the host that listed a local file. Other hosts may hold copies.
     host: str = field(default="", compare=False, repr=False)
+    # Also for the framework: the stored file that holds this one, such as an archive,
+    container: "File | None" = field(default=None, compare=False, repr=False)
+    # and the columns that folders like year=2023 give to its rows.
+    partitions: Partitions = field(default=(), compare=False, repr=False)
 
     @staticmethod
     def at(path: str | os.PathLike[str]) -> "File":

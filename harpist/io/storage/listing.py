@@ -4,30 +4,43 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from urllib.parse import unquote
 
 from harpist.errors import UserError, counted, listing, suggestion
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.file import File
+from harpist.io.storage.lakes import live_files
 from harpist.io.storage.schemes import is_url, storage_for
+from harpist.io.storage.tree import Tree
 
 _WILDCARD = re.compile(r"[*?[]")
 _UNFINISHED = re.compile(
-    r"\.(_COPYING_|tmp|inprogress|part|partial|filepart|crdownload)$|\.inprogress\."
+    r"\.(_COPYING_|tmp|inprogress|partial|filepart|crdownload)$|\.inprogress\."
+    r"|^(?!\d+\.part$).*\.part$"  # Dask's finished parts are 0.part, 1.part and so on.
 )
+_NO_EXTENSION = re.compile(r"(?!part-|\d{6}_\d)[^.]+(\.(gz|bz2|xz))?")  # And not Hadoop's.
+_PARTITION = re.compile(r"([^=]+)=([^=]*)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def list_files(paths: Sequence[str], notes: list[str], require_success: bool = False) -> list[File]:
     """List the files in the order named, and within a folder or glob in natural order of name.
 
-    What the user should know about skipped files is appended to `notes`.
+    An archive counts as a folder. What the user should know about skipped files is appended to
+    `notes`.
     """
-    files: dict[str, File] = {}
+    files: dict[str, tuple[File, Tree]] = {}
+    trees: dict[type[Storage], Tree] = {}
+    named, tops = [], []
     for path in paths:
         storage = storage_for(path)
+        tree = trees.setdefault(type(storage), Tree(storage, notes))
         try:
-            found = _without_unfinished(_expand(storage, path), storage.absolute(path), notes)
+            named.append(absolute := storage.absolute(path))
+            found = _without_unfinished(_expand(tree, path), absolute, notes)
             if require_success:
-                _require_success_marker(storage, found, storage.absolute(path))
+                _require_success_marker(tree, found, absolute)
         except OSError as error:
             raise UserError(
                 f"cannot read {error.filename or path}: {error.strerror or error}"
@@ -40,8 +53,30 @@ def list_files(paths: Sequence[str], notes: list[str], require_success: bool = F
         for file in found:
             if file.path in files:
                 raise UserError(f"{file.path} is named twice, so its rows would count twice")
-            files[file.path] = File.of(file)
-    return list(files.values())
+            files[file.path] = file if isinstance(file, File) else File.of(file), tree
+        tops.append(_shared_folder([f"{absolute}/", found[0].path]) + "/")
+
+    top = _shared_folder(tops)
+    listed = live_files({_partitioned(f, top): tree for f, tree in files.values()}, named, notes)
+    archives = dict.fromkeys(file.container.path for file in listed if file.container)
+    if unnamed := [a for a in archives if not any(f"{n}/".startswith(f"{a}/") for n in named)]:
+        notes.append(
+            f"The input includes the files in {counted(len(unnamed), 'archive')}: "
+            f"{listing(unnamed, 3, 4096)}."
+        )
+    return listed
+
+
+def _shared_folder(paths: list[str]) -> str:
+    """Return the deepest folder that holds all the paths, which may be URLs."""
+    return os.path.commonprefix(paths).rpartition("/")[0]  # noqa: RUF071
+
+
+def _partitioned(file: File, top: str) -> File:
+    """Give a file the values of the folders like year=2023 that lie between `top` and it."""
+    found = filter(None, map(_PARTITION.fullmatch, file.path[len(top) :].split("/")[:-1]))
+    values = {unquote(m[1]): "" if m[2] == _NULL_PARTITION else unquote(m[2]) for m in found}
+    return replace(file, partitions=tuple(values.items())) if values else file
 
 
 def _without_unfinished(files: list[Entry], named: str, notes: list[str]) -> list[Entry]:
@@ -69,11 +104,12 @@ def _require_success_marker(storage: Storage, files: list[Entry], named: str) ->
             above = os.path.dirname(above)
 
 
-def _expand(storage: Storage, path: str) -> list[Entry]:
+def _expand(storage: Tree, path: str) -> list[Entry]:
     """List the files that one path, folder or glob stands for."""
     absolute = storage.absolute(path)
     if named := storage.find(absolute):
-        matches = [named]
+        may_be_archive = not named.is_folder and _NO_EXTENSION.fullmatch(named.name)
+        matches = [storage.as_folder(named) if may_be_archive else named]
     elif _WILDCARD.search(path):
         matches = list({file.path: file for file in _glob(storage, absolute)}.values())
         if not matches:

@@ -50,7 +50,8 @@ class _Watcher:
 
     def share_of(self, files: Iterable[File]) -> list[File]:
         """Pick this worker's files. One worker looks at a URL, and one a host at a local file."""
-        return [file for file in dict.fromkeys(files) if self._is_mine(file)]
+        stored = dict.fromkeys(file.container or file for file in files)
+        return [file for file in stored if self._is_mine(file)]
 
     def is_new_copy(self, file: File) -> bool:
         """Say whether another host listed this local file, and this one has yet to see it."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from harpist.io.formats.documents.base import DocumentFile
 
 _BATCH_BYTES = 1 << 20  # Small blocks are counted together.
-_FORMATS_WITH_COLUMNS = ("csv", "jsonl", "parquet")
+_FORMATS_WITH_COLUMNS = ("csv", "jsonl", "parquet", "registered")
 
 
 class _Detected(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harpist.errors import listing, printable
-from harpist.io.data.columns import Selection, choose, find_column, name_key
+from harpist.io.data.columns import Selection, find_column, name_key
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
@@ -50,7 +50,7 @@ class RawTable:
         self.path = first.file.path
         self.is_sparse = first.is_sparse
         self.has_header = first.has_names
-        self.columns: Sequence[str] = () if self.is_sparse else first.names
+        self.columns: Sequence[str] = () if self.is_sparse else self._table.names
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
         self.id_column = options.id_column
 
@@ -125,7 +125,7 @@ class RawTable:
         Returns:
             Their positions.
         """
-        return list(choose(self.columns, self._options).numbers)
+        return list(self._table.choose(self._options).numbers)
 
     def text_columns(self, among: Sequence[int]) -> list[int]:
         """Find the columns in which most sampled cells are not numbers. All workers must call.

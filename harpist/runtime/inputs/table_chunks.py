@@ -34,6 +34,8 @@ class _TableChunks(Chunks[Rows]):
         known = [part.rows for part in self._parts]
         self._counts = None if None in known else np.array(known, np.int64)  # Rows in each part.
         self._is_measured = False
+        for note in table.notes(selection):
+            job.note(note)
 
     def __iter__(self) -> Iterator[Rows]:
         # Parts that are cut are read in order, so their counts are known by the time of need.

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from harpist.errors import UserError, counted, listing
-from harpist.io.data.columns import Selection, choose
+from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Dense, Rows, Sparse
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
@@ -41,7 +41,8 @@ def probe_table(
     probe: Callable[[File, Options, TableFile | None], TableFile | None] = choice.probe,  # type: ignore[assignment]
 ) -> TableInput:
     """Find out what each file holds, and match their columns."""
-    return TableInput(probe_files(job, files, lambda file, first: probe(file, options, first)))
+    found = probe_files(job, files, lambda file, first: probe(file, options, first))
+    return TableInput(found, options.missing)
 
 
 def announce(job: Job, table: TableInput) -> TableInput:
@@ -62,7 +63,7 @@ def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]
 
 def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Selection:
     """Select the columns that the user named, or else all that are not text."""
-    chosen = choose(table.names, options)
+    chosen = table.choose(options)
     if not options.columns:
         texts = dict.fromkeys(text_columns(job, table, chosen.numbers))
         skipped = [table.names[column] for column in texts]

@@ -18,7 +18,8 @@ def require_same_view(job: Job, request: Request) -> bool:
     hosts = job.allgather(os.uname().nodename)
     if len(set(hosts)) == 1:
         return True
-    files = [file for files in request.files.values() for file in files if not is_url(file.path)]
+    stored = (file.container or file for files in request.files.values() for file in files)
+    files = [file for file in dict.fromkeys(stored) if not is_url(file.path)]
     step, view = 1 + len(files) // _SAMPLED_FILES, None
     if hosts.index(hosts[job.rank]) == job.rank:
         view = {file.path: _fingerprint(file, n % step == 0) for n, file in enumerate(files)}

@@ -139,6 +139,9 @@ class Source:
                 *([] if needs_target else [others, [n for n in others if n in features]]),
             ]
             fitting = [layout for layout in layouts if len(layout) == len(names)]
+            # A model of 0.1.0 knows nothing of the columns that partition folders add at the end.
+            stored = sum(name == f"column_{n}" for n, name in enumerate(names, 1))
+            fitting += [layout + names[stored:] for layout in layouts if len(layout) == stored]
             if not fitting:
                 raise UserError(
                     f"{table.path} has {len(names):,} columns and no header, "

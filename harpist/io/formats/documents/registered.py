@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harpist.errors import printable
+from harpist.io.formats.columnar import as_objects
 from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
 from harpist.io.formats.parts import Part
 from harpist.io.formats.registered import RegisteredFile
@@ -22,7 +23,7 @@ class RegisteredDocuments(DocumentFile):
         text, positions = pick_columns(names, options, self.file.path)
         self.text, self.columns = names[text], list(positions)
         self.keys = {name: names[at] for name, at in positions.items()}
-        self.description = f"{source.description}, the text in '{printable(self.text)}'"
+        self.description = f"{source.layout}, the text in '{printable(self.text)}'"
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
@@ -46,11 +47,11 @@ class _Batches(Part[Block]):
         table, first = self._table, 0
         for batch in table.source.batches(size, table.names, {table.text, *table.keys.values()}):
             texts = []
-            for row, cell in enumerate(batch[table.text].to_pylist(), first):
+            for row, cell in enumerate(as_objects(batch[table.text]), first):
                 if (text := as_bytes(cell)) is None:
                     problem = f"holds {printable(repr(cell))}, which is not text"
                     raise table.source.error(row, f"column '{printable(table.text)}' {problem}")
                 texts.append(text)
-            cells = {name: batch[key].to_pylist() for name, key in table.keys.items()}
+            cells = {name: as_objects(batch[key]) for name, key in table.keys.items()}
             yield Block(texts, {name: [*map(as_cell, column)] for name, column in cells.items()})
             first += len(batch)

@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from harpist.errors import UserError, printable
-from harpist.io.data.columns import NumberedColumns, unique_names
-from harpist.io.formats.columnar import format_of, open_columnar
+from harpist.io.data.columns import NumberedColumns, name_key, unique_names
+from harpist.io.formats.columnar import as_objects, format_of, open_columnar
 from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
 from harpist.io.formats.documents.plain import LINES, lines_of
+from harpist.io.formats.json_rows import wrapper_key
 from harpist.io.formats.parts import Part
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
@@ -62,7 +63,10 @@ class CsvDocuments(DocumentFile):
 
 
 class JsonDocuments(DocumentFile):
-    """JSON Lines with a document in each object. The first object's keys are the columns."""
+    """JSON Lines whose first object has all the keys that are needed, so that it can be cut.
+
+    `JsonRows` reads all other JSON.
+    """
 
     format = "jsonl"
 
@@ -74,10 +78,14 @@ class JsonDocuments(DocumentFile):
         lines = head.data[head.start :].splitlines()
         number, line = next((n, line) for n, line in enumerate(lines) if line.strip())
         try:
-            names = list(_record(number, line))
+            names = list(record := _record(number, line))
         except BadData as fault:
             raise UserError(f"{head.file.path}, line {number + 1}: {fault.problem}") from None
         text, positions = pick_columns(names, options, head.file.path)
+        if options.skip_lines or wrapper_key(record) == names[text]:
+            raise UserError(f"{head.file.path} does not start with a document")
+        if isinstance(record[names[text]], dict):
+            raise UserError(f"{head.file.path} has an object under '{printable(names[text])}'")
         self._text = names[text]
         self._keys = {name: names[at] for name, at in positions.items()}
         self.columns = list(positions)
@@ -100,6 +108,10 @@ class JsonDocuments(DocumentFile):
             if not line.strip():
                 continue
             record = _record(number, line)
+            for key in (key for key in (self._text, *self._keys.values()) if key not in record):
+                alike = (other for other in record if name_key(other) == name_key(key))
+                if (other := next(alike, None)) is not None:
+                    record[key] = record[other]
             if self._text not in record or (text := as_bytes(record[self._text])) is None:
                 raise BadData(number, f"the record has no text under '{printable(self._text)}'")
             texts.append(text)
@@ -160,10 +172,10 @@ class _RowGroup(Part[Block]):
         wanted = list({table.text, *table.keys.values()})
         with open_columnar(self.file, table.stored_as) as file:
             for batch in file.batches(self._group, wanted, rows):
-                texts = [as_bytes(text) for text in batch[table.text].to_pylist()]
+                texts = [as_bytes(text) for text in as_objects(batch[table.text])]
                 if None in texts:
                     raise UserError(f"{self.file.path}: column '{table.text}' does not hold text")
-                cells = {name: batch[key].to_pylist() for name, key in table.keys.items()}
+                cells = {name: as_objects(batch[key]) for name, key in table.keys.items()}
                 yield Block(
                     texts, {name: [*map(as_cell, column)] for name, column in cells.items()}
                 )

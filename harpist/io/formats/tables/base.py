@@ -1,7 +1,8 @@
 """What every table format tells about one file, before any worker reads its rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import ClassVar
 
 import numpy as np
@@ -23,10 +24,15 @@ class TableFile(ABC):
     format: ClassVar[str]
     is_sparse: ClassVar[bool] = False
 
+    vectors: Mapping[str, Sequence[str]] = MappingProxyType({})  # Their elements' columns.
     description: str
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
     warning = ""
+    # The names of columns that label the rows, that hold dates, and that hold TRUE and FALSE.
+    row_labels: Collection[str] = ()
+    dates: Collection[str] = ()
+    booleans: Collection[str] = ()
     # Shape (2, columns): how many sampled cells are numbers, and how many are text.
     type_counts: np.ndarray | None = None  # None if all are numbers.
 

@@ -1,8 +1,10 @@
 """Chooses the format of a table's file: a registered one, or else a built-in one."""
 
+import re
 from collections.abc import Collection
 
 from harpist.errors import UserError
+from harpist.io.formats.excel import as_csv
 from harpist.io.formats.registered import RegisteredFile
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.tables.csr import HarpCsrFile, NpzFile
@@ -25,6 +27,7 @@ _FORMATS: list[type[TableFile]] = [
     HarpCsrFile,
     DelimitedFile,
 ]
+_ARFF = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 
 
 def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFile | None:
@@ -32,7 +35,7 @@ def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFi
     if source := RegisteredFile.find(file, options, options.format):
         table: TableFile | None = RegisteredTable(source)
     else:
-        table = probe_built_in(Head.of(file), options, first)
+        table = probe_built_in(*as_csv(Head.of(file), options), first)
     if table is None or table.is_empty:
         return None
     if first and first.is_sparse != table.is_sparse:
@@ -49,6 +52,13 @@ def probe_built_in(
     """Like `probe`, but try only the built-in formats, or only those named in `among`."""
     if head.is_blank:
         return None
+    if source := RegisteredFile.as_json(head, options, options.format):
+        return None if (rows := RegisteredTable(source)).is_empty else rows
+    if not options.format and options.skip_lines is None and _ARFF.match(head.data):
+        raise UserError(
+            f"{head.file.path} is in Weka's ARFF format, which Harpist cannot read. Save it as "
+            "CSV, or pass --skip-lines with the number of its @data line."
+        )
     if options.format:
         kind = next((kind for kind in _FORMATS if kind.format == options.format), None)
         if kind is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,21 @@ import numpy as np
 from harpist.errors import UserError, printable
 from harpist.io.data.columns import Selection, unique_names
 from harpist.io.data.rows import Uncoded
-from harpist.io.formats.columnar import format_of, open_columnar
+from harpist.io.formats.columnar import as_objects, format_of, open_columnar
 from harpist.io.formats.parts import Part, RowPart
-from harpist.io.formats.tables.arrow import as_cells, as_numbers, is_numeric
+from harpist.io.formats.tables.arrow import (
+    as_cells,
+    as_matrix,
+    as_numbers,
+    date_columns,
+    element_names,
+    is_numeric,
+    may_be_vector,
+)
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.records import BadData
 from harpist.io.sniffing.head import Head
 
 if TYPE_CHECKING:
@@ -23,7 +33,11 @@ if TYPE_CHECKING:
 
 
 class ParquetFile(TableFile):
-    """A Parquet file, whose schema says which columns are numeric."""
+    """A Parquet file, whose schema says which columns are numeric.
+
+    After the stored columns come the elements of its vectors, and any index that pandas gave a
+    name but stored only as a range.
+    """
 
     format, description, has_names = "parquet", "Parquet", True
 
@@ -32,13 +46,27 @@ class ParquetFile(TableFile):
         self._require_uncompressed(head)
         with open_columnar(self.file, self.description) as stored:
             schema, self.groups = stored.schema, [rows for rows, _ in stored.groups()]
+            if len(set(schema.names)) < len(schema.names):
+                raise UserError(f"{self.file.path} has two columns of one name")
+            lists = (field.name for field in schema if may_be_vector(field.type))
+            samples = {name: stored.sample(name) for name in lists}
         self.stored_names: list[str] = schema.names
-        self.names = unique_names(schema.names)
-        if len(set(schema.names)) < len(schema.names):
-            raise UserError(f"{self.file.path} has two columns of one name")
-        has_numbers = np.array(
-            [is_numeric(f.type) and not f.name.startswith("__index_level_") for f in schema], bool
-        )
+        names = unique_names(schema.names)
+        self.vectors = {}
+        self.elements: dict[
+            int, tuple[str, int]
+        ] = {}  # By column: its vector, and its place there.
+        for name, sample in samples.items():
+            if sample is not None and name and (elements := element_names(name, sample, names)):
+                self.vectors[name] = elements
+                self.elements |= {len(names) + n: (name, n) for n in range(len(elements))}
+                names += elements
+        self.dates = date_columns(schema)
+        self.row_labels, ranges = _pandas_index(schema, sum(self.groups))
+        self.ranges = dict(enumerate(ranges.values(), len(names)))
+        self.names = [*names, *ranges]
+        has_numbers = np.ones(len(self.names), bool)
+        has_numbers[: len(schema)] = [is_numeric(field.type) for field in schema]
         self.type_counts = np.array([has_numbers, ~has_numbers], np.int64)
         self.missing_numbers = [float(text) for text in options.missing or () if _is_float(text)]
 
@@ -79,20 +107,53 @@ class _RowGroup(RowPart):
         self.size = self.rows * self._row_bytes
 
     def stream(self, size: int) -> Iterator[Uncoded]:
-        stored, id_column = self._table.stored_names, self._selection.id_column
-        numbers = [stored[column] for column in self._selection.numbers]
-        texts = [stored[column] for column in self._selection.texts]
-        wanted = list({*numbers, *texts, *([] if id_column is None else [stored[id_column]])})
-        with open_columnar(self.file, self._table.description) as file:
-            rows = -(-size // self._row_bytes)
-            for batch in file.batches(self._group, wanted, rows):
-                values = np.empty((len(numbers), batch.num_rows))
-                for position, name in enumerate(numbers):
-                    values[position] = self._numbers(batch[name], name)
-                values[np.isin(values, self._table.missing_numbers)] = np.nan
-                names = None if id_column is None else _ids(batch[stored[id_column]])
-                cells = [self._cells(batch[name], name) for name in texts]
-                yield Uncoded(np.ascontiguousarray(values.T), names=names, cells=cells)
+        table, selection, first = self._table, self._selection, self.first_line - 1
+        columns = {*selection.numbers, *selection.texts, selection.id_column}
+        vectors = {table.elements[column][0] for column in columns if column in table.elements}
+        wanted = {name for column, name in enumerate(table.stored_names) if column in columns}
+        row_bytes = max(self._row_bytes, 8 * sum(len(table.vectors[name]) for name in vectors))
+        with open_columnar(self.file, table.description) as file:
+            for batch in file.batches(self._group, [*wanted | vectors], -(-size // row_bytes)):
+                try:
+                    matrices = {
+                        n: as_matrix(batch[n], printable(n), len(table.vectors[n])) for n in vectors
+                    }
+                except BadData as fault:
+                    row = first + fault.line + 1
+                    raise UserError(f"{self.file.path}, row {row:,}: {fault.problem}") from None
+                yield self._convert(batch, matrices, first)
+                first += batch.num_rows
+
+    def _convert(
+        self, batch: pa.RecordBatch, matrices: dict[str, np.ndarray], first: int
+    ) -> Uncoded:
+        """Convert the selected columns of a batch that starts at the file's row `first`."""
+        table, selection, stored = self._table, self._selection, self._table.stored_names
+
+        def numbers(column: int) -> np.ndarray:
+            if column in table.elements:
+                return matrices[table.elements[column][0]][:, table.elements[column][1]]
+            if column in table.ranges:
+                index = table.ranges[column][first : first + batch.num_rows]
+                return np.arange(index.start, index.stop, index.step)
+            return self._numbers(batch[stored[column]], stored[column])
+
+        def cells(column: int) -> Cells:
+            if column >= len(stored):
+                return Cells.of_numbers(numbers(column))
+            return self._cells(batch[stored[column]], stored[column])
+
+        values = np.empty((len(selection.numbers), batch.num_rows))
+        for position, column in enumerate(selection.numbers):
+            values[position] = numbers(column)
+        values[np.isin(values, table.missing_numbers)] = np.nan
+        rows = Uncoded(np.ascontiguousarray(values.T), cells=[*map(cells, selection.texts)])
+        if (id := selection.id_column) is not None:
+            is_stored = id < len(stored)
+            rows.names = (
+                _ids(batch[stored[id]]) if is_stored else np.array(cells(id).texts(), object)
+            )
+        return rows
 
     def _cells(self, column: pa.Array, name: str) -> Cells:
         """Convert a column to texts, or raise an error that names it."""
@@ -120,7 +181,23 @@ class _RowGroup(RowPart):
 
 def _ids(column: pa.Array) -> np.ndarray:
     """Convert a column to Python strings, with a blank for a null."""
-    return np.array(["" if id is None else str(id) for id in column.to_pylist()], object)
+    return np.array(["" if id is None else str(id) for id in as_objects(column)], object)
+
+
+def _pandas_index(schema: pa.Schema, rows: int) -> tuple[list[str], dict[str, range]]:
+    """List the columns of pandas' index, and the values of one that is only a named range."""
+    names = [name for name in schema.names if name.startswith("__index_level_")]
+    ranges: dict[str, range] = {}
+    try:
+        for level in json.loads(schema.metadata[b"pandas"])["index_columns"]:
+            if isinstance(level, str):
+                names += [level] if level in schema.names else []
+            elif level["name"] is not None and str(level["name"]) not in schema.names:
+                index = range(level["start"], level["stop"], level["step"])
+                ranges |= {str(level["name"]): index} if len(index) == rows else {}
+    except (KeyError, TypeError, ValueError):
+        pass  # pandas did not write the file.
+    return [*dict.fromkeys(names), *ranges], ranges
 
 
 def _is_float(text: str) -> bool:

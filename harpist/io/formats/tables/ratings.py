@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 
 from harpist.errors import UserError, listing
 from harpist.io.data.columns import Selection, find_column
+from harpist.io.formats.excel import as_csv
 from harpist.io.formats.registered import RegisteredFile
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
@@ -32,7 +33,7 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     if source := RegisteredFile.find(file, options, options.format):
         return None if (found := RegisteredTable(source)).is_empty else found
     dialect = {field.name: getattr(options, field.name) for field in fields(DialectOptions)}
-    head, as_table = Head.of(file), TableOptions(**dialect, format=options.format)
+    head, as_table = as_csv(Head.of(file), TableOptions(**dialect, format=options.format))
     if MatrixMarketFile.recognises(head):
         return MatrixMarketFile(head, as_table, first)
     table = choice.probe_built_in(

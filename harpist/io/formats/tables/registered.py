@@ -12,7 +12,15 @@ from harpist.io.data.columns import NumberedColumns, Selection
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import BadCells, Extent, Part, RowPart
 from harpist.io.formats.registered import RegisteredFile
-from harpist.io.formats.tables.arrow import as_cells, as_numbers, is_numeric
+from harpist.io.formats.tables.arrow import (
+    as_cells,
+    as_matrix,
+    as_numbers,
+    date_columns,
+    element_names,
+    is_numeric,
+    may_be_vector,
+)
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.parsing.cells import Cells
 from harpist.io.parsing.numbers import MISSING, Notation
@@ -37,11 +45,19 @@ class RegisteredTable(TableFile):
         self.notation = Notation(options.decimal or ".", MISSING.union(options.missing or ()))
         if (sample := source.sample()) is None:
             return
-        self.names = sample.schema.names
+        self.names = self.stored_names = sample.schema.names
+        self.description, self.dates = source.layout, date_columns(sample.schema)
         self.has_names = NumberedColumns(len(self.names)) != self.names
         sample = sample.slice(0, max(_FEWEST_ROWS, _SAMPLE_CELLS // len(self.names)))
         types = np.array([_cell_types(column, self.notation) for column in sample.columns])
         self.type_counts = np.array([(types > 0).sum(axis=1), (types < 0).sum(axis=1)])
+        self.vectors = {}
+        for name in (field.name for field in sample.schema if may_be_vector(field.type)):
+            if elements := element_names(name, sample[name], self.names):
+                self.vectors[name], self.names = elements, [*self.names, *elements]
+                self.type_counts = np.c_[
+                    self.type_counts, [[1] * len(elements), [0] * len(elements)]
+                ]
 
     @staticmethod
     def recognises(head: Head) -> bool:
@@ -64,14 +80,16 @@ class _Batches(RowPart):
     def __init__(self, table: RegisteredTable, selection: Selection) -> None:
         super().__init__(table.file, selection, table.names)
         self._source, self._notation, self.size = table.source, table.notation, 3 * table.file.size
+        self._stored_names, self._vectors = table.stored_names, table.vectors
 
     def stream(self, size: int) -> Iterator[Uncoded]:
         selection, first = self._selection, 0
         columns = (*selection.numbers, *selection.texts, selection.id_column)
         wanted = {self._names[column] for column in columns if column is not None}
-        for batch in self._source.batches(size, self._names, wanted):
+        vectors = [name for name, each in self._vectors.items() if not wanted.isdisjoint(each)]
+        for batch in self._source.batches(size, self._stored_names, wanted.union(vectors)):
             try:
-                rows = self._convert(batch)
+                rows = self._convert(self._with_elements(batch, vectors) if vectors else batch)
             except BadData as fault:
                 raise self._source.error(first + fault.line, fault.problem) from None
             yield rows
@@ -80,6 +98,16 @@ class _Batches(RowPart):
     def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
         dropped = block.bad.rows if block.bad else 0
         return block, Extent(len(block), lines=len(block) + dropped, bad=block.bad)
+
+    def _with_elements(self, batch: pa.RecordBatch, vectors: list[str]) -> pa.RecordBatch:
+        """Add a column for each element of some vector columns."""
+        import pyarrow as pa
+
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in vectors:
+            matrix = as_matrix(batch[name], printable(name), len(self._vectors[name]))
+            columns |= zip(self._vectors[name], matrix.T, strict=True)
+        return pa.record_batch(columns)
 
     def _convert(self, batch: pa.RecordBatch) -> Uncoded:
         """Convert the selected columns, or raise `BadData` for a cell that is not allowed."""

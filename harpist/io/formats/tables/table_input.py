@@ -1,64 +1,172 @@
 """All the files of one input, seen as one table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from harpist.errors import UserError, listing
-from harpist.io.data.columns import Selection, name_key, positions_in
-from harpist.io.data.rows import Rows
+from harpist.errors import UserError, counted, listing, printable
+from harpist.io.data.columns import Selection, choose, find_column, name_key, positions_in
+from harpist.io.data.rows import Rows, Uncoded
+from harpist.io.formats.excel import described
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.filled import FilledPart, Filling
+from harpist.io.options import TableOptions
+from harpist.io.parsing.numbers import MISSING, Notation
+
+_ABSENT = -1  # The position of a column that a file does not store.
 
 
 class TableInput:
-    """The files of one table, with their columns matched to those of the first."""
+    """The files of one table. `missing` has the user's spellings of a missing value.
 
-    def __init__(self, files: Sequence[TableFile]) -> None:
+    Its columns are those of the first file, then those that later files add, then those that
+    partition folders name.
+    """
+
+    def __init__(self, files: Sequence[TableFile], missing: Sequence[str] | None = None) -> None:
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse
-        self._positions = [_positions(file, first) for file in files if not self.is_sparse]
+        self._notation = Notation(".", MISSING.union(missing or ()))
+        self._positions = [self._matched(file) for file in files if not self.is_sparse]
+        self._constants: list[dict[int, str]] = []  # For each file, the columns it does not store.
+        if not self.is_sparse:
+            self._add_constants()
 
     @property
     def description(self) -> str:
         """How the files are written, naming at most three different ways."""
-        return "; ".join(list(dict.fromkeys(file.description for file in self.files))[:3])
+        ways = dict.fromkeys(described(file.file, file.description) for file in self.files)
+        return "; ".join(list(ways)[:3])
+
+    def choose(self, options: TableOptions) -> Selection:
+        """Select the columns that the options leave.
+
+        A vector's name stands for its elements, and row labels are read only if they are named.
+        """
+        vectors = {name: elements for file in self.files for name, elements in file.vectors.items()}
+
+        def expanded(names: list[str] | None, flag: str) -> list[str]:
+            found = (self.names[find_column(name, self.names, flag)] for name in names or ())
+            return [element for name in found for element in vectors.get(name, [name])]
+
+        if not (left_out := {*vectors, *self._row_labels}):
+            return choose(self.names, options)
+        positions = {name: column for column, name in enumerate(self.names)}
+        chosen = choose(self.names, replace(options, columns=None, exclude=None))
+        if options.columns:
+            numbers = [positions[name] for name in expanded(options.columns, "--columns")]
+        else:
+            numbers = [column for column in chosen.numbers if self.names[column] not in left_out]
+        excluded = {positions[name] for name in expanded(options.exclude, "--exclude")}
+        return replace(chosen, numbers=[c for c in dict.fromkeys(numbers) if c not in excluded])
+
+    def notes(self, selection: Selection) -> list[str]:
+        """Tell what the user should know about the selected columns, and about an unread index."""
+        if self.is_sparse:
+            keys = [*dict.fromkeys(key for file in self.files for key, _ in file.file.partitions)]
+            note = f"A sparse table takes no columns from its partition folders: {listing(keys)}."
+            return [note] if keys else []
+        read = {*selection.numbers, *selection.texts, selection.id_column}
+        notes, lacking = [], dict[int, list[str]]()
+        for file, constants in zip(self.files, self._constants, strict=True):
+            given = {name_key(key) for key, _ in file.file.partitions}
+            for column in constants:
+                if column in read and name_key(self.names[column]) not in given:
+                    lacking.setdefault(column, []).append(file.file.path)
+        for column, paths in list(lacking.items())[:3]:
+            notes.append(
+                f"The column '{printable(self.names[column])}' is missing in the rows of "
+                f"{counted(len(paths), 'file')} without it: {listing(paths, 1, 4096)}."
+            )
+        if more := [self.names[column] for column in lacking][3:]:
+            notes.append(f"Likewise for {counted(len(more), 'more column')}: {listing(more)}.")
+        index = [name for name in self._row_labels if self.names.index(name) not in read]
+        if index and self.files[0].format == "parquet":
+            notes.append(
+                f"Left out pandas' index: {listing(index)}. --id-column and --columns can name it."
+            )
+        return notes
 
     def type_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Count, for each column, the sampled cells that are numbers and those that are text."""
         total = np.zeros((2, len(self.names)), np.int64)
         for file, positions in zip(self.files, self._positions, strict=True):
-            total += [[1], [0]] if file.type_counts is None else file.type_counts[:, positions]
+            is_stored = np.asarray(positions) != _ABSENT
+            counts = [[1], [0]] if file.type_counts is None else file.type_counts[:, positions]
+            total += is_stored * counts
+        for constants in self._constants:
+            for column, text in constants.items():
+                if not self._notation.is_missing(text):  # One text makes a partition's column text.
+                    is_text = self._notation.plain(text) is None
+                    total[int(is_text), column] += len(self.files) if is_text else 1
         return total[0], total[1]
 
     def parts(self, selection: Selection) -> list[Part[Rows]]:
         """List the parts of all the files, in order."""
         if self.is_sparse:
             return [part for file in self.files for part in file.parts(selection)]
-        return [
-            part
-            for file, positions in zip(self.files, self._positions, strict=True)
-            for part in file.parts(selection.through(positions))
-        ]
+        parts: list[Part[Rows]] = []
+        for file, positions, constants in zip(
+            self.files, self._positions, self._constants, strict=True
+        ):
+            if not constants:
+                parts += file.parts(selection.through(positions))
+                continue
+            filling = Filling(selection, constants, self.names, self._notation)
+            stored = cast(list[Part[Uncoded]], file.parts(filling.stored.through(positions)))
+            parts += (cast(Part[Rows], FilledPart(part, filling)) for part in stored)
+        return parts
 
+    @property
+    def _row_labels(self) -> list[str]:
+        """The columns that only label the rows, such as pandas' index."""
+        names = dict.fromkeys(name for file in self.files for name in file.row_labels)
+        return [name for name in names if name in self.names]
 
-def _positions(file: TableFile, first: TableFile) -> Sequence[int]:
-    """Find the first file's columns in another: by name if it has a header, else by position."""
-    if file.names == first.names or (not file.has_names and len(file.names) == len(first.names)):
-        return range(len(first.names))
-    if file.has_names and (positions := positions_in(file.names, first.names)):
-        return positions
-    if file.has_names and first.has_names:
-        ours, theirs = set(map(name_key, file.names)), set(map(name_key, first.names))
-        lacks = [name for name in first.names if name_key(name) not in ours]
-        adds = [name for name in file.names if name_key(name) not in theirs]
-        changes = [f"{verb} {listing(n)}" for verb, n in (("lacks", lacks), ("adds", adds)) if n]
-        difference = f"it {' and '.join(changes)}"
-    elif len(file.names) == len(first.names):
-        difference = "it has a header, and the first has none"
-    else:
-        difference = f"it has {len(file.names):,}, not {len(first.names):,}"
-    raise UserError(
-        f"the columns of {file.file.path} differ from those of {first.file.path}: {difference}. "
-        "Name the files that belong together, with a glob if there are many."
-    )
+    def _matched(self, file: TableFile) -> Sequence[int]:
+        """Find the table's columns in a file: by name if it has a header, else by position."""
+        first = self.files[0]
+        if file.names == first.names or (
+            not file.has_names and len(file.names) == len(first.names)
+        ):
+            return range(len(first.names))
+        if file.has_names and (positions := positions_in(file.names, self.names)):
+            return positions
+        if file.has_names and first.has_names:
+            keys = [{*map(name_key, names)} for names in (file.names, self.names)]
+            key = name_key if [*map(len, keys)] == [len(file.names), len(self.names)] else str
+            places = {key(name): position for position, name in enumerate(file.names)}
+            known = {*map(key, self.names)}
+            lacks = [name for name in self.names if key(name) not in places]
+            adds = [name for name in file.names if key(name) not in known]
+            is_mostly_alike = len(known) - len(lacks) > max(len(lacks), len(adds))
+            if not adds or is_mostly_alike or {*map(key, first.names)} <= places.keys():
+                self.names = [*self.names, *adds]
+                return [places.get(key(name), _ABSENT) for name in self.names]
+            difference = f"it lacks {listing(lacks)} and adds {listing(adds)}"
+        elif len(file.names) == len(first.names):
+            difference = "it has a header, and the first has none"
+        else:
+            difference = f"it has {len(file.names):,}, not {len(first.names):,}"
+        raise UserError(
+            f"the columns of {file.file.path} differ from those of {first.file.path}: "
+            f"{difference}. Name the files that belong together, with a glob if there are many."
+        )
+
+    def _add_constants(self) -> None:
+        """Add the partitions' columns, and find each file's values for those it does not store."""
+        if keys := {name_key(k): k for file in self.files for k, _ in file.file.partitions}:
+            known = {*map(name_key, self.names)}
+            self.names = [*self.names, *(name for key, name in keys.items() if key not in known)]
+        for number, (file, positions) in enumerate(zip(self.files, self._positions, strict=True)):
+            if isinstance(positions, range) and len(positions) == len(self.names):
+                self._constants.append({})
+                continue
+            positions = [*positions, *[_ABSENT] * (len(self.names) - len(positions))]
+            values = {name_key(key): value for key, value in file.file.partitions}
+            absent = (column for column, position in enumerate(positions) if position == _ABSENT)
+            self._constants.append({c: values.get(name_key(self.names[c]), "") for c in absent})
+            self._positions[number] = positions

@@ -1,0 +1,280 @@
+"""JSON Lines and JSON arrays, with a row in each object and a column for each key."""
+
+from __future__ import annotations
+
+import functools
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+
+from harpist.errors import counted, listing, printable
+from harpist.io.data.columns import name_key
+from harpist.io.formats.interface import Batch, Format
+from harpist.io.options import DialectOptions
+from harpist.io.storage.file import File
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MAX_KEYS = 10_000
+MAX_VALUE_LENGTH = 64 << 20  # In characters.
+
+Json: TypeAlias = Any  # What `json.loads` gives.
+Row: TypeAlias = dict[str, Json]
+
+_PIECE, _BATCH_CELLS = 1 << 20, 1 << 17
+_SIGN = re.compile(r"[^ \t\n\x1e\ufeff]")
+_STARTS_WITH_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_STARTS_WITH_BRACKET = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*\}|\[\s*["\[\]{]|\[\s*[-\d][^\]]*,)')
+_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$|^part-", re.IGNORECASE)
+_USUAL_WRAPPERS = {"data", "documents", "items", "records", "results", "rows", "value"}
+
+
+class JsonRows(Format):
+    """Objects that follow one another, or that an array holds. Nested keys are joined by dots."""
+
+    description = "JSON"
+
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Go by a first key or, if the file is named like JSON, by a first bracket."""
+        is_named = _NAME.search(file.name)
+        return bool(
+            _STARTS_WITH_OBJECT.match(head) or (is_named and _STARTS_WITH_BRACKET.match(head))
+        )
+
+    def read(
+        self, file: File, options: DialectOptions, columns: Sequence[str] | None
+    ) -> Iterator[Batch]:
+        """Read the rows, after a pass that finds the keys of them all."""
+        spellings, _ = _survey(source := _Source.of(file, options))
+        names = columns or list(dict.fromkeys(spellings.values()))
+        is_respelled = any(key != name for key, name in spellings.items())
+        rows: list[Row] = []
+        reader, start = _Reader(source), 0
+        for row in chain(reader, [None]):
+            if row is not None:
+                rows.append({spellings[key]: row[key] for key in row} if is_respelled else row)
+            is_full = len(rows) * len(names) >= _BATCH_CELLS or reader.offset - start >= _PIECE
+            if row is None or is_full:
+                yield {n: _column([row.get(n) for row in rows], options.decimal) for n in names}
+                rows, start = [], reader.offset
+
+    def describe(self, file: File, options: DialectOptions) -> str:
+        """Say how a file holds its rows, and what lies beside them."""
+        return _survey(_Source.of(file, options))[1]
+
+
+def wrapper_key(record: Row) -> str | None:
+    """Find the key under which an object like {"data": [...]} holds the rows, if it is one."""
+    keys = [key for key, value in record.items() if _is_list_of_objects(value)]
+    usual = [key for key in keys if len(record) == 1 or key.lower() in _USUAL_WRAPPERS]
+    return usual[0] if len(usual) == len(keys) == 1 else None
+
+
+def _open_text(file: File, encoding: str | None) -> TextIO:
+    """Open a file as text, with any kind of line end as a line feed."""
+    return io.TextIOWrapper(file.open(), encoding or "utf-8-sig")
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A file with the options that decide its rows. Its revision keeps the cache honest."""
+
+    file: File
+    revision: str
+    encoding: str | None
+    skip_lines: int
+    is_lines: bool  # Whether a lone object is a row, whatever it holds.
+
+    @staticmethod
+    def of(file: File, options: DialectOptions) -> _Source:
+        """Take what matters from the options."""
+        is_lines = getattr(options, "format", None) == "jsonl" or _LINES_NAME.search(file.name)
+        return _Source(
+            file, file.revision, options.encoding, options.skip_lines or 0, bool(is_lines)
+        )
+
+
+@functools.lru_cache(1024)
+def _survey(source: _Source) -> tuple[dict[str, str], str]:
+    """Return the column of each key in a file, and the file's description.
+
+    Keys that differ only in letter case share a column, unless one row has two of them.
+    """
+    names: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    reader, are_distinct = _Reader(source), False
+    for row in reader:
+        if not row.keys() <= spellings.keys():
+            spellings |= {key: names.setdefault(name_key(key), key) for key in row}
+            if len(spellings) > MAX_KEYS:
+                raise ValueError(f"it has more distinct keys than the limit of {MAX_KEYS:,}")
+        if len(names) < len(spellings) and not are_distinct:
+            are_distinct = len({spellings[key] for key in row}) < len(row)
+    return {key: key for key in spellings} if are_distinct else spellings, reader.description
+
+
+class _Reader:
+    """One pass over a file's rows, which holds only a piece of its text at a time."""
+
+    def __init__(self, source: _Source) -> None:
+        self._source, self._decode = source, json.JSONDecoder().raw_decode
+        self._text, self._at = "", 0
+        self._before, self._lines = 0, 0  # The characters and the lines that precede `_text`.
+        self.description = "JSON Lines"
+
+    @property
+    def offset(self) -> int:
+        """How many characters have been parsed."""
+        return self._before + self._at
+
+    def __iter__(self) -> Iterator[Row]:
+        with _open_text(self._source.file, self._source.encoding) as self._stream:
+            self._lines = sum(1 for _ in islice(self._stream, self._source.skip_lines))
+            is_first = True
+            while sign := self._next_sign():
+                if sign == "[":
+                    self.description = "a JSON array"
+                    yield from self._array()
+                else:
+                    row = self._object()
+                    is_alone = is_first and not self._next_sign()
+                    yield from self._only_object(row) if is_alone else [_flattened(row)]
+                is_first = False
+
+    def _array(self) -> Iterator[Row]:
+        """Yield the rows of the array that starts here. One of strings has a column `text`."""
+        self._at += 1
+        has_texts = self._next_sign() == '"'
+        while (sign := self._next_sign()) != "]":
+            yield (
+                {"text": self._value()} if has_texts and sign == '"' else _flattened(self._object())
+            )
+            if (sign := self._next_sign()) == ",":
+                self._at += 1
+            elif sign != "]":
+                raise self._fault("a comma or ] is missing" if sign else "the array has no end")
+        self._at += 1
+
+    def _only_object(self, record: Row) -> Iterator[Row]:
+        """Yield the rows of a file that is one object: the object itself, or those it wraps."""
+        is_row, values = self._source.is_lines, record.values()
+        if not is_row and (key := wrapper_key(record)):
+            self.description = f"a JSON array under '{printable(key)}'"
+            if others := [other for other in record if other != key]:
+                self.description += (
+                    f", without {counted(len(others), 'other key')} ({listing(others, 3)})"
+                )
+            yield from map(_flattened, record[key])
+        elif (
+            not is_row
+            and record
+            and (
+                any(map(_is_list_of_objects, values))
+                or all(isinstance(v, dict | list) for v in values)
+            )
+        ):
+            raise ValueError(
+                f"it is one object, with the keys {listing([*record], 5)}, not an object for "
+                "each row. Save it as an array of objects, as pandas does with orient='records', "
+                "or pass --format jsonl if it is one row"
+            )
+        else:
+            yield _flattened(record)
+
+    def _object(self) -> Row:
+        """Parse the object that must start here."""
+        if self._text[self._at : self._at + 1] != "{":
+            found = printable(self._text[self._at : self._at + 100].partition("\n")[0])
+            raise self._fault(
+                f"each row must be an object, not '{found}'" if found else "the array has no end"
+            )
+        return self._value()
+
+    def _value(self) -> Json:
+        """Parse the object or string that starts here, reading on until it is whole."""
+        while True:
+            try:
+                value, self._at = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                may_go_on = error.pos > len(self._text) - 20 or "Unterminated" in error.msg
+                if may_go_on and len(self._text) - self._at > MAX_VALUE_LENGTH:
+                    limit = f"{MAX_VALUE_LENGTH >> 20} MiB"
+                    raise self._fault(f"one object is past the limit of {limit}") from None
+                if not (may_go_on and self._read_more()):
+                    raise self._fault(f"the object there is not valid ({error.msg})") from None
+            except RecursionError:
+                raise self._fault("the object there is nested too deeply") from None
+            else:
+                return value
+
+    def _next_sign(self) -> str:
+        """Skip white space, and return the next character, or nothing at the end of the file."""
+        while not (sign := _SIGN.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = sign.start()
+        return sign[0]
+
+    def _read_more(self) -> bool:
+        """Drop the text that has been parsed, and say whether the file had more."""
+        self._before += self._at
+        self._lines += self._text.count("\n", 0, self._at)
+        more = self._stream.read(max(_PIECE, len(self._text) - self._at))
+        self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _fault(self, problem: str) -> ValueError:
+        """Make the error for a problem at the current place."""
+        line = self._lines + self._text.count("\n", 0, self._at) + 1
+        return ValueError(f"line {line:,}: {problem}")
+
+
+def _is_list_of_objects(value: Json) -> bool:
+    """Say whether a value is a list that holds objects, and nothing else."""
+    return isinstance(value, list) and {*map(type, value)} == {dict}
+
+
+def _flattened(record: Row) -> Row:
+    """Lift the keys of nested objects, so that {"a": {"b": 1}} becomes {"a.b": 1}."""
+    if dict not in map(type, record.values()):
+        return record
+    flat: Row = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": cell for inner, cell in _flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _column(cells: list[Json], point: str | None) -> pa.Array:
+    """Convert one key's values to Arrow. Those of mixed or nested kinds become strings."""
+    import pyarrow as pa
+
+    kinds = {*map(type, cells)} - {type(None)}
+    if kinds == {list}:
+        kinds = {type(item) for cell in cells for item in cell or ()} - {type(None)}
+    elif list in kinds:
+        kinds.add(dict)
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        try:
+            return pa.array(cells)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            pass  # A whole number is too large, or a string has half of a surrogate pair.
+    return pa.array([_spelled(cell, point or ".") for cell in cells], pa.binary()).cast(pa.string())
+
+
+def _spelled(cell: Json, point: str) -> bytes | None:
+    """Write a value as the cell of a CSV file, in UTF-8."""
+    if isinstance(cell, float):
+        cell = repr(cell).removesuffix(".0").replace(".", point)
+    elif not isinstance(cell, str | None):
+        cell = json.dumps(cell, ensure_ascii=False)
+    return None if cell is None else cell.encode(errors="replace")
