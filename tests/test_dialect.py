@@ -96,7 +96,7 @@ def test_headers_and_options(read, text, options, columns, values):
         ("a,b\n", "no rows"),
         ("\n\n", "no rows"),
         ("a,b\nx,y\n", "no numeric column"),
-        ('{"a": 1, "b": 2}\n', "JSON"),
+        ("<?xml version='1.0'?>\n", "XML"),
         (b"PK\x03\x04" + bytes(50), "Excel"),
         (np.random.default_rng(0).bytes(5000), "binary"),
     ],

@@ -91,7 +91,8 @@ def kind_of(file: File) -> str | None:
         return None
     if file.name.lower().endswith(".zip"):
         return "zip"
-    with refusing_damage(file), open_zip(file, Allowance(file)) as archive:
+    what = "starts like a zip archive or an Excel workbook, but is"
+    with refusing_damage(file, what), open_zip(file, Allowance(file)) as archive:
         names = archive.namelist()
     is_document = _WORKBOOK_OR_THE_LIKE & {*names} or all(n.endswith(".npy") for n in names)
     return None if is_document else "zip"
@@ -125,7 +126,7 @@ def members_of(file: File, kind: str, allowance: Allowance, notes: list[str]) ->
 
 
 @contextmanager
-def refusing_damage(file: File) -> Iterator[None]:
+def refusing_damage(file: File, verb: str = "is") -> Iterator[None]:
     """Turn the errors of reading an archive into a `UserError` that names it."""
     try:
         yield
@@ -135,7 +136,7 @@ def refusing_damage(file: File) -> Iterator[None]:
         raise UserError(f"cannot read {file.path}: {error.strerror or error}") from error
     except _DAMAGE as error:
         raise UserError(
-            f"{file.path} is truncated or damaged ({printable(str(error), 200)}). "
+            f"{file.path} {verb} truncated or damaged ({printable(str(error), 200)}). "
             "Copy or download it again."
         ) from error
 
