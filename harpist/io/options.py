@@ -10,6 +10,7 @@ from harpist.errors import UserError
 from harpist.registry import FORMATS, AlsoRegistered
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_QUOTES = {"none": "", "double": '"', "backslash": '"'}
 _FORMAT_HELP = "the input's format, if it is not detected; installed packages may add others"
 
 
@@ -23,7 +24,7 @@ class DialectOptions:
         skip_lines: How many lines to skip at the top of each file.
         skip_footer: How many lines to skip at the end of each file, not counting empty ones.
         decimal: The decimal mark.
-        quote: The quote character, or `none`.
+        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
         encoding: The name of the text's encoding.
@@ -37,7 +38,9 @@ class DialectOptions:
         int | None, "how many lines to skip at the end of each file, not counting empty ones"
     ] = None
     decimal: Annotated[Literal[".", ","] | None, "the decimal mark"] = None
-    quote: Annotated[str, "the quote character, or none"] = '"'
+    quote: Annotated[
+        str, "the quote character, none, or how quotes are escaped: double or backslash"
+    ] = '"'
     missing: Annotated[list[str] | None, "more spellings of a missing value"] = None
     bad_values: Annotated[
         Literal["error", "missing"], "whether text in a numeric column is an error or is missing"
@@ -53,6 +56,12 @@ class DialectOptions:
         for flag, lines in (("--skip-lines", self.skip_lines), ("--skip-footer", self.skip_footer)):
             if lines is not None and lines < 0:
                 raise UserError(f"{flag} must be at least 0, not {lines}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise UserError(
+                f"--encoding must be a name such as utf-8 or cp1251, not {self.encoding!r}"
+            ) from None
 
     @property
     def separator_sign(self) -> str | None:
@@ -62,7 +71,7 @@ class DialectOptions:
     @property
     def quote_sign(self) -> str:
         """The quote character, or an empty string if there is none."""
-        return "" if self.quote == "none" else self.quote
+        return _QUOTES.get(self.quote, self.quote)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +89,7 @@ class DocumentOptions(DialectOptions):
         skip_lines: How many lines to skip at the top of each file.
         skip_footer: How many lines to skip at the end of each file, not counting empty ones.
         decimal: The decimal mark.
-        quote: The quote character, or `none`.
+        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
         encoding: The name of the text's encoding.
@@ -114,7 +123,7 @@ class RatingOptions(DialectOptions):
         skip_lines: How many lines to skip at the top of each file.
         skip_footer: How many lines to skip at the end of each file, not counting empty ones.
         decimal: The decimal mark.
-        quote: The quote character, or `none`.
+        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
         encoding: The name of the text's encoding.
@@ -150,7 +159,7 @@ class TableOptions(DialectOptions):
         skip_lines: How many lines to skip at the top of each file.
         skip_footer: How many lines to skip at the end of each file, not counting empty ones.
         decimal: The decimal mark.
-        quote: The quote character, or `none`.
+        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
         missing: Spellings of a missing value, besides the usual ones.
         bad_values: Whether text in a numeric column is an error or a missing value.
         encoding: The name of the text's encoding.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harpist.errors import UserError
+from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.runtime.result import Result
 from harpist.text.options import CorpusOptions
@@ -29,20 +30,23 @@ class Cleaning:
     stem: str | None
     lemmas: str | None
     spacy_model: str
+    # The rules that 0.1.0 stored lack this, and strip whatever lies between < and >.
+    strips_only_tags: bool = False
 
     @staticmethod
     def of(options: CorpusOptions) -> Cleaning:
         """Take the rules from the user's options, reading any file of stop words."""
         stop_words = {"english": ENGLISH, "none": frozenset[str]()}.get(options.stop_words)
         if stop_words is None:
-            lines = read_lines(options.stop_words, "--stop-words")
+            lines = read_lines(options.stop_words, "--stop-words", options.encoding)
             stop_words = frozenset(" ".join(lines).replace(",", " ").split())
-        given = {field.name: getattr(options, field.name) for field in fields(Cleaning)}
+        names = [field.name for field in fields(Cleaning) if field.name != "strips_only_tags"]
+        given = {name: getattr(options, name) for name in names}
         given["stop_words"] = sorted(
             {*map(normalised, stop_words.union(options.extra_stop_words or ()))}
         )
         given["stem"] = None if options.stem == "none" else options.stem
-        return Cleaning(**given)
+        return Cleaning(**given, strips_only_tags=True)
 
     @staticmethod
     def saved_in(result: Result) -> Cleaning | None:
@@ -65,20 +69,15 @@ class Cleaning:
             raise UserError(f"--stem must be one of {known}, not {self.stem!r}") from None
 
 
-def read_lines(path: Path | str, flag: str) -> list[str]:
+def read_lines(path: Path | str, flag: str, encoding: str | None) -> list[str]:
     """Read the stripped lines of a user's word list. An error names the `flag` that gave it."""
-    from harpist.io.parsing.records import decoded  # It imports kernels; a launcher must not.
-
     try:
         with File.at(path).open() as stream:
             raw = stream.read()
     except UserError as error:
         raise UserError(f"{flag}: {error}") from error
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raw = raw.decode("utf-16", errors="replace").encode()
-    return [
-        decoded(line).strip() for line in raw.removeprefix(b"\xef\xbb\xbf").rstrip().splitlines()
-    ]
+    lines = whole_text(raw, encoding).encode().rstrip().splitlines()  # Only at CR and LF.
+    return [line.decode().strip() for line in lines]
 
 
 def normalised(text: str) -> str:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from harpist.kernels.interner import Interner
 from harpist.text.cleaning import Cleaning
 from harpist.text.kernels import count_words, split_pieces
+from harpist.text.markup import without_false_tags
 from harpist.text.words import WordFinder
 
 _MOST_PIECES = 1 << 21  # The cache is emptied past this, as URLs and the like are ever new.
@@ -30,6 +31,8 @@ class WordCounter:
 
     def __call__(self, texts: list[bytes]) -> csr_array:
         """Return a row of counts for each text, with a column for each word met so far."""
+        if self._cleaning.strips_only_tags and not self._cleaning.tokenized:
+            texts = list(map(without_false_tags, texts))
         if self._lemmatizer:
             texts = self._lemmatizer(texts)
         data = np.frombuffer(bytearray(b" ").join([*texts, b" " * 8]), np.uint8)

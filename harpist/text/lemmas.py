@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from harpist.errors import UserError
-from harpist.io.parsing.records import decoded
+from harpist.io.storage.encoding import decoded
 
 _MARKUP = re.compile(
     r"<(script|style)\b.{0,100000}?</\1>|<!--.{0,100000}?-->|</?[a-z][^<>]{0,2000}>", re.I | re.S

@@ -41,7 +41,9 @@ def apply(
 
 def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
     """Count the documents that this worker reads, and agree on their vocabulary."""
-    listed = read_lines(options.vocabulary, "--vocabulary") if options.vocabulary else None
+    listed = None
+    if options.vocabulary:
+        listed = read_lines(options.vocabulary, "--vocabulary", options.encoding)
     if listed is not None and (not listed or not all(listed)):
         raise UserError(f"--vocabulary: {options.vocabulary} is empty or has a blank line")
     if documents.result is not None:

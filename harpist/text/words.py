@@ -7,8 +7,9 @@ import html
 import unicodedata
 from typing import TYPE_CHECKING
 
-from harpist.io.parsing.records import decoded
+from harpist.io.storage.encoding import decoded
 from harpist.text.cleaning import Cleaning, normalised
+from harpist.text.markup import HTML_NAMES
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -23,6 +24,7 @@ class WordFinder:
     def __init__(self, cleaning: Cleaning) -> None:
         self._tokenized, self._keep_digits = cleaning.tokenized, cleaning.keep_digits
         self._min_length, self._stop_words = cleaning.min_length, frozenset(cleaning.stop_words)
+        self._tags = HTML_NAMES if cleaning.strips_only_tags else "[a-z]+"
 
     def words(self, piece: bytes) -> list[str]:
         """Return the piece's words. Its ASCII letters must be in lower case already."""
@@ -34,7 +36,7 @@ class WordFinder:
             found = (
                 text.split()
                 if self._tokenized
-                else _pattern("word").findall(_pattern("noise").sub(" ", text))
+                else _pattern("word").findall(_pattern("noise", self._tags).sub(" ", text))
             )
             found = [word for word in found if self._is_wordlike(word)]
         return [
@@ -58,14 +60,15 @@ class WordFinder:
 
 
 @functools.cache
-def _pattern(name: str) -> Pattern:
-    """Compile the pattern for a word, or for the noise that is removed first."""
+def _pattern(name: str, tags: str = "") -> Pattern:
+    """Compile the pattern for a word, or for the noise that is removed first, with these tags."""
     import regex  # Python's own takes the vowel signs of Hindi for the ends of words.
 
     patterns = {
         "word": r"[\p{L}\p{N}](?:[\p{L}\p{M}\p{N}]|[_\u200c\u200d](?=[\p{L}\p{M}\p{N}]))*",
         # A tag that was escaped, a URL, a mail address, a negated verb, a clitic.
-        "noise": r"</?[a-z]+/?>|(?:(?<![a-z])[a-z]{2,9}://|\bwww\.)\S*|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+"
+        "noise": rf"</[a-z]+/?>|<(?:{tags})/?>"
+        r"|(?:(?<![a-z])[a-z]{2,9}://|\bwww\.)\S*|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+"
         r"|\b[a-z]{2,6}n['\u2019]t\b|(?<=\w)['\u2019](?:s|d|m|re|ve|ll)\b",
     }
     return regex.compile(patterns[name])

@@ -1,6 +1,6 @@
 """Column names, and which columns a job reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, overload
 
@@ -120,10 +120,14 @@ def find_column(name: str, names: Sequence[str], flag: str) -> int:
     raise UserError(f"{flag}: there is no column {name!r}.{hint}")
 
 
-def choose(names: Sequence[str], options: TableOptions) -> Selection:
-    """Select the columns that the options leave, whatever they hold."""
+def choose(
+    names: Sequence[str], options: TableOptions, row_labels: Collection[str] = ()
+) -> Selection:
+    """Select the columns that the options leave, and the `row_labels` only if they name them."""
     chosen = [find_column(name, names, "--columns") for name in options.columns or ()]
     left_out = {find_column(name, names, "--exclude") for name in options.exclude or ()}
+    if not chosen:
+        left_out |= {names.index(name) for name in row_labels}
     id_column = None
     if options.id_column is not None:
         id_column = find_column(options.id_column, names, "--id-column")

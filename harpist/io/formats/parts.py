@@ -35,6 +35,7 @@ class Extent:
     error: str = ""  # The whole message, if the block could not be read at all.
     bad: BadCells | None = None
     note: str = ""
+    comment: BadData | None = None  # The first of the skipped lines that is not blank.
 
 
 class Part(Generic[Content]):

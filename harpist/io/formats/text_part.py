@@ -21,10 +21,13 @@ from harpist.io.parsing.records import (
 )
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.row_check import RowCheck
+from harpist.io.storage.encoding import Encoding
 from harpist.io.storage.file import File, open_text
 
 _OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
 _TAIL_BYTES = 1 << 16
+_MOST_HELD_BLANKS = 1 << 20  # Bytes of blank lines that a stream holds back as a possible end.
 
 
 @dataclass(frozen=True)
@@ -36,30 +39,49 @@ class TextLayout:
     start: int
     stop: int | None  # None if the file cannot be cut.
     first_line: int
-    wide_encoding: str | None
+    encoding: Encoding
     footer: Footer
     note: str  # About the footer, if the file can be cut.
+    check: RowCheck
 
     @staticmethod
     def of(
-        head: Head, syntax: Syntax, start: int, first_line: int = 1, footer: Footer | None = None
+        head: Head,
+        syntax: Syntax,
+        start: int,
+        first_line: int = 1,
+        footer: Footer | None = None,
+        check: RowCheck | None = None,
     ) -> "TextLayout":
         """Lay out a file whose rows begin at `start`, and find their end if it can be cut."""
         footer = footer or Footer(syntax)
         stop, note = _end_of_rows(head, footer, start) if head.can_be_cut else (None, "")
         return TextLayout(
-            head.file, syntax, start, stop, first_line, head.wide_encoding, footer, note
+            head.file,
+            syntax,
+            start,
+            stop,
+            first_line,
+            head.encoding,
+            footer,
+            note,
+            check or RowCheck(),
         )
 
 
 class TextPart(Part[Content]):
-    """The records of a text file, which `decode` turns into rows a block at a time."""
+    """The records of a text file, which `decode` turns into rows a block at a time.
 
-    def __init__(self, layout: TextLayout, decode: Callable[[Records], Content]) -> None:
+    Unless the rows keep some of the text (`keeps_text`), its encoding is not checked.
+    """
+
+    def __init__(
+        self, layout: TextLayout, decode: Callable[[Records], Content], keeps_text: bool = True
+    ) -> None:
         self.file, self.first_line, self.note = layout.file, layout.first_line, layout.note
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
-        self._layout, self._decode = layout, decode
+        self._layout, self._decode, self._keeps_text = layout, decode, keeps_text
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop), reading past `stop` to finish the last."""
@@ -86,12 +108,15 @@ class TextPart(Part[Content]):
     def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool, str]]:
         """Yield each block, whether it ends where a record does, and any note about the footer."""
         syntax, held = self._layout.syntax, b""
-        with open_text(self.file, self._layout.wide_encoding) as stream:
+        with open_text(self.file, self._layout.encoding) as stream:
             stream.read(self._layout.start)
             while more := stream.read(max(size, len(held))):
                 text = held + more
                 # This may be the file's end, so what looks like a footer is held back.
-                cut, _ = self._layout.footer.split(text, _last_cut(text, syntax))
+                last = _last_cut(text, syntax)
+                cut, _ = self._layout.footer.split(text, last)
+                if last - cut > _MOST_HELD_BLANKS and not text[cut:last].strip(b" \r\n"):
+                    cut = last
                 if not cut and len(text) > MAX_RECORD_BYTES:
                     cut = Records.of(text, syntax, is_whole=False).end - PADDING
                     if not cut:  # `unpack` finds out why, and the line number follows from there.
@@ -110,7 +135,7 @@ class TextPart(Part[Content]):
         records = Records.of(text.data, self._layout.syntax, is_whole)
         rows, extent = self._decoded(records, records.end >= PADDING + len(text))
         return rows, replace(
-            extent, note=note, skipped=extent.skipped * (len(text) > 1 or not note)
+            extent, note=note or extent.note, skipped=extent.skipped * (len(text) > 1 or not note)
         )
 
     def _load(self, start: int, stop: int) -> np.ndarray:
@@ -126,6 +151,8 @@ class TextPart(Part[Content]):
     def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
         """Decode records, and report any fault. Unless `is_done`, a record did not end."""
         try:
+            note = self._check_encoding(records) if self._keeps_text else ""
+            records = self._layout.check.rows(records)
             rows = self._decode(records)
         except BadData as fault:
             return None, Extent(fault=fault)
@@ -133,7 +160,17 @@ class TextPart(Part[Content]):
             return None, Extent(fault=records.unfinished())
         bad = getattr(rows, "bad", None)
         skipped = records.skipped + len(records) - len(rows) - (bad.rows if bad else 0)
-        return rows, Extent(len(rows), records.lines, skipped, bad=bad)
+        sign = "#" if self._layout.check.has_comments else records.syntax.comment
+        comment = records.first_comment(sign) if sign and records.skipped else None
+        return rows, Extent(len(rows), records.lines, skipped, bad=bad, note=note, comment=comment)
+
+    def _check_encoding(self, records: Records) -> str:
+        """Return a note, or raise `BadData`, if a block's encoding is not that of the head."""
+        text = records.data[records.start : records.end]
+        try:
+            return self._layout.encoding.check(text.data) if text.max(initial=0) > 127 else ""
+        except UnicodeDecodeError as error:
+            raise BadData(records.line_at(records.start + error.start), error.reason) from None
 
 
 def last_line(head: Head, layout: TextLayout) -> bytes:

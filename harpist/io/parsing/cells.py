@@ -39,7 +39,8 @@ class Cells:
         bounds = records.bounds.take(fields, axis=0).astype(np.int64)
         quote = records.syntax.marks[1]
         text = records.data[records.start : records.end]
-        if _trim(records.data, bounds, quote) and _is_utf8(text):
+        is_plain = not records.syntax.has_escapes and _trim(records.data, bounds, quote)
+        if is_plain and _is_utf8(text):
             return Cells(records.data, bounds)
         return Cells.of_texts(records.texts(fields))
 

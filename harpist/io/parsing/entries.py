@@ -8,6 +8,7 @@ import numpy as np
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import Records
 
+BAD_LABEL = "is not a number, as a line's first field must be"
 BAD_VALUE = "has a value that is not a number"
 
 
@@ -43,7 +44,7 @@ class Entries(NamedTuple):
         values, bad_values = _read(notation, records, np.minimum(colon + 1, stops), stops)
         is_malformed = (colon + 1 >= stops) | (indices != np.floor(indices))
         faults = {
-            "is not a number, as a line's first field must be": label_fields[bad_labels],
+            BAD_LABEL: label_fields[bad_labels],
             "is not of the form index:value": fields[is_malformed],
             BAD_VALUE: fields[bad_values],
         }

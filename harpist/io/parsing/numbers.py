@@ -16,7 +16,20 @@ MISSING = frozenset(
     + [form for word in ("NA", "N/A", "NULL") for form in (word, word.lower())]
     + ["nan"]
 )
+# These are missing only among numbers. Among texts, each is a text like any other.
+NOT_AVAILABLE = frozenset(
+    form
+    for word in ("n.a.", "n.a", "n. a.", "n/a", "n.d.", "n/d", "k.a.")
+    for form in (word, word.upper(), word.capitalize(), word[0] + word[1:].upper())
+)
+BOOLEANS = {"true": "1", "false": "0"}
+UNIT = re.compile(r"%|(?:US|[ACR]|AU|CA|NZ|HK)?\$|[\u00a3\u00a5\u20a0-\u20bf]")
+
 _SPACES = " \t\u00a0\u202f"
+_WITH_UNIT = re.compile(
+    rf"(?P<sign>[-+]?)(?!%)(?:{UNIT.pattern})\s*(?P<after>[-+]?[\d.,].*)"
+    rf"|(?P<before>.*[\d.,])\s*(?:{UNIT.pattern})"
+)
 
 
 @dataclass(frozen=True)
@@ -33,13 +46,20 @@ class Notation:
 
     def is_missing(self, cell: str) -> bool:
         """Say whether a cell spells a missing value."""
-        return cell.strip(_SPACES) in self.missing
+        cell = cell.strip(_SPACES)
+        return cell in self.missing or cell in NOT_AVAILABLE
 
     def plain(self, cell: str) -> str | None:
-        """Rewrite a number as a programming language would, or return None if it is not one."""
+        """Rewrite a number as a programming language would, or return None if it is not one.
+
+        A currency or per cent sign is dropped, and TRUE and FALSE are 1 and 0.
+        """
         cell = cell.strip(_SPACES).replace("\u2212", "-")
         if not _grammar(self.point).fullmatch(cell):
-            return None
+            if not UNIT.search(cell):
+                return BOOLEANS.get(cell.lower())
+            if not _grammar(self.point).fullmatch(cell := _without_unit(cell)):
+                return None
         return cell.translate(_to_plain(self.point)).lstrip("+")
 
     def read(
@@ -69,6 +89,14 @@ class Notation:
         return values, unread
 
 
+def _without_unit(cell: str) -> str:
+    """Drop the currency or per cent sign beside a number. Brackets around both mean a minus."""
+    is_bracketed = cell[0] + cell[-1] == "()"
+    if not (found := _WITH_UNIT.fullmatch(cell[1:-1] if is_bracketed else cell)):
+        return cell
+    return "-" * is_bracketed + (found["before"] or found["sign"] + found["after"])
+
+
 @functools.cache
 def _grammar(point: str) -> re.Pattern[str]:
     """Compile the pattern of a number that has this decimal mark."""
@@ -89,7 +117,8 @@ def _missing_forms(notation: Notation) -> tuple[np.ndarray, list[float]]:
     """Return the short spellings of missing as words for the kernel, and those that are numbers."""
     spellings = [text.encode() for text in sorted(notation.missing)]
     words = [int.from_bytes(raw, "little") for raw in spellings if 0 < len(raw) <= 8]
-    numbers = [notation.plain(text) or Notation().plain(text) for text in notation.missing]
+    texts = [text for text in notation.missing if text.lower() not in BOOLEANS]
+    numbers = [notation.plain(t) or Notation().plain(t) for t in texts if not UNIT.search(t)]
     return np.array(words, np.uint64), [float(number) for number in numbers if number]
 
 

@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from typing import AnyStr
 
 import numpy as np
 
 from harpist.errors import counted, printable
 from harpist.io.parsing import tokenizer
+from harpist.io.storage.encoding import decoded
 
 PADDING = tokenizer.STRIDE  # Kernels may read this far before and after the text.
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = re.compile(rb"\r\n?|\n")
+_ESCAPE = re.compile(rb'\\([\\"])')
 
 
 class BadData(Exception):
@@ -32,12 +33,14 @@ class Syntax:
     separator: str = ","
     quote: str = '"'
     comment: str = ""
+    has_escapes: bool = False  # Whether a quote within quotes has a backslash, as Spark writes it.
 
     @property
     def marks(self) -> np.ndarray:
         """The characters in the form that the tokenizer takes."""
         signs = (self.separator or "\0", self.quote or "\n", self.comment or "\n")
-        return np.array([*(ord(sign[0]) for sign in signs), len(self.separator) > 1], np.uint8)
+        flags = len(self.separator) > 1, self.has_escapes
+        return np.array([*(ord(sign[0]) for sign in signs), *flags], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,28 @@ class Records:
 
     def texts(self, fields: np.ndarray) -> list[str]:
         """Decode some fields, without their quotes or the spaces around them."""
-        raw, quote = self.data.data, self.syntax.quote
-        return [
-            unquoted(decoded(raw[a:b]).strip(" \t"), quote) for a, b in self.bounds[fields].tolist()
-        ]
+        return [decoded(field) for field in self.raw_texts(fields)]
 
     def raw_texts(self, fields: np.ndarray) -> list[bytes]:
         """Return some fields as bytes, without their quotes or the spaces around them."""
         raw, quote = self.data.data, self.syntax.quote.encode()
-        return [unquoted(bytes(raw[a:b]).strip(), quote) for a, b in self.bounds[fields].tolist()]
+        texts = [bytes(raw[a:b]).strip(b" \t") for a, b in self.bounds[fields].tolist()]
+        return [_unquoted(text, quote, self.syntax.has_escapes) for text in texts]
+
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the offsets in `data` at which each row starts, and those at which each stops."""
+        return self.bounds[self.firsts[:-1], 0], self.bounds[self.firsts[1:] - 1, 1]
+
+    def first_comment(self, sign: str) -> BadData | None:
+        """Find the first line that starts with a comment's sign and lies in no row."""
+        starts, stops = self.spans()
+        pattern = re.compile(rb"(?<![^\r\n])[ \t]*(%s[^\r\n]*)" % re.escape(sign.encode()))
+        for line in pattern.finditer(self.data.data[self.start : self.end]):
+            offset = self.start + line.start(1)
+            row = np.searchsorted(starts, offset, side="right") - 1
+            if row < 0 or offset >= stops[row]:
+                return BadData(self.line_at(offset), f"'{printable(decoded(line[1]))}'")
+        return None
 
     def row(self, row: int) -> list[str]:
         """Decode the fields of one row."""
@@ -103,7 +119,7 @@ class Records:
 
     def line_at(self, offset: int) -> int:
         """Count the lines that end before this offset in `data`."""
-        return len(LINE_END.findall(self.data.data[self.start : offset]))
+        return count_lines(self.data[self.start : offset].tobytes())
 
     def fault(self, field: int, problem: str) -> BadData:
         """Make the error for a problem in a field."""
@@ -120,7 +136,10 @@ class Records:
     def unfinished(self) -> BadData:
         """Make the error that says why the record after the last whole one does not end."""
         limit = f"{MAX_RECORD_BYTES >> 20} MiB"
-        advice = "Mend the row, or pass --quote none if quotes mean nothing in this file."
+        advice = (
+            "Mend the row, or pass --quote none if quotes mean nothing in this file, "
+            "or --quote backslash if a backslash escapes them."
+        )
         problem = {
             tokenizer.QUOTED: f"a quote is not closed, within {limit} or by the end. {advice}",
             tokenizer.STRAY_QUOTE: f"a quote runs into the next lines and ends mid-field. {advice}",
@@ -141,18 +160,16 @@ def terminate(data: np.ndarray, end: int) -> int:
     return end + 1
 
 
-def decoded(raw: bytes | memoryview) -> str:
-    """Decode UTF-8 or else Windows-1252, whose accented text is almost never valid UTF-8."""
-    try:
-        return str(raw, "utf-8")
-    except UnicodeDecodeError:
-        return str(raw, "cp1252", errors="replace")
+def count_lines(text: bytes) -> int:
+    """Count the line ends in a text."""
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
-def unquoted(field: AnyStr, quote: AnyStr) -> AnyStr:
-    """Remove the quotes around a field, and undouble those inside it."""
+def _unquoted(field: bytes, quote: bytes, has_escapes: bool) -> bytes:
+    """Remove the quotes around a field, and the escapes or the doubling of those inside it."""
     if quote and len(field) > 1 and field[:1] == field[-1:] == quote:
-        return field[1:-1].replace(2 * quote, quote)
+        inner = field[1:-1]
+        return _ESCAPE.sub(rb"\1", inner) if has_escapes else inner.replace(2 * quote, quote)
     return field
 
 
@@ -176,5 +193,7 @@ def even_rows(records: Records, width: int) -> tuple[np.ndarray, BadData | None]
                 f"'{printable(records.syntax.separator.join(records.row(row)))}'. If the file was "
                 "cut short, copy it again; if this is a footnote, see --skip-footer."
             )
+            if any('\\"' in cell for cell in records.row(row)):
+                problem += " If a backslash escapes its quotes, pass --quote backslash."
             return firsts[:row][widths[:row] >= width], records.fault(firsts[row], problem)
     return firsts[widths >= width], None

@@ -10,7 +10,7 @@ from harpist.kernels.words import at, put, trailing_zeros
 STRIDE = 64  # Bytes looked at in one step. The data must be readable this far past its end.
 PLAIN, QUOTED, COMMENT, STRAY_QUOTE = range(4)
 
-_LF, _CR, _TAB, _SPACE = b"\n\r\t "
+_LF, _CR, _TAB, _SPACE, _BACKSLASH = b"\n\r\t \\"
 
 
 @kernel
@@ -25,8 +25,9 @@ def split_records(
 ) -> tuple[int, int, int, int, int]:
     """Split the records that start in data[start:stop] and end within data[:end].
 
-    `marks` holds the separator, the quote and the comment sign, with a line feed for none, and
-    whether the separator is doubled. A space as the separator means any run of spaces and tabs.
+    `marks` holds the separator, the quote and the comment sign, with a line feed for none, then
+    whether the separator is doubled and whether a backslash escapes a quote.
+    A space as the separator means any run of spaces and tabs.
     Field f is left at data[bounds[f, 0] : bounds[f, 1]], quotes and all, and row r ends before
     field row_ends[r].
     Returns the rows found, where they end, the lines and the empty lines passed, and the state.
@@ -81,6 +82,8 @@ def split_records(
                     return rows, position, lines, skipped, state
             elif state != PLAIN:
                 if state == QUOTED and byte == quote:
+                    if marks[4] and _is_escaped(data, index):
+                        continue
                     state, closed_at = PLAIN, index
                     # A quote that ran over line ends and closes in mid-field swallowed rows.
                     after = at(data, index + 1)
@@ -110,6 +113,15 @@ def _add_field(bounds: np.ndarray, fields: int, start: int, stop: int) -> int:
     put(bounds, 2 * fields, start)
     put(bounds, 2 * fields + 1, stop)
     return fields + 1
+
+
+@helper
+def _is_escaped(data: np.ndarray, index: int) -> bool:
+    """Say whether an odd number of backslashes comes just before data[index], within quotes."""
+    first = index
+    while at(data, first - 1) == _BACKSLASH:
+        first -= 1
+    return (index - first) % 2 == 1
 
 
 @helper

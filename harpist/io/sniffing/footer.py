@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from harpist.errors import counted, printable
 from harpist.io.parsing.numbers import MISSING
 from harpist.io.parsing.records import LINE_END, Records, Syntax
-from harpist.io.sniffing.header import is_number
+from harpist.io.sniffing.header import is_number, shape_of
+from harpist.io.storage.encoding import decoded
 
 _MOST_LINES, _LONGEST_LINE = 200, 1 << 14
 _WORD = re.compile(r"[^\W\d]{3}")
@@ -30,6 +31,7 @@ class Footer:
     numeric: tuple[int, ...] = ()  # Columns.
     first_cells: frozenset[str] = frozenset()  # Of the sampled rows.
     lines: int | None = None  # By --skip-footer.
+    prose: int | None = None  # The column of documents. A whole row that has one is data.
 
     @staticmethod
     def of(syntax: Syntax, width: int, rows: Sequence[list[str]], lines: int | None) -> "Footer":
@@ -61,7 +63,7 @@ class Footer:
             if verdict is None:
                 break
             if verdict:
-                shown = printable(line.decode(errors="replace").strip(self.syntax.separator + " "))
+                shown = printable(decoded(line).strip(self.syntax.separator + " "))
                 kept = end
                 skipped = f"Skipped {counted(seen, 'line')} below the table, from '{shown}'"
         return kept, skipped
@@ -76,17 +78,25 @@ class Footer:
         if len(records) != 1 or line.count(self.syntax.quote.encode() or b"\n") % 2:
             return None
         cells = records.row(0)
-        opening = line.decode(errors="replace").lstrip('" \t' + self.syntax.separator)
+        opening = decoded(line).lstrip('" \t' + self.syntax.separator)
         numbers = sum(is_number(cells[column]) for column in self.numeric if column < len(cells))
         is_marked = bool(_MARKER.match(opening)) and not any(map(_MARKER.match, self.first_cells))
         if len(cells) >= self.width > 1 and (numbers if self.numeric else any(cells[1:])):
+            return None
+        is_whole = len(cells) >= self.width > 1
+        if is_whole and self.prose is not None and cells[self.prose]:
             return None
         if cells[0] and self._starts_like_data(cells[0]):
             return None
         if not cells[0] and (numbers or not _WORD.search(opening)):
             return None
-        words = max((len(cell.split()) for cell in self.first_cells), default=0)
-        is_prose = len(opening.split()) >= max(3, words + 2) and not numbers
+        words = opening.rstrip('" \t' + self.syntax.separator).split()
+        if is_whole and not follows_gap and 0 not in self.numeric:
+            # It may be a row whose other cells are blank, so the signs must be stronger.
+            is_marked &= ":" in opening or opening[0] in "*\u2020\u2021\u00a9" or len(words) > 3
+            is_prose = len(words) > 4 and self._is_sentence(words)
+        else:
+            is_prose = self._is_sentence(words) and not numbers
         has_text_for_number = (
             0 in self.numeric and self.width > 1 and _WORD.search(cells[0]) and not numbers
         )
@@ -97,13 +107,23 @@ class Footer:
             or (follows_gap and not numbers and self.width > 1)
         )
 
+    def _is_sentence(self, words: list[str]) -> bool:
+        """Say whether words read as a sentence, and not as a name like the rows' first cells."""
+        longest = max((len(cell.split()) for cell in self.first_cells), default=0)
+        if len(words) < max(3, longest + 2):
+            return False
+        if not self.first_cells:
+            return True
+        small = sum(not word[0].isupper() for word in words)
+        return not words[0][0].islower() and 2 * small > len(words)
+
     def _starts_like_data(self, cell: str) -> bool:
         """Say whether a line's first cell looks like that of a row, even one cut short."""
-        shape = _shape(cell)
+        shape = shape_of(cell)
         return (
             is_number(cell)
             or cell in MISSING
-            or any(_shape(known).startswith(shape) for known in self.first_cells)
+            or any(shape_of(known).startswith(shape) for known in self.first_cells)
         )
 
     def _without_empty_rows(self, text: bytes, end: int) -> int:
@@ -115,8 +135,3 @@ class Footer:
             last = len(text[:end].rstrip(filler))
         line_end = LINE_END.search(text, last, end)
         return (line_end.end() if line_end else end) if last else 0
-
-
-def _shape(cell: str) -> str:
-    """Replace each run of digits by one 9, so that cells of one pattern compare equal."""
-    return re.sub(r"\d+", "9", cell)

@@ -2,10 +2,13 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TextIO
 
 from harpist.errors import UserError
-from harpist.io.storage.compression import compression_of, wide_encoding_of
+from harpist.io.options import DialectOptions
+from harpist.io.storage.compression import as_text, compression_of
+from harpist.io.storage.encoding import Encoding
 from harpist.io.storage.file import File, open_text
 
 HEAD_BYTES = 1 << 17
@@ -36,40 +39,41 @@ class Head:
     """The first bytes of a file's content, and how the file is compressed and encoded."""
 
     file: File
-    data: bytes  # Decompressed, and in UTF-8 if the file is in UTF-16.
+    data: bytes  # Decompressed, and in UTF-8 if its encoding needs converting.
     is_whole: bool
     compression: str | None
-    wide_encoding: str | None
+    encoding: Encoding
 
     @staticmethod
-    def of(file: File, size: int = HEAD_BYTES) -> "Head":
-        """Read the first `size` bytes of a file's content."""
+    def of(file: File, size: int = HEAD_BYTES, encoding: str | None = None) -> "Head":
+        """Read the first `size` bytes of a file's content. `encoding` is the user's --encoding."""
         with file.open() as stream:
-            encoding = wide_encoding_of(stream.read(8))
-        with open_text(file, encoding) as stream:
             data = stream.read(size + 1)
         with file.open_raw() as stream:
             compression = compression_of(stream)
-        return Head(file, data[:size], len(data) <= size, compression, encoding)
+        found = Encoding.of(data[:HEAD_BYTES], encoding)
+        head = Head(file, data[:size], len(data) <= size, compression, found)
+        return head.resized(size) if found.needs_converting else head
+
+    def resized(self, size: int) -> "Head":
+        """Read the first `size` bytes of the same file, in the same encoding."""
+        with open_text(self.file, self.encoding) as stream:
+            data = stream.read(size + 1)
+        return replace(self, data=data[:size], is_whole=len(data) <= size)
 
     @property
     def can_be_cut(self) -> bool:
         """Whether an offset in `data` is also an offset in the file."""
-        return self.compression is None and self.wide_encoding is None
+        return self.compression is None and not self.encoding.needs_converting
 
     @property
     def start(self) -> int:
         """Where the text starts, after any byte-order mark."""
         return len(codecs.BOM_UTF8) if self.data.startswith(codecs.BOM_UTF8) else 0
 
-    @property
-    def encoding(self) -> str | None:
-        """The name of the text's encoding, or None if it seems to be UTF-8."""
-        try:
-            codecs.getincrementaldecoder("utf-8")().decode(self.data)
-        except UnicodeDecodeError:
-            return "Windows-1252"
-        return self.wide_encoding
+    def describe(self, content: str) -> str:
+        """Put the file's compression and encoding before a description of its content."""
+        return ", ".join(filter(None, [self.compression, self.encoding.description, content]))
 
     @property
     def is_blank(self) -> bool:
@@ -89,3 +93,10 @@ class Head:
                 f"{self.file.path} is {kind or 'a binary file'}, which Harpist cannot read. "
                 "Save it as CSV or Parquet, or leave it out of the input."
             )
+
+
+def open_as_text(file: File, options: DialectOptions) -> TextIO:
+    """Open any file as text: decompressed, in its --encoding or the detected one, with LF ends."""
+    head = Head.of(file, encoding=options.encoding)
+    head.require_text()
+    return as_text(file.open(), head.encoding, file.path)

@@ -1,9 +1,11 @@
 """Finds where a table starts among a file's first rows, and whether a header names its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+from harpist.errors import UserError, printable
 from harpist.io.data.columns import name_key
 from harpist.io.options import DialectOptions
 from harpist.io.parsing.numbers import Notation
@@ -12,11 +14,17 @@ Rows = list[list[str]]
 
 _POINT, _COMMA = Notation("."), Notation(",")
 _YEARS = range(1700, 2201)
+_DOUBT = "could be a header or a row of data. Say which with --header or --no-header."
 
 
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number, with either decimal mark."""
     return _POINT.plain(cell) is not None or _COMMA.plain(cell) is not None
+
+
+def shape_of(cell: str) -> str:
+    """Replace each run of digits by one 9, so that cells of one pattern compare equal."""
+    return re.sub(r"\d+", "9", cell)
 
 
 def table_width(names: list[str] | None, body: Rows) -> int:
@@ -28,9 +36,16 @@ def table_width(names: list[str] | None, body: Rows) -> int:
 
 
 def find_header(
-    rows: Rows, missing: Collection[str], options: DialectOptions, known: Sequence[str]
+    rows: Rows,
+    missing: Collection[str],
+    options: DialectOptions,
+    known: Sequence[str],
+    prose: int | None = None,
 ) -> tuple[int, bool]:
-    """Find the table's first row, and whether it is a header. A header has the `known` names."""
+    """Find the table's first row, and whether it is a header. A header has the `known` names.
+
+    `prose` is the position of a column of documents, if that is known.
+    """
     if not any(map(any, rows)):
         return len(rows), False
     if known and options.header is not False:
@@ -41,7 +56,43 @@ def find_header(
     top = 0 if options.skip_lines is not None else _below_titles(rows, missing)
     if options.header is not None:
         return top, options.header
-    return top, _is_header(rows[top], rows[top + 1 :], missing)
+    first, body = rows[top], rows[top + 1 :]
+    if not _is_header(first, body, missing):
+        return top, False
+    if numeric_columns([row[:200] for row in body[:20]], missing):
+        return top, True
+    return top, not _is_like_text_rows(first, body[:200], prose)
+
+
+def lacks_row_names(names: list[str], body: Rows, is_quoted: bool) -> bool:
+    """Say whether a header names every column but a first one of row names, as R writes it."""
+    if not body or table_width(None, body) != len(names) + 1 or any(map(is_number, names)):
+        return False
+    labels = [row[0] for row in body]
+    are_counted = labels == [str(number + 1) for number in range(len(labels))]
+    are_names = are_counted or not any(map(is_number, labels))
+    return len(set(labels)) == len(labels) and (is_quoted or (are_names and len(names) > 1))
+
+
+def _is_like_text_rows(first: list[str], body: Rows, prose: int | None) -> bool:
+    """Say whether the first row of a table without numbers resembles the rows below it."""
+    body = [row for row in body if len(row) >= len(first) and row != first]
+    repeats = sum(
+        any(shape_of(cell) == shape_of(row[column]) for row in body)
+        for column, cell in enumerate(first[:200])
+        if cell
+    )
+    if prose is None or prose >= len(first):
+        return 2 * repeats > len(first[:200])
+    words = len(first[prose].split())
+    usual = sorted(len(row[prose].split()) for row in body or [first])[len(body) // 2]
+    if repeats and (words > 1 or usual <= 1 or repeats > 1):
+        return True
+    if words < 3 or (words < 5 and 2 * words < usual):
+        return False
+    if first[prose].endswith(("?", ":")):  # A survey names its columns by its questions.
+        raise UserError(f"the row with '{printable(first[prose])}' {_DOUBT}")
+    return True
 
 
 def _below_titles(rows: Rows, missing: Collection[str]) -> int:
@@ -68,14 +119,14 @@ def _header_follows(rows: Rows, top: int, missing: Collection[str]) -> bool:
         return False
     for below in range(top + 1, min(len(rows) - 1, top + 50)):
         if sum(map(bool, rows[below])) > max(cells, len(rows[below]) // 4):
-            numeric = _numeric_columns(rows[below + 1 :], missing)
+            numeric = numeric_columns(rows[below + 1 :], missing)
             return bool(numeric) and _is_header(rows[below], rows[below + 1 :], missing)
     return False
 
 
 def _is_header(first: list[str], body: Rows, missing: Collection[str]) -> bool:
     """Say whether the first row names the columns of the rows below it."""
-    numeric = [column for column in _numeric_columns(body, missing) if column < len(first)]
+    numeric = [column for column in numeric_columns(body, missing) if column < len(first)]
     above = [first[column] for column in numeric if first[column] not in missing]
     if not numeric:
         return not any(map(is_number, first)) and any(cell not in missing for cell in first)
@@ -87,16 +138,34 @@ def _is_header(first: list[str], body: Rows, missing: Collection[str]) -> bool:
     # Whole numbers name columns when they count up and the rows below do no such thing.
     labels = [int(cell) for cell in numbers]
     below = [[row[column] for column in numeric if column < len(row)] for row in body[:20]]
-    are_years = all(label in _YEARS for label in labels) and _counts_up(labels, None)
+    is_falling = len(labels) > 2 and _counts_up(labels, -1)
+    are_years = all(n in _YEARS for n in labels) and (_counts_up(labels, None) or is_falling)
     if len(numbers) < len(above):
         return (are_years or _counts_up(labels, 1)) and len(labels) > 1
     if are_years and len(labels) > 1:
-        return not any(all(c.isdigit() and int(c) in _YEARS for c in row) for row in below)
+        return _years_are_names(labels, below)
     has_fractions = any("." in cell for row in below[:1] for cell in row)
     return len(labels) > 1 and labels[0] == 0 and _counts_up(labels, 1) and has_fractions
 
 
-def _numeric_columns(body: Rows, missing: Collection[str]) -> list[int]:
+def _years_are_names(years: list[int], below: Rows) -> bool:
+    """Say whether a first row of years is a header, although rows below may hold years too."""
+    alike = [
+        [int(cell) for cell in row]
+        for row in below
+        if all(cell.isdecimal() and int(cell) in _YEARS for cell in row)
+    ]
+    step = years[1] - years[0]
+    if not alike or step not in (-1, 1, 5, 10) or not _counts_up(years, step):
+        return not alike
+    if any(_counts_up(row, step) for row in alike):
+        return False
+    if len(years) > 2 and len(alike) < len(below):
+        return True
+    raise UserError(f"the row that starts with {years[0]} and {years[1]} {_DOUBT}")
+
+
+def numeric_columns(body: Rows, missing: Collection[str]) -> list[int]:
     """Find the columns that have at least as many numbers as texts in the first rows."""
     numbers_less_texts: Counter[int] = Counter()
     for row in body[: max(20, 2_000 // max(1, len(body[0])))] if body else ():

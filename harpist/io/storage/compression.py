@@ -1,14 +1,14 @@
-"""Decompresses files and converts UTF-16, going by their first bytes and never by their names."""
+"""Streams that decompress a file, going by its first bytes, and that convert it to UTF-8."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import re
 import zlib
-from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
+from typing import TYPE_CHECKING, BinaryIO, Protocol, TextIO, cast
 
 from harpist.errors import UserError
+from harpist.io.storage.encoding import Encoding, decoded
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -17,8 +17,9 @@ _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # Or a skippable frame.
 }
+_UNFINISHED = re.compile(rb"([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z")
 
 
 class _Decoder(Protocol):
@@ -42,23 +43,19 @@ def decompressed(raw: BinaryIO, path: str) -> BinaryIO:
     return _buffered(_DecodedStream(_decompressor(compression, raw), raw, path, compression))
 
 
-def wide_encoding_of(head: bytes) -> str | None:
-    """Detect UTF-16 or UTF-32, by a byte-order mark or by every other byte being zero."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"([\t\n\r -\xff]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[\t\n\r -\xff]){4}", head) else None
-
-
-def as_utf8(stream: BinaryIO, wide_encoding: str | None, path: str) -> BinaryIO:
-    """Wrap a stream in UTF-16 or UTF-32 so that it gives UTF-8. Errors name `path`."""
-    if wide_encoding is None:
+def as_utf8(stream: BinaryIO, encoding: Encoding, path: str) -> BinaryIO:
+    """Wrap a stream so that it gives UTF-8, if its encoding needs that. Errors name `path`."""
+    if not encoding.needs_converting:
         return stream
-    text = io.TextIOWrapper(stream, wide_encoding, newline="")
-    return _buffered(_DecodedStream(_Utf8Reader(text), stream, path, wide_encoding))
+    text = io.TextIOWrapper(stream, encoding.name, newline="")
+    return _buffered(_DecodedStream(_Utf8Reader(text), stream, path, encoding.name))
+
+
+def as_text(stream: BinaryIO, encoding: Encoding, path: str) -> TextIO:
+    """Wrap a stream so that it gives text, without any byte-order mark. Errors name `path`."""
+    reader = _CheckedReader(as_utf8(stream, encoding, path), encoding)
+    checked = _buffered(_DecodedStream(reader, stream, path, encoding.name))
+    return io.TextIOWrapper(checked, "utf-8-sig")
 
 
 def _decompressor(compression: str, raw: BinaryIO) -> _Decoder:
@@ -96,6 +93,24 @@ class _Utf8Reader:
         return self._text.read(max(1, size // 4)).encode()  # A character takes up to four bytes.
 
 
+class _CheckedReader:
+    """Reads valid UTF-8 from a stream that may also hold Windows-1252."""
+
+    def __init__(self, stream: BinaryIO, encoding: Encoding) -> None:
+        self._stream, self._encoding = stream, encoding
+
+    def read(self, size: int) -> bytes:
+        """Read about `size` bytes, and the rest of the last character."""
+        text = self._stream.read(size)
+        while _UNFINISHED.search(text[-3:]) and (more := self._stream.read(1)):
+            text += more
+            if len(text) > size + 3:
+                break
+        if self._encoding.check(text) or not text.isascii():
+            return "".join(map(decoded, text.splitlines(keepends=True))).encode()
+        return text
+
+
 class _DecodedStream(io.RawIOBase):
     """A decoder as a raw stream. Its errors become a `UserError` that names the file."""
 
@@ -112,7 +127,13 @@ class _DecodedStream(io.RawIOBase):
         buffer = memoryview(buffer)
         try:
             data = self._unread or self._decoder.read(len(buffer))
-        except (EOFError, OSError, UnicodeError, LZMAError, zlib.error) as error:
+        except UnicodeError as error:
+            raise UserError(
+                f"{self._path} cannot be read as {self._coding} "
+                f"({getattr(error, 'reason', error)}). If it is not truncated or damaged, "
+                "name its encoding with --encoding."
+            ) from error
+        except (EOFError, OSError, LZMAError, zlib.error) as error:
             raise UserError(
                 f"{self._path} is truncated or damaged: its {self._coding} data cannot be read "
                 f"to the end ({error}). Copy or download it again."

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from harpist.errors import UserError
 from harpist.io.storage.base import Entry
 from harpist.io.storage.compression import as_utf8, decompressed
+from harpist.io.storage.encoding import Encoding
 from harpist.io.storage.schemes import is_url, storage_for
 
 
@@ -68,9 +69,9 @@ class File(Entry):
             raise UserError(f"cannot read {self.path}: {error.strerror or error}") from error
 
 
-def open_text(file: File, wide_encoding: str | None) -> BinaryIO:
-    """Open a file's decompressed content, converted to UTF-8 if it has a `wide_encoding`."""
-    return as_utf8(file.open(), wide_encoding, file.path)
+def open_text(file: File, encoding: Encoding) -> BinaryIO:
+    """Open a file's decompressed content, converted to UTF-8 if its encoding needs that."""
+    return as_utf8(file.open(), encoding, file.path)
 
 
 class UrlPath(str):

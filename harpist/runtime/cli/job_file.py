@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from harpist.errors import UserError, listing, suggestion
-from harpist.io.storage.compression import wide_encoding_of
+from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_url
 from harpist.runtime.plugins import samples
@@ -38,11 +38,7 @@ def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
     Relative paths start from the file's folder, so that it runs from anywhere.
     """
     with File.at(path).open() as stream:
-        raw = stream.read()
-    try:
-        text = raw.decode(wide_encoding_of(raw) or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+        text = whole_text(stream.read())
     with blamed(path):
         document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
         declared, folder = _section(document, "variables"), os.path.dirname(path)

@@ -85,7 +85,7 @@ class Documents:
 
     @property
     def first_word(self) -> int:
-        """The id that ready counts give to the first word: 1 in UCI's format, or else 0."""
+        """The first word's id in ready counts: 1 in UCI and Matrix Market, or else 0."""
         return int(self._detected.format == "uci")
 
     def use_columns_of(self, model: Result) -> None:
@@ -134,7 +134,7 @@ class Documents:
         parts = (
             [part for file in found for part in file.parts(words)]
             if found
-            else whole_files(self._files)
+            else whole_files(self._files, self._options.encoding)
         )
         scan, places, matrices, texts, size = Scan(self._job, parts), [], [], [], 0
         for part, first, block in scan:
@@ -152,6 +152,7 @@ class Documents:
             matrices.append(counter(texts))
         if not scan.rows.any():
             raise no_rows(self._files)
+        scan.note_skipped_lines()
 
         stated = [file.documents for file in found if file.documents is not None]
         starts = np.cumsum([0, *(stated or scan.rows)])

@@ -125,7 +125,7 @@ class RawTable:
         Returns:
             Their positions.
         """
-        return list(choose(self.columns, self._options).numbers)
+        return list(choose(self.columns, self._options, self._table.files[0].row_labels).numbers)
 
     def text_columns(self, among: Sequence[int]) -> list[int]:
         """Find the columns in which most sampled cells are not numbers. All workers must call.

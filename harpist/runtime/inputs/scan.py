@@ -49,7 +49,8 @@ class Scan(Generic[Content]):
         self._files = [part.file for part in parts]
         self._readers = max(1, job.size - faults.is_set(faults.IDLE))
         self._bad_cells, self._bad_rows, self._first_bad = 0, 0, (len(parts), "")
-        self._notes = {index: part.note for index, part in enumerate(parts) if part.note}
+        self._first_comment = len(parts), ""
+        self._notes = {(index, part.note) for index, part in enumerate(parts) if part.note}
         self._lines = [part.first_line for part in parts]
         self._ends = [part.span[0] if part.span else 0 for part in parts]
 
@@ -81,9 +82,15 @@ class Scan(Generic[Content]):
                 )
         self._write_notes()
 
+    def note_skipped_lines(self) -> None:
+        """After the pass, tell the user how many lines held no row, and show the first comment."""
+        if self.skipped:
+            first = self._first_comment[1] and f" The first comment is in {self._first_comment[1]}."
+            self._job.note(f"Skipped {counted(self.skipped, 'blank or comment line')}.{first}")
+
     def _write_notes(self) -> None:
         """Tell the user about the footers and the bad cells that were skipped."""
-        for part, note in sorted(self._notes.items())[:_MOST_NOTES]:
+        for part, note in sorted(self._notes)[:_MOST_NOTES]:
             self._job.note(f"{note}, in {self._parts[part].file.path}.")
         if len(self._notes) > _MOST_NOTES:
             self._job.note(f"Likewise in {counted(len(self._notes) - _MOST_NOTES, 'more file')}.")
@@ -201,7 +208,9 @@ class Scan(Generic[Content]):
             if part < self._first_bad[0]:
                 self._first_bad = part, self._describe(part, extent.bad.first)
         if extent.note:
-            self._notes[part] = extent.note
+            self._notes.add((part, extent.note))
+        if extent.comment and part < self._first_comment[0]:
+            self._first_comment = part, self._describe(part, extent.comment)
         self.rows[part] += extent.rows
         self._lines[part] += extent.lines
         self._ends[part] = max(self._ends[part], extent.end)

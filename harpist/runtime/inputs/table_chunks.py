@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist.errors import UserError, counted
+from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns, Selection, choose
 from harpist.io.data.names import Names
 from harpist.io.data.rows import Dense, Rows, Sparse, Uncoded, csr, widened
@@ -97,8 +97,7 @@ class _TableChunks(Chunks[Rows]):
         if not self._is_measured:
             self._is_measured, self._counts = True, scan.rows
             self._width = self._job.allreduce(width, "max")
-            if scan.skipped:
-                self._job.note(f"Skipped {counted(scan.skipped, 'blank or comment line')}.")
+            scan.note_skipped_lines()
 
 
 class DenseChunks(_TableChunks):

@@ -53,7 +53,14 @@ def announce(job: Job, table: TableInput) -> TableInput:
 
 
 def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]:
-    """Find the columns, `among` some, in which most of the sampled cells are text."""
+    """Find the columns, `among` some, that hold categories: mostly text, or TRUE and FALSE."""
+    texts = set(_without_numbers(job, table, among))
+    booleans = {name for file in table.files for name in file.booleans}
+    return [column for column in among if column in texts or table.names[column] in booleans]
+
+
+def _without_numbers(job: Job, table: TableInput, among: Sequence[int]) -> list[int]:
+    """Find the columns, `among` some, in which most of the sampled cells are not numbers."""
     numbers, texts = table.type_counts()
     if blank := [column for column in among if not numbers[column] + texts[column]]:
         numbers[blank], texts[blank] = _count_types(job, table, blank)
@@ -62,19 +69,27 @@ def text_columns(job: Job, table: TableInput, among: Sequence[int]) -> list[int]
 
 def _numeric_columns(job: Job, table: TableInput, options: TableOptions) -> Selection:
     """Select the columns that the user named, or else all that are not text."""
-    chosen = choose(table.names, options)
+    chosen = choose(table.names, options, table.files[0].row_labels)
     if not options.columns:
-        texts = dict.fromkeys(text_columns(job, table, chosen.numbers))
+        texts = dict.fromkeys(_without_numbers(job, table, chosen.numbers))
         skipped = [table.names[column] for column in texts]
         chosen = replace(chosen, numbers=[c for c in chosen.numbers if c not in texts])
+        dates = {name for file in table.files for name in file.dates}
+        kinds = {
+            "text": [name for name in skipped if name not in dates],
+            "date": [name for name in skipped if name in dates],
+        }
         if skipped and not chosen.numbers:
+            nouns = zip(("text", "dates"), kinds.values(), strict=True)
+            held = [f"{noun} in {listing(names)}" for noun, names in nouns if names]
             raise UserError(
-                f"{table.files[0].file.path} has no numeric column, only text in "
-                f"{listing(skipped)}. It was read as: {table.description}. "
+                f"{table.files[0].file.path} has no numeric column, only {' and '.join(held)}. "
+                f"It was read as: {table.description}. "
                 "If that is wrong, set --separator or --decimal."
             )
-        if skipped:
-            job.note(f"Skipped {counted(len(skipped), 'text column')}: {listing(skipped, 100)}.")
+        for kind, names in kinds.items():
+            if names:
+                job.note(f"Skipped {counted(len(names), f'{kind} column')}: {listing(names, 100)}.")
     if not chosen.numbers:
         raise UserError("no column is left to read")
     return chosen

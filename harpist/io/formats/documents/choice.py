@@ -37,7 +37,7 @@ def are_documents(files: Sequence[File], options: DocumentOptions) -> bool:
     for file in files:
         if RegisteredFile.find(file, options, options.format):
             return False
-        if not (head := Head.of(file)).is_blank:
+        if not (head := Head.of(file, encoding=options.encoding)).is_blank:
             break
     if not files or head.is_blank or _format_of(head, options) is not LinesFile:
         return False
@@ -59,7 +59,7 @@ def probe(file: File, options: DocumentOptions, first: DocumentFile | None) -> D
             return None
         _require_same_format(first, file, source.format)
         found = RegisteredDocuments(source, sample.schema.names, options)
-    elif (head := Head.of(file)).is_blank:
+    elif (head := Head.of(file, encoding=options.encoding)).is_blank:
         return None
     else:
         _require_same_format(first, file, None)

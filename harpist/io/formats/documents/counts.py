@@ -18,6 +18,7 @@ from harpist.io.parsing.entries import Entries
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import Records, Syntax, even_rows
 from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.matrix_market import SYNTAX, MatrixHeader, is_matrix_market
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -91,6 +92,7 @@ class UciFile(_CountsFile):
     """UCI's bag of words: the numbers of documents, words and entries, then the entries.
 
     Each is a line `document word count`, with both ids from 1. A block has a row for each line.
+    Matrix Market differs only in its header, so this reads that too.
     """
 
     format, description = "uci", "UCI counts"
@@ -100,22 +102,28 @@ class UciFile(_CountsFile):
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         super().__init__(head, options, first)
-        if not (header := self._HEADER.match(head.data, head.start)):
+        if is_matrix_market(head):
+            header, syntax = MatrixHeader.of(head), SYNTAX
+            self.description = "Matrix Market counts, a document a row"
+        elif found := self._HEADER.match(head.data, head.start):
+            documents, words, entries = map(int, found.groups()[:3])
+            lines, syntax = len(found[0].splitlines()), _SYNTAX
+            header = MatrixHeader(documents, words, entries, 3, found.end(), lines)
+        else:
             raise UserError(f"{head.file.path} does not start with UCI's three lines of numbers")
-        self.documents, self.words, self.entries = map(int, header.groups()[:3])
+        self.documents, self.words, self.entries, self._width = header[:4]
         if self.words > MAX_WORDS or self.documents > max(1000 * self.entries, 1000):
             raise UserError(
                 f"{head.file.path} states {self.documents:,} documents and {self.words:,} words; "
                 f"the limits are 1,000 documents an entry and {MAX_WORDS:,} words"
             )
-        line = len(head.data[: header.end()].splitlines()) + 1
-        self._layout = TextLayout.of(head, _SYNTAX, header.end(), line)
+        self._layout = TextLayout.of(head, syntax, header.start, header.lines + 1)
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
-        """Say whether a file starts with three lines of one number each, and then an entry."""
+        """Say whether a file is Matrix Market, or has three lines of one number and an entry."""
         header = UciFile._HEADER.match(head.data, head.start)
-        return bool(
+        return is_matrix_market(head) or bool(
             header and re.compile(rb"\s*\d+[ \t]+-?\d+[ \t]").match(head.data, header.end())
         )
 
@@ -126,8 +134,9 @@ class UciFile(_CountsFile):
         return [part]
 
     def _decode(self, words: int | None, records: Records) -> Block:
-        firsts, ragged = even_rows(records, 3)
-        documents, ids, counts = Notation().read(records, firsts, range(3))[0].T
+        firsts, ragged = even_rows(records, self._width)
+        documents, ids, *given = Notation().read(records, firsts, range(self._width))[0].T
+        counts = given[0] if given else np.ones(len(ids))
         is_known = (documents >= 1) & (documents <= self.documents) & (documents % 1 == 0)
         records.refuse(
             {

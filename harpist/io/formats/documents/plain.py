@@ -8,11 +8,12 @@ from harpist.io.formats.documents.base import Block, DocumentFile
 from harpist.io.formats.parts import Extent, Part
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
-from harpist.io.parsing.records import MAX_RECORD_BYTES, Records, Syntax
+from harpist.io.parsing.records import MAX_RECORD_BYTES, BadData, Records, Syntax
 from harpist.io.sniffing.head import Head
-from harpist.io.storage.file import File, open_text
+from harpist.io.storage.file import File
 
 LINES = Syntax("", quote="")
+_MOST_BLANK_LINES = 500_000  # In a row. Each would take memory as an empty document.
 
 
 class LinesFile(DocumentFile):
@@ -23,6 +24,7 @@ class LinesFile(DocumentFile):
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         super().__init__(head, options, first)
         head.require_text()
+        self.description = head.describe(self.description)
         self._layout = TextLayout.of(head, LINES, head.start)
 
     @staticmethod
@@ -32,7 +34,18 @@ class LinesFile(DocumentFile):
 
     def parts(self, words: int | None) -> list[Part[Block]]:
         """Return the file as one part."""
-        return [TextPart(self._layout, lambda records: Block(lines_of(records)))]
+        return [TextPart(self._layout, _documents)]
+
+
+def _documents(records: Records) -> Block:
+    """Make each line a document, or raise `BadData` if a great many are nearly all blank."""
+    if records.skipped > max(_MOST_BLANK_LINES, 1000 * len(records)):
+        raise BadData(
+            0,
+            f"the blank lines from about here on pass the limit of {_MOST_BLANK_LINES:,} in a row. "
+            "Each would be an empty document, so delete them.",
+        )
+    return Block(lines_of(records))
 
 
 def lines_of(records: Records) -> list[bytes]:
@@ -40,31 +53,35 @@ def lines_of(records: Records) -> list[bytes]:
     return records.data[records.start : records.end].tobytes().splitlines()
 
 
-def whole_files(files: Sequence[File]) -> list[Part[Block]]:
+def whole_files(files: Sequence[File], encoding: str | None) -> list[Part[Block]]:
     """Make each file one document, named by its path from the folder that holds them all."""
     root = os.path.commonpath([os.path.dirname(file.path) for file in files])
-    return [_WholeFile(file, os.path.relpath(file.path, root)) for file in files]
+    return [_WholeFile(file, os.path.relpath(file.path, root), encoding) for file in files]
 
 
 class _WholeFile(Part[Block]):
     """A file that is one document. The worker that is given its first byte reads all of it."""
 
-    def __init__(self, file: File, name: str) -> None:
+    def __init__(self, file: File, name: str, encoding: str | None) -> None:
         self.file, self._name, self.size = file, name, max(1, file.size)
-        self.span = 0, self.size
+        self.span, self._encoding = (0, self.size), encoding
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Block | None, Extent]:
         if start:
             return None, Extent()
-        head = Head.of(self.file)
+        head = Head.of(self.file, encoding=self._encoding)
         head.require_text()
-        text = head.data
-        if not head.is_whole:
-            with open_text(self.file, head.wide_encoding) as stream:
-                text = stream.read(MAX_RECORD_BYTES + 1)
+        text = (head if head.is_whole else head.resized(MAX_RECORD_BYTES + 1)).data
         if len(text) > MAX_RECORD_BYTES:
             raise UserError(
                 f"{self.file.path} is past the limit of {MAX_RECORD_BYTES >> 20} MiB for one "
                 "document. If each of its lines is one, pass --document line."
             )
-        return Block([text[head.start :]], {"id": [self._name]}), Extent(1, start=0, end=self.size)
+        try:
+            note = head.encoding.check(text)
+        except UnicodeDecodeError as error:
+            raise UserError(f"{self.file.path}: {error.reason}") from None
+        if head.encoding.is_guess and head.encoding.description:
+            note = f"Read the text as {head.encoding.description}"
+        extent = Extent(1, start=0, end=self.size, note=note)
+        return Block([text[head.start :]], {"id": [self._name]}), extent

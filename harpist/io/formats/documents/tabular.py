@@ -15,10 +15,11 @@ from harpist.io.formats.documents.plain import LINES, lines_of
 from harpist.io.formats.parts import Part
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
-from harpist.io.parsing.records import BadData, Records, decoded, even_rows
+from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
+from harpist.io.storage.encoding import decoded
 
 _TABLE_NAME = re.compile(r"\.(csv|tsv|psv|tab)(\.\w+)?$", re.IGNORECASE)
 _TEXT_HEADER = re.compile(rb'(^|[,;\t|\x01]) *"?text"? *([,;\t|\x01]|$)', re.IGNORECASE)
@@ -33,13 +34,22 @@ class CsvDocuments(DocumentFile):
         super().__init__(head, options, first)
         head.require_text()
         wanted = [options.text_column or "text"] if options.header is not False else []
-        dialect, rows = detect(head, replace(options, decimal="."), None, wanted)
+        number = options.text_column or "1"
+        prose = int(number) - 1 if number.isdecimal() and int(number) else None
+        dialect, rows = detect(head, replace(options, decimal="."), None, wanted, prose)
         names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
         self._text, self._positions = pick_columns(names, options, head.file.path)
         self._width, self.columns = dialect.width, list(self._positions)
-        self.description = f"{dialect}, the text in '{printable(names[self._text])}'"
+        self.description = head.describe(f"{dialect}, the text in '{printable(names[self._text])}'")
         footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
-        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
+        self._layout = TextLayout.of(
+            head,
+            dialect.syntax,
+            dialect.start,
+            dialect.line + 1,
+            replace(footer, prose=self._text),
+            dialect.check,
+        )
 
     @staticmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
@@ -70,7 +80,7 @@ class JsonDocuments(DocumentFile):
         super().__init__(head, options, first)
         head.require_text()
         while b"\n" not in head.data.lstrip() and not head.is_whole and len(head.data) < 1 << 26:
-            head = Head.of(head.file, 8 * len(head.data))
+            head = head.resized(8 * len(head.data))
         lines = head.data[head.start :].splitlines()
         number, line = next((n, line) for n, line in enumerate(lines) if line.strip())
         try:

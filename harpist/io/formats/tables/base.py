@@ -1,7 +1,7 @@
 """What every table format tells about one file, before any worker reads its rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -27,6 +27,10 @@ class TableFile(ABC):
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
     warning = ""
+    # The names of columns that label the rows, that hold dates, and that hold TRUE and FALSE.
+    row_labels: Collection[str] = ()
+    dates: Collection[str] = ()
+    booleans: Collection[str] = ()
     # Shape (2, columns): how many sampled cells are numbers, and how many are text.
     type_counts: np.ndarray | None = None  # None if all are numbers.
 

@@ -32,7 +32,7 @@ def probe(file: File, options: TableOptions, first: TableFile | None) -> TableFi
     if source := RegisteredFile.find(file, options, options.format):
         table: TableFile | None = RegisteredTable(source)
     else:
-        table = probe_built_in(Head.of(file), options, first)
+        table = probe_built_in(Head.of(file, encoding=options.encoding), options, first)
     if table is None or table.is_empty:
         return None
     if first and first.is_sparse != table.is_sparse:

@@ -21,6 +21,7 @@ from harpist.io.sniffing.head import Head
 from harpist.io.storage.file import open_text
 
 _PIECE_BYTES = 1 << 20
+_WIDE_ROWS_BYTES = 1 << 24  # Enough for two rows of the widest table of whole numbers.
 _OFFSETS, _INDICES, _VALUES = range(3)
 
 
@@ -127,7 +128,7 @@ class HarpCsrFile(_CsrFile):
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
         head.require_text()
-        self._start, self._encoding = head.start, head.wide_encoding
+        self._start, self._encoding = head.start, head.encoding
         widths = {line.strip(b", ").count(b",") for line in head.data.split()}
         if head.is_whole and len(widths) == 1 and not options.format and not first:
             raise UserError(
@@ -150,7 +151,8 @@ class HarpCsrFile(_CsrFile):
             return False
         if len(lines) == 3:
             return len(indices[0]) == offsets[-1] - 1 and bool(indices[0].all())
-        return bool((np.diff(offsets) != 1).any())  # Else it is a wide table's header.
+        # Offsets that count up by one are a wide table's header.
+        return bool((np.diff(offsets) != 1).any()) and _lines_fit(head.resized(_WIDE_ROWS_BYTES))
 
     def array(self, which: int) -> Iterator[np.ndarray]:
         """Read the numbers of one line, in pieces."""
@@ -192,6 +194,16 @@ class HarpCsrFile(_CsrFile):
                 yield from _fields(held)
             elif line > _VALUES and held.strip():
                 raise UserError(f"{self.file.path} has more than CSR's three lines")
+
+
+def _lines_fit(head: Head) -> bool:
+    """Say whether the second line has as many fields as the first promises, as far as is seen."""
+    lines = [line.strip(b", \t") for line in LINE_END.split(head.data[head.start :].strip(), 2)]
+    if len(lines) < 3:
+        return not head.is_whole
+    last, widths = lines[0].rpartition(b",")[2].strip(), [line.count(b",") + 1 for line in lines]
+    # Lines of different widths are no table either, and reading them as CSR says what is wrong.
+    return widths[0] != widths[1] or last == b"%d" % (widths[1] + 1)
 
 
 def _has_line_end(text: bytes) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from harpist.errors import UserError, printable
+from harpist.errors import UserError, listing, printable
 from harpist.io.data.columns import NumberedColumns, Selection, unique_names
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import BadCells, Part
@@ -13,11 +13,13 @@ from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart, last_line
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.numbers import UNIT
 from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import Dialect, detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
-from harpist.io.sniffing.header import is_number
+from harpist.io.sniffing.header import Rows, is_number
+from harpist.io.sniffing.kinds import are_booleans, are_dates, are_row_labels, is_date
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
 
@@ -43,23 +45,41 @@ class DelimitedFile(TableFile):
         dialect, rows = detect(head, options, like)
         self.dialect, self.has_names = dialect, dialect.names is not None
         self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
-        self.description = ", ".join(filter(None, [head.compression, head.encoding, str(dialect)]))
-        self.type_counts = np.zeros((2, dialect.width), np.int64)
-        for column, cells in enumerate(
-            zip(*(r for r in rows if len(r) >= dialect.width), strict=False)
-        ):
-            given = [cell for cell in cells if not dialect.notation.is_missing(cell)]
-            if given and column < dialect.width:
-                numbers = sum(map(is_number, given))
-                self.type_counts[:, column] = numbers, len(given) - numbers
+        self.description = head.describe(str(dialect))
+        self._sample_columns([row for row in rows if len(row) >= dialect.width])
         footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
         self._is_lenient = options.bad_values == "missing"
-        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, footer)
+        self._layout = TextLayout.of(
+            head, dialect.syntax, dialect.start, dialect.line + 1, footer, dialect.check
+        )
         if _TOTAL.match(last_line(head, self._layout)):
             self.warning = (
                 f"The last row of {head.file.path} is labelled as a total, but is read as data. "
                 "If it sums the other rows, delete it."
             )
+
+    def _sample_columns(self, rows: Rows) -> None:
+        """Find what each column holds, and describe what a user may not expect."""
+        dialect, dates, booleans, units = self.dialect, set(), set(), []
+        self.type_counts = np.zeros((2, dialect.width), np.int64)
+        for column, cells in zip(range(dialect.width), zip(*rows, strict=False), strict=False):
+            if not (given := [cell for cell in cells if not dialect.notation.is_missing(cell)]):
+                continue
+            numbers, name = sum(map(is_number, given)), self.names[column]
+            self.type_counts[:, column] = numbers, len(given) - numbers
+            if 2 * numbers < len(given):
+                dates |= {name} if are_dates(given) else set()
+            elif are_booleans(given):
+                booleans.add(name)
+            elif signs := sorted(set(UNIT.findall(" ".join(given)))):
+                units.append(f"{' and '.join(signs)} in {name}")
+        self.dates, self.booleans = dates, booleans
+        if units:
+            self.description += f", signs dropped from numbers ({listing(units)})"
+        labels = [row[0] for row in rows if any(row)]
+        if dialect.names and labels and are_row_labels(dialect.names[0], labels):
+            self.row_labels = self.names[:1]
+            self.description += f", row labels in {self.names[0]} (read only if a flag names it)"
 
     @staticmethod
     def recognises(head: Head) -> bool:
@@ -72,8 +92,9 @@ class DelimitedFile(TableFile):
         return self.dialect.width == 0
 
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
-        """Return the file as one part, which can be cut unless it is compressed or in UTF-16."""
-        return [TextPart(self._layout, partial(self._decode, selection))]
+        """Return the file as one part, which can be cut unless it is compressed or converted."""
+        keeps_text = bool(selection.texts) or selection.id_column is not None
+        return [TextPart(self._layout, partial(self._decode, selection), keeps_text)]
 
     def _decode(self, selection: Selection, records: Records) -> Uncoded:
         """Convert the selected fields, or raise `BadData` for a row or cell that is wrong."""
@@ -111,15 +132,17 @@ class DelimitedFile(TableFile):
         values: np.ndarray,
         bad: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, BadCells | None]:
-        """Count the bad cells, which are NaN already, and drop rows that must have a number."""
-        kept = np.ones(len(values), bool)
+        """Count the bad cells, which are NaN already, and drop rows that lack a needed cell."""
+        kept, columns = np.ones(len(values), bool), list(selection.numbers)
         if selection.refuses == "missing":
-            bad = np.flatnonzero(~np.isfinite(values))
-            kept = np.isfinite(values).all(axis=1)
+            blanks = [Cells.of_fields(records, firsts + c).lengths == 0 for c in selection.texts]
+            is_bad = np.column_stack([~np.isfinite(values), *blanks])
+            bad, kept = np.flatnonzero(is_bad), ~is_bad.any(axis=1)
+            columns += selection.texts
         if not len(bad):
             return firsts, values, None
-        row, position = divmod(int(bad[0]), values.shape[1])
-        column = selection.numbers[position]
+        row, position = divmod(int(bad[0]), len(columns))
+        column = columns[position]
         name = printable(self.names[column])
         [cell] = records.texts(firsts[[row]] + column)
         first = records.fault(firsts[row], f"column '{name}' holds '{printable(cell)}'")
@@ -134,6 +157,8 @@ class DelimitedFile(TableFile):
         if is_number(cell):
             advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
             advice += "; set it with --decimal"
+        elif is_date(cell):
+            advice = "It is a date, and Harpist does not compute with dates"
         elif not self.has_names:
             advice += "; if the first row names the columns, pass --header"
         return records.fault(

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from harpist.errors import printable
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Sparse, csr
@@ -9,13 +11,14 @@ from harpist.io.formats.parts import BadCells, Part
 from harpist.io.formats.tables.base import MAX_SPARSE_COLUMNS, TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import TableOptions
-from harpist.io.parsing.entries import BAD_VALUE, Entries, repeated_entries
+from harpist.io.parsing.entries import BAD_LABEL, BAD_VALUE, Entries, repeated_entries
 from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.parsing.records import Records, Syntax
 from harpist.io.sniffing.head import Head
 
 _SYNTAX = Syntax(" ", quote="", comment="#")
-_LINE = re.compile(rb"\s*([-+.\w]+\s+)?(qid:\d+\s+)?(\d+:[^\s:,;]+(\s+|$))+(#.*)?")
+_LINE = re.compile(rb"\s*([-+.\w]+\s+|\d+(,\d+)+\s+)?(qid:\d+\s+)?(\d+:[^\s:,;]+(\s+|$))+(#.*)?")
+_LABELS = re.compile(rb"(?<![^\r\n])\d+(,\d+)+\s")
 _CLOCK_TIME = re.compile(rb"(\d{4}-\S+\s+)?\d\d?:\d\d\s*")
 
 
@@ -42,6 +45,11 @@ class LibsvmFile(TableFile):
         else:
             self.first_index = 0 if re.search(rb"(^|\s)0:", head.data) else 1
         self.description = f"LIBSVM with indices from {self.first_index}"
+        self.has_label_lists = bool(_LABELS.search(head.data[head.start :])) or (
+            isinstance(first, LibsvmFile) and first.has_label_lists
+        )
+        if self.has_label_lists:
+            self.description = f"multi-label {self.description}, without its labels"
         self._notation = Notation(".", MISSING.union(options.missing or ()))
         self._is_lenient = options.bad_values == "missing"
         self._layout = TextLayout.of(head, _SYNTAX, head.start)
@@ -61,11 +69,15 @@ class LibsvmFile(TableFile):
 
     def parts(self, selection: Selection) -> list[Part[Sparse]]:
         """Return the file as one part, with all its columns."""
-        return [TextPart(self._layout, self._decode)]
+        return [TextPart(self._layout, self._decode, keeps_text=False)]
 
     def _decode(self, records: Records) -> Sparse:
         """Convert lines to sparse rows, or raise `BadData` for an entry that is wrong."""
         entries = Entries.of(records, self._notation)
+        if self.has_label_lists:
+            odd = entries.faults[BAD_LABEL]
+            is_list = [bool(_LABELS.match(text + b" ")) for text in records.raw_texts(odd)]
+            entries.faults[BAD_LABEL], entries.labels[:] = odd[~np.array(is_list, bool)], np.nan
         fields, indices = entries.fields, entries.indices - self.first_index
         advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
         bad = entries.faults.pop(BAD_VALUE) if self._is_lenient else fields[:0]

@@ -13,6 +13,8 @@ from harpist.io.formats.tables.registered import RegisteredTable
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.formats.tables.triples import MatrixMarketFile, SparseEntries
 from harpist.io.options import DialectOptions, RatingOptions, TableOptions
+from harpist.io.parsing.numbers import Notation
+from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import is_number
 from harpist.io.storage.file import File
@@ -24,6 +26,7 @@ _ROLES = {
     ),
     "rating": re.compile(r"(\w+[ _-])?(rating|score|stars)|overall|rate|value", re.I),
 }
+_MANY_ITEMS = 10
 _NO_ROLE = re.compile(r".*(time|date).*|ts|index|unnamed: 0|__index_level_\d+__|column_1", re.I)
 
 
@@ -32,7 +35,10 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     if source := RegisteredFile.find(file, options, options.format):
         return None if (found := RegisteredTable(source)).is_empty else found
     dialect = {field.name: getattr(options, field.name) for field in fields(DialectOptions)}
-    head, as_table = Head.of(file), TableOptions(**dialect, format=options.format)
+    head, as_table = (
+        Head.of(file, encoding=options.encoding),
+        TableOptions(**dialect, format=options.format),
+    )
     if MatrixMarketFile.recognises(head):
         return MatrixMarketFile(head, as_table, first)
     table = choice.probe_built_in(
@@ -59,9 +65,41 @@ def _header_is_data(table: DelimitedFile, options: RatingOptions) -> bool:
     )
 
 
+def _is_wide(table: TableInput, options: RatingOptions) -> bool:
+    """Say whether every column after the first seems to hold the ratings of one item."""
+    first, names = table.files[0], table.names[1:]
+    patterns = (*_ROLES.values(), _NO_ROLE) if len(names) < _MANY_ITEMS else [_ROLES["rating"]]
+    if len(names) < 3 or any(pattern.fullmatch(name) for pattern in patterns for name in names):
+        return False
+    numbers, texts = table.type_counts()
+    if (texts > numbers)[1:].any():
+        return False
+    if not isinstance(first, DelimitedFile):
+        return len(names) >= (4 if first.has_names else _MANY_ITEMS)
+    _, rows = detect(Head.of(first.file, encoding=options.encoding), options, first.dialect)
+    if len({row[0] for row in rows}) < len(rows) and len(names) < _MANY_ITEMS:
+        return False  # A user has several rows.
+    notation = first.dialect.notation
+    items = _largest([cell for row in rows for cell in row[1:2]], notation)
+    others = _largest([cell for row in rows for cell in row[2:]], notation)
+    return items <= 2 * others and (others <= 100 or len(names) >= _MANY_ITEMS)
+
+
+def _largest(cells: list[str], notation: Notation) -> float:
+    """Return the largest magnitude among the cells that are numbers, or 0."""
+    return max((abs(float(notation.plain(cell) or 0)) for cell in cells), default=0)
+
+
 def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Selection:
     """Choose the user, item and rating columns: by a flag, else by their names, else in order."""
     names, first = list(table.names), table.files[0]
+    if not (options.item_column or options.rating_column) and _is_wide(table, options):
+        raise UserError(
+            f"{first.file.path} looks like a wide table, with a row for each user and a column for "
+            f"each item ({listing(names[1:], 3)}). Ratings need a row for each user, item and "
+            "rating: reshape it, as pandas' melt does. If it has such rows already, name their "
+            "columns with --item-column and --rating-column."
+        )
     flags = {role: getattr(options, f"{role}_column") for role in _ROLES}
     found = {r: find_column(flag, names, f"--{r}-column") for r, flag in flags.items() if flag}
     if len(set(found.values())) < len(found):

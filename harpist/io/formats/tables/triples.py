@@ -1,11 +1,9 @@
 """Sparse matrices seen as tables of `row, column, value`, which is how ratings are read."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from harpist.errors import UserError, printable
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part, RowPart
@@ -14,17 +12,11 @@ from harpist.io.formats.tables.delimited import DelimitedFile
 from harpist.io.formats.text_part import TextLayout
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import Notation
-from harpist.io.parsing.records import Syntax
 from harpist.io.sniffing.dialect import Dialect
 from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.matrix_market import SYNTAX, MatrixHeader, is_matrix_market
 
 _NAMES = ["row", "column", "value"]
-_BANNER = re.compile(
-    rb"%%MatrixMarket\s+matrix\s+coordinate\s+(real|integer|pattern)\s+general", re.I
-)
-_SIZES = re.compile(
-    rb"(?:[ \t]*(?:%[^\r\n]*)?[\r\n])*[ \t]*\d+[ \t]+\d+[ \t]+(\d+)[ \t]*(\r\n?|\n|$)"
-)
 
 
 class MatrixMarketFile(DelimitedFile):
@@ -33,30 +25,22 @@ class MatrixMarketFile(DelimitedFile):
     description, has_names = "Matrix Market", True
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
-        self.file = head.file
-        banner = _BANNER.match(head.data, head.start)
-        sizes = _SIZES.match(head.data, head.start)
-        if not banner or not sizes:
-            line = printable(head.data.splitlines()[0].decode(errors="replace"))
-            raise UserError(
-                f"{head.file.path} starts with '{line}', but Matrix Market must be 'coordinate', "
-                "'general' and not complex, with a line of three sizes above its entries"
-            )
-        self.names = _NAMES[: 2 if banner[1].lower() == b"pattern" else 3]
-        syntax, lines = Syntax(" ", quote="", comment="%"), len(sizes[0].splitlines())
-        self.dialect = Dialect(syntax, Notation(), None, len(self.names), sizes.end(), lines, 0)
-        self._layout = TextLayout.of(head, syntax, sizes.end(), lines + 1)
-        self._entries = sizes[1]
+        header = MatrixHeader.of(head)
+        self.file, self.names, self._entries = head.file, _NAMES[: header.width], header.entries
+        self.dialect = Dialect(
+            SYNTAX, Notation(), None, header.width, header.start, header.lines, 0
+        )
+        self._layout = TextLayout.of(head, SYNTAX, header.start, header.lines + 1)
 
     @staticmethod
     def recognises(head: Head) -> bool:
         """Say whether a file starts with Matrix Market's banner."""
-        return head.data[head.start :][:14].lower() == b"%%matrixmarket"
+        return is_matrix_market(head)
 
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
         """Return one part, which must have as many entries as the file states."""
         [part] = super().parts(selection)
-        part.stated_rows = int(self._entries)
+        part.stated_rows = self._entries
         return [part]
 
 
