@@ -18,8 +18,9 @@ _WIDE = {
 }
 _WORD = re.compile(rb'[^\s,;"]+')
 _MOST_WORDS = 2_000
+_FEWEST_BYTES = 6  # Beyond ASCII. Fewer tell nothing.
 # A few accents fit many encodings, so another must be this much likelier than Windows-1252.
-_LEAD, _FACTOR = 0.06, 1.5
+_LEAD, _FACTOR = 0.03, 1.5
 
 
 class Encoding(NamedTuple):
@@ -105,14 +106,17 @@ def _guess(text: bytes) -> str:
     """Name the likeliest encoding, by what chardet makes of the words that are not UTF-8."""
     if _is_utf8(text, is_whole=False):
         return UTF8
-    import chardet
-
     words = [word for word in dict.fromkeys(_WORD.findall(text)) if not word.isascii()]
     others = [word for word in words if not _is_utf8(word)]
     if 2 * len(others) <= len(words):
         return UTF8
+    sample = b" ".join(others[:_MOST_WORDS])
+    if sum(byte > 127 for byte in sample[:10_000]) < _FEWEST_BYTES:
+        return WESTERN
+    import chardet
+
     found = chardet.detect_all(
-        b" ".join(others[:_MOST_WORDS]),
+        sample,
         ignore_threshold=True,
         include_encodings=_CANDIDATES,
         compat_names=False,

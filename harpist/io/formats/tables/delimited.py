@@ -137,7 +137,7 @@ class DelimitedFile(TableFile):
         if selection.refuses == "missing":
             blanks = [Cells.of_fields(records, firsts + c).lengths == 0 for c in selection.texts]
             is_bad = np.column_stack([~np.isfinite(values), *blanks])
-            bad, kept = np.flatnonzero(is_bad), ~is_bad.any(axis=1)
+            bad, kept = np.flatnonzero(is_bad), np.count_nonzero(is_bad, axis=1) == 0
             columns += selection.texts
         if not len(bad):
             return firsts, values, None

@@ -34,6 +34,7 @@ class LibsvmFile(TableFile):
     format = "libsvm"
     is_sparse = True
     first_index: int
+    has_label_lists: bool
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
