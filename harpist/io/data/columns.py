@@ -121,7 +121,7 @@ def find_column(name: str, names: Sequence[str], flag: str) -> int:
 
 
 def choose(names: Sequence[str], options: TableOptions) -> Selection:
-    """Select the columns that the options leave, whatever they hold."""
+    """Select the columns that the options leave."""
     chosen = [find_column(name, names, "--columns") for name in options.columns or ()]
     left_out = {find_column(name, names, "--exclude") for name in options.exclude or ()}
     id_column = None

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from harpist.errors import counted, listing, printable
 from harpist.io.data.columns import name_key
 from harpist.io.formats.interface import Batch, Format
 from harpist.io.options import DialectOptions
+from harpist.io.sniffing.head import open_as_text
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
@@ -76,11 +76,6 @@ def wrapper_key(record: Row) -> str | None:
     return usual[0] if len(usual) == len(keys) == 1 else None
 
 
-def _open_text(file: File, encoding: str | None) -> TextIO:
-    """Open a file as text, with any kind of line end as a line feed."""
-    return io.TextIOWrapper(file.open(), encoding or "utf-8-sig")
-
-
 @dataclass(frozen=True)
 class _Source:
     """A file with the options that decide its rows. Its revision keeps the cache honest."""
@@ -134,7 +129,7 @@ class _Reader:
         return self._before + self._at
 
     def __iter__(self) -> Iterator[Row]:
-        with _open_text(self._source.file, self._source.encoding) as self._stream:
+        with open_as_text(self._source.file, DialectOptions(encoding=self._source.encoding)) as self._stream:
             self._lines = sum(1 for _ in islice(self._stream, self._source.skip_lines))
             is_first = True
             while sign := self._next_sign():

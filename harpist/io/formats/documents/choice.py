@@ -38,7 +38,7 @@ def are_documents(files: Sequence[File], options: DocumentOptions) -> bool:
     for file in files:
         if RegisteredFile.find(file, options, options.format):
             return False
-        if not (head := Head.of(file)).is_blank:
+        if not (head := Head.of(file, encoding=options.encoding)).is_blank:
             break
     if not files or head.is_blank or _format_of(head, options) is not LinesFile:
         return False
@@ -59,7 +59,7 @@ def probe(file: File, options: DocumentOptions, first: DocumentFile | None) -> D
     if source := RegisteredFile.find(file, options, chosen):
         found = _probe_rows(source, options, first)
     else:
-        found = _probe_built_in(Head.of(file), options, chosen, first)
+        found = _probe_built_in(Head.of(file, encoding=options.encoding), options, chosen, first)
     if found and first and list(found.columns) != list(first.columns):
         raise UserError(f"only one of {first.file.path} and {file.path} has an id column")
     return found

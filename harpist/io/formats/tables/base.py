@@ -29,7 +29,7 @@ class TableFile(ABC):
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
     warning = ""
-    # The names of columns that label the rows, that hold dates, and that hold TRUE and FALSE.
+    # The names of the columns that label the rows, that hold dates, and that hold TRUE and FALSE.
     row_labels: Collection[str] = ()
     dates: Collection[str] = ()
     booleans: Collection[str] = ()
