@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["ColumnSummary"]
 
+_BLOCK_COLUMNS = 1 << 14  # Worked on at once, so that a wide summary needs no wide temporaries.
+
 
 class ColumnSummary(NamedTuple):
     """The counts and sums of each column, from which its mean and variance follow accurately.
@@ -108,7 +110,6 @@ class ColumnSummary(NamedTuple):
         fields[:, columns] = ColumnSummary(0, fields[:, columns]).merge(other).fields
         return ColumnSummary(self.rows + other.rows, fields)
 
-    @np.errstate(all="ignore")  # Infinite values and empty columns give NaN, as they should.
     def merge(self, other: ColumnSummary) -> ColumnSummary:
         """Combine two summaries, and change neither.
 
@@ -119,18 +120,9 @@ class ColumnSummary(NamedTuple):
             A summary of the rows of both.
         """
         width = max(self.fields.shape[1], other.fields.shape[1])
-        a, b = self._widened(width).fields, ColumnSummary._widened(other, width).fields
-        total = a + b
-        total[MINIMUM] = np.minimum(a[MINIMUM], b[MINIMUM])
-        total[MAXIMUM] = np.maximum(a[MAXIMUM], b[MAXIMUM])
-        total[CENTRE] = a[CENTRE] + (b[CENTRE] - a[CENTRE]) * (b[COUNT] / total[COUNT])
-        moved = [
-            recentred(f[COUNT], f[CENTRE], f[RESIDUAL], f[SQUARES], total[CENTRE]) for f in (a, b)
-        ]
-        total[[RESIDUAL, SQUARES]] = np.sum(moved, axis=0)
-        total[CENTRE:] = np.where(
-            a[COUNT] == 0, b[CENTRE:], np.where(b[COUNT] == 0, a[CENTRE:], total[CENTRE:])
-        )
+        total = np.empty((len(FIELDS), width))
+        for block in _blocks(width):
+            total[:, block] = _merged(_columns(self.fields, block), _columns(other.fields, block))
         return ColumnSummary(self.rows + other.rows, total)
 
     def stored_cells(self, width: int) -> np.ndarray:
@@ -142,10 +134,9 @@ class ColumnSummary(NamedTuple):
         Returns:
             A count for each column, as a float.
         """
-        fields = self._widened(width).fields
-        return fields[COUNT, :width] + fields[MISSING, :width]
+        cells = self.fields[COUNT, :width] + self.fields[MISSING, :width]
+        return np.pad(cells, (0, width - len(cells)))
 
-    @np.errstate(all="ignore")
     def statistics(self, width: int) -> dict[str, np.ndarray]:
         """Compute each column's statistics. One that is undefined is NaN.
 
@@ -157,44 +148,82 @@ class ColumnSummary(NamedTuple):
             `sum_squares_centered`, `mean`, `second_order_raw_moment`, `variance` (over n - 1),
             `standard_deviation` and `variation`.
         """
-        stored = self._widened(width).fields[:, :width]
-        zeros = ColumnSummary.empty(width).fields
-        zeros[COUNT] = self.rows - stored[COUNT] - stored[MISSING]
-        zeros[MINIMUM : MAXIMUM + 1, zeros[COUNT] > 0] = 0
-        fields = ColumnSummary(self.rows, stored).merge(ColumnSummary(0, zeros)).fields
-
-        count = fields[COUNT]
-        offset = np.where(count > 0, fields[RESIDUAL] / count, 0)
-        centred = np.maximum(fields[SQUARES] - fields[RESIDUAL] * offset, 0)
-        variance = np.where(count > 1, centred / (count - 1), np.nan)
-        deviation = np.sqrt(variance)
-        # The plain quotient is exact for whole numbers; the centre is better where values crowd.
-        is_crowded = deviation * 10 < np.abs(fields[CENTRE])
-        mean = np.where(is_crowded, fields[CENTRE] + offset, fields[SUM] / count)
-        return {
-            "count": count.astype(np.int64),
-            "missing": fields[MISSING].astype(np.int64),
-            "minimum": np.where(count > 0, fields[MINIMUM], np.nan),
-            "maximum": np.where(count > 0, fields[MAXIMUM], np.nan),
-            "sum": fields[SUM],
-            "sum_squares": fields[SUM_SQUARES],
-            "sum_squares_centered": centred,
-            "mean": mean,
-            "second_order_raw_moment": fields[SUM_SQUARES] / count,
-            "variance": variance,
-            "standard_deviation": deviation,
-            "variation": deviation / mean,
-        }
-
-    def _widened(self, width: int) -> ColumnSummary:
-        """Return this summary with at least `width` columns."""
-        if (extra := width - self.fields.shape[1]) <= 0:
-            return self
-        return ColumnSummary(self.rows, np.hstack([self.fields, ColumnSummary.empty(extra).fields]))
+        found: dict[str, np.ndarray] = {}
+        for block in _blocks(width):
+            for name, values in _statistics(self.rows, _columns(self.fields, block)).items():
+                if name not in found:
+                    found[name] = np.empty(width, values.dtype)
+                found[name][block] = values
+        return found
 
     def _with_capacity(self, width: int) -> np.ndarray:
         """Return fields for at least `width` columns, padded for the kernels."""
         capacity = self.fields.shape[1]
         if width > capacity:
             capacity = max(width, capacity * 9 // 8)  # Sparse chunks may widen bit by bit.
-        return self._widened(padded(capacity, LANES)).fields
+        if (capacity := padded(capacity, LANES)) == self.fields.shape[1]:
+            return self.fields
+        return _columns(self.fields, slice(0, capacity))
+
+
+def _blocks(width: int) -> list[slice]:
+    """Cut the columns into at least one block."""
+    firsts = range(0, max(1, width), _BLOCK_COLUMNS)
+    return [slice(first, min(first + _BLOCK_COLUMNS, width)) for first in firsts]
+
+
+def _columns(fields: np.ndarray, block: slice) -> np.ndarray:
+    """Return the fields of a block of columns, in which those past the end are empty."""
+    held, width = fields[:, block], block.stop - block.start
+    if held.shape[1] == width:
+        return held
+    widened = ColumnSummary.empty(width).fields
+    widened[:, : held.shape[1]] = held
+    return widened
+
+
+@np.errstate(all="ignore")  # Infinite values and empty columns give NaN, as they should.
+def _merged(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Combine the fields of two summaries of the same columns."""
+    total = a + b
+    total[MINIMUM] = np.minimum(a[MINIMUM], b[MINIMUM])
+    total[MAXIMUM] = np.maximum(a[MAXIMUM], b[MAXIMUM])
+    total[CENTRE] = a[CENTRE] + (b[CENTRE] - a[CENTRE]) * (b[COUNT] / total[COUNT])
+    moved = [recentred(f[COUNT], f[CENTRE], f[RESIDUAL], f[SQUARES], total[CENTRE]) for f in (a, b)]
+    total[[RESIDUAL, SQUARES]] = np.sum(moved, axis=0)
+    total[CENTRE:] = np.where(
+        a[COUNT] == 0, b[CENTRE:], np.where(b[COUNT] == 0, a[CENTRE:], total[CENTRE:])
+    )
+    return total
+
+
+@np.errstate(all="ignore")
+def _statistics(rows: int, stored: np.ndarray) -> dict[str, np.ndarray]:
+    """Compute the statistics of some columns, whose cells that were not stored are zeros."""
+    zeros = ColumnSummary.empty(stored.shape[1]).fields
+    zeros[COUNT] = rows - stored[COUNT] - stored[MISSING]
+    zeros[MINIMUM : MAXIMUM + 1, zeros[COUNT] > 0] = 0
+    fields = _merged(stored, zeros)
+
+    count = fields[COUNT]
+    offset = np.where(count > 0, fields[RESIDUAL] / count, 0)
+    centred = np.maximum(fields[SQUARES] - fields[RESIDUAL] * offset, 0)
+    variance = np.where(count > 1, centred / (count - 1), np.nan)
+    deviation = np.sqrt(variance)
+    # The plain quotient is exact for whole numbers; the centre is better where values crowd.
+    is_crowded = deviation * 10 < np.abs(fields[CENTRE])
+    mean = np.where(is_crowded, fields[CENTRE] + offset, fields[SUM] / count)
+    return {
+        "count": count.astype(np.int64),
+        "missing": fields[MISSING].astype(np.int64),
+        "minimum": np.where(count > 0, fields[MINIMUM], np.nan),
+        "maximum": np.where(count > 0, fields[MAXIMUM], np.nan),
+        "sum": fields[SUM],
+        "sum_squares": fields[SUM_SQUARES],
+        "sum_squares_centered": centred,
+        "mean": mean,
+        "second_order_raw_moment": fields[SUM_SQUARES] / count,
+        "variance": variance,
+        "standard_deviation": deviation,
+        "variation": deviation / mean,
+    }

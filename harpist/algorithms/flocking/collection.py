@@ -37,20 +37,21 @@ class Collection:
     label_column: str | None
     corpus: Corpus | None = None
     vectors: np.ndarray | None = None
+    missing_labels: frozenset[str] = frozenset()  # From --missing. A blank one is missing too.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
         """Read the input as vectors if it is a table of numbers, or else as documents."""
-        label = options.label_column
+        label, missing = options.label_column, frozenset(options.missing or ())
         if label and label not in (options.keep_columns or ()):
             options = replace(options, keep_columns=[*(options.keep_columns or ()), label])
         if table := _table_of_vectors(job, files, options):
             documents, vectors = read_vectors(table, options.keep_columns or [])
-            return Collection(documents, label, vectors=vectors)
+            return Collection(documents, label, vectors=vectors, missing_labels=missing)
         corpus = Corpus.read(job, files, options)
         if label and label not in corpus.documents.columns:
             raise UserError(f"--label-column: the input has no column {label!r}")
-        return Collection(corpus.documents, label, corpus=corpus)
+        return Collection(corpus.documents, label, corpus=corpus, missing_labels=missing)
 
     @property
     def row_ids(self) -> np.ndarray:

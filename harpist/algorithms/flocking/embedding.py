@@ -56,6 +56,14 @@ def embed(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
         )
     else:
         shape = width, min(width, dimensions + _OVERSAMPLING)
+        basis_bytes = (
+            (28 if job.rank == 0 else 12) * width * shape[1]
+        )  # The master's is in doubles.
+        job.require_memory(
+            max(basis_bytes, 4 * width * shape[1] + 10 * rows.shape[0] * shape[1]),
+            f"reducing {width:,} dimensions to {dimensions:,}",
+            "Lower --dimensions, or prune the words with --max-words.",
+        )
         basis = job.random("embedding").standard_normal(shape, np.float32)
         # Centred rows sum to zero, so the product with their transpose needs no mean.
         for _ in range(_POWER_ITERATIONS):

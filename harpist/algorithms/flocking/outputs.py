@@ -91,7 +91,9 @@ def _scores(
 ) -> dict[str, float]:
     """Score the clusters, the flocks and the birds' neighbours against the known labels."""
     assert collection.label_column
-    labels = scores.numbered(job, collection.documents[collection.label_column])
+    labels = scores.numbered(
+        job, collection.documents[collection.label_column], collection.missing_labels
+    )
     all_labels = np.zeros(total + 1, np.int32)
     all_labels[collection.row_ids] = labels + 1
     all_labels = job.allreduce(all_labels)  # With 0 for no label, and at -1 for no neighbour.

@@ -1,13 +1,34 @@
 """How well groups agree with known labels."""
 
+import shlex
+from collections import Counter
+
 import numpy as np
 
 from harpist import Job, Table
 
+_DOUBTFUL = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "none", "null", "?", "\\n"])
 
-def numbered(job: Job, labels: np.ndarray) -> np.ndarray:
-    """Number the labels in the same way on every worker, with -1 for a blank one."""
-    texts = sorted(set().union(*job.allgather(set(labels.tolist()))) - {""})
+
+def numbered(job: Job, labels: np.ndarray, missing: frozenset[str]) -> np.ndarray:
+    """Number the labels in the same way on every worker, with -1 for a blank or `missing` one.
+
+    Notes count those, and the labels such as NA that were kept but may mean the same.
+    """
+    counts = sum(job.allgather(Counter(labels.tolist())), Counter[str]())
+    texts = sorted(counts.keys() - missing - {""})
+    if texts and (left_out := sorted(counts.keys() - texts)):
+        job.note(
+            f"Documents without a label: {sum(counts[text] for text in left_out):,}, where it is "
+            f"{' or '.join(repr(text) if text else 'blank' for text in left_out)}. "
+            "They are clustered, but not scored."
+        )
+    if doubtful := [text for text in texts if str(text).lower() in _DOUBTFUL]:
+        job.note(
+            f"Took {' and '.join(map(repr, doubtful))} as a label of its own (documents: "
+            f"{sum(counts[text] for text in doubtful):,}). If it stands for a missing value, pass "
+            f"--missing {shlex.quote(','.join(doubtful))}."
+        )
     numbers = {text: number for number, text in enumerate(texts)}
     return np.array([numbers.get(label, -1) for label in labels.tolist()], np.int64)
 

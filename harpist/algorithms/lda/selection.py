@@ -14,6 +14,8 @@ from harpist.algorithms.lda.settings import LdaSettings
 from harpist.algorithms.lda.training import train
 from harpist.kernels.dealing import uniform_draws
 
+_FEWEST_A_TOPIC = 2  # Documents, and words. With fewer, the run warns.
+
 
 class Split(NamedTuple):
     """The documents to train on, and those to measure perplexity on."""
@@ -57,6 +59,7 @@ def best_of(job: Job, split: Split, counts: list[int], settings: LdaSettings) ->
 
     Perplexity does not decide, because it nearly always favours more topics.
     """
+    _warn_of_small_corpus(job, split.training, max(counts))
     best, rows = None, []
     for topics in counts:
         fit = _fit(job, split, topics, settings, is_last=topics == counts[-1])
@@ -66,6 +69,18 @@ def best_of(job: Job, split: Split, counts: list[int], settings: LdaSettings) ->
         del fit
     assert best
     return best, Frame({name: [row[name] for row in rows] for name in rows[0]})
+
+
+def _warn_of_small_corpus(job: Job, corpus: Corpus, topics: int) -> None:
+    """Warn if the corpus has too few documents or words to tell this many topics apart."""
+    documents, words = job.allreduce(int((corpus.lengths > 0).sum())), len(corpus.vocabulary)
+    if topics > 1 and min(documents, words) < _FEWEST_A_TOPIC * topics:
+        job.note(
+            f"Too few {'documents' if documents <= words else 'words'} for {topics:,} topics: "
+            f"there are {documents:,} documents to train on, with {words:,} different words. Many "
+            "topics will be empty, or will copy one document. Add documents, or pass --topics "
+            f"{max(1, min(documents, words) // _FEWEST_A_TOPIC)} or fewer."
+        )
 
 
 def _coherence(fit: Fit) -> float:

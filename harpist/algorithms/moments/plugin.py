@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table, plugin
+from harpist import Chunks, Dense, Job, Outputs, Sparse, plugin
 from harpist.algorithms.moments.report import sections
 
 
@@ -16,18 +16,6 @@ def moments(
     ] = "numba",
 ) -> Outputs | None:
     """Count, range, sums, mean and variance of every numeric column."""
-    from harpist.kernels.statistics import ColumnSummary
+    from harpist.algorithms.moments.summing import summarise
 
-    if backend == "daal":
-        from harpist.algorithms.moments import daal
-    add, summary = daal.add if backend == "daal" else ColumnSummary.add, ColumnSummary.empty()
-    for chunk in table.unnumbered():
-        summary = add(summary, chunk.values)
-
-    summaries = Table(combiner=ColumnSummary.merge)
-    summaries.add(0, summary)
-    total, columns = job.reduce(summaries), table.columns
-    if total is None:
-        return None
-    statistics = total[0].statistics(len(columns))
-    return {"moments": Frame({"column": list(columns), **statistics}), "rows": total[0].rows}
+    return summarise(job, table, backend)

@@ -21,6 +21,7 @@ class Numbering:
 
     Attributes:
         counts: How many rows of the whole input have each number.
+        text_bytes: The length of all the distinct texts together, in UTF-8.
     """
 
     def __init__(self, job: Job, names: Names) -> None:
@@ -40,6 +41,7 @@ class Numbering:
         mine = np.zeros(len(everyone), np.int64)
         np.add.at(mine, self._numbers[codes], counts)
         self.counts: np.ndarray = job.allreduce(mine)
+        self.text_bytes: int = job.allreduce(int(Cells(*self._owned.bounded()).lengths.sum()))
 
     def __len__(self) -> int:
         return len(self.counts)

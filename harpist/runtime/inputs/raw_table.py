@@ -39,6 +39,7 @@ class RawTable:
         is_sparse: Whether the files are in a sparse format.
         first_index: The number of a LIBSVM file's first column, or None for other formats.
         id_column: The value of `--id-column`, or None.
+        missing: The spellings that `--missing` gave, without the usual ones.
     """
 
     def __init__(self, job: Job, files: list[File], options: TableOptions) -> None:
@@ -53,6 +54,7 @@ class RawTable:
         self.columns: Sequence[str] = () if self.is_sparse else first.names
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
         self.id_column = options.id_column
+        self.missing = frozenset(options.missing or ())
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: TableOptions) -> RawTable:
@@ -152,7 +154,7 @@ class RawTable:
         """
         from harpist.io.parsing.numbers import MISSING
 
-        return cell in MISSING or cell in (self._options.missing or ())
+        return cell in MISSING or cell in self.missing
 
     def chunks(
         self,

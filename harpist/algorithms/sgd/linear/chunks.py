@@ -6,6 +6,7 @@ from scipy.sparse import csr_array, vstack
 from harpist import Job
 from harpist.algorithms.sgd.linear.columns import RawRows
 from harpist.algorithms.sgd.linear.kernels import Chunk
+from harpist.algorithms.sgd.linear.mismatches import Mismatches
 from harpist.algorithms.sgd.linear.scaling import Examples, Scaling
 from harpist.algorithms.sgd.linear.schema import Translator
 from harpist.algorithms.sgd.schedule import split_evenly
@@ -19,6 +20,7 @@ def shuffle_into_chunks(
     job: Job,
     pieces: list[Stored[RawRows]],
     translator: Translator,
+    mismatches: Mismatches,
     scaling: Scaling,
     store: SpillStore,
 ) -> tuple[list[Stored[Chunk]], int]:
@@ -26,14 +28,14 @@ def shuffle_into_chunks(
     pieces[:] = [pieces[n] for n in job.random("pieces", job.rank).permutation(len(pieces))]
     batches = job.allreduce(sum(piece.size for piece in pieces), "max") // _BATCH_BYTES + 1
     no_rows = next(filter(None, job.allgather(pieces[0].get().take(slice(0)) if pieces else None)))
-    chunks, unknown, total = [], 0, 0
+    chunks, total = [], 0
     for size in map(len, split_evenly(range(len(pieces)), batches)):
-        batch, unknown_cells = scaling.examples(
-            _joined([no_rows, *(pieces.pop().get() for _ in range(size))]), translator
-        )
+        raw = _joined([no_rows, *(pieces.pop().get() for _ in range(size))])
+        mismatches.add(raw)
+        batch = scaling.examples(raw, translator)
+        del raw
         parts = job.shuffle(tuple(part for part in batch if part is not None))
         batch = Examples(parts[0], parts[1] if len(parts) > 2 else None, parts[-1])
-        unknown = unknown + unknown_cells
         total += len(batch.targets)
         rows = len(batch.targets) * batches // (_FEWEST_CHUNKS * job.threads)
         rows = max(_FEWEST_ROWS, min(rows, int(_CHUNK_BYTES / 4 / scaling.mean_entries)))
@@ -41,10 +43,7 @@ def shuffle_into_chunks(
             store.keep(_chunk(batch, slice(n, n + rows)))
             for n in range(0, len(batch.targets), rows)
         ]
-    if unknown := job.allreduce(unknown):
-        job.note(
-            f"Test cells of a category that training did not have: {unknown:,}. They add nothing."
-        )
+    mismatches.note(job, translator)
     return chunks, job.allreduce(total)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from harpist import Frame, Job, Outputs, RawTable, Result
 from harpist.algorithms.sgd.linear.columns import Source
+from harpist.algorithms.sgd.linear.mismatches import Mismatches
 from harpist.algorithms.sgd.linear.schema import Schema, Translator
 
 
@@ -17,7 +18,9 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
 
     # Numbers are used up as they come; text can be translated only once all of it has been seen.
     filler, read, missing = Translator(schema, source), [], 0
+    mismatches = Mismatches(schema, source, predicts=True)
     for chunk, raw in source.rows(numbered=True):
+        mismatches.add(raw)
         stored = raw.numbers if isinstance(raw.numbers, np.ndarray) else raw.numbers.data
         missing += int(np.isnan(stored).sum())
         margins = filler.numbers(raw) @ of_numbers + intercepts
@@ -43,8 +46,7 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
         job.note(
             f"Missing numeric cells: {missing:,}. Each counts as its column's mean in training."
         )
-    if unknown:
-        job.note(f"Cells of a category that training did not have: {unknown:,}. They add nothing.")
+    mismatches.note(job, translator)
     found = {"predictions": predictions, "rows": rows, "unknown": unknown}
     if count:
         found |= {"accuracy": total / count} if schema.classes else {"rmse": (total / count) ** 0.5}

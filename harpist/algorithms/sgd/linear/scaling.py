@@ -56,27 +56,38 @@ class Scaling:
         self.mean_entries = 1 + self.dense_width + densities[self._sparse].sum()
         self.mean_squared_length = 1 + (densities * boosts**2)[self._factors > 0].sum()
 
-    def examples(self, raw: RawRows, translator: Translator) -> tuple[Examples, int]:
-        """Scale the rows that have a target, and count the cells of unknown categories."""
+    def examples(self, raw: RawRows, translator: Translator) -> Examples:
+        """Scale the rows that have a target."""
         targets = (translator.targets(raw) - self.target[0]) / self.target[1]
         if np.isnan(targets).any():
             raw, targets = raw.take(~np.isnan(targets)), targets[~np.isnan(targets)]
-        numbers, sparse, unknown = translator.numbers(raw), None, 0
+        numbers, sparse = translator.numbers(raw), None
         if not isinstance(numbers, np.ndarray):
             numbers, sparse = numbers[:, self._dense].toarray(), numbers[:, self._sparse]
         elif len(self._sparse):
-            sparse, unknown = translator.categories(raw)
+            sparse, _ = translator.categories(raw)
         if sparse is not None:
             factors = self._factors[self._sparse[sparse.indices]]
             sparse.data = (sparse.data * factors).astype(np.float32)
         dense = np.zeros((len(targets), self.dense_width), np.float32)
         standardise(numbers, self._centres, self._factors[self._dense], dense)
-        return Examples(dense, sparse, targets.astype(np.float32)), unknown
+        return Examples(dense, sparse, targets.astype(np.float32))
+
+    def could_have_trained(self, weights: np.ndarray, has_l1: bool) -> bool:
+        """Tell whether trained weights have the zeros that these features would have left.
+
+        Padding and constant features keep a weight of zero. Without an L1 penalty, no other
+        dense feature does.
+        """
+        varies = np.zeros(len(self.penalties), bool)
+        varies[self._places], varies[-1] = self._factors > 0, True
+        moved, dense = weights.any(axis=0), slice(self.dense_width)
+        return not (moved & ~varies).any() and (has_l1 or not (varies & ~moved)[dense].any())
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each output's intercept and coefficients, in the user's units and as scaled."""
         mean, deviation = self.target
         slopes = weights[:, self._places] * self._factors * deviation
         intercepts = weights[:, -1] * deviation + mean - slopes[:, self._dense] @ self._centres
-        scaled = (weights * self.penalties)[:, [-1, *self._places]]
+        scaled = (weights * self.penalties)[:, np.append(-1, self._places)]
         return np.column_stack([intercepts, slopes]) + 0.0, scaled + 0.0  # No -0.

@@ -1,6 +1,6 @@
 """What a model knows of its data, in the user's terms. It is saved with the coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,19 +43,31 @@ class Schema(NamedTuple):
         rest = {"categories": self.categories, "classes": self.classes, "loss": self.loss}
         return {"schema": {"columns": self.columns._asdict(), **rest}, "means": self.means}
 
-    @property
-    def features(self) -> list[str]:
-        """The features' names, in the order of the coefficients."""
-        numbers, first = self.columns.numbers, self.columns.first_index
-        if first is not None:
-            numbers = [str(first + column) for column in range(len(self.means))]
-        texts = zip(self.columns.texts, self.categories, strict=True)
-        return [*numbers, *(f"{column}={text}" for column, known in texts for text in known)]
+    def feature_names(self) -> Iterator[str]:
+        """Yield the features' names, in the order of the coefficients."""
+        first = self.columns.first_index
+        yield from (
+            self.columns.numbers
+            if first is None
+            else map(str, range(first, first + len(self.means)))
+        )
+        for column, known in zip(self.columns.texts, self.categories, strict=True):
+            yield from (f"{column}={text}" for text in known)
 
     @property
     def outputs(self) -> int:
         """The number of sets of coefficients: one for each class if there are more than two."""
-        return len(self.classes) if self.classes and len(self.classes) > 2 else 1
+        return output_count(self.classes)
+
+
+def output_count(classes: list[Label] | None) -> int:
+    """Count the sets of coefficients that a model of these classes has."""
+    return len(classes) if classes and len(classes) > 2 else 1
+
+
+def as_label(value: float) -> Label:
+    """Turn a target's number into a class, which is an int if it is whole."""
+    return int(value) if value % 1 == 0 and abs(value) < 2**53 else value
 
 
 class Translator:
@@ -64,10 +76,11 @@ class Translator:
     def __init__(self, schema: Schema, source: Source) -> None:
         self._schema, self._source = schema, source
         self._firsts = np.cumsum([0, *map(len, schema.categories)])
-        self._categories = [
+        # For each text column and for the target, the number of each of the source's codes.
+        self.category_numbers = [
             self._numbers(*pair) for pair in zip(source.texts, schema.categories, strict=True)
         ]
-        self._classes = self._numbers(source.target_texts, schema.classes or [])
+        self.class_numbers = self._numbers(source.target_texts, schema.classes or [])
 
     def numbers(self, raw: RawRows) -> np.ndarray | csr_array:
         """Return the numeric features in the schema's width, with means for missing cells."""
@@ -82,7 +95,7 @@ class Translator:
     def categories(self, raw: RawRows) -> tuple[csr_array, int]:
         """Return the categories' 0/1 features, and how many cells hold an unknown category."""
         numbers = np.empty_like(raw.codes)
-        for column, known in enumerate(self._categories):
+        for column, known in enumerate(self.category_numbers):
             numbers[:, column] = known[raw.codes[:, column]]
         is_known = numbers >= 0
         indices = (numbers + self._firsts[:-1])[is_known]
@@ -98,7 +111,7 @@ class Translator:
         if classes is None or not self._source.has_target:
             return raw.targets
         if self._schema.columns.target_is_text:
-            numbers = self._classes[raw.targets]
+            numbers = self.class_numbers[raw.targets]
             return np.where(numbers == MISSING, np.nan, numbers)
         numbers = np.searchsorted(classes, raw.targets).clip(max=len(classes) - 1)
         return np.where(
@@ -108,9 +121,12 @@ class Translator:
         )
 
     def _numbers(self, names: Names, known: Sequence[Label]) -> np.ndarray:
-        """Map each code of `names` to its index in `known`, or to MISSING or UNKNOWN."""
+        """Map each code of `names` to its index in `known`, or to MISSING or UNKNOWN.
+
+        A word such as NA is a category if training had it as one, and is otherwise missing.
+        """
         numbers = {text: n for n, text in enumerate(known)}
+        numbers |= dict.fromkeys(self._source.missing_marks, MISSING)
         is_missing = self._source.table.is_missing
-        return np.array(
-            [MISSING if is_missing(t) else numbers.get(t, UNKNOWN) for t in names.texts()], np.int64
-        )
+        found = (numbers.get(t, MISSING if is_missing(t) else UNKNOWN) for t in names.texts())
+        return np.fromiter(found, np.int64, len(names))

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Job, Names, Numbering, UserError
+from harpist import Job, Numbering, UserError
 from harpist.algorithms.sgd.linear.columns import RawRows, Source
 from harpist.algorithms.sgd.linear.losses import find_loss
-from harpist.algorithms.sgd.linear.schema import Label, Schema
+from harpist.algorithms.sgd.linear.schema import Label, Schema, as_label, output_count
+from harpist.algorithms.sgd.linear.settings import LinearSettings
+from harpist.kernels.memory import padded
 from harpist.kernels.statistics import ColumnSummary
-from harpist.spill import SpillStore, Stored
+from harpist.spill import SpillStore, Stored, read_ahead
 
 MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
 _PIECE_CELLS = 1 << 14  # Pieces are shuffled first and rows later, so sorted input does no harm.
@@ -31,7 +33,7 @@ class Survey(NamedTuple):
 class WorkerSummary(NamedTuple):
     """What one worker has seen of its own rows."""
 
-    numbers: ColumnSummary
+    numbers: ColumnSummary  # Empty for a sparse table, which may be too wide for memory.
     targets: ColumnSummary
     target_values: np.ndarray  # The distinct ones, up to just past the limit on classes.
     width: int  # The number of numeric columns.
@@ -42,7 +44,8 @@ def stage(source: Source, store: SpillStore) -> tuple[list[Stored[RawRows]], Wor
     numbers, targets = ColumnSummary.empty(), ColumnSummary.empty()
     pieces, values, width = [], np.empty(0), 0
     for _, raw in source.rows():
-        numbers = numbers.add(raw.numbers)
+        if not source.table.is_sparse:
+            numbers = numbers.add(raw.numbers)
         width = max(width, raw.numbers.shape[1])
         targets = targets.add(raw.targets.astype(float)[:, None])
         if len(values) <= MAX_CLASSES + 1:
@@ -54,67 +57,143 @@ def stage(source: Source, store: SpillStore) -> tuple[list[Stored[RawRows]], Wor
     return pieces, WorkerSummary(numbers, targets, values[: MAX_CLASSES + 2], width)
 
 
-def survey(job: Job, source: Source, summary: WorkerSummary, loss: str) -> Survey:
-    """Combine the workers' summaries into the schema and the statistics that scaling needs."""
-    columns, (numbers, targets, values, width) = source.columns, summary
-    numbers, width = job.allreduce(numbers, ColumnSummary.merge), job.allreduce(width, "max")
-    statistics = numbers.statistics(width)
-    target = job.allreduce(targets, ColumnSummary.merge).statistics(1)
-    if missing := statistics["missing"].sum():
-        job.note(f"Missing numeric cells: {missing:,}. Each counts as its column's mean.")
+def survey(
+    job: Job,
+    source: Source,
+    pieces: list[Stored[RawRows]],
+    summary: WorkerSummary,
+    settings: LinearSettings,
+) -> Survey:
+    """Work out the schema and the statistics that scaling needs, if the model fits in memory."""
+    columns, width = source.columns, job.allreduce(summary.width, "max")
+    targets = job.allreduce(summary.targets, ColumnSummary.merge)
+    rows, target = targets.rows, targets.statistics(1)
+    loss, classes = _task(job, source, _labels(job, source, summary), settings.loss)
+    numberings = [
+        _within_limit(Numbering(job, names), column, MAX_CATEGORIES)
+        for names, column in zip(source.texts, columns.texts, strict=True)
+    ]
+    _require_memory(job, width, numberings, output_count(classes), settings)
+
+    statistics = _statistics(job, source, pieces, summary, width)
     is_constant = ~(statistics["minimum"] < statistics["maximum"])
     means = np.nan_to_num(np.where(is_constant, statistics["minimum"], statistics["mean"]))
-    deviations = np.where(
-        is_constant, 0, (statistics["sum_squares_centered"] / numbers.rows) ** 0.5
-    )
+    deviations = np.where(is_constant, 0, (statistics["sum_squares_centered"] / rows) ** 0.5)
     if not np.isfinite(deviations).all():
         raise UserError(f"{source.table.path} holds numbers past the limit of about 1e150")
 
     found = [
-        _distinct(job, source, n, name, MAX_CATEGORIES)
-        for n, name in zip(source.texts, columns.texts, strict=True)
+        _distinct(job, source, numbering, column)
+        for numbering, column in zip(numberings, columns.texts, strict=True)
     ]
-    _warn_of_ids(job, source, statistics, [len(texts) for texts in found], numbers.rows)
+    categories = [texts for texts, _ in found]
+    _warn_of_ids(job, source, statistics, list(map(len, categories)), rows)
     if found:
         kinds = [
             f"{name!r} ({len(texts):,})"
-            for name, texts in zip(columns.texts[:20], found, strict=False)
+            for name, texts in zip(columns.texts[:20], categories, strict=False)
         ]
         job.note(f"Text columns, and how many categories each became: {', '.join(kinds)}.")
-    if columns.target_is_text:
-        labels: list[Label] = list(
-            _distinct(job, source, source.target_texts, columns.target, MAX_CLASSES)
-        )
-    else:
-        values = np.unique(np.concatenate(job.allgather(values)))
-        labels = [
-            int(v) if v % 1 == 0 and abs(v) < 2**53 else v
-            for v in values[~np.isnan(values)].tolist()
-        ]
-    loss, classes = _task(job, source, labels, loss)
 
-    counts = [
-        *numbers.stored_cells(width),
-        *(n for texts in found for n in texts.values()),
-    ]
-    schema = Schema(columns, means, [list(texts) for texts in found], classes, loss)
+    counts = np.concatenate([statistics["stored"], *(counts for _, counts in found)])
+    schema = Schema(columns, means, categories, classes, loss)
     scale = (
         (0.0, 1.0)
         if classes
         else (target["mean"][0], np.nan_to_num(target["standard_deviation"][0]) or 1.0)
     )
-    return Survey(schema, numbers.rows, deviations, np.array(counts) / numbers.rows, scale)
+    return Survey(schema, rows, deviations, counts / rows, scale)
 
 
-def _distinct(job: Job, source: Source, names: Names, column: str, most: int) -> dict[str, int]:
-    """Return a column's distinct texts on all workers, sorted, with their counts."""
-    numbering = Numbering(job, names)
+def _require_memory(
+    job: Job, width: int, categories: list[Numbering], outputs: int, settings: LinearSettings
+) -> None:
+    """Refuse a model of `width` numeric features and these categories, unless it fits.
+
+    The sizes are those of measured peaks.
+    """
+    texts = sum(map(len, categories))
+    text_bytes = sum(numbering.text_bytes for numbering in categories)
+    features = width + texts
+    coefficients = features * outputs
+
+    # The peak is in one of three phases, each of which frees what it took.
+    surveying = (176 if job.size == 1 else 240) * width
+    merges = job.size > 1 or job.threads > 1
+    copies = 1 + job.threads + 3 * merges if settings.sync == "average" else 9 + job.threads
+    training = 64 * features + 8 * copies * coefficients
+    listing = 96 * features + 64 * coefficients
+    job.require_memory(
+        max(surveying, training, listing) + 120 * texts + 2 * text_bytes,
+        f"a model of {coefficients:,} coefficients",
+        "Leave out columns that have many categories, or use fewer workers on each machine."
+        if texts > width
+        else "Number the features without gaps, or use fewer workers on each machine.",
+    )
+
+
+def _statistics(
+    job: Job, source: Source, pieces: list[Stored[RawRows]], summary: WorkerSummary, width: int
+) -> dict[str, np.ndarray]:
+    """Compute the numeric columns' statistics on all workers' rows, with their `stored` cells."""
+    numbers = summary.numbers
+    if source.table.is_sparse:
+        numbers = ColumnSummary.empty(padded(width, 8))
+        for raw in read_ahead(pieces):
+            numbers = numbers.add(raw.numbers)
+    if job.size > 1:
+        numbers = job.allreduce(numbers, ColumnSummary.merge)
+    statistics = numbers.statistics(width)
+    if missing := statistics["missing"].sum():
+        first = int(statistics["missing"].astype(bool).argmax())
+        name = source.columns.numbers[first] if source.columns.numbers else None
+        place = f"column {name!r}" if name else f"index {first + (source.columns.first_index or 0)}"
+        job.note(
+            f"Missing numeric cells: {missing:,}. Each counts as its column's mean. "
+            f"The first are in {place}."
+        )
+    needed = "minimum", "maximum", "mean", "sum_squares_centered", "variance"
+    statistics = {name: statistics[name] for name in needed}
+    return statistics | {"stored": numbers.stored_cells(width)}
+
+
+def _labels(job: Job, source: Source, summary: WorkerSummary) -> list[Label]:
+    """List the target's distinct values on all workers, ascending."""
+    if source.columns.target_is_text:
+        column = source.columns.target
+        numbering = _within_limit(Numbering(job, source.target_texts), column, MAX_CLASSES)
+        return list(_distinct(job, source, numbering, column)[0])
+    values = np.unique(np.concatenate(job.allgather(summary.target_values)))
+    return [as_label(value) for value in values[~np.isnan(values)].tolist()]
+
+
+def _within_limit(numbering: Numbering, column: str, most: int) -> Numbering:
+    """Return a column's numbering, unless it has too many texts."""
     if len(numbering) > most:
         raise UserError(
             f"column {column!r} has {len(numbering):,} different texts, past the limit of {most:,}"
         )
-    pairs = sorted(zip(numbering.texts(), numbering.counts.tolist(), strict=True))
-    return {text: count for text, count in pairs if not source.table.is_missing(text)}
+    return numbering
+
+
+def _distinct(
+    job: Job, source: Source, numbering: Numbering, column: str
+) -> tuple[list[str], np.ndarray]:
+    """Return a column's sorted categories and their counts, and note any that may mean missing."""
+    texts = np.array(numbering.texts(), object)
+    is_kept = np.fromiter((text not in source.missing_marks for text in texts), bool, len(texts))
+    texts, counts = texts[is_kept], numbering.counts[is_kept]
+    order = np.argsort(texts, kind="stable")
+    categories, counts = texts[order].tolist(), counts[order]
+    if doubtful := [n for n, text in enumerate(categories) if source.table.is_missing(text)]:
+        words = [categories[n] for n in doubtful]
+        role = "class" if column == source.columns.target else "category"
+        job.note(
+            f"In column {column!r}, took {' and '.join(map(repr, words))} as a {role} of its own "
+            f"(rows: {counts[doubtful].sum():,}). If it stands for a missing value, pass "
+            f"--missing {','.join(words)}."
+        )
+    return categories, counts
 
 
 def _task(

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from harpist import Job
+from harpist import Job, UserError
 from harpist.algorithms.sgd.linear.aggregates import Descent, Gradient, Measurement, Objective
 from harpist.algorithms.sgd.linear.kernels import Chunk, Step, kernels_for
 from harpist.algorithms.sgd.linear.losses import find_loss
@@ -37,7 +37,8 @@ class Trainer:
         averages = self._settings.sync == "average"
         descend = self._average_models if averages else self._average_gradients
         adam = {} if averages else {"momentum": zeros, "squares": zeros, "steps": 0}
-        state = job.state(weights=zeros, **adam)
+        state = job.state(weights=zeros, features=len(self._survey.densities), **adam)
+        self._require_fitting(state, zeros.shape)
         first_rate = self._settings.learning_rate or (
             1 / self._scaling.mean_squared_length if averages else 0.1
         )
@@ -67,6 +68,19 @@ class Trainer:
             f"{name}_{key}": value
             for key, value in {"loss": means.loss * unit**2, **quality}.items()
         }
+
+    def _require_fitting(self, state: SimpleNamespace, shape: tuple[int, ...]) -> None:
+        """Refuse a checkpoint whose weights belong to other features or classes than these."""
+        features, fits = len(self._survey.densities), state.weights.shape == shape
+        if fits and not hasattr(state, "features"):  # Release 0.1.0 saved only the weights.
+            fits = self._scaling.could_have_trained(state.weights, self._settings.l1 > 0)
+            state.features = features
+        if not fits or state.features != features:
+            raise UserError(
+                "cannot resume: the checkpoint's weights do not fit the features and classes that "
+                "this version of Harpist reads in the input. For one, NA, None and null are now "
+                "categories. Start again with --overwrite in place of --resume."
+            )
 
     def _average_models(
         self, state: SimpleNamespace, chunks: list[Stored[Chunk]], epoch: int, first_rate: float

@@ -1,6 +1,9 @@
 """The stages of a factorisation, from files of ratings to the result."""
 
+import numpy as np
+
 from harpist import Chunks, Job, Numbering, Outputs, Ratings
+from harpist.algorithms.sgd import rating_checks
 from harpist.algorithms.sgd.mf import outputs
 from harpist.algorithms.sgd.mf.blocks import into_blocks
 from harpist.algorithms.sgd.mf.layout import Layout
@@ -23,11 +26,15 @@ def fit(
     """Read and regroup the ratings, train on them, and return the model's files and metrics."""
     parsed = parse(job, ratings, store.staging())
     layout, scale = lay_out(job, parsed, settings), parsed.scale
+    rating_checks.note_constant_training(job, scale.lowest, scale.highest)
     sets = into_blocks(job, parsed, layout, scale, store, HOLDOUT * settings.stop_early)
     tests, metrics = None, {}
     if test is not None:
         parsed = parse(job, test, store.staging())
         metrics = _count_unknown(job, parsed, layout)
+        if scale.lowest < scale.highest:
+            count = job.allreduce(int(parsed.users.counts.sum()))
+            rating_checks.note_constant_test(job, count, parsed.scale.lowest, parsed.scale.highest)
         tests, _ = into_blocks(job, parsed, layout, scale, store)
     del parsed
 
@@ -38,7 +45,7 @@ def fit(
     )
     users, items = model.take_users(), model.items.take()
     del model  # Each part of the result takes the memory that the one before leaves.
-    pairs = outputs.of_pairs(job, layout, sets, store)
+    pairs = outputs.of_pairs(job, layout, sets, tests, store)
     del sets, tests
     job.show(
         f"Fitted {settings.rank} factors. `harpist mf-recommend` and `mf-predict` use the model."
@@ -76,13 +83,19 @@ def lay_out(job: Job, parsed: Parsed, settings: MfSettings) -> Layout:
 
 def _count_unknown(job: Job, test: Parsed, layout: Layout) -> dict[str, int]:
     """Count and note the test ratings whose user or item was not in training."""
-    sides = (test.users, layout.users), (test.items, layout.items)
-    users, items = job.allreduce(
-        tuple(int(names.counts[ids.of(names) == len(ids)].sum()) for names, ids in sides)
+    sides = ("user", test.users, layout.users), ("item", test.items, layout.items)
+    masks = [ids.of(names) == len(ids) for _, names, ids in sides]
+    users, items = counts = job.allreduce(
+        (int(test.users.counts[masks[0]].sum()), int(test.items.counts[masks[1]].sum()))
     )
     if users or items:
         job.note(
             f"Test ratings by unknown users: {users:,}; of unknown items: {items:,}. "
             "They are predicted by the mean and the bias that is known."
         )
+    for (side, names, ids), is_unknown, count in zip(sides, masks, counts, strict=True):
+        if count:
+            unknown = np.array(names.texts(), object)[is_unknown].tolist()
+            known = ids.per_id()["id"].tolist()
+            rating_checks.note_unknown_ids(job, side, unknown, known, not is_unknown.all())
     return {"test_unknown_users": users, "test_unknown_items": items}

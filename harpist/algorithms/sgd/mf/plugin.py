@@ -64,28 +64,10 @@ def mf_predict(
     pairs: Annotated[Chunks[Pairs], "rows of user and item, with or without a rating"],
 ) -> Outputs:
     """Predict the ratings of pairs of a user and an item."""
-    recommender = Recommender(model)
-    asked = Pairs.read_like(pairs, model).whole()
-    users, items = (
-        np.array(names.texts(), object) for names in (asked.user_names, asked.item_names)
-    )
-    rows = recommender.users.rows(users)[asked.users], recommender.items.rows(items)[asked.items]
-    scores = recommender.scores(*rows)
-    errors = (scores["prediction"] - asked.values)[~np.isnan(asked.values)]
-    count, unknown, rated, squares = job.allreduce(
-        (len(asked), int((~scores["known"]).sum()), len(errors), errors @ errors)
-    )
-    if unknown:
-        job.note(
-            f"Pairs with an unknown user or item: {unknown:,}. They got the mean and known bias."
-        )
-    columns = {"user": users[asked.users], "item": items[asked.items], **scores}
-    return {
-        "predictions": Frame(columns, order=asked.row_ids),
-        "pairs": count,
-        "unknown": unknown,
-        **({"rmse": (squares / rated) ** 0.5} if rated else {}),
-    }
+    from harpist.algorithms.sgd.mf.prediction import predict
+
+    model.require("mf", package="harpist")
+    return predict(job, model, Pairs.read_like(pairs, model).whole())
 
 
 def mf_recommend(
@@ -100,6 +82,9 @@ def mf_recommend(
     include_rated: Annotated[bool, "also offer items that the user has rated"] = False,
 ) -> Outputs:
     """The items that each user would rate highest."""
+    from harpist.algorithms.sgd.mf.prediction import note_unknown
+    from harpist.algorithms.sgd.rating_checks import note_constant_training
+
     recommender, wanted = Recommender(model), users
     if users_file:
         try:
@@ -112,8 +97,11 @@ def mf_recommend(
     )
     mine = np.array_split(everyone, job.size)[job.rank]
     best = recommender.recommend(mine, top, include_rated)
-    if unknown := job.allreduce(int((recommender.users.rows(mine) < 0).sum())):
+    note_constant_training(job, model.metrics["lowest"], model.metrics["highest"])
+    rows = recommender.users.rows(mine)
+    if unknown := job.allreduce(int((rows < 0).sum())):
         job.note(f"Unknown users: {unknown:,}. They got the items with the highest bias.")
+        note_unknown(job, "user", recommender.users, mine, rows)
     first = sum(job.allgather(len(best))[: job.rank])
     return {
         "recommendations": Frame(

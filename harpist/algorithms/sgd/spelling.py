@@ -1,0 +1,26 @@
+"""Finds ids and labels that two inputs spell differently, such as 7.0 and 7."""
+
+import re
+from collections.abc import Iterable
+
+_NUMBER = re.compile(r"\+?0*(\d+)(?:[.,]0*)?")
+_SHOWN_LENGTH = 60
+
+
+def respelled(unknown: Iterable[str], known: Iterable[str]) -> tuple[str, str] | None:
+    """Find an unknown text and a known one that differ only in spelling, the first in order."""
+    suspects = {_plain(text): text for text in sorted(unknown, reverse=True)}
+    pairs = ((suspects[key], text) for text in known if (key := _plain(text)) in suspects)
+    return min(pairs, default=None)
+
+
+def quoted(text: object) -> str:
+    """Spell an id or a label for a message, cut short if it is long."""
+    is_long = isinstance(text, str) and len(text) > _SHOWN_LENGTH
+    return repr(f"{str(text)[:_SHOWN_LENGTH]}..." if is_long else text)
+
+
+def _plain(text: str) -> str:
+    """Drop letter case, outer spaces, quotes and full stops, and a whole number's idle zeros."""
+    text = text.strip(" \t\u00a0\"'").rstrip(".").casefold()
+    return number[1] if len(text) <= _SHOWN_LENGTH and (number := _NUMBER.fullmatch(text)) else text
