@@ -49,7 +49,7 @@ def embed(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
 
     if not 0 < dimensions < width:
         job.require_memory(
-            12 * rows.shape[0] * width, "keeping every dimension", "Set --dimensions."
+            9 * rows.shape[0] * width, "keeping every dimension", "Set --dimensions."
         )
         vectors = (rows if isinstance(rows, np.ndarray) else rows.toarray()) - mean * (
             dimensions > 0

@@ -32,11 +32,13 @@ def choose_sampler(
 
     documents, _ = kind.row_bytes(lengths, topics)
     _, model = kind.row_bytes(frequencies, topics)
-    share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size
-    # At the end the counts are also held as sparse matrices, of 8 bytes an entry.
+    share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size if job.size > 1 else 1
+    # At the end the counts are also held as sparse matrices, of 8 bytes an entry. The tree
+    # sampler's rows are upper bounds, whose unused part makes up for about half of that.
+    entry_bytes = 8.0 if name == "dense" else 4.0
     entries = np.minimum(lengths, topics).sum() + np.minimum(frequencies, topics).sum() / job.size
     job.require_memory(
-        _TOKEN_BYTES * float(lengths.sum()) + documents + share * model + 8.0 * entries,
+        _TOKEN_BYTES * float(lengths.sum()) + documents + share * model + entry_bytes * entries,
         f"a model of {topics:,} topics and {len(frequencies):,} words, over {tokens:,} tokens,",
         "Use fewer topics, prune the words (--max-words), or spread the job over more machines"
         + (". --sampler ftree stores only the counts above zero." if name == "dense" else "."),

@@ -6,6 +6,7 @@ from harpist import Chunks, Job, Numbering, Outputs, Ratings
 from harpist.algorithms.sgd import rating_checks
 from harpist.algorithms.sgd.mf import outputs
 from harpist.algorithms.sgd.mf.blocks import into_blocks
+from harpist.algorithms.sgd.mf.kernels import TERMS
 from harpist.algorithms.sgd.mf.layout import Layout
 from harpist.algorithms.sgd.mf.reading import Parsed, parse
 from harpist.algorithms.sgd.mf.settings import MfSettings
@@ -14,6 +15,7 @@ from harpist.kernels.memory import padded
 from harpist.spill import SpillStore
 
 HOLDOUT = 0.05  # The share of the pairs that --stop-early holds out.
+_ID_BYTES, _RATING_BYTES = 24, 6  # For an id's place in the layout; for who rated what.
 
 
 def fit(
@@ -66,19 +68,31 @@ def lay_out(job: Job, parsed: Parsed, settings: MfSettings) -> Layout:
     """Number the users and items, check that the model fits in memory, and place its rows."""
     users, items = Numbering(job, parsed.users), Numbering(job, parsed.items)
     width, rotates = padded(settings.rank, 8), settings.sync == "rotate"
-    rows = (
-        (len(users) + len(items)) / job.size
-        if rotates
-        else len(users) / job.size + len(items) * job.threads
+    job.require_memory(
+        _peak_bytes(job, parsed, users, len(items), width, rotates),
+        f"a model of rank {settings.rank}",
+        "Lower --rank, or use more machines.",
     )
-    advice = "Lower --rank, or use more machines."
-    job.require_memory(4 * 4 * width * rows, f"a model of rank {settings.rank}", advice)
     layout = Layout(job, users, items, width, rotates)
     job.note(
         f"Ratings: {layout.ratings:,}, from {parsed.scale.lowest:g} to {parsed.scale.highest:g}. "
         f"Users: {len(users):,}. Items: {len(items):,}."
     )
     return layout
+
+
+def _peak_bytes(
+    job: Job, parsed: Parsed, users: Numbering, items: int, width: int, rotates: bool
+) -> float:
+    """Estimate the most memory that this worker will take beyond what it has read."""
+    row_bytes = 4 * (width + TERMS)
+    rows = 2.8 * (len(users) + items) / job.size  # Saving them takes up to two more copies.
+    if not rotates:  # Each thread has a copy of the items, and merging two takes more.
+        merging = 3 if job.size > 1 else 2 * (job.threads > 1)
+        rows = max(rows, len(users) / job.size + items * (1 + job.threads + merging))
+    is_spilled = any(chunk.spaces for chunk in parsed.chunks)
+    ratings = 0 if is_spilled else int(users.counts.sum()) / job.size
+    return row_bytes * rows + _ID_BYTES * (len(users) + items) + _RATING_BYTES * ratings
 
 
 def _count_unknown(job: Job, test: Parsed, layout: Layout) -> dict[str, int]:
