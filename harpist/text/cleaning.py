@@ -69,8 +69,17 @@ class Cleaning:
             raise UserError(f"--stem must be one of {known}, not {self.stem!r}") from None
 
 
-def read_lines(path: Path | str, flag: str, encoding: str | None) -> list[str]:
-    """Read the stripped lines of a user's word list. An error names the `flag` that gave it."""
+def read_lines(path: Path | str, flag: str, encoding: str | None = None) -> list[str]:
+    """Read a user's list of words or ids, which has one on each line.
+
+    Args:
+        path: The file's path or URL.
+        flag: The flag that named the file, for errors.
+        encoding: The user's `--encoding`. It applies only if the file is not UTF-8.
+
+    Returns:
+        The lines, without white space at their ends.
+    """
     try:
         with File.at(path).open() as stream:
             raw = stream.read()

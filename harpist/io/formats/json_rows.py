@@ -129,7 +129,9 @@ class _Reader:
         return self._before + self._at
 
     def __iter__(self) -> Iterator[Row]:
-        with open_as_text(self._source.file, DialectOptions(encoding=self._source.encoding)) as self._stream:
+        with open_as_text(
+            self._source.file, DialectOptions(encoding=self._source.encoding)
+        ) as self._stream:
             self._lines = sum(1 for _ in islice(self._stream, self._source.skip_lines))
             is_first = True
             while sign := self._next_sign():

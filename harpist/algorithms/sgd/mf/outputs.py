@@ -40,7 +40,7 @@ def of_pairs(
     buckets = layout.buckets[layout.own_users[layout.own_users < len(layout.users)]] // job.size
     edges = np.searchsorted(buckets, np.arange(len(sets[0]) + 1)).tolist()
     groups = [members.astype(np.int32) for members in layout.groups]
-    kept, distinct, shared, examples = [], 0, 0, []
+    kept, distinct, shared, examples = [], 0, 0, list[tuple[int, int]]()
     for bucket, (first, stop) in enumerate(pairwise(edges)):
         own_users, shape = layout.own_users[first:stop], (stop - first, len(layout.items))
         users, items = _pairs(sets[0][bucket] + sets[1][bucket], groups * 2, first)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Ratings, Result, UserError, plugin
+from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Ratings, Result, plugin
 from harpist.algorithms.sgd.mf.recommender import Recommender
 from harpist.algorithms.sgd.mf.report import sections
 from harpist.algorithms.sgd.mf.settings import MAX_RANK, MfSettings
@@ -84,14 +84,11 @@ def mf_recommend(
     """The items that each user would rate highest."""
     from harpist.algorithms.sgd.mf.prediction import note_unknown
     from harpist.algorithms.sgd.rating_checks import note_constant_training
+    from harpist.text import read_lines
 
     recommender, wanted = Recommender(model), users
     if users_file:
-        try:
-            lines = users_file.read_text("utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            raise UserError(f"--users-file: cannot read {users_file}: {error}") from error
-        wanted = [*(users or ()), *filter(None, map(str.strip, lines))]
+        wanted = [*(users or ()), *filter(None, read_lines(users_file, "--users-file"))]
     everyone = (
         model["users"]["id"] if wanted is None else np.array(list(dict.fromkeys(wanted)), object)
     )

@@ -60,7 +60,7 @@ def _note_overlap(
     distinct = np.unique(users)
     ratings = model["users"]["ratings"]
     compared = distinct[:: int(ratings[distinct].sum()) // _COMPARED_RATINGS + 1]
-    count, first = 0, []
+    count, first = 0, list[tuple[int, int]]()
     if len(compared):
         trained, is_compared = model.take("rated", compared), np.isin(users, compared)
         places = np.searchsorted(compared, users[is_compared]), items[is_compared]

@@ -36,7 +36,9 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     if source := RegisteredFile.find(file, options, options.format):
         return None if (found := RegisteredTable(source)).is_empty else found
     dialect = {field.name: getattr(options, field.name) for field in fields(DialectOptions)}
-    head, as_table = as_csv(Head.of(file, encoding=options.encoding), TableOptions(**dialect, format=options.format))
+    head, as_table = as_csv(
+        Head.of(file, encoding=options.encoding), TableOptions(**dialect, format=options.format)
+    )
     if MatrixMarketFile.recognises(head):
         return MatrixMarketFile(head, as_table, first)
     table = choice.probe_built_in(
