@@ -50,6 +50,36 @@ def large_table(job: Job) -> None:
             )
 
 
+def small_messages(job: Job) -> None:
+    """Compare calls on 1 KB with MPI's own, and time pulls. Each is a mean over many calls."""
+    array, received, calls = np.ones(128), np.empty(128), range(sized(500, 2))
+    table = Table.from_rows([7], array[None])
+    ids = np.arange(job.rank, 20_000, job.size)
+    source, random = Table.from_rows(ids, np.ones((len(ids), 16))), np.random.default_rng(job.rank)
+    wishes = [random.integers(20_000, size=8) for _ in calls]
+    comm, after, before = job.comm, (job.rank + 1) % job.size, (job.rank - 1) % job.size
+    *ours, allreduce, sendrecv, new, repeated = (
+        1e6 * seconds / len(calls)
+        for seconds in medians(
+            job,
+            lambda: [job.allreduce(array) for _ in calls],
+            lambda: [job.allreduce(table) for _ in calls],
+            lambda: [job.rotate(table) for _ in calls],
+            lambda: [comm.Allreduce(array, received) for _ in calls],
+            lambda: [comm.Sendrecv(array, after, 0, received, before) for _ in calls],
+            lambda: [job.pull(wanted, source) for wanted in wishes],
+            lambda: [job.pull(wishes[0], source) for _ in calls],
+        )
+    )
+    if job.rank:
+        return
+    works = "Allreduce of a 1 KB array", "Allreduce of a 1 KB table", "Rotate of a 1 KB table"
+    peers = ("Allreduce", allreduce), ("Allreduce", allreduce), ("Sendrecv", sendrecv)
+    for work, time_, (peer, theirs) in zip(works, ours, peers, strict=True):
+        row(work, f"{time_:.1f} µs", f"`{peer}` {theirs:.1f} µs", f"{time_ / theirs:.1f}x the time")
+    row("Pull of 8 ids among 20,000", f"{new:.0f} µs, or {repeated:.0f} µs if they repeat")
+
+
 def many_partitions(job: Job) -> None:
     """Time an allreduce in which half of a worker's ids are on every worker."""
     shared = sized(10_000, 100)
@@ -91,4 +121,5 @@ if __name__ == "__main__":
         os.execl(BIN / "mpiexec", "mpiexec", "-n", str(CORES), sys.executable, __file__)
     with harpist.connect() as job:
         large_table(job)
+        small_messages(job)
         many_partitions(job)

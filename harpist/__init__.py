@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from harpist.io.storage.file import File
     from harpist.runtime.api import connect, run
     from harpist.runtime.declaration import Outputs, plugin
+    from harpist.runtime.in_memory import Dataset
     from harpist.runtime.inputs.chunks import Chunks
     from harpist.runtime.inputs.documents import Documents
     from harpist.runtime.inputs.numbering import Numbering
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
     from harpist.runtime.job.state import Snapshot
     from harpist.runtime.plugins.options import Range
     from harpist.runtime.result import Result, load
+    from harpist.runtime.session import Session
     from harpist.text.corpus import Corpus
 
 __all__ = [
     "Chunks",
     "CollectiveError",
     "Corpus",
+    "Dataset",
     "Dense",
     "DocumentOptions",
     "Documents",
@@ -46,6 +49,7 @@ __all__ = [
     "Ratings",
     "RawTable",
     "Result",
+    "Session",
     "Snapshot",
     "Sparse",
     "Table",
@@ -77,6 +81,8 @@ _HOMES = {
     "runtime.job.state": ("Snapshot",),
     "runtime.plugins.options": ("Range",),
     "runtime.result": ("Result", "load"),
+    "runtime.in_memory": ("Dataset",),
+    "runtime.session": ("Session",),
     "text.corpus": ("Corpus",),
 }
 

@@ -8,6 +8,8 @@ from workers import count_of
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+QUICK_WORKERS = 3
+
 os.environ["HARPIST_VENV"] = sys.prefix  # The scripts use the environment that runs the tests.
 
 # Each test process keeps to its own share of the cores. A worker that waits then yields to its own
@@ -19,9 +21,20 @@ if (name := os.getenv("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity
     )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+def is_quick(item):
+    return count_of(item) in (None, QUICK_WORKERS) and not item.get_closest_marker("slow")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A process takes a whole file, or all the cases of one launch. The longest go first."""
+    if config.getoption("--quick"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
     longest = ["on-2", "on-1", "on-5", "on-3", "test_hdfs", "test_survival"]
     groups = {item: f"on-{n}" if (n := count_of(item)) else item.path.stem for item in items}
     for item, group in groups.items():

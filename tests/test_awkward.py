@@ -1,4 +1,4 @@
-"""Each awkward file of the public data gives its right values, or a refusal that names the cause."""
+"""Each awkward file of the public data gives its right values, or is refused by cause."""
 
 import json
 

@@ -186,6 +186,7 @@ def test_doctor_tries_mpi_and_the_kernels():
     assert "two workers talk through MPICH" in shown and "compiled and ran" in shown
 
 
+@pytest.mark.slow
 def test_with_a_cold_cache_one_worker_compiles_for_all(tmp_path):
     (tmp_path / "cold.py").write_text(
         "from harpist.kernels import kernel\n"

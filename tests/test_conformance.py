@@ -7,6 +7,8 @@ import harpist
 from harpist.registry import PLUGINS, registered
 from harpist.testing import check
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 USERS, ITEMS = RANDOM.integers(40, size=(2, 3000))
 RATINGS = {"user": USERS, "item": ITEMS, "rating": RANDOM.normal(USERS % 3 + ITEMS % 2, 0.5)}

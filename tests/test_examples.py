@@ -14,6 +14,8 @@ from workers import on_master, on_workers, run_here
 import harpist
 from harpist.testing import check
 
+pytestmark = pytest.mark.slow
+
 POINTS = 1e6 + np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones((4, 4)))
 
 

@@ -208,6 +208,7 @@ def test_a_flight_saved_at_two_workers_goes_on_at_three(job, folder):
         assert np.median(np.abs(again["flight"] - whole["flight"])[-1]) < 1e-2
 
 
+@pytest.mark.slow
 def test_the_flight_does_the_work_on_bbc():
     def flocked(**options):
         result = harpist.run("flock", public("text/bbc.csv.gz"), label_column="label", **options)
@@ -227,6 +228,7 @@ def test_the_flight_does_the_work_on_bbc():
     assert flocked(resolution=0.5)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
 
 
+@pytest.mark.slow
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "clusters: " in run(ROOT / "scripts/run-flock.sh", cwd=tmp_path).stdout
     assert "nmi: 0." in command("run", ROOT / "configs/flock.toml").stdout
@@ -253,6 +255,7 @@ def on_both(job: Job):
 
 
 @pytest.mark.parametrize("simulated", [True, False])
+@pytest.mark.slow
 def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
     probe = "from numba import cuda; print(cuda.is_available())"
     if not simulated and run(sys.executable, "-c", probe).stdout != "True\n":
@@ -265,6 +268,7 @@ def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
     assert gpu["documents"]["x"] == pytest.approx(cpu["documents"]["x"], abs=1e-2)
 
 
+@pytest.mark.slow
 def test_the_gpu_kernels_compile_to_ptx(monkeypatch):
     from numba import cuda, float32, float64, int32, int64, typeof
 

@@ -26,6 +26,8 @@ from harpist.io.storage.hdfs import address, connection, streams
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime.plugins.samples import resolve_sample
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -12,6 +12,8 @@ import harpist
 from harpist import UserError
 from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def privileged():
@@ -45,6 +47,30 @@ def test_every_algorithm_runs_across_three_hosts(hosts, tmp_path):
         assert low <= result.metrics[metric] <= high
         assert [worker["host"] for worker in result.profile] == hosts.names
         assert hosts.sent(hosts.names[2]) - before > result.profile[2]["bytes"] / 2 > 0
+
+
+def test_rotation_in_two_levels_runs_across_hosts_and_leaves_no_relay(hosts, tmp_path):
+    (tmp_path / "p.py").write_text("""
+import os, numpy as np, harpist
+def lap(job):
+    table = harpist.Table("concat")
+    for id in (2 * job.rank, 2 * job.rank + 1):
+        table[id] = [np.zeros(250_000)]
+    for partition in job.rotation(table):
+        partition.data.append(os.uname().nodename[-1])
+    rows = np.arange(job.rank, 600_000, job.size)
+    ways = job.allgather("".join(table[2 * job.rank][1:]))
+    return {"ways": ways, "rows": harpist.Frame({"row": rows}, order=rows)}
+""")
+    hosts.flags[1] = ",".join(f"{name}:2" for name in hosts.names)
+    before = hosts.sent(hosts.names[2])
+    hosts.harpist("run", f"{tmp_path}/p.py:lap", "-o", tmp_path / "out")
+    result = harpist.load(tmp_path / "out")
+    assert result["ways"] == [way for way in ("aabbcc", "bbccaa", "ccaabb") for _ in range(2)]
+    assert result["rows"]["row"].tolist() == list(range(600_000))
+    assert hosts.sent(hosts.names[2]) - before > 24e6
+    time.sleep(1)
+    assert [ip("netns", "pids", name) for name in hosts.names] == [""] * 3
 
 
 def test_an_input_that_differs_between_hosts_is_refused(hosts, tmp_path):

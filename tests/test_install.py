@@ -3,7 +3,10 @@
 import os
 import sys
 
+import pytest
 from support import ROOT, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_runs_a_job_from_another_directory(tmp_path):

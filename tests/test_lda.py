@@ -220,6 +220,7 @@ def test_inference_reads_the_columns_that_the_model_was_trained_with(job, folder
     assert result["documents"]["id"].tolist() == [0] and result.metrics["tokens"] == 1
 
 
+@pytest.mark.slow
 def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
     import tomotopy
 
@@ -239,6 +240,7 @@ def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
         assert result.metrics["beta"] == 0.01 and result.metrics["tokens"] == 435_838
 
 
+@pytest.mark.slow
 def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
     news, model = public("text/bbc.csv.gz"), tmp_path / "model"
     done = command("lda", news, "--iterations", 100, "--stem", "english", "-o", model, "-n", 2)
@@ -250,6 +252,7 @@ def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
     assert "no column named text" in refusal("lda", public("tables/penguins.csv"))
 
 
+@pytest.mark.slow
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "topic_count: 20" in run(ROOT / "scripts/run-lda.sh", cwd=tmp_path).stdout
     command("run", ROOT / "configs/lda.toml", "--iterations", 20, "-o", tmp_path / "out")
@@ -259,6 +262,7 @@ def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert {"asyncio", "email"} <= set(result["documents"]["label"])
 
 
+@pytest.mark.slow
 @on_workers
 def test_nomad_recovers_the_topics_with_exact_counts(job, folder):
     path = ldac(job, folder / "c")

@@ -10,6 +10,8 @@ import harpist
 from harpist import UserError
 from harpist.runtime import limits, machine
 
+pytestmark = pytest.mark.slow
+
 GB = 10**9
 SHELL = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "4000"}
 

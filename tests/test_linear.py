@@ -173,6 +173,7 @@ def test_bad_requests_are_explained(job, folder):
 
 
 @pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.slow
 def test_the_defaults_reach_their_targets_on_public_rows(workers):
     a9a = harpist.run(
         "linear", public("labelled/a9a.gz"), test=public("labelled/a9a.t.gz"), workers=workers

@@ -176,12 +176,14 @@ def test_predictions_and_recommendations_follow_from_the_saved_factors(job, fold
 
 
 @pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.slow
 def test_the_defaults_reach_their_targets_on_public_ratings(workers):
     for name, target in {"movielens-small": 0.85, "jester": 4.05}.items():
         train, test = (public(f"ratings/{name}-{part}.csv.gz") for part in ("train", "test"))
         assert harpist.run("mf", train, test=test, workers=workers).metrics["test_rmse"] <= target
 
 
+@pytest.mark.slow
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     shown = run(ROOT / "scripts/run-sgd.sh", cwd=tmp_path).stdout
     assert "train_rmse: 0." in shown and "plan=premium" in shown

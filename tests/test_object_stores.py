@@ -21,6 +21,8 @@ from harpist.io.storage import lease
 from harpist.io.storage.objects import connection, streams
 from harpist.io.storage.schemes import storage_for
 
+pytestmark = pytest.mark.slow
+
 KEY, SECRET = "DUMMYKEYID0123", "dummy/secret+0123"
 
 

@@ -13,6 +13,8 @@ import harpist
 from harpist import Job
 from harpist.runtime.cli.report import write_report
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</script><b>x"
 SUBJECTS = [
     line.split() for line in ("apple pear plum fig", "river lake pond sea", "iron zinc tin lead")

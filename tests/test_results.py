@@ -1,7 +1,9 @@
 """What a plugin returns is written whole, in order, and reads back the same."""
 
 import csv
+import io
 import json
+import zlib
 from unittest.mock import patch
 
 import numpy as np
@@ -12,7 +14,7 @@ from workers import on_workers, run_here
 
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, Sparse, Table, UserError
-from harpist.io.results.csv_tables import quick_numerals
+from harpist.io.results import checksums, csv_tables
 from harpist.runtime.worker import shards
 
 TEXTS = ["=1+1", "+a", "-5", "-x", "@a", "\tx", "\rx", "'q", 'a,"b"\nc', "", "NA", "007", " é "]
@@ -181,6 +183,24 @@ def test_long_columns_are_spelled_as_short_ones_are():
     random = np.random.default_rng(0)
     odd = [0, -0.0, 1, 1e-3, 1e-5, 1e6, 1e16, 1e22, 0.1, 5e-324, np.nan, np.inf, -np.inf]
     values = np.append(random.normal(size=40_000) * 10.0 ** random.integers(-6, 9, 40_000), odd)
-    assert quick_numerals(values[::2]) == [repr(value) for value in values[::2].tolist()]
-    assert quick_numerals(values.astype("f4")) == [str(value) for value in values.astype("f4")]
-    assert quick_numerals((values > 0)[::2]) == [repr(value > 0) for value in values[::2].tolist()]
+    texts = np.resize(np.array(["a", "", "=1+1", 'é"', "x,\ny", "-3"], object), len(values))
+    with np.errstate(over="ignore"):
+        columns = [values, values.astype("f4"), values > 0, np.arange(len(values)) - 9, texts]
+    frame = harpist.Frame({f"c{n}": column for n, column in enumerate(columns)})[::2]
+    spelled = {"": '""', "=1+1": "'=1+1", 'é"': '"é"""', "x,\ny": '"x,\ny"'}
+    expected = [
+        f"{a.item()!r},{b!s},{c},{d},{spelled.get(e, e)}\n".encode()
+        for a, b, c, d, e in zip(*(frame[name] for name in frame), strict=True)
+    ]
+    for many in (1, 10**9):
+        with patch.object(csv_tables, "_MANY_CELLS", many):
+            batches = list(csv_tables.batches_of_lines(frame, escape=True))
+        assert b"".join(lines.text for lines in batches) == b"".join(expected)
+        assert [n for lines in batches for n in lines.lengths] == [*map(len, expected)]
+
+
+def test_the_checksums_of_two_pieces_give_that_of_the_whole():
+    data = np.random.default_rng(0).bytes(70_000)
+    for cut in (0, 1, 4097, len(data)):
+        first, second = (checksums.checksum_of(io.BytesIO(d)) for d in (data[:cut], data[cut:]))
+        assert checksums.joined(first, second) == {"size": len(data), "crc32": zlib.crc32(data)}

@@ -306,6 +306,7 @@ def counts_workers(job: Job):
     return {"count": job.size}
 
 
+@pytest.mark.slow
 def test_check_finds_each_kind_of_fault_and_names_the_scenario():
     with pytest.raises(AssertionError, match="'total' differs when killed and resumed"):
         check(f"{__file__}:forgetful", workers=[2])

@@ -23,6 +23,8 @@ PLUGIN = """
 import ctypes, os, signal, time
 from pathlib import Path
 
+pytestmark = pytest.mark.slow
+
 def count(job, *, steps=4, size=1, fault=""):
     state = job.state(total=0)
     for step in job.steps(steps):

@@ -107,10 +107,8 @@ def test_a_hive_table_is_read_whole_and_unfinished_files_are_not(job, folder):
     for name, content in parts.items():
         write(job, folder / "t" / name, content)
     result = run_here(job, "moments", folder / "t")
-    assert (result["moments"]["sum"].tolist(), result["moments"]["missing"].tolist()) == (
-        [12, 20],
-        [0, 4],
-    )
+    assert result["moments"]["sum"].tolist() == [12, 20, 14]  # The last is the folders' `dt`.
+    assert result["moments"]["missing"].tolist() == [0, 4, 0]
     assert "Skipped 1 file still being copied" in result.notes[0]
     with pytest.raises(UserError, match="dt=1 has no _SUCCESS"):
         run_here(job, "moments", folder / "t", require_success=True)

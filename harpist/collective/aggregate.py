@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Protocol
 
@@ -85,6 +86,22 @@ def accumulate(aggregate: Aggregate, chunks: Iterable[Value], threads: int) -> V
             lanes[lane] = pool.submit(step, lanes[lane].result(), chunk)
         states = [lane.result() for lane in lanes]
     return reduce(lambda left, right: _updated(left, aggregate.merge(left, right)), states)
+
+
+def mapped(function: Callable[[Value], Value], items: Iterable[Value], threads: int) -> list[Value]:
+    """The function's result for each item. Only a few items are taken ahead of the threads."""
+    if threads == 1:
+        return [function(item) for item in items]
+
+    from concurrent.futures import ThreadPoolExecutor
+
+    results, pending = [], deque["Future"]()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                results.append(pending.popleft().result())
+        return results + [future.result() for future in pending]
 
 
 def merge_workers(transport: Transport, aggregate: Aggregate, state: Value) -> Value:

@@ -23,7 +23,7 @@ PACKED_BYTES = 1 << 16
 _CACHE_BYTES = 1 << 18
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Bundle:
     """Ascending ids, and their data: a block with a row an id, or else a list."""
 
@@ -53,6 +53,15 @@ class Bundle:
             shapes = np.array([value.shape for value in values], np.int64)
             return _unpack, (self.ids, shapes, np.concatenate(values, axis=None))
         return Bundle, (self.ids, values)
+
+    def as_pair(self) -> Value:
+        """A block as its two arrays, which are quicker to send. Any other bundle stays itself."""
+        return self if isinstance(self.data, list) else (self.ids, self.data)
+
+    @staticmethod
+    def of_pair(pair: Value) -> "Bundle":
+        """The bundle that `as_pair` was called on."""
+        return Bundle(*pair) if type(pair) is tuple else pair
 
     @property
     def nbytes(self) -> int:
@@ -94,6 +103,9 @@ def merge(bundles: Sequence[Bundle], combiner: Combiner) -> Bundle:
     blocks = [bundle.data for bundle in bundles if isinstance(bundle.data, np.ndarray)]
     if len(blocks) == len(bundles) and len({(b.shape[1:], b.dtype) for b in blocks}) == 1:
         disjoint = len(ids) == sum(map(len, bundles))
+        if disjoint and sum(block.nbytes for block in blocks) <= _CACHE_BYTES:
+            order = np.concatenate([bundle.ids for bundle in bundles]).argsort()
+            return Bundle(ids, np.concatenate(blocks).take(order, axis=0))
         if disjoint or (is_elementwise(combiner) and is_numeric(blocks[0])):
             places = [np.searchsorted(ids, bundle.ids) for bundle in bundles]
             return Bundle(ids, _merge_blocks(len(ids), places, blocks, combiner))

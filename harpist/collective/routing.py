@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from harpist.collective.agreement import together
+from harpist.collective.agreement import Gate, together
 from harpist.collective.bundle import EMPTY, Bundle, merge, repeated
 from harpist.collective.combiners import Combiner, Value
 from harpist.errors import CollectiveError, listing
@@ -19,6 +20,74 @@ if TYPE_CHECKING:
 Owner = Callable[[np.ndarray, int], np.ndarray]  # (ids, workers) -> ranks
 Check = Callable[[np.ndarray, np.ndarray], None]  # (held ids, wanted ids) raises or passes
 
+FEW_WISHES = 1 << 14  # Up to this many ids times workers, a pull tells everyone all its ids.
+_REMEMBERED = 4
+
+
+class Routes(NamedTuple):
+    """Who sends what to whom, for one arrangement of held and wanted ids."""
+
+    positions: dict[int, np.ndarray]  # For each rank, which of this worker's partitions it gets.
+    sources: list[int]  # The ranks that have some for this worker, ascending.
+
+
+class _Remembered(NamedTuple):
+    """The routes of an earlier call, and what they follow from."""
+
+    number: int  # The same on every worker.
+    call: str
+    held: np.ndarray
+    wanted: np.ndarray
+    routes: Routes
+
+
+class Router:
+    """Delivers partitions to whoever wants their ids, and remembers the routes of recent calls."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._transport = gate, gate.transport
+        self._recent: deque[_Remembered] = deque(maxlen=_REMEMBERED)
+
+    def deliver(
+        self, call: str, held: Bundle, wanted: np.ndarray, combiner: Combiner, check: Check | None
+    ) -> Bundle:
+        """Meet in `call`, and return everyone's partitions for the ids wanted here, combined."""
+        transport, routes = self._transport, self._routes(call, held.ids, wanted, check)
+        # Its own share, even if empty, tells a worker the shape of a row.
+        mine = held.take(routes.positions.get(transport.rank, EMPTY.ids))
+        outgoing = {
+            rank: held.take(positions).as_pair()
+            for rank, positions in routes.positions.items()
+            if rank != transport.rank
+        }
+        sources = [rank for rank in routes.sources if rank != transport.rank]
+        arrived = transport.start(outgoing, sources).wait()
+        bundles = {rank: Bundle.of_pair(pair) for rank, pair in arrived.items()}
+        bundles = dict(sorted((bundles | {transport.rank: mine}).items()))
+        if check is check_pull:  # No id comes twice, so nothing is combined, and nothing can fail.
+            return merge_arrivals(transport, bundles, combiner)
+        with together(transport):
+            return merge_arrivals(transport, bundles, combiner)
+
+    def _routes(
+        self, call: str, held: np.ndarray, wanted: np.ndarray, check: Check | None
+    ) -> Routes:
+        """Meet the others, and find the routes: from memory if all workers repeat one call."""
+        gate, transport, known = self._gate, self._transport, None
+        for earlier in reversed(self._recent):
+            if earlier.call == call and _same(earlier.wanted, wanted) and _same(earlier.held, held):
+                known = earlier
+                break
+        if gate.wait_for_all(call, known and known.number, (len(wanted), 0)) and known:
+            return known.routes
+        wishes, routes = int(gate.facts[0]), None
+        if check is check_pull and wishes * transport.size <= FEW_WISHES:
+            routes = _routes_of_few(transport, held, wanted, wishes)
+        routes = routes or _routes_by_matchmakers(transport, held, wanted, check)
+        number = self._recent[-1].number + 1 if self._recent else 1
+        self._recent.append(_Remembered(number, call, held, wanted, routes))
+        return routes
+
 
 def spread(ids: np.ndarray, workers: int) -> np.ndarray:
     """Owners by a multiplicative hash, which is even whatever stride the ids have."""
@@ -26,30 +95,59 @@ def spread(ids: np.ndarray, workers: int) -> np.ndarray:
     return mixed.view(np.int64) % workers
 
 
+def owners_of(ids: np.ndarray, workers: int, owner: Callable[[np.ndarray], Value]) -> np.ndarray:
+    """The rank that `owner` gives to each id, after checking that there is such a worker."""
+    owners = np.asarray(owner(ids)) if len(ids) else EMPTY.ids
+    if owners.shape != ids.shape or owners.dtype.kind not in "iu":
+        raise CollectiveError("owner(ids) must return one whole number for each id")
+    if len(strays := np.flatnonzero((owners < 0) | (owners >= workers))):
+        raise CollectiveError(
+            f"id {ids[strays[0]]} is given to worker {owners[strays[0]]}, "
+            f"but the workers are 0 to {workers - 1}"
+        )
+    return owners
+
+
 def regroup(transport: Transport, bundle: Bundle, combiner: Combiner, owner: Owner) -> Bundle:
     """The partitions that `owner` gives to this worker, from everyone, combined."""
     with together(transport):
-        owners = np.asarray(owner(bundle.ids, transport.size)) if len(bundle) else bundle.ids
-        if owners.shape != bundle.ids.shape or owners.dtype.kind not in "iu":
-            raise CollectiveError("owner(ids) must return one whole number for each id")
-        if len(strays := np.flatnonzero((owners < 0) | (owners >= transport.size))):
-            raise CollectiveError(
-                f"id {bundle.ids[strays[0]]} is given to worker {owners[strays[0]]}, "
-                f"but the workers are 0 to {transport.size - 1}"
-            )
-    return _send(transport, bundle, dict(_by_rank(owners)), combiner)
+        owners = owners_of(bundle.ids, transport.size, lambda ids: owner(ids, transport.size))
+    # Its own share, even if empty, tells a worker the shape of a row.
+    shares = {transport.rank: EMPTY.ids} | dict(by_rank(owners))
+    arrived = transport.alltoall({rank: bundle.take(rows) for rank, rows in shares.items()})
+    with together(transport):
+        return merge_arrivals(transport, arrived, combiner)
 
 
-def deliver(
-    transport: Transport, held: Bundle, wanted: np.ndarray, combiner: Combiner, check: Check | None
-) -> Bundle:
-    """Everyone's partitions for the ids wanted here, combined.
+def _routes_of_few(
+    transport: Transport, held: np.ndarray, wanted: np.ndarray, wishes: int
+) -> Routes | None:
+    """Route a pull by telling all workers all its ids. None unless each has exactly one holder."""
+    mine = np.zeros(1 + wishes, np.int64)
+    mine[0], mine[1 : 1 + len(wanted)] = len(wanted), wanted
+    everyone = transport.allgather_integers(mine)
+    ids, is_wish = everyone[:, 1:], np.arange(wishes) < everyone[:, :1]
+    places = held.searchsorted(ids)
+    is_here = is_wish & (held.searchsorted(ids, "right") > places)
+    # The sum counts an id's holders in its high half and, if there is one, names it in the low.
+    holders = transport.start_sum(is_here * ((1 << 32) + transport.rank)).wait()
+    if ((holders >> 32) != is_wish).any():
+        return None
+    wanters = np.flatnonzero(is_here.any(axis=1)).tolist()
+    sources = {holder & 0xFFFFFFFF for holder in holders[transport.rank, : len(wanted)].tolist()}
+    return Routes({rank: places[rank][is_here[rank]] for rank in wanters}, sorted(sources))
 
-    No worker knows where an id lives. So holders and wanters both tell the id's matchmaker,
-    found by a hash, which tells each holder where to send.
+
+def _routes_by_matchmakers(
+    transport: Transport, held: np.ndarray, wanted: np.ndarray, check: Check | None
+) -> Routes:
+    """Route any number of ids, although no worker knows where an id lives.
+
+    Holders and wanters both tell the id's matchmaker, found by a hash, which tells each holder
+    where to send.
     """
-    offers = {rank: held.ids[rows] for rank, rows in _by_rank(spread(held.ids, transport.size))}
-    wishes = {rank: wanted[rows] for rank, rows in _by_rank(spread(wanted, transport.size))}
+    offers = {rank: held[rows] for rank, rows in by_rank(spread(held, transport.size))}
+    wishes = {rank: wanted[rows] for rank, rows in by_rank(spread(wanted, transport.size))}
     heard = transport.alltoall(
         {
             rank: (offers.get(rank, EMPTY.ids), wishes.get(rank, EMPTY.ids))
@@ -68,12 +166,12 @@ def deliver(
     wish = np.repeat(firsts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
     matches = np.stack([wanted_ids[wish], wanters[wish]])
     orders = transport.alltoall(
-        {rank: matches[:, rows] for rank, rows in _by_rank(np.repeat(holders, counts))}
+        {rank: matches[:, rows] for rank, rows in by_rank(np.repeat(holders, counts))}
     )
     ids, ranks = np.concatenate([matches[:, :0], *orders.values()], axis=1)
-    positions: Value = np.searchsorted(held.ids, ids)
-    routes = {rank: np.sort(positions[rows], kind="stable") for rank, rows in _by_rank(ranks)}
-    return _send(transport, held, routes, combiner)
+    places: Value = np.searchsorted(held, ids)
+    positions = {rank: np.sort(places[rows], kind="stable") for rank, rows in by_rank(ranks)}
+    return Routes(positions, transport.senders(positions))
 
 
 def check_push(updated: np.ndarray, held: np.ndarray) -> None:
@@ -116,17 +214,12 @@ def _detached(merged: Bundle, mine: Bundle) -> Bundle:
     return Bundle(merged.ids, values)
 
 
-def _send(
-    transport: Transport, bundle: Bundle, routes: dict[int, np.ndarray], combiner: Combiner
-) -> Bundle:
-    """Send the partitions at `routes[rank]` to each rank, and merge those that arrive."""
-    routes.setdefault(transport.rank, EMPTY.ids)  # So that an empty result keeps its rows' shape.
-    arrived = transport.alltoall({rank: bundle.take(rows) for rank, rows in routes.items()})
-    with together(transport):
-        return merge_arrivals(transport, arrived, combiner)
+def _same(earlier: np.ndarray, ids: np.ndarray) -> bool:
+    """Whether two lists of ids are equal. A table never changes its own in place."""
+    return earlier is ids or (len(earlier) == len(ids) and bool((earlier == ids).all()))
 
 
-def _by_rank(ranks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def by_rank(ranks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each rank that occurs, with its positions in ascending order."""
     order = np.argsort(ranks.astype(np.min_scalar_type(ranks.max(initial=0))), kind="stable")
     groups = np.split(order, np.bincount(ranks.astype(np.intp)).cumsum()[:-1])

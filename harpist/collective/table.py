@@ -174,7 +174,8 @@ class Table:
 
 def _table(bundle: Bundle, combiner: Combiner) -> Table:
     """A table of a bundle's partitions."""
-    table = Table(combiner)
+    table = Table.__new__(Table)  # The combiner has been checked.
+    table.combiner = combiner
     table.hold(bundle)
     return table
 

@@ -9,21 +9,28 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import ArrayLike
 
 from harpist.clock import Clock
 from harpist.collective.combiners import Value
-from harpist.collective.message import Message, allocate
+from harpist.collective.message import SHORT_FRAME_BYTES, Message, allocate
 
 Communicator = MPI.Comm
 
 PIECE_BYTES = (1 << 30) - 64  # Older MPI libraries count in 32 bits.
-EXCHANGE, ROTATION, MAIL, _ALARM = 0, 2, 4, 6  # Tags: for a frame, and the next for its buffers.
+# Tags: for a frame, and the next for its buffers.
+EXCHANGE, ROTATION, MAIL, NOTICE, _ALARM = range(0, 10, 2)
 
 _OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
 _SPIN_SECONDS = 0.02  # A longer wait sleeps between polls and leaves the core to others.
 _NAP_SECONDS = 0.0002
 _BACKGROUND_SECONDS = 0.004
 _ALARM_SECONDS = 0.5
+_LONG_WAIT_SECONDS = 0.5
+_QUICK_POLLS = range(20)
+
+# Requests that a failed job left unfinished. MPI may still use their buffers, which they hold.
+_abandoned: list[object] = []
 
 
 def library() -> str:
@@ -31,14 +38,23 @@ def library() -> str:
     return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].split())
 
 
-def wait_until(done: Callable[[], bool]) -> None:
-    """Poll `done`: at once at first, and later with sleeps that leave the core to others."""
-    sleep_from = time.perf_counter() + _SPIN_SECONDS
+def wait_until(done: Callable[[], bool], if_long: Callable[[], None] | None = None) -> None:
+    """Poll `done`: at once at first, and later with sleeps that leave the core to others.
+
+    During a long wait, `if_long` is called now and then.
+    """
+    for _ in _QUICK_POLLS:
+        if done():
+            return
+    start = looked = time.perf_counter()
     while not done():
-        if time.perf_counter() < sleep_from:
+        if (now := time.perf_counter()) < start + _SPIN_SECONDS:
             os.sched_yield()
-        else:
-            time.sleep(_NAP_SECONDS)
+            continue
+        time.sleep(_NAP_SECONDS)
+        if if_long and now > looked + _LONG_WAIT_SECONDS:
+            looked = now
+            if_long()
 
 
 class Transfer:
@@ -51,14 +67,20 @@ class Transfer:
         self._unheard = list(sources)
         self._incoming: dict[int, Message] = {}
         self._requests = []  # Each keeps its buffer alive.
-        for rank, message in outgoing.items():
-            self._requests.append(comm.Isend(message.frame, rank, tag))
-            self._requests += [comm.Isend(p, rank, tag + 1) for p in _pieces(*message.buffers)]
+        for rank, (frame, buffers) in outgoing.items():
+            self._requests.append(comm.Isend(frame, rank, tag))
+            if buffers:
+                self._requests += [comm.Isend(p, rank, tag + 1) for p in _pieces(*buffers)]
+
+    def __del__(self) -> None:
+        if self._requests:
+            _abandoned.append(self._requests)
 
     def poll(self) -> bool:
         """Let it progress, and return whether it is complete."""
-        self._unheard = [rank for rank in self._unheard if not self._hear(rank)]
-        if MPI.Request.Testall(self._requests):
+        if self._unheard:
+            self._unheard = [rank for rank in self._unheard if not self._hear(rank)]
+        if self._requests and MPI.Request.Testall(self._requests):
             self._requests.clear()
         return not self._requests and not self._unheard
 
@@ -73,8 +95,7 @@ class Transfer:
         status = MPI.Status()
         if not self._comm.Iprobe(rank, self._tag, status):
             return False
-        frame = np.empty(status.Get_count(MPI.BYTE), np.uint8)
-        self._comm.Recv(frame, rank, self._tag)
+        self._comm.Recv(frame := bytearray(status.Get_count()), rank, self._tag)
         message = self._incoming[rank] = Message.awaited(frame)
         for piece in _pieces(*message.buffers):
             self._requests.append(self._comm.Irecv(piece, rank, self._tag + 1))
@@ -86,12 +107,21 @@ class Sum:
 
     def __init__(self, comm: MPI.Comm, array: np.ndarray) -> None:
         self._sent, self._total = array, np.empty_like(array)
-        self.is_done = comm.Iallreduce(array, self._total).Test
+        self._request = comm.Iallreduce(array, self._total)
+        self.is_done = self._request.Test
+
+    def __del__(self) -> None:
+        if self._request:
+            _abandoned.append((self._request, self._sent, self._total))
 
     def wait(self) -> np.ndarray:
         """Wait for the total, and return it."""
         wait_until(self.is_done)
         return self._total
+
+
+class _TooLong:
+    """Sent in place of a message whose frame does not fit the receiver's inbox, which follows."""
 
 
 class _BackgroundPoller:
@@ -129,12 +159,21 @@ _background_poller = functools.cache(_BackgroundPoller)
 class Transport:
     """A private copy of a communicator, so that our messages never meet the user's."""
 
-    def __init__(self, comm: MPI.Comm | None = None) -> None:
+    def __init__(
+        self, comm: MPI.Comm | None = None, if_long: Callable[[], None] | None = None
+    ) -> None:
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank, self.size = self.comm.Get_rank(), self.comm.Get_size()
         self.clock = Clock()
+        self.has_strays = False  # Whether a message may have been sent that is never received.
+        self._groups: list[Transport] = []
+        self._inbox = bytearray(SHORT_FRAME_BYTES)
         self._comm, request = self.comm.Idup()
-        wait_until(request.Test)
+        try:
+            wait_until(request.Test, if_long)
+        except BaseException:
+            _abandoned.append((request, self._comm))
+            raise
 
     @staticmethod
     def alone() -> "Transport":
@@ -142,10 +181,78 @@ class Transport:
         return Transport(MPI.COMM_SELF)
 
     def close(self) -> None:
-        """Free the private communicator."""
-        self._comm.Free()
+        """Free the communicators, unless a later one could then get this one's stray messages."""
+        for group in self._groups:
+            group.close()
+            group.comm.Free()
+        if not self.has_strays:
+            self._comm.Free()
 
-    def allgather_integers(self, integers: Iterable[int]) -> np.ndarray:
+    def split(self, colour: int) -> "Transport":
+        """A transport among the workers of one colour, which shares this one's clock and life."""
+        self._groups.append(group := Transport(self._comm.Split(colour, self.rank)))
+        group.clock = self.clock
+        return group
+
+    @functools.cached_property
+    def hosts(self) -> list[str]:
+        """Each worker's host. All workers must ask together the first time."""
+        return self.allgather(os.uname().nodename)
+
+    def standing_sum(
+        self, mine: np.ndarray, totals: np.ndarray, if_long: Callable[[], None]
+    ) -> Callable[[], None]:
+        """Make a function that sums everyone's array `mine` into `totals`, and can be repeated."""
+        start, buffers = self._comm.Iallreduce, ((mine, MPI.DOUBLE), (totals, MPI.DOUBLE))
+
+        def run() -> None:
+            request = start(*buffers)
+            try:
+                wait_until(request.Test, if_long)
+            except BaseException:
+                _abandoned.append((request, buffers))
+                raise
+
+        return run if self.size > 1 else functools.partial(np.copyto, totals, mine)
+
+    def count(self, is_true: bool) -> int:
+        """On how many workers something is true."""
+        return int(Sum(self._comm, np.array([is_true], np.int64)).wait()[0])
+
+    def pass_on(self, value: Value, target: int, source: int, tag: int = EXCHANGE) -> Value:
+        """Send a value to one worker and return another's, in as few calls of MPI as can be."""
+        comm, (frame, buffers) = self._comm, Message.of(value)
+        rest = None
+        if len(frame) > SHORT_FRAME_BYTES:
+            frame, buffers, rest = *Message.of(_TooLong()), Message(frame, buffers)
+        requests = [comm.Irecv(self._inbox, source, tag), comm.Isend(frame, target, tag)]
+        size = len(frame)
+        if buffers:
+            requests += [comm.Isend(piece, target, tag + 1) for piece in _pieces(*buffers)]
+            size += sum(map(len, buffers))
+        sending = rest and Transfer(comm, {target: rest}, [], tag)
+        self.clock.sent(rest.size if rest else size)
+        wait_until(requests[0].Test)
+        arrived = Message.awaited(self._inbox)
+        if arrived.buffers:
+            requests += [comm.Irecv(piece, source, tag + 1) for piece in _pieces(*arrived.buffers)]
+        if not MPI.Request.Testall(requests):
+            wait_until(functools.partial(MPI.Request.Testall, requests))
+        if type(value := arrived.value()) is _TooLong:
+            value = Transfer(comm, {}, [source], tag).wait()[source]
+        if sending:
+            sending.wait()
+        return value
+
+    def allgather_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Everyone's rows of int64 as one matrix, in rank order, with no Python work a worker."""
+        sizes = self.allgather_integers([rows.size])[:, 0]
+        everyone = np.empty((sizes.sum() // rows.shape[1], rows.shape[1]), np.int64)
+        self.clock.sent(rows.nbytes * (self.size - 1))
+        wait_until(self._comm.Iallgatherv(rows, (everyone, sizes.tolist())).Test)
+        return everyone
+
+    def allgather_integers(self, integers: ArrayLike) -> np.ndarray:
         """Everyone's integers, a row a worker. Its wait does not hog a core."""
         mine = np.array(integers, np.int64)
         everyone = np.empty((self.size, len(mine)), np.int64)
@@ -164,9 +271,13 @@ class Transport:
             values = Transfer(self._comm, dict.fromkeys(others, message), others, EXCHANGE).wait()
             return [values.get(rank, value) for rank in range(self.size)]
         frames = np.empty(sizes.sum(), np.uint8)
-        wait_until(self._comm.Iallgatherv(message.frame, (frames, sizes.tolist())).Test)
+        wait_until(
+            self._comm.Iallgatherv(
+                (message.frame, MPI.BYTE), (frames, sizes.tolist(), MPI.BYTE)
+            ).Test
+        )
         return [
-            value if rank == self.rank else Message(frame, []).value()
+            value if rank == self.rank else Message(frame.data, []).value()
             for rank, frame in enumerate(np.split(frames, sizes.cumsum()[:-1]))
         ]
 
@@ -176,19 +287,23 @@ class Transport:
         self.clock.sent(message.size if message and self.size > 1 else 0)
         size = np.array([len(message.frame) if message else 0])
         wait_until(self._comm.Ibcast(size, root).Test)
-        frame = message.frame if message else np.empty(size[0], np.uint8)
+        frame = bytearray(message.frame if message else int(size[0]))
         wait_until(self._comm.Ibcast(frame, root).Test)
         message = message or Message.awaited(frame)
         for piece in _pieces(*message.buffers):
             wait_until(self._comm.Ibcast(piece, root).Test)
         return value if self.rank == root else message.value()
 
+    def senders(self, targets: Iterable[int]) -> list[int]:
+        """The ranks, ascending, among whose targets this worker is."""
+        sends, receives = np.zeros((2, self.size), np.uint8)
+        sends[list(targets)] = 1
+        wait_until(self._comm.Ialltoall(sends, receives).Test)
+        return np.flatnonzero(receives).tolist()
+
     def alltoall(self, outgoing: Mapping[int, Value]) -> dict[int, Value]:
         """What each worker had for this one, in rank order. Its own is not copied."""
-        sends, receives = np.zeros((2, self.size), np.uint8)
-        sends[list(outgoing)] = 1
-        wait_until(self._comm.Ialltoall(sends, receives).Test)
-        sources = np.flatnonzero(receives).tolist()
+        sources = self.senders(outgoing)
         others = {rank: value for rank, value in outgoing.items() if rank != self.rank}
         arrived = self.start(others, (rank for rank in sources if rank != self.rank)).wait()
         return {rank: arrived[rank] if rank in arrived else outgoing[rank] for rank in sources}
@@ -210,6 +325,14 @@ class Transport:
             else:
                 self._comm.Allreduce(piece, into, _OPERATIONS[operation])
         return total.reshape(array.shape)
+
+    def gather(self, value: Value, root: int) -> list[Value] | None:
+        """On the root, every worker's value. Its own is not copied."""
+        if self.rank != root:
+            self.start({root: value}, []).wait()
+            return None
+        arrived = self.start({}, (rank for rank in range(self.size) if rank != root)).wait()
+        return [arrived.get(rank, value) for rank in range(self.size)]
 
     def start(
         self, outgoing: Mapping[int, Value], sources: Iterable[int], tag: int = EXCHANGE
@@ -240,6 +363,7 @@ class Transport:
         """Tell the others that this worker failed, and learn which did at about the same time."""
         nothing, status, failed = np.empty(0, np.uint8), MPI.Status(), [self.rank]
         others = [rank for rank in range(self.size) if rank != self.rank]
+        self.has_strays = True
         sends = [self._comm.Isend(nothing, rank, _ALARM) for rank in others]
         deadline = time.monotonic() + _ALARM_SECONDS
         while len(failed) < self.size and time.monotonic() < deadline:

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -19,9 +19,11 @@ from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
 from harpist.runtime.launch.joining import abort
 from harpist.runtime.launch.launcher import launch
+from harpist.runtime.launch.together import is_in_world, run_together
 from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
+from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.plugins.signature import find_plugin
 from harpist.runtime.result import Result, load
 
@@ -34,7 +36,8 @@ def run(
 ) -> Result:
     """Run a plugin in child processes, and wait for its result.
 
-    It raises `UserError` for bad input or options, and `JobError` for any other failure.
+    It raises `UserError` for bad input or options, and `JobError` for any other failure. In a
+    program that `mpiexec` started, all its processes must make the same call, and are the workers.
 
     Args:
         plugin: A function, the name of an installed plugin, or `file.py:function`.
@@ -46,17 +49,43 @@ def run(
     Returns:
         The result. Without `output`, its files last as long as it does.
     """
+    if in_process:
+        return run_by(_run_here, plugin, inputs, options)
+    return run_by(None if is_in_world() else launch, plugin, inputs, options)
+
+
+def run_by(
+    runner: Callable[[Request, Console], None] | None,
+    plugin: str | PluginFunction,
+    inputs: Sequence[Data],
+    options: dict[str, OptionValue],
+    checksums: Mapping[str, int] | None = None,
+) -> Result:
+    """Prepare a job, have the runner or else this process's world run it, and load its result.
+
+    `checksums` are those of data that a session has saved from memory.
+    """
     found, scratch = find_plugin(plugin), tempfile.mkdtemp(prefix="harpist-")
+
+    def prepared() -> Request:
+        groups = [paths_of(value, f"{folder}/input-{n}") for n, value in enumerate(inputs, 1)]
+        for name in (option.name for option in found.named_inputs):
+            if options.get(name) is not None:
+                options[name] = paths_of(options[name], f"{folder}/{name}")
+        in_memory = checksums_in(folder) if options.get("output") or not runner else {}
+        return prepare(
+            found, groups, options, scratch, in_memory={**in_memory, **(checksums or {})}
+        )
+
     try:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            groups = [paths_of(value, f"{folder}/input-{n}") for n, value in enumerate(inputs, 1)]
-            for name in (option.name for option in found.named_inputs):
-                if options.get(name) is not None:
-                    options[name] = paths_of(options[name], f"{folder}/{name}")
-            in_memory = checksums_in(folder) if options.get("output") else None
-            request = prepare(found, groups, options, scratch, in_memory=in_memory)
-            with Console(request.settings.quiet, shows_summary=False) as console:
-                (_run_here if in_process else launch)(request, console)
+            if runner is None:
+                patience = options.get("stall_timeout", JobSettings.stall_timeout)
+                request = run_together(prepared, float(patience))
+            else:
+                request = prepared()
+                with Console(request.settings.quiet, shows_summary=False) as console:
+                    runner(request, console)
         result = load(request.output.path, found.function)
     except BaseException:
         shutil.rmtree(scratch)
@@ -90,7 +119,7 @@ def connect(comm: Communicator | None = None, *, seed: int = 0, threads: int = 1
         try:
             job = Job(JobParts(transport, console), seed, threads)
             yield job
-            job.parts.gate.meet("the end of harpist.connect")
+            job.parts.gate.sums("the end of harpist.connect")
         except BaseException:
             if len(failed := transport.raise_alarm()) < transport.size:
                 if transport.rank == failed[0]:

@@ -1,11 +1,12 @@
 """Data in memory goes to the workers through a file, which they read as they would any other."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from harpist.errors import UserError
+from harpist.errors import UserError, listing
 from harpist.io.data.frame import Frame
 from harpist.io.results.checksums import checksum_of
 from harpist.runtime.result import Result
@@ -13,10 +14,25 @@ from harpist.runtime.result import Result
 Data: TypeAlias = Any  # A path, a list of paths, an array, a frame, a SciPy matrix or a Result.
 
 
+class Dataset:
+    """An input that a session's workers keep, as `session.read` returns it.
+
+    The workers free it once no variable refers to it.
+    """
+
+    def __init__(self, name: str, paths: list[str], options: Mapping[str, object]) -> None:
+        self.name, self.paths, self.options = name, paths, options  # For the framework.
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {listing(self.paths, 3, 4096)}>"
+
+
 def paths_of(value: Data, stem: str) -> list[str]:
     """An input's paths, after saving it under `stem` if it is in memory."""
     if isinstance(value, Result):
         return [value.path]
+    if isinstance(value, Dataset):
+        raise UserError("what `session.read` returns is an input only for that session's jobs")
     if isinstance(value, str | os.PathLike):
         return [os.fspath(value)]
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike):

@@ -4,7 +4,8 @@ import ctypes
 import math
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from harpist.errors import UserError
 from harpist.runtime import limits
@@ -12,6 +13,7 @@ from harpist.runtime import limits
 THREAD_VARIABLES = tuple(
     f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 )
+WORKER_VARIABLE = "HARPIST_WORKER"  # Set in a process that runs jobs for the command or a launcher.
 _USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm, for each worker.
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
@@ -82,6 +84,26 @@ def worker_environment(threads: int) -> dict[str, str]:
     }
     kept.pop("MPI4PY_LIBMPI", None)  # The library must be that of the bundled launcher.
     return kept | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUNBUFFERED": "1"}
+
+
+@contextmanager
+def thread_limit(threads: int) -> Iterator[None]:
+    """Hold BLAS and OpenMP to so many threads, in a process that may have loaded them already."""
+    from threadpoolctl import threadpool_limits
+
+    before = {
+        name: os.environ.get(name) for name in THREAD_VARIABLES if name != "NUMBA_NUM_THREADS"
+    }
+    os.environ.update(dict.fromkeys(before, str(threads)))  # For those that are loaded later.
+    try:
+        with threadpool_limits(threads):
+            yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 def site_mpi_settings() -> dict[str, str]:

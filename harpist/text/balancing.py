@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import vstack
 
+from harpist.collective.routing import by_rank
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
 from harpist.kernels.dealing import cut_by_weight
@@ -26,7 +27,8 @@ def balanced(job: Job, count: Callable[[], Counted]) -> Counted:
     owners = _owners(job, np.asarray(documents.order), counts.sum(axis=1, dtype=np.int64))
     counts.data = counts.data.astype(np.int32, copy=False)
     if job.size > 1:
-        outgoing = _split(counts, documents, owners, job.size)
+        shares = dict(by_rank(owners)) | {job.rank: np.flatnonzero(owners == job.rank)}
+        outgoing = {rank: (counts[rows], documents[rows]) for rank, rows in shares.items()}
         del counts
         arrived = job.exchange(outgoing)
         del outgoing
@@ -38,14 +40,6 @@ def balanced(job: Job, count: Callable[[], Counted]) -> Counted:
         counts, documents = counts[order], documents[order]
     counts.sort_indices()
     return Counted(counts, documents, vocabulary, cleaning, spellings)
-
-
-def _split(
-    counts: csr_array, documents: Frame, owners: np.ndarray, workers: int
-) -> dict[int, tuple[csr_array, Frame]]:
-    """Copy out the counts and documents that go to each worker."""
-    shares = {rank: np.flatnonzero(owners == rank) for rank in range(workers)}
-    return {rank: (counts[rows], documents[rows]) for rank, rows in shares.items()}
 
 
 def _owners(job: Job, row_ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:

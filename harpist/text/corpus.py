@@ -11,10 +11,11 @@ import numpy as np
 from harpist.io.data.frame import Frame
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.documents import Documents
+from harpist.runtime.inputs.keeping import dataset_of, kept
 from harpist.runtime.job.job import Job
 from harpist.runtime.result import Result
-from harpist.text.cleaning import Cleaning
-from harpist.text.counted import read_saved
+from harpist.text.cleaning import Cleaning, read_lines
+from harpist.text.counted import Counted, read_saved
 from harpist.text.options import CorpusOptions
 
 if TYPE_CHECKING:
@@ -60,7 +61,15 @@ class Corpus:
         """
         from harpist.text.pipeline import build
 
-        return cls(*build(job, Documents(job, files, options), options))
+        def read() -> Counted:
+            return build(job, Documents(job, files, options), options)
+
+        if not (dataset := dataset_of(files)):
+            return cls(*read())
+        listed = options.vocabulary and read_lines(options.vocabulary, "--vocabulary")
+        counted = kept(job, dataset, repr([options, Cleaning.of(options), listed]), read)
+        values, documents, words = counted.values.copy(), counted.documents, counted.vocabulary
+        return cls(values, documents[np.arange(len(documents))], list(words), *counted[3:])
 
     def alike(self, job: Job, documents: Documents) -> Corpus:
         """Count other documents with this corpus's cleaning rules and vocabulary.
@@ -165,8 +174,8 @@ def per_document(documents: Frame, /, **columns: ArrayLike) -> Frame:
     Returns:
         The old columns and then the new. An old one whose name is taken gets the suffix `_kept`.
     """
-    kept = {f"{name}_kept" if name in columns else name: documents[name] for name in documents}
-    return Frame(kept | columns, order=documents.order)
+    old = {f"{name}_kept" if name in columns else name: documents[name] for name in documents}
+    return Frame(old | columns, order=documents.order)
 
 
 def saved_corpus(job: Job, result: Result) -> Corpus:

@@ -67,6 +67,7 @@ class Selection:
     texts: Sequence[int] = ()  # Blocks have these columns as `cells`.
     # To refuse what is missing is also to refuse blank texts and infinite numbers.
     refuses: Literal["nothing", "infinite", "missing"] = "nothing"
+    dtype: str = "float64"  # Of the numbers. A format may give float64 all the same.
 
     def through(self, positions: Sequence[int]) -> "Selection":
         """Translate the selection for a file that has the first one's column c at positions[c]."""

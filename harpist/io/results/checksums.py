@@ -52,6 +52,26 @@ def checksum_of(stream: IO[bytes]) -> Checksum:
     return Checksum(size=size, crc32=crc32)
 
 
+def joined(first: Checksum, second: Checksum) -> Checksum:
+    """The checksum of two runs of bytes, one after the other, from theirs alone."""
+    # A CRC is a remainder of polynomials over two elements. Appending n bytes multiplies the
+    # first by x to the power of 8 n, which is found by squaring.
+    crc, power, size = first["crc32"], 1 << (31 - 8), second["size"]
+    while size:
+        crc = _product(crc, power) if size & 1 else crc
+        power, size = _product(power, power), size >> 1
+    return Checksum(size=first["size"] + second["size"], crc32=crc ^ second["crc32"])
+
+
+def _product(left: int, right: int) -> int:
+    """Multiply two polynomials modulo that of CRC-32. The top bit is the constant term."""
+    product = 0
+    for bit in range(31, -1, -1):
+        product ^= right if left >> bit & 1 else 0
+        right = right >> 1 ^ (0xEDB88320 if right & 1 else 0)
+    return product
+
+
 def require_size(size: int, written: Checksum) -> None:
     """Raise `DamageError` if a file has another size than it was written with."""
     if size != written["size"]:

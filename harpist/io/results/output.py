@@ -1,5 +1,6 @@
 """A result folder, which appears whole or not at all."""
 
+import fcntl
 import json
 import os
 import zlib
@@ -89,6 +90,19 @@ class Output:
             self._storage.make_folder(os.path.dirname(path))
             with self._storage.create(path) as stream:
                 yield stream
+
+    def write_at(self, name: str, offset: int, data: bytes | memoryview) -> None:
+        """Write into a file of a local draft, of which other workers write other ranges."""
+        path = os.path.join(self.draft, name)
+        with (
+            _explained(self.path),
+            open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file,
+        ):
+            # The lock keeps NFS from writing back whole pages, and so a neighbour's bytes.
+            with suppress(OSError):
+                fcntl.lockf(file, fcntl.LOCK_EX, max(1, len(data)), offset)
+            file.seek(offset)
+            file.write(data)
 
     def commit(self) -> None:
         """Mark the draft as whole, and put it in the place of any earlier result."""

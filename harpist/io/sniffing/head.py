@@ -47,10 +47,12 @@ class Head:
     @staticmethod
     def of(file: File, size: int = HEAD_BYTES, encoding: str | None = None) -> "Head":
         """Read the first `size` bytes of a file's content. `encoding` is the user's --encoding."""
-        with file.open() as stream:
-            data = stream.read(size + 1)
         with file.open_raw() as stream:
             compression = compression_of(stream)
+            data = b"" if compression else stream.read(size + 1)
+        if compression:
+            with file.open() as stream:
+                data = stream.read(size + 1)
         found = Encoding.of(data[:HEAD_BYTES], encoding)
         head = Head(file, data[:size], len(data) <= size, compression, found)
         return head.resized(size) if found.needs_converting else head

@@ -29,6 +29,8 @@ class File(Entry):
     container: "File | None" = field(default=None, compare=False, repr=False)
     # and the columns that folders like year=2023 give to its rows.
     partitions: Partitions = field(default=(), compare=False, repr=False)
+    # The name under which a session's workers keep what they have read of it.
+    dataset: str = field(default="", compare=False, repr=False)
 
     @staticmethod
     def at(path: str | os.PathLike[str]) -> "File":

@@ -68,7 +68,7 @@ def write(
         storage.make_folder(folder)
         name = _shard_name(job.rank)
         checksums[name] = write_file(name, lambda stream: write_archive(stream, *content.shards))
-    for theirs in job.exchange({0: checksums}).values():
+    for theirs in job.gather(checksums) or ():
         checksums = checksums | theirs
     with _everywhere(job):
         if job.rank == 0:

@@ -66,12 +66,12 @@ class Checkpoints:
         if not job.parts.states.declared:
             return
         is_due = bool(settings.checkpoint_minutes) and time.monotonic() > self._due
-        stops, dues = job.parts.gate.meet("the end of a step", [self._is_stopping, is_due], "step")
+        stops, dues = job.parts.gate.sums("the end of a step", (self._is_stopping, is_due))
         is_asked = bool(settings.checkpoint_every and done % settings.checkpoint_every == 0)
-        if is_asked or stops.any() or (dues.any() and not settings.checkpoint_every):
+        if is_asked or stops or (dues and not settings.checkpoint_every):
             with job.parts.clock.phase("write"):
-                self._save(self._manifest(loop, done, count), must=is_asked or stops.any())
-        if stops.any():
+                self._save(self._manifest(loop, done, count), must=is_asked or bool(stops))
+        if stops:
             raise Interrupted(f"interrupted, and saved after step {done:,}. Add --resume to go on.")
         self._keep_last_state(loop, done, count)
 

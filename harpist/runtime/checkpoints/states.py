@@ -98,8 +98,7 @@ class SavedStates:
         moving = nothing.concatenate(saved or [nothing])
         keys, places = np.unique(row_keys(moving), return_inverse=True)
         owners = self._owners(keys, wanted)[places]
-        arrived = job.exchange({rank: moving[owners == rank] for rank in range(job.size)})
-        mine = nothing.concatenate(list(arrived.values()))
+        _, mine = job.regroup_rows(owners, moving)
         mine = mine[np.argsort(row_keys(mine), kind="stable")]
         if np.array_equal(row_keys(mine), np.sort(wanted)):
             mine = mine[np.argsort(np.argsort(wanted, kind="stable"))]

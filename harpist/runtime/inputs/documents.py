@@ -201,10 +201,12 @@ class Documents:
 
         job, files = self._job, self._detected.files
         edges = np.arange(job.size + 1) * documents // job.size
-        triples = np.stack([np.repeat(row_ids, np.diff(lines.indptr)), lines.indices, lines.data])
-        owners = np.searchsorted(edges, triples[0], side="right") - 1
-        arrived = job.exchange({rank: triples[:, owners == rank] for rank in range(job.size)})
-        rows, ids, counts = np.concatenate(list(arrived.values()), axis=1)
+        rows, ids, counts = job.regroup_rows(
+            np.repeat(row_ids, np.diff(lines.indptr)),
+            lines.indices,
+            lines.data.astype(np.int64),
+            owner=lambda rows: np.searchsorted(edges, rows, side="right") - 1,
+        )
         mine = np.arange(*edges[job.rank : job.rank + 2])
         shape = len(mine), max(file.words or 0 for file in files)
         matrix = coo_array((counts, (rows - edges[job.rank], ids)), shape).tocsr()

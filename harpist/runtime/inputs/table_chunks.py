@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns, Selection, choose
 from harpist.io.data.names import Names
-from harpist.io.data.rows import Dense, Rows, Sparse, Uncoded, csr, widened
+from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, csr, widened
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.options import TableOptions
+from harpist.runtime import machine
 from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.inputs.keeping import kept
 from harpist.runtime.inputs.probing import no_rows
 from harpist.runtime.inputs.scan import Block, Scan
 from harpist.runtime.job.job import Job
@@ -22,10 +25,33 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _DENSE_CELLS = 1 << 20  # In a chunk made dense from sparse rows.
+_FREED_BYTES = 1 << 26  # So much is given back to the system at a time.
 _PART_BITS = 40  # A place in the input is its part's number shifted by this, plus its row.
 
 
-class _TableChunks(Chunks[Rows]):
+class _KeptPass:
+    """A pass that a session's workers made for an earlier job. It gives copies of its blocks."""
+
+    def __init__(self, scan: Scan[Rows]) -> None:
+        self._blocks = [block._replace(rows=_compacted(block.rows)) for block in scan]
+        self.rows = scan.rows
+        scan.note_skipped_lines()
+
+    def __iter__(self) -> Iterator[Block[Rows]]:
+        for block in self._blocks:
+            rows = copy.copy(block.rows)
+            rows.values, rows.names = rows.values.copy(), copy.copy(rows.names)
+            rows.labels = copy.copy(rows.labels)
+            yield block._replace(rows=rows)
+
+    def note_skipped_lines(self) -> None:
+        """Do nothing, as that note is kept with the pass."""
+
+
+_Pass: TypeAlias = "Scan[Rows] | _KeptPass"
+
+
+class TableChunks(Chunks[Rows]):
     """What dense and sparse tables share: the passes, and the numbering of rows."""
 
     def __init__(self, job: Job, table: TableInput, selection: Selection, kind: type[Rows]) -> None:
@@ -43,29 +69,46 @@ class _TableChunks(Chunks[Rows]):
         if self._counts is None and not in_order:
             self._measure()
         self.columns  # noqa: B018 (It may need a pass of its own, which must come first.)
-        scan = Scan(self._job, self._parts)
+        scan = self._scan()
         for block in self._blocks(scan):
             yield from self._converted(self._numbered(block, scan.rows))
 
     def unnumbered(self) -> Iterator[Rows]:
+        """Read the chunks without their row ids."""
         if self._needs_width():
             self._measure()
-        for block in self._blocks(Scan(self._job, self._parts)):
+        for block in self._blocks(self._scan()):
             yield from self._converted(block.rows)
 
     def whole(self) -> Rows:
-        scan = Scan(self._job, self._parts)
+        """Read this worker's share as one chunk."""
+        scan = self._scan()
         blocks = sorted(self._blocks(scan), key=lambda block: (block.part, block.first))
         chunks = [c for block in blocks for c in self._converted(self._numbered(block, scan.rows))]
         del blocks
-        if chunks:
-            return self._kind.concatenate(chunks)
+        return joined(chunks) if chunks else self.no_rows()
+
+    def no_rows(self) -> Rows:
+        """Make a chunk without rows. For sparse text, all workers must call."""
         names = None if self._selection.id_column is None else np.empty(0, object)
-        nothing = np.empty((0, len(self.columns)))
+        nothing = np.empty((0, len(self.columns)), self._selection.dtype)
         values = nothing if self._kind is Dense else _sparse(nothing)
         labels = np.empty(0) if self._table.files[0].format == "libsvm" else None
         codes = np.empty((0, len(self._selection.texts)), np.int32)
         return self._kind(values, columns=self.columns, names=names, labels=labels, codes=codes)
+
+    def count(self) -> int:
+        """Count the rows of the whole input, by a pass if need be. All workers must call."""
+        if self._counts is None:
+            self._measure()
+        return int(np.sum(self._counts))  # type: ignore[arg-type]
+
+    def _scan(self) -> _Pass:
+        """Begin a pass over the files, or over what a session has kept of them."""
+        (dataset, way), scan = self._table.kept_as, Scan(self._job, self._parts)
+        if not dataset:
+            return scan
+        return kept(self._job, dataset, (way, repr(self._selection)), lambda: _KeptPass(scan))
 
     def _converted(self, rows: Rows) -> Iterator[Rows]:
         """Convert a block to one or more chunks of the kind that was asked for."""
@@ -85,14 +128,16 @@ class _TableChunks(Chunks[Rows]):
     def _measure(self) -> None:
         """Find the table's width and each part's rows by a pass, unless they are known."""
         if not self._is_measured:
-            for _ in self._blocks(Scan(self._job, self._parts)):
+            for _ in self._blocks(self._scan()):
                 pass
 
-    def _blocks(self, scan: Scan[Rows]) -> Iterator[Block[Rows]]:
+    def _blocks(self, scan: _Pass) -> Iterator[Block[Rows]]:
         """Yield the blocks of a pass, and after the first one record the table's size."""
         width = 0
         for block in scan:
             width = max(width, len(block.rows.columns))
+            if self._selection.dtype != "float64":
+                block.rows.values = self._narrowed(block)
             yield block
         if not scan.rows.any():
             raise no_rows([table.file for table in self._table.files])
@@ -101,8 +146,19 @@ class _TableChunks(Chunks[Rows]):
             self._width = self._job.allreduce(width, "max")
             scan.note_skipped_lines()
 
+    def _narrowed(self, block: Block[Rows]) -> Matrix:
+        """Return a block's values in the type that was asked for, if they all fit in it."""
+        try:
+            with np.errstate(over="raise"):
+                return block.rows.values.astype(self._selection.dtype, copy=False)
+        except FloatingPointError:
+            raise UserError(
+                f"{self._parts[block.part].file.path} holds a number beyond 3.4e38, but this "
+                "plugin computes in float32. Rescale that column, or leave it out with --exclude."
+            ) from None
 
-class DenseChunks(_TableChunks):
+
+class DenseChunks(TableChunks):
     """The chunks of a table whose files are dense. `names` encode the selected text columns."""
 
     def __init__(
@@ -126,7 +182,7 @@ class DenseChunks(_TableChunks):
         values = rows.values if self._kind is Dense else _sparse(rows.values)
         yield self._kind(values, rows.row_ids, self._columns, rows.names, codes=rows.codes)
 
-    def _blocks(self, scan: Scan[Rows]) -> Iterator[Block[Rows]]:
+    def _blocks(self, scan: _Pass) -> Iterator[Block[Rows]]:
         for block in super()._blocks(scan):
             rows, place = block.rows, block.part << _PART_BITS | block.first
             assert isinstance(rows, Uncoded)
@@ -137,15 +193,20 @@ class DenseChunks(_TableChunks):
             yield block
 
 
-class SparseChunks(_TableChunks):
+class SparseChunks(TableChunks):
     """The chunks of a table whose files are sparse, and whose width only a pass can tell."""
 
     def __init__(
-        self, job: Job, table: TableInput, options: TableOptions, kind: type[Rows]
+        self,
+        job: Job,
+        table: TableInput,
+        options: TableOptions,
+        kind: type[Rows],
+        dtype: str = "float64",
     ) -> None:
         if options.id_column is not None:
             raise UserError(f"--id-column does not apply to {table.description}")
-        super().__init__(job, table, Selection(()), kind)
+        super().__init__(job, table, Selection((), dtype=dtype), kind)
         self._options = options
         self._chooses_columns = bool(options.columns or options.exclude)
         self._chosen: Sequence[int] | None = None
@@ -175,6 +236,33 @@ class SparseChunks(_TableChunks):
         for first in range(0, len(rows), step):
             piece = rows[first : first + step]
             yield Dense(piece.values.toarray(), piece.row_ids, piece.columns, labels=piece.labels)
+
+
+def joined(chunks: list[Rows]) -> Rows:
+    """Concatenate chunks, and empty their list. Dense ones are freed as they are copied."""
+    if len(chunks) == 1 or not isinstance(chunks[0], Dense):
+        return type(chunks[0]).concatenate(chunks)
+    first = chunks[0].values
+    values = np.empty((sum(map(len, chunks)), *first.shape[1:]), first.dtype)
+    row, freed, nothing = 0, 0, np.empty((len(values), 0))
+    for chunk in chunks:
+        values[row : row + len(chunk)] = chunk.values
+        row, freed = row + len(chunk), freed + chunk.values.nbytes
+        chunk.values = nothing[: len(chunk)]
+        if freed > _FREED_BYTES:
+            machine.return_freed_memory()
+            freed = 0
+    whole = type(chunks[0]).concatenate(chunks)  # type: ignore[arg-type]
+    whole.values = values
+    chunks.clear()
+    return whole
+
+
+def _compacted(rows: Rows) -> Rows:
+    """Copy a block's texts out of the buffer that was parsed, so that this can be freed."""
+    if isinstance(rows, Uncoded):
+        rows.cells = [cells.take(np.arange(len(rows))) for cells in rows.cells]
+    return rows
 
 
 def _sparse(values: np.ndarray) -> csr_array:

@@ -2,35 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from harpist.errors import UserError, counted, listing
 from harpist.io.data.columns import Selection
-from harpist.io.data.rows import Dense, Rows, Sparse
+from harpist.io.data.rows import Dense, Sparse
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
-from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.inputs.keeping import dataset_of, kept
 from harpist.runtime.inputs.probing import probe_files
 from harpist.runtime.inputs.scan import Scan
-from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks
+from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks, TableChunks
 from harpist.runtime.job.job import Job
 
 Options = TypeVar("Options", bound=DialectOptions)
 
 
 def open_table(
-    job: Job, files: list[File], options: TableOptions, kinds: set[type]
-) -> Chunks[Rows]:
+    job: Job, files: list[File], options: TableOptions, kinds: set[type], dtype: str = "float64"
+) -> TableChunks:
     """Open a table's numeric columns, as chunks of one of the `kinds`, `Dense` and `Sparse`."""
     table = announce(job, probe_table(job, files, options))
     if table.is_sparse:
-        return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense)
-    selection = _numeric_columns(job, table, options)
+        return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense, dtype)
+    selection = replace(_numeric_columns(job, table, options), dtype=dtype)
     return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse)
 
 
@@ -41,8 +42,13 @@ def probe_table(
     probe: Callable[[File, Options, TableFile | None], TableFile | None] = choice.probe,  # type: ignore[assignment]
 ) -> TableInput:
     """Find out what each file holds, and match their columns."""
-    found = probe_files(job, files, lambda file, first: probe(file, options, first))
-    return TableInput(found, options.missing)
+    dataset, way = dataset_of(files), (probe.__module__, repr(options))
+
+    def probed() -> TableInput:
+        found = probe_files(job, files, lambda file, first: probe(file, options, first))
+        return TableInput(found, options.missing, kept_as=(dataset, way))
+
+    return kept(job, dataset, way, probed)
 
 
 def announce(job: Job, table: TableInput) -> TableInput:
@@ -64,7 +70,9 @@ def _without_numbers(job: Job, table: TableInput, among: Sequence[int]) -> list[
     """Find the columns, `among` some, in which most of the sampled cells are not numbers."""
     numbers, texts = table.type_counts()
     if blank := [column for column in among if not numbers[column] + texts[column]]:
-        numbers[blank], texts[blank] = _count_types(job, table, blank)
+        dataset, way = table.kept_as
+        count = partial(_count_types, job, table, blank)
+        numbers[blank], texts[blank] = kept(job, dataset, (way, *blank), count)
     return [column for column in among if texts[column] > numbers[column]]
 
 

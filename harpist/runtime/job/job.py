@@ -10,7 +10,7 @@ import numpy as np
 
 from harpist.collective.agreement import digest
 from harpist.collective.collectives import Collectives
-from harpist.collective.shuffle import shuffle
+from harpist.collective.rows import shuffle
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
 from harpist.runtime import limits, machine
@@ -101,9 +101,11 @@ class Job(Collectives):
             purpose: What needs them, as the start of the message.
             advice: What the user can do, as its end.
         """
-        needs = self.allgather((os.uname().nodename, size, machine.free_memory()))
-        for host in dict.fromkeys(host for host, _, _ in needs):
-            _, sizes, frees = zip(*(need for need in needs if need[0] == host), strict=True)
+        needs: dict[str, list[tuple[float, float]]] = {}
+        for host, *need in self.allgather((os.uname().nodename, size, machine.free_memory())):
+            needs.setdefault(host, []).append(tuple(need))
+        for host, pairs in needs.items():
+            sizes, frees = zip(*pairs, strict=True)
             if sum(sizes) > min(frees):
                 raise UserError(
                     f"{purpose} needs about {sum(sizes) / 1e9:,.1f} GB on {host}, "

@@ -5,7 +5,7 @@ import os
 from harpist.errors import UserError, counted
 from harpist.runtime import machine
 from harpist.runtime.plugins.request import Request
-from harpist.runtime.plugins.settings import hosts_of
+from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
 WORKERS_PER_CORE = 16
 # What a worker holds before it has any data, leaving out the libraries' pages that all share.
@@ -14,11 +14,16 @@ _BARE_BYTES, _WITH_KERNELS_BYTES = 30_000_000, 80_000_000
 
 def checked_workers(request: Request) -> int:
     """Return how many workers to start. A default is lowered to fit, and a given count refused."""
-    workers, hosts = request.workers(), hosts_of(request.settings)
     each = _WITH_KERNELS_BYTES if request.plugin.inputs else _BARE_BYTES
+    return checked_count(request.workers(), request.settings, each)
+
+
+def checked_count(workers: int, settings: JobSettings, each: int = _WITH_KERNELS_BYTES) -> int:
+    """Likewise for so many workers, which need so many bytes each."""
+    hosts = hosts_of(settings)
     free, cores = machine.free_memory(), machine.cores()
     fitting = max(1, int(min(free / each, WORKERS_PER_CORE * cores)))
-    if not (request.settings.workers or hosts):
+    if not (settings.workers or hosts):
         return min(workers, fitting)
     here = _share_of_this_host(workers, hosts)
     if here <= fitting:

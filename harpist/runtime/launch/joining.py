@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 from harpist.errors import JobError, UserError
@@ -27,20 +28,10 @@ _PATIENCE_SECONDS = 5
 
 def join(requests: Iterator[Request]) -> int:
     """Run the master's requests on all workers of this world. Returns the exit status."""
-    if "OMPI_COMM_WORLD_RANK" in os.environ:
-        os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
+    os.environ[machine.WORKER_VARIABLE] = "1"
     machine.keep_freed_memory()
-    machine.fit_shared_memory()
-    try:
-        from harpist.collective.transport import Transport
-    except (ImportError, RuntimeError) as error:
-        if not (library := os.getenv("MPI4PY_LIBMPI")):
-            raise
-        raise UserError(
-            f"the environment says that an MPI launcher started this process, but its library "
-            f"{library} cannot be loaded. Load your cluster's MPI module, or set MPI4PY_LIBMPI to "
-            "the library's path. If no launcher did, unset OMPI_COMM_WORLD_SIZE and PMI_SIZE."
-        ) from error
+    load_mpi()
+    from harpist.collective.transport import Transport
     from harpist.runtime.worker.execution import execute
 
     transport, request, link = Transport(), None, None
@@ -56,20 +47,14 @@ def join(requests: Iterator[Request]) -> int:
                         link.close()
                     return request
                 settings = request.settings
-                if (
-                    settings.workers not in (None, transport.size)
-                    or settings.hosts
-                    or settings.hostfile
-                    or settings.restarts
+                require_fit(settings, transport.size)
+                with (
+                    Console(settings.quiet, shows_summary=True) as console,
+                    machine.thread_limit(settings.threads),
                 ):
-                    raise UserError(
-                        f"{transport.size} workers were started, so leave out -n, --hosts and "
-                        "--restarts"
-                    )
-                with Console(settings.quiet, shows_summary=True) as console:
                     link = link or _watched(transport, settings, console)
                     execute(request, transport, console, None, link)
-                transport.allgather_integers([0])
+                transport.count(False)
         except BaseException as error:
             failure, failed = Failure.of(error, transport.rank), transport.raise_alarm()
             if transport.rank == failed[0]:
@@ -86,9 +71,37 @@ def join(requests: Iterator[Request]) -> int:
             return failure.status
 
 
+def load_mpi() -> None:
+    """Load the MPI library of whatever launcher started this process."""
+    if "OMPI_COMM_WORLD_RANK" in os.environ:
+        os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
+    machine.fit_shared_memory()
+    try:
+        import_module("harpist.collective.transport")
+    except (ImportError, RuntimeError) as error:
+        if not (library := os.getenv("MPI4PY_LIBMPI")):
+            raise
+        raise UserError(
+            f"the environment says that an MPI launcher started this process, but its library "
+            f"{library} cannot be loaded. Load your cluster's MPI module, or set MPI4PY_LIBMPI to "
+            "the library's path. If no launcher did, unset OMPI_COMM_WORLD_SIZE and PMI_SIZE."
+        ) from error
+
+
+def require_fit(settings: JobSettings, size: int) -> None:
+    """Refuse the options that only a launcher of our own could honour."""
+    if (
+        settings.workers not in (None, size)
+        or settings.hosts
+        or settings.hostfile
+        or settings.restarts
+    ):
+        raise UserError(f"{size} workers were started, so leave out -n, --hosts and --restarts")
+
+
 def _watched(transport: Transport, settings: JobSettings, listener: Listener) -> Link | None:
     """The master starts a watcher, and every worker links to it."""
-    is_remote, address = len(set(transport.allgather(os.uname().nodename))) > 1, None
+    is_remote, address = len(set(transport.hosts)) > 1, None
     if transport.rank == 0:
         watcher = subprocess.Popen(
             [sys.executable, "-P", "-m", "harpist.runtime.launch.watcher"],

@@ -17,12 +17,13 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):  # The workers need it while they save.
         signal.signal(stop, signal.SIG_IGN)
     count, settings, is_remote = pickle.load(sys.stdin.buffer)
-    watch = Watch(count, settings, is_remote, Console(settings.quiet, shows_summary=False), [])
+    watch = Watch(count, settings, is_remote)
+    watch.begin(settings, Console(settings.quiet, shows_summary=False))
     print(watch.address, flush=True)
     try:
         while not watch.is_done:
-            for source in wait(watch.sources, 0.2):
-                watch.hear(source)
+            wait([watch.hub.fileno()], 0.2)
+            watch.hear()
             watch.check()
     except (JobError, UserError, WorkerDied) as error:
         problem = (
@@ -30,7 +31,7 @@ def main() -> None:
         )
         if problem:  # Else a worker has told of its own failure, and ends the others itself.
             complain(problem)
-            watch.ask(ABORT)
+            watch.hub.tell(ABORT)
             time.sleep(0.5)
         watch.close(0 if problem else 10)
     else:

@@ -6,10 +6,12 @@ import math
 import numbers
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
@@ -76,6 +78,7 @@ class Option:
     range: Range | None = None
     may_be_none: bool = False
     more_choices: AlsoRegistered | None = None
+    dtype: str | None = None  # The type of number that an input asks for.
 
     @property
     def flag(self) -> str:
@@ -168,7 +171,16 @@ def describe(parameter: inspect.Parameter, hint: Any) -> Option:
     help = next((extra for extra in extras if isinstance(extra, str)), "")
     bounds = next((extra for extra in extras if isinstance(extra, Range)), None)
     more = next((extra for extra in extras if isinstance(extra, AlsoRegistered)), None)
-    return Option(parameter.name, hint or str, default, help, bounds, may_be_none, more)
+    dtype = dtype_among(extras)
+    return Option(parameter.name, hint or str, default, help, bounds, may_be_none, more, dtype)
+
+
+def dtype_among(extras: Iterable[object]) -> str | None:
+    """The name of a NumPy type that stands among an annotation's extras."""
+    kinds = (extra.type if isinstance(extra, np.dtype) else extra for extra in extras)
+    return next(
+        (k.__name__ for k in kinds if isinstance(k, type) and issubclass(k, np.generic)), None
+    )
 
 
 def split_list(text: str) -> list[str]:

@@ -17,6 +17,12 @@ from harpist.runtime.plugins.signature import Input, Plugin
 from harpist.runtime.result import load
 
 
+class ListedPath(str):
+    """A path whose files a session has listed already, and perhaps read."""
+
+    files: Sequence[File] = ()
+
+
 def prepare(
     plugin: Plugin,
     inputs: Sequence[Sequence[str]],
@@ -51,17 +57,23 @@ def prepare(
 
     paths, files = _assigned(plugin, inputs, given), {}
     for each in (each for each in plugin.inputs if each.name in paths):
-        present = [located(resolve_sample(path)) for path in paths[each.name]]
+        listed = [file for path in paths[each.name] for file in getattr(path, "files", ())]
+        others = [path for path in paths[each.name] if not isinstance(path, ListedPath)]
+        paths[each.name] = [str(path) for path in paths[each.name]]
+        present = [located(resolve_sample(path)) for path in others]
         present = [
             p for p in present if not (is_pending and is_pending(storage_for(p).absolute(p)))
         ]
-        files[each.name] = _files(each, present, notes, settings.require_success)
+        found = _files(each, present, notes, settings.require_success) if others else []
+        if listed and each.reader.takes_result:
+            raise UserError(f"{each.name.upper()} is a result, so pass it without `session.read`")
+        files[each.name] = listed + found
     options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
     output = Output.at(
         located(settings.output or os.path.join(scratch, "result")),
         settings.overwrite or settings.resume,
     )
-    watched = [stamp_of(file) for group in files.values() for file in group]
+    watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
     identity = Identity.of(plugin, files, options, settings.seed, in_memory or {})
     return Request(plugin, paths, files, options, settings, output, notes, identity, watched)
 
@@ -89,7 +101,9 @@ def _assigned(
     for option in plugin.named_inputs:
         if (value := given.get(option.name)) is not None:
             group = value if isinstance(value, list | tuple) else [value]
-            paths[option.name] = [option.parse(path) for path in group]
+            paths[option.name] = [
+                p if isinstance(p, ListedPath) else option.parse(p) for p in group
+            ]
     for each in plugin.inputs:
         if not paths.get(each.name) and each.option.default is REQUIRED:
             needed = f"{counted(len(names), 'input')}: {' '.join(names).upper()}"

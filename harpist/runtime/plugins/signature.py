@@ -111,7 +111,12 @@ def _from_signature(function: PluginFunction, name: str, origin: str | None) -> 
         is_positional = parameter.kind is not parameter.KEYWORD_ONLY
         if not is_positional and option.name in RESERVED:
             raise refusal(f"{option.flag} is one of Harpist's own options; rename `{option.name}`")
-        if not option.is_plain and (reader := reader_for(option.kind)):
+        if not option.is_plain and (reader := reader_for(option.kind, option.dtype or "float64")):
+            if option.dtype and not (reader.gives_rows and option.dtype in ("float32", "float64")):
+                raise refusal(
+                    f"`{option.name}` asks for {option.dtype}, but only Dense and Sparse inputs "
+                    "have a choice, which is np.float32 or np.float64"
+                )
             inputs.append(Input(option, reader, is_positional))
         elif is_positional:
             advice = "annotate it as Dense, Sparse, Chunks[...], Result or a class with `read`"

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harpist.clock import PHASES
 from harpist.io.results.archive import Nested
@@ -51,7 +51,8 @@ def execute(
     if job.rank == 0:
         request.output.begin()
     checkpoints = None
-    if require_same_view(job, request) and (settings.output or settings.restarts):
+    is_shared = require_same_view(job, request)
+    if is_shared and (settings.output or settings.restarts):
         from harpist.runtime.checkpoints.keeper import Checkpoints
 
         checkpoints = parts.loop.checkpoints = Checkpoints(job, request)
@@ -59,16 +60,15 @@ def execute(
     inputs = request.watched
     changes.watch(job, inputs)
     returned = _call_plugin(job, request)
-    parts.gate.meet("the plugin's return")
+    parts.gate.sums("the plugin's return")
     parts.loop.require_true_history()
     if checkpoints:
         checkpoints.after_plugin()
     machine.return_freed_memory()
 
-    saver = Saver(job, request.output, settings.output_format)
+    saver = Saver(job, request.output, settings.output_format, is_shared)
     with parts.clock.phase("write"):
         saver.save(returned)
-    # CHANGES
     changes.require_unchanged(job, inputs, is_strict=False)
     profile = gather_profile(job)
     if settings.trace:
@@ -103,7 +103,7 @@ def _call_plugin(job: Job, request: Request) -> object:
 
 def _read_inputs(job: Job, request: Request) -> dict[str, object]:
     """Each input as its reader gives it, by name."""
-    inputs = {}
+    inputs: dict[str, Any] = {}
     own = {option.name for option in request.plugin.options}
     for each in request.plugin.inputs:
         if each.name not in request.files:
@@ -112,6 +112,13 @@ def _read_inputs(job: Job, request: Request) -> dict[str, object]:
         names = [option.name for option in each.reader.options if option.name not in own]
         options = {name: request.options[name] for name in names}
         inputs[each.name] = each.reader.read(job, request.files[each.name], **options)
+    tables = [
+        e.name for e in request.plugin.inputs if e.reader.gives_rows and e.name in request.files
+    ]
+    if len(tables) > 1:
+        from harpist.runtime.inputs.aligning import aligned
+
+        inputs |= aligned(job, {name: inputs[name] for name in tables})
     return inputs
 
 

@@ -6,6 +6,7 @@ import os
 from harpist.errors import UserError
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_object_store, is_url, storage_for
+from harpist.runtime.inputs.keeping import is_known
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.request import Request
 from harpist.version import __version__
@@ -15,10 +16,15 @@ _SAMPLED_FILES, _SAMPLED_BYTES = 64, 1 << 16
 
 def require_same_view(job: Job, request: Request) -> bool:
     """Refuse hosts that see other inputs. Returns whether all see the output's draft."""
-    hosts = job.allgather(os.uname().nodename)
+    hosts = job.parts.gate.transport.hosts
     if len(set(hosts)) == 1:
         return True
-    stored = (file.container or file for files in request.files.values() for file in files)
+    stored = (
+        file.container or file
+        for files in request.files.values()
+        for file in files
+        if not is_known(file)
+    )
     files = [file for file in dict.fromkeys(stored) if not is_url(file.path)]
     step, view = 1 + len(files) // _SAMPLED_FILES, None
     if hosts.index(hosts[job.rank]) == job.rank:

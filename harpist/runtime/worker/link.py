@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import faulthandler
 import fcntl
+import hashlib
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from harpist.errors import WORTH_RETRYING, JobError
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 ADDRESS_VARIABLE = "HARPIST_LAUNCHER"  # Not an argument, which anyone could read.
 BEAT_SECONDS = 0.5
 STOP, ABORT = "stop", "abort"  # What a watcher may ask.
+RELAY = -1  # In place of a rank: the process that speaks for all the workers of a host.
 
 
 class Address(NamedTuple):
@@ -59,6 +64,16 @@ class Hello(NamedTuple):
     is_pulse: bool
 
 
+class Order(NamedTuple):
+    """A job for workers that our launcher started."""
+
+    request: bytes  # Pickled, with the width of the user's terminal.
+    python_path: list[str]
+    folder: str  # The caller's working folder.
+    datasets: list[str]  # Those that a session still wants kept.
+    is_last: bool
+
+
 class Beat(NamedTuple):
     """A heartbeat, which tells where the worker is."""
 
@@ -74,9 +89,13 @@ class Link:
         self.parts: JobParts | None = None  # Of the job that is under way.
         self._sending, self._is_open = threading.Lock(), True
         self._pulse_seconds = address.pulse_seconds
-        self.channel, self._pulse = (
-            _connect(address, Hello(rank, os.getpid(), os.uname().nodename, is_pulse))
-            for is_pulse in (False, True)
+        self._orders: SimpleQueue[Order] = SimpleQueue()
+        self._is_idle = False
+        reach = _connect_to_relay if address.port else connect
+        # The pulse comes first, as the watcher may send a long order as soon as it has the other.
+        self._pulse, self.channel = (
+            reach(address, Hello(rank, os.getpid(), os.uname().nodename, is_pulse))
+            for is_pulse in (True, False)
         )
 
     def start(self) -> None:
@@ -96,6 +115,13 @@ class Link:
         with self._sending:
             self.channel.send(event)
 
+    def next_order(self) -> Order:
+        """Wait for a job. There are no heartbeats meanwhile, as nobody may be reading them."""
+        self.parts, self._is_idle = None, True
+        order = self._orders.get()
+        self._is_idle = False
+        return order
+
     def close(self, last: Failure | None = None) -> None:
         """Tell the watcher that this worker has ended, with a failure or without."""
         self._is_open = False
@@ -112,8 +138,11 @@ class Link:
                     self._pulse_seconds, repeat=True, file=self._pulse.fileno()
                 )
                 if not self.channel.poll(BEAT_SECONDS):
-                    self.send(self._beat())
-                elif self.channel.recv() == ABORT:
+                    if not self._is_idle:
+                        self.send(self._beat())
+                elif isinstance(request := self.channel.recv(), Order):
+                    self._orders.put(request)
+                elif request == ABORT:
                     break
                 elif not self._stop_after_step():
                     self.send(Failure.of(KeyboardInterrupt()))
@@ -153,9 +182,9 @@ def keep_alive(stream: socket.socket, seconds: int) -> None:
             stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-def _connect(address: Address, hello: Hello) -> Connection:
+def connect(address: Address, hello: Hello) -> Connection:
     """Open a channel to the watcher, at the first of its addresses that answers."""
-    for place in list(address.places):
+    for place in address.places:
         try:
             if address.port:
                 keep_alive(
@@ -164,16 +193,57 @@ def _connect(address: Address, hello: Hello) -> Connection:
                 stream.settimeout(None)
             else:
                 (stream := socket.socket(socket.AF_UNIX)).connect(place)
-        except OSError:
-            address.places.remove(place)
+            return _introduced(stream, address.key, hello)
+        except (OSError, EOFError):
             continue
-        channel = Connection(stream.detach())
-        if address.port:  # A Unix socket lies in a private folder.
-            answer_challenge(channel, address.key.encode())
-            deliver_challenge(channel, address.key.encode())
-        channel.send(hello)
-        return channel
-    raise JobError(
+    raise _unreachable(address, hello)
+
+
+def _connect_to_relay(address: Address, hello: Hello) -> Connection:
+    """Open a channel to this host's relay. The first worker that finds none starts it."""
+    name = f"\0harpist-{hashlib.sha256(address.key.encode()).hexdigest()[:32]}"
+    while True:
+        with socket.socket(socket.AF_UNIX) as stream:
+            try:
+                stream.connect(name)
+                return _introduced(stream, address.key, hello)
+            except ConnectionRefusedError:
+                pass
+            except (OSError, EOFError):  # The worker that was to start it found no watcher.
+                raise _unreachable(address, hello) from None
+        with socket.socket(socket.AF_UNIX) as server:
+            try:
+                server.bind(name)
+            except OSError:
+                time.sleep(0.01)  # Another worker has just taken it.
+                continue
+            server.listen(socket.SOMAXCONN)
+            with connect(address, hello._replace(rank=RELAY, is_pulse=False)) as upstream:
+                files = server.fileno(), upstream.fileno()
+                subprocess.Popen(
+                    [sys.executable, "-P", "-m", "harpist.runtime.launch.relay", *map(str, files)],
+                    env=os.environ | {ADDRESS_VARIABLE: str(address)},
+                    pass_fds=files,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+
+
+def _introduced(stream: socket.socket, key: str, hello: Hello) -> Connection:
+    """Prove that this worker has the key, if there is one, and say which it is."""
+    channel = Connection(stream.detach())
+    if key:
+        answer_challenge(channel, key.encode())
+        deliver_challenge(channel, key.encode())
+    channel.send(hello)
+    return channel
+
+
+def _unreachable(address: Address, hello: Hello) -> JobError:
+    """Make the error for a watcher that does not answer."""
+    return JobError(
         f"{hello.host} cannot reach the launcher on TCP port {address.port}; see --interface and "
         "any firewall"
     )

@@ -4,52 +4,80 @@ import atexit
 import ctypes
 import faulthandler
 import gc
+import itertools
 import os
 import pickle
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from harpist.runtime import limits, machine
 from harpist.runtime.events import Failure, is_from_mpi
-from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link
+from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link, Order
 
 _AMPLE_BYTES = 8 * 10**9
 
 
 def main() -> None:
-    """Take a request from the launcher, run it, and end the process."""
+    """Run the launcher's jobs, of which only a session has several, and end the process."""
     if limits.process_room() > _AMPLE_BYTES:  # Else a crash most likely means a lack of memory.
         faulthandler.enable()
     gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
     machine.keep_freed_memory()
+    os.environ[machine.WORKER_VARIABLE] = "1"
     rank, _ = machine.advertised_world()
     link = Link(Address.parse(os.environ.pop(ADDRESS_VARIABLE)), rank)
-    sys.path[:] = link.channel.recv()
-    orders = link.channel.recv_bytes()
     link.start()
-    try:
-        machine.fit_shared_memory()
-        from harpist.collective.transport import Transport
-        from harpist.runtime.worker.execution import execute
-
-        request, width = pickle.loads(orders)
-        transport = Transport()
-        machine.require_world(transport.size)
-        execute(request, transport, link.send, width, link)
-        transport.allgather_integers([0])
-    except BaseException as error:  # Even sys.exit() on one worker would leave the rest waiting.
-        if is_from_mpi(error):
-            time.sleep(2)  # If a peer died, the launcher should hear of that first.
-        link.send(Failure.of(error, rank))
-        threading.Event().wait()  # For the launcher to end this process.
+    for job in itertools.count():
+        order = link.next_order()
+        try:
+            _run(order, link)
+        except (
+            BaseException
+        ) as error:  # Even sys.exit() on one worker would leave the rest waiting.
+            if is_from_mpi(error):
+                time.sleep(2)  # If a peer died, the launcher should hear of that first.
+            link.send(Failure.of(error, rank))
+            if order.is_last:
+                threading.Event().wait()  # For the launcher to end this process.
+        else:
+            if order.is_last:
+                break
+            link.send(None)
+        link.parts = None
+        gc.collect()
+        if job == 0:
+            gc.freeze()  # Later collections pass over the libraries' objects.
+        machine.return_freed_memory()
     link.close()
-    transport.finalize()
+    from harpist.collective.transport import Transport
+
+    Transport.finalize()
     atexit._run_exitfuncs()  # noqa: SLF001
     sys.stdout.flush()
     # Taking the interpreter apart would take longer than a small job. C's own exit must still run,
     # as that is where MPICH tells its launcher that all is well.
     ctypes.CDLL(None).exit(0)
+
+
+def _run(order: Order, link: Link) -> None:
+    """Run one job. A failed one's communicator stays, so that no later one gets its messages."""
+    sys.path[:] = order.python_path
+    with suppress(OSError):  # Another host may not have it.
+        os.chdir(order.folder)
+    machine.fit_shared_memory()
+    from harpist.collective.transport import Transport
+    from harpist.runtime.inputs.keeping import keep_only
+    from harpist.runtime.worker.execution import execute
+
+    keep_only(order.datasets)
+    request, width = pickle.loads(order.request)
+    transport = Transport()
+    machine.require_world(transport.size)
+    execute(request, transport, link.send, width, link)
+    transport.count(False)  # No worker is done before the master has finished the result.
+    transport.close()
 
 
 if __name__ == "__main__":

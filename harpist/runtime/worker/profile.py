@@ -22,7 +22,7 @@ def gather_profile(job: Job) -> list[WorkerProfile]:
         "bytes": sum(sums["bytes"] for sums in collectives.values()),
         "collectives": collectives,
     }
-    return list(job.exchange({0: mine}).values())
+    return job.gather(mine) or []
 
 
 def write_trace(job: Job, stream: IO[bytes] | None) -> None:
@@ -31,7 +31,7 @@ def write_trace(job: Job, stream: IO[bytes] | None) -> None:
     job.barrier()
     now = time.perf_counter()  # Hosts' clocks differ, but all leave the barrier together.
     origin = now - job.allreduce(now - min((span[2] for span in spans), default=now), "max")
-    for rank in range(job.size):
+    for rank in range(job.size):  # One at a time, so that the master holds only one's spans.
         mine = [
             (kind, name, 1e6 * (start - origin), 1e6 * (end - start))
             for kind, name, start, end in spans

@@ -1,7 +1,9 @@
 """Turns what a plugin returns into metrics and files."""
 
+import io
+import math
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import IO, cast
@@ -17,10 +19,12 @@ from harpist.io.results import arrays, csv_tables, parquet_parts, plain, sparse
 from harpist.io.results.checksums import Checksum, SummingWriter
 from harpist.io.results.entries import FileEntry
 from harpist.io.results.output import DERIVED, Output
+from harpist.io.storage.schemes import is_url
 from harpist.runtime.job.job import Job
-from harpist.runtime.job.sameness import is_sharded
+from harpist.runtime.job.sameness import is_sharded, row_keys
 from harpist.runtime.worker import shards
 from harpist.runtime.worker.returned import agreed_values, file_stem
+from harpist.runtime.worker.writing import Formatted, write_together
 
 _PREVIEW_ROWS = 100
 
@@ -28,7 +32,8 @@ _PREVIEW_ROWS = 100
 class Saver:
     """All workers save together, but only the master's attributes are whole afterwards."""
 
-    def __init__(self, job: Job, output: Output, output_format: str) -> None:
+    def __init__(self, job: Job, output: Output, output_format: str, is_shared: bool) -> None:
+        self._in_place = is_shared and not is_url(output.draft)  # Whether all can write one file.
         self._job, self._output, self._format = job, output, output_format
         self.metrics: dict[str, float] = {}
         self.files: dict[str, FileEntry] = {}
@@ -45,16 +50,17 @@ class Saver:
             elif self._job.rank == 0:
                 self._save_shared(file_stem(key, value), value)
         if self._format == "parquet":
-            for checksums in self._job.exchange({0: self.checksums}).values():
+            for checksums in self._job.gather(self.checksums) or ():
                 self.checksums = self.checksums | checksums
 
     def _save_shared(self, name: str, value: Value) -> None:
         """Write a value that the master has whole."""
         self.previews[name] = value
         if isinstance(value, Frame):
-            self._write_csv(name, [value], shards.column_types(value), len(value))
+            self._write_shared_csv(name, value)
         elif isinstance(value, np.ndarray):
-            self._write_npy(name, [value], value.shape, value.dtype)
+            with self._create(_array_entry(name, value.shape, value.dtype), ".npy") as stream:
+                arrays.write_npy(stream, [value], value.shape, value.dtype)
         elif hasattr(value, "tocsr"):
             entry = FileEntry(name=name, kind="sparse", shape=value.shape)
             self._write_npz(entry, [value.tocsr()], value.shape[1], value.dtype)
@@ -90,8 +96,7 @@ class Saver:
         if self._format == "parquet":
             self._write_parts(FileEntry(name=name, kind="table", rows=rows), [frame])
         else:
-            pieces = self._previewed(name, shards.in_order(self._job, frame))
-            self._write_csv(name, pieces, shards.column_types(frame), rows)
+            self._write_sharded_csv(name, shards.by_key(frame), rows)
 
     def _save_dense(self, name: str, rows: Rows) -> None:
         """Write an array from everyone's rows."""
@@ -101,8 +106,7 @@ class Saver:
             entry = FileEntry(name=name, kind="array", shape=shape)
             self._write_parts(entry, [parquet_parts.matrix_as_frame(rows)])
         else:
-            pieces = (piece.values for piece in shards.in_order(self._job, rows))
-            self._write_npy(name, pieces, shape, rows.values.dtype)
+            self._write_sharded_npy(name, shards.by_key(rows), shape)
 
     def _save_sparse(self, name: str, given: Iterator[object]) -> None:
         """Write a sparse matrix from rounds of everyone's rows, holding one round at a time."""
@@ -124,15 +128,18 @@ class Saver:
             pieces = (p.values for rows in counting() for p in shards.in_order(self._job, rows))
             self._write_npz(entry, pieces, width, first.values.dtype)
 
-    def _write_npy(
-        self, name: str, pieces: Iterable[np.ndarray], shape: tuple[int, ...], dtype: np.dtype
-    ) -> None:
-        """Have the master write an array."""
-        if dtype.hasobject:
-            raise JobError(f"the result {name!r} holds Python objects, which cannot be written")
-        if self._is_writer(pieces):
-            with self._create(FileEntry(name=name, kind="array", shape=shape), ".npy") as stream:
-                arrays.write_npy(stream, pieces, shape, dtype)
+    def _write_sharded_npy(self, name: str, rows: Rows, shape: tuple[int, ...]) -> None:
+        """Write an array of everyone's sorted rows."""
+        values, head, width = rows.values, io.BytesIO(), math.prod(shape[1:])
+        file = self._listed(_array_entry(name, shape, values.dtype), ".npy")
+        arrays.write_npy_header(head, shape, values.dtype)
+
+        def formatted(start: int, stop: int) -> Formatted:
+            data = np.ascontiguousarray(values[start:stop]).reshape(-1).view(np.uint8)
+            lengths = np.full(stop - start, width * values.itemsize)
+            return Formatted(rows.row_ids[start:stop], lengths, data)
+
+        self._write_together(file, head.getvalue(), rows.row_ids, width, formatted)
 
     def _write_npz(
         self, entry: FileEntry, pieces: Iterable[Matrix], width: int, dtype: np.dtype
@@ -142,16 +149,59 @@ class Saver:
             with self._create(entry, ".npz") as stream:
                 sparse.write_npz(stream, pieces, width, dtype, entry.get("transposed", False))
 
-    def _write_csv(
-        self, name: str, pieces: Iterable[Frame], types: dict[str, str], rows: int
+    def _write_shared_csv(self, name: str, frame: Frame) -> None:
+        """Write a table that the master has whole."""
+        escape, escapes = self._format == "csv", 0
+        head = csv_tables.header(frame.columns, escape)
+        with self._create(self._table_entry(name, frame, len(frame)), ".csv") as stream:
+            for lines in chain([head], csv_tables.batches_of_lines(frame, escape)):
+                stream.write(lines.text)
+                escapes += lines.escapes
+        self._note_escapes(name, escapes)
+
+    def _write_sharded_csv(self, name: str, frame: Frame, rows: int) -> None:
+        """Write a table of everyone's sorted rows, which each worker formats for itself."""
+        file, escape = (
+            self._listed(self._table_entry(name, frame, rows), ".csv"),
+            self._format == "csv",
+        )
+        head, keys = csv_tables.header(frame.columns, escape), row_keys(frame)
+        text, ends, row, escapes = bytearray(), np.zeros(len(frame) + 1, np.int64), 1, 0
+        for lines in csv_tables.batches_of_lines(frame, escape):
+            ends[row : row + len(lines.lengths)] = len(text) + lines.lengths.cumsum()
+            text += lines.text
+            row, escapes = row + len(lines.lengths), escapes + lines.escapes
+
+        def formatted(start: int, stop: int) -> Formatted:
+            data = np.frombuffer(text, np.uint8)[ends[start] : ends[stop]]
+            return Formatted(keys[start:stop], np.diff(ends[start : stop + 1]), data)
+
+        self._write_together(file, head.text, keys, len(frame.columns), formatted)
+        self.previews[name] = shards.first_rows(self._job, frame, _PREVIEW_ROWS)
+        self._note_escapes(name, head.escapes + self._job.allreduce(escapes))
+
+    def _write_together(
+        self,
+        file: str,
+        head: bytes,
+        keys: np.ndarray,
+        width: int,
+        rows: Callable[[int, int], Formatted],
     ) -> None:
-        """Have the master write a table."""
-        if not self._is_writer(pieces):
-            return
-        escape = self._format == "csv"
-        entry = FileEntry(name=name, kind="table", columns=types, rows=rows, escaped=escape)
-        with self._create(entry, ".csv") as stream:
-            escapes = csv_tables.write_csv(stream, pieces, rows, escape)
+        """Write a file of everyone's rows, which have these keys and so many cells each."""
+        job = self._job
+        cuts = shards.piece_cuts(job, keys, np.broadcast_to(width, len(keys)))
+        self.checksums[file] = write_together(
+            job, self._output, file, head, cuts, rows, self._in_place
+        )
+
+    def _table_entry(self, name: str, frame: Frame, rows: int) -> FileEntry:
+        """Describe a CSV file for the manifest."""
+        types, escape = shards.column_types(frame), self._format == "csv"
+        return FileEntry(name=name, kind="table", columns=types, rows=rows, escaped=escape)
+
+    def _note_escapes(self, name: str, escapes: int) -> None:
+        """Tell the user how many cells were guarded from spreadsheets, if any."""
         if escapes:
             self._job.note(
                 f"Put a ' before {counted(escapes, 'cell')} of {name}.csv, so that no spreadsheet "
@@ -173,18 +223,24 @@ class Saver:
     @contextmanager
     def _create(self, entry: FileEntry, suffix: str, part: str = "") -> Iterator[IO[bytes]]:
         """List a value's file in the manifest, and write it or one part of it."""
-        name, file = entry["name"], entry["name"] + suffix
-        is_taken = any(other["name"] == name for other in self.files.values())
-        if is_taken or file in self.files or file in DERIVED:
-            raise JobError(f"the result {name!r} would take the place of another; rename it")
-        self.files[file] = entry
+        file = self._listed(entry, suffix)
         with self._output.create(file + part) as stream:
             summing = SummingWriter(stream)
             yield cast(IO[bytes], summing)
         self.checksums[file + part] = summing.checksum
 
-    def _previewed(self, name: str, pieces: Iterable[Frame]) -> Iterator[Frame]:
-        """Pass the pieces on, keeping the first rows for the summary."""
-        for piece in pieces:
-            self.previews.setdefault(name, piece[np.arange(min(len(piece), _PREVIEW_ROWS))])
-            yield piece
+    def _listed(self, entry: FileEntry, suffix: str) -> str:
+        """List a value's file in the manifest, and return its name."""
+        name, file = entry["name"], entry["name"] + suffix
+        is_taken = any(other["name"] == name for other in self.files.values())
+        if is_taken or file in self.files or file in DERIVED:
+            raise JobError(f"the result {name!r} would take the place of another; rename it")
+        self.files[file] = entry
+        return file
+
+
+def _array_entry(name: str, shape: tuple[int, ...], dtype: np.dtype) -> FileEntry:
+    """Describe a .npy file for the manifest, if the array can be written as one."""
+    if dtype.hasobject:
+        raise JobError(f"the result {name!r} holds Python objects, which cannot be written")
+    return FileEntry(name=name, kind="array", shape=shape)

@@ -17,6 +17,7 @@ from harpist.runtime.job.sameness import require_disjoint, row_keys
 Shard: TypeAlias = Any  # A Frame with an order, a Dense or a Sparse.
 
 PIECE_CELLS = 1 << 19
+_SAMPLES_A_PIECE, _GOLDEN_RATIO = 16, 1.618034
 
 
 class _Layout(NamedTuple):
@@ -117,25 +118,39 @@ def column_types(frame: Frame) -> dict[str, str]:
     return {c: "text" if frame[c].dtype.hasobject else frame[c].dtype.name for c in frame}
 
 
-def in_order(job: Job, shard: Shard) -> Iterator[Shard]:
-    """On the master, everyone's `Frame` or `Rows` in pieces, of which there is at least one.
+def in_order(job: Job, rows: Sparse) -> Iterator[Sparse]:
+    """On the master, everyone's rows in pieces, of which there is at least one.
 
     All workers must iterate together; the others get nothing.
     """
-    shard = _sorted(shard)
-    keys = row_keys(shard)
-    # Each worker marks off its keys in short runs, and a piece spans `size` of anyone's runs.
-    cells = (
-        np.diff(shard.values.indptr) + 1
-        if isinstance(shard, Sparse)
-        else np.full(len(keys), len(shard.columns))
-    )
-    marks = keys[1:][np.diff(cells.cumsum() // max(1, PIECE_CELLS // job.size)) > 0]
-    edges = np.unique(np.concatenate(job.allgather(marks)))[job.size - 1 :: job.size]
-    cuts = [0, *np.searchsorted(keys, edges).tolist(), len(keys)]
-    for start, stop in pairwise(cuts):
-        if pieces := list(job.exchange({0: shard[start:stop]}).values()):
-            yield _sorted(shard.concatenate([each for each in pieces if len(each)] or pieces[:1]))
+    rows = by_key(rows)
+    for start, stop in pairwise(piece_cuts(job, rows.row_ids, np.diff(rows.values.indptr) + 1)):
+        if pieces := job.gather(rows[start:stop]):
+            yield by_key(rows.concatenate([each for each in pieces if len(each)] or pieces[:1]))
+
+
+def piece_cuts(job: Job, keys: np.ndarray, cells: np.ndarray) -> list[int]:
+    """Cut everyone's rows, in the order of their keys, into pieces of about PIECE_CELLS.
+
+    `keys` ascend, and `cells` has each row's size. Returns where each piece starts among this
+    worker's rows, and then their number.
+    """
+    if job.allreduce(int(cells.sum())) <= PIECE_CELLS:
+        return [0, len(keys)]
+    # Each worker samples its keys evenly, from a start of its own.
+    step = PIECE_CELLS / _SAMPLES_A_PIECE
+    points = np.arange(step * (job.rank * _GOLDEN_RATIO % 1), cells.sum(), step)
+    samples = job.allreduce(keys[np.searchsorted(cells.cumsum(), points, side="right")], "concat")
+    edges = np.unique(np.sort(samples)[_SAMPLES_A_PIECE::_SAMPLES_A_PIECE])
+    return [0, *np.searchsorted(keys, edges).tolist(), len(keys)]
+
+
+def first_rows(job: Job, frame: Frame, count: int) -> Frame | None:
+    """On the master, the first rows of everyone's sorted frames."""
+    keys = row_keys(frame)
+    last = job.allreduce(keys[count - 1] if len(keys) >= count else np.iinfo(np.int64).max, "min")
+    heads = job.gather(frame[: min(count, int(np.searchsorted(keys, last, side="right")))])
+    return by_key(Frame.concatenate(heads))[:count] if heads else None
 
 
 def table_as_frame(job: Job, name: str, table: Table) -> Frame:
@@ -164,7 +179,7 @@ def table_as_frame(job: Job, name: str, table: Table) -> Frame:
     )
 
 
-def _sorted(shard: Shard) -> Shard:
+def by_key(shard: Shard) -> Shard:
     """The shard's rows by ascending key."""
     keys = row_keys(shard)
     return shard[np.argsort(keys, kind="stable")] if (keys[1:] < keys[:-1]).any() else shard

@@ -15,7 +15,7 @@ class AllPairs:
 
     def __init__(self, job: Job, birds: np.ndarray, vectors: np.ndarray, rules: Rules) -> None:
         self._job, self._rules, self._pool = job, rules, ThreadPool(job.threads)
-        first = sum(job.allgather(len(birds))[: job.rank])
+        first = job.scan(len(birds))
         self._own = slice(first, first + len(birds))
         self.vectors = np.concatenate(job.allgather(vectors))
         self._all = np.concatenate(job.allgather(birds))

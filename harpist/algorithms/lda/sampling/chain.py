@@ -15,6 +15,8 @@ from harpist.algorithms.lda.sampling.sampler import LANES, Block
 from harpist.kernels.memory import padded
 from harpist.kernels.random import seeds
 
+_MOST_EXCHANGES = 64  # Of the topics' totals in a sweep, however many workers there are.
+
 
 class Chain:
     """The sampler's state: a topic for every token, and the three counts that follow from them."""
@@ -33,7 +35,7 @@ class Chain:
         self._layout = Layout(job, corpus, frequencies, slices, topics, kind.tiles(topics))
         width = padded(topics, job.allreduce(LANES, "max"))  # Machines may differ in their vectors.
         self._sampler = kind(self._layout, self._lengths, topics, width)
-        self._first_token = sum(job.allgather(len(self._layout.topics))[: job.rank])
+        self._first_token = job.scan(len(self._layout.topics))
         self._recount()
 
     def sweep(self, priors: Priors | None) -> None:
@@ -49,9 +51,11 @@ class Chain:
                 partial(self._visit, priors=priors, thread_seeds=thread_seeds),
             )
             return
-        for words in job.rotation(self._word_topic):
+        hops = len(self._layout.groups) // job.threads
+        for hop, words in enumerate(job.rotation(self._word_topic), 1):
             self._visit(words.id, words.data, priors, thread_seeds)
-            totals.exchange()  # Does not block: the others' moves arrive one hop late.
+            if (hops - hop) % -(-hops // _MOST_EXCHANGES) == 0:
+                totals.exchange()  # Does not block: the others' moves arrive one exchange late.
         totals.settle()
 
     def _visit(

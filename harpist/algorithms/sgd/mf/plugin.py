@@ -99,7 +99,7 @@ def mf_recommend(
     if unknown := job.allreduce(int((rows < 0).sum())):
         job.note(f"Unknown users: {unknown:,}. They got the items with the highest bias.")
         note_unknown(job, "user", recommender.users, mine, rows)
-    first = sum(job.allgather(len(best))[: job.rank])
+    first = job.scan(len(best))
     return {
         "recommendations": Frame(
             {name: best[name] for name in best}, order=first + np.arange(len(best))

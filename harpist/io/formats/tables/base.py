@@ -72,4 +72,5 @@ def select_columns(block: np.ndarray, selection: Selection) -> Uncoded:
     cells = [Cells.of_numbers(block[:, column]) for column in selection.texts]
     if list(selection.numbers) != list(range(block.shape[1])):
         block = block.take(np.array(selection.numbers, np.intp), axis=1)
-    return Uncoded(np.ascontiguousarray(block, np.float64), names=names, cells=cells)
+    dtype = selection.dtype if block.dtype == np.float32 else np.float64
+    return Uncoded(np.ascontiguousarray(block, dtype), names=names, cells=cells)

@@ -20,10 +20,13 @@ from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import Rows, is_number
 from harpist.io.sniffing.kinds import are_booleans, are_dates, are_row_labels, is_date
+from harpist.io.storage.encoding import Encoding
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
 
 _TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re.IGNORECASE)
+_PLAIN = b"0123456789.+- \r"
+_TELLING_ROWS, _LONGEST_ROW = 5, 1 << 16
 
 
 class DelimitedFile(TableFile):
@@ -31,7 +34,9 @@ class DelimitedFile(TableFile):
 
     format = "csv"
     dialect: Dialect
+    _layout: TextLayout
     _is_lenient = False
+    _opening: tuple[bytes, str | None, Encoding] | None = None  # If later files may go by this one.
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
@@ -41,14 +46,14 @@ class DelimitedFile(TableFile):
                 f"{head.file.path} looks like JSON, XML, HTML or Matrix Market, not a table. "
                 "Save it as CSV or Parquet, or pass --format csv if it is one."
             )
-        like = first.dialect if isinstance(first, DelimitedFile) else None
-        dialect, rows = detect(head, options, like)
-        self.dialect, self.has_names = dialect, dialect.names is not None
-        self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
-        self.description = head.describe(str(dialect))
-        self._sample_columns([row for row in rows if len(row) >= dialect.width])
-        footer = Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
-        self._is_lenient = options.bad_values == "missing"
+        like = first if isinstance(first, DelimitedFile) else None
+        if like and like._is_model_for(head):  # noqa: SLF001
+            vars(self).update(vars(like), file=head.file, warning="", _opening=None)
+            self.type_counts = np.zeros((2, like.dialect.width), np.int64)
+            footer = like._layout.footer  # noqa: SLF001
+        else:
+            footer = self._detect(head, options, like.dialect if like else None)
+        dialect = self.dialect
         self._layout = TextLayout.of(
             head, dialect.syntax, dialect.start, dialect.line + 1, footer, dialect.check
         )
@@ -57,6 +62,37 @@ class DelimitedFile(TableFile):
                 f"The last row of {head.file.path} is labelled as a total, but is read as data. "
                 "If it sums the other rows, delete it."
             )
+
+    def _detect(self, head: Head, options: TableOptions, like: Dialect | None) -> Footer:
+        """Find the dialect and what the columns hold, and return how to tell a footer."""
+        dialect, rows = detect(head, options, like)
+        self.dialect, self.has_names = dialect, dialect.names is not None
+        self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
+        self.description = head.describe(str(dialect))
+        self._sample_columns([row for row in rows if len(row) >= dialect.width])
+        self._is_lenient = options.bad_values == "missing"
+        is_sure = len(rows) >= _TELLING_ROWS and np.all(self.type_counts.min(axis=0) == 0)  # type: ignore[union-attr]
+        if is_sure and not dialect.syntax.comment and dialect.syntax.separator not in ("", " "):
+            self._opening = head.data[: dialect.start], head.compression, head.encoding
+        return Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
+
+    def _is_model_for(self, head: Head) -> bool:
+        """Say whether a later file is so like this one that detection could find nothing new.
+
+        It must have the same bytes above its rows, and then no sign that may change a dialect.
+        This makes a folder of many small files quick to open.
+        """
+        dialect = self.dialect
+        if self._opening != (head.data[: dialect.start], head.compression, head.encoding):
+            return False
+        body, separator = head.data[dialect.start :], dialect.syntax.separator.encode()
+        first_row = body[:_LONGEST_ROW].partition(b"\n")[0]
+        if first_row.count(separator) != dialect.width - 1:
+            return False
+        if not (self.has_names and dialect.start) and first_row.translate(None, _PLAIN + separator):
+            return False  # It may be a header.
+        other_mark = b"." if dialect.notation.point == "," else b"," * (separator != b",")
+        return len(body.translate(None, b'#\\"$%' + other_mark)) == len(body) and body.isascii()
 
     def _sample_columns(self, rows: Rows) -> None:
         """Find what each column holds, and describe what a user may not expect."""

@@ -1,6 +1,7 @@
 """Sees a file of ratings as a table, and finds its user, item and rating columns."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from harpist.errors import UserError, listing
@@ -51,6 +52,15 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     ):
         return DelimitedFile(head, replace(as_table, header=False), first)
     return SparseEntries(table) if table and table.is_sparse else table
+
+
+def named_roles(names: Sequence[str], options: RatingOptions) -> set[str]:
+    """Find which of user, item and rating have a column that a flag or its own name marks."""
+    return {
+        role
+        for role, pattern in _ROLES.items()
+        if getattr(options, f"{role}_column") or any(map(pattern.fullmatch, names))
+    }
 
 
 def _header_is_data(table: DelimitedFile, options: RatingOptions) -> bool:

@@ -1,6 +1,6 @@
 """All the files of one input, seen as one table."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -26,7 +26,13 @@ class TableInput:
     partition folders name.
     """
 
-    def __init__(self, files: Sequence[TableFile], missing: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        files: Sequence[TableFile],
+        missing: Sequence[str] | None = None,
+        kept_as: tuple[str, Hashable] = ("", None),
+    ) -> None:
+        self.kept_as = kept_as  # A session's dataset, and the options that it was opened with.
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse
         self._notation = Notation(".", MISSING.union(missing or ()))
