@@ -67,7 +67,7 @@ def timed(
     memory: str | None = None,
 ) -> dict[str, float]:
     """Time the way from parsed ratings to a model, numbering, regrouping and sorting included."""
-    from harpist.algorithms.sgd.mf import blocks, fitting, reading, settings, training
+    from harpist.algorithms.recommenders.mf import blocks, fitting, reading, settings, training
     from harpist.spill import SpillStore
 
     chosen = settings.MfSettings(rank, epochs, rate, l2, 1.0, False, "rotate", False)

@@ -140,6 +140,7 @@ def _parameters(node: ast.FunctionDef) -> list[str]:
     for argument in ast.walk(node.args):
         if isinstance(argument, ast.arg):
             argument.annotation = None
+    node.args.posonlyargs = [each for each in node.args.posonlyargs if each.arg != "self"]
     is_bound = node.args.args and node.args.args[0].arg in ("self", "cls")
     is_intrinsic = any("intrinsic" in ast.unparse(mark) for mark in node.decorator_list)
     node.args.args = node.args.args[bool(is_bound or is_intrinsic) :]

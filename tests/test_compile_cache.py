@@ -75,8 +75,7 @@ def test_code_for_other_argument_types_is_never_loaded(fresh, tmp_path):
 
 def test_a_lock_that_cannot_be_made_is_done_without(fresh, tmp_path):
     double = fresh()
-    [folder] = tmp_path.glob("cache/kernels/*")
-    (folder / "lock").mkdir()
+    double._cache._lock_path.mkdir()
     assert not is_cached(double) and is_cached(fresh())
 
 

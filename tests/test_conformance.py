@@ -28,8 +28,9 @@ CASES = {
         RATINGS,
         {"rank": 6, "epochs": 5},
         "train_rmse",
-        {"mf-predict": [RATINGS], "mf-recommend": []},
+        {"mf-predict": [RATINGS], "mf-recommend": [], "mf-similar": []},
     ),
+    "als": (RATINGS | {"rating": USERS}, {"rank": 4, "epochs": 3}, "l2", {}),
     "linear": (ROWS, {"epochs": 5}, "train_rmse", {"linear-predict": [ROWS]}),
 }
 

@@ -175,10 +175,10 @@ def test_predictions_and_recommendations_follow_from_the_saved_factors(job, fold
     assert Recommender(model).recommend("new", 1)["item"][0] == items["id"][items["bias"].argmax()]
 
 
-@pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.slow
 def test_the_defaults_reach_their_targets_on_public_ratings(workers):
-    for name, target in {"movielens-small": 0.85, "jester": 4.05}.items():
+    for name, target in {"movielens-small": 0.84, "jester": 3.98}.items():
         train, test = (public(f"ratings/{name}-{part}.csv.gz") for part in ("train", "test"))
         assert harpist.run("mf", train, test=test, workers=workers).metrics["test_rmse"] <= target
 

@@ -11,7 +11,7 @@ from workers import on_workers, run_here, write
 
 import harpist
 from harpist import Job, UserError
-from harpist.algorithms.sgd.spelling import respelled
+from harpist.text import respelled
 
 RELEASED = Path(__file__).parent / "formats/1"
 PAIRS = [(user, item) for user in range(1, 13) for item in range(1, 7) if (user + item) % 3]

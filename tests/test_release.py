@@ -79,6 +79,15 @@ def test_a_released_checkpoint_resumes_and_a_released_result_takes_more_steps(st
     assert longer.history[: len(finished.history)] == finished.history
 
 
+def test_a_released_checkpoint_of_mf_goes_on_with_its_own_steps(stopped):
+    data, options, _ = STOPPED["mf"]
+    result = harpist.run(
+        "mf", stopped / data, output=stopped / "mf", resume=True, workers=2, **options
+    )
+    then = harpist.load(stopped / "mf-finished")
+    assert result["users"]["bias"] == pytest.approx(then["users"]["bias"], rel=0.1, abs=0.003)
+
+
 def test_a_released_result_has_its_report_and_its_model():
     for plugin, heading in {"lda": "Topics", "flock": "The flight", "mf": "biases"}.items():
         assert heading in harpist.load(RELEASED / plugin).report_page().split("</script>")[0]

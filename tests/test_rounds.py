@@ -143,7 +143,7 @@ def test_workers_that_wait_in_different_groups_get_an_error():
         group.barrier()
         (group if job.rank else job).barrier()
 
-    with pytest.raises(harpist.JobError, match=r"(?s)different groups.*test_rounds.py"):
+    with pytest.raises(harpist.JobError, match=r"(?s)different groups: one at .*:\d+"):
         harpist.run(crossed, workers=2, step_timeout=30)
 
 

@@ -10,10 +10,10 @@ import scipy.sparse
 from workers import on_workers
 
 from harpist import UserError
+from harpist.algorithms.recommenders.mf.biases import prior_counts
+from harpist.algorithms.recommenders.mf.kernels import RATING, Factors, kernels_for
 from harpist.algorithms.sgd.linear import kernels as linear
 from harpist.algorithms.sgd.linear.losses import BUILT_IN
-from harpist.algorithms.sgd.mf.biases import prior_counts
-from harpist.algorithms.sgd.mf.kernels import RATING, Factors, kernels_for
 from harpist.spill import SpillStore, read_ahead
 
 

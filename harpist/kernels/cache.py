@@ -134,7 +134,7 @@ class _LockedCache(FunctionCache):
             numba.config.CACHE_DIR = default
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
-        self._lock_path = folder / "lock"
+        self._folder, self._lock_path = folder, folder / f"{self._impl.filename_base}.lock"
 
     def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
         # Numba's own method first imports all that compiling needs, which takes 0.3 s.
@@ -152,7 +152,7 @@ class _LockedCache(FunctionCache):
         try:
             super().save_overload(signature, compiled)
         except OSError as error:
-            self.report_failure(f"cannot write to {self._lock_path.parent}: {error.strerror}")
+            self.report_failure(f"cannot write to {self._folder}: {error.strerror}")
 
     def _index_key(self, signature: Signature, codegen: Codegen) -> Hashable:
         # Numba's own pickles the closure, which differs in every process. Our names tell it.

@@ -23,6 +23,7 @@ class Declaration:
     model: Callable[..., object] | None = None
     report: Callable[..., Sequence[Section]] | None = None
     curves_by: str | None = None
+    rehearsal: Callable[..., object] | None = None
 
 
 def plugin(
@@ -31,6 +32,7 @@ def plugin(
     model: Callable[..., object] | None = None,
     report: Callable[..., Sequence[Section]] | None = None,
     curves_by: str | None = None,
+    rehearsal: Callable[..., object] | None = None,
 ) -> Callable[[Function], Function]:
     """Declare what a plugin's signature cannot say. A plain function is a plugin too.
 
@@ -41,13 +43,16 @@ def plugin(
         report: A function from the `Result` to the plugin's own sections of its report.
         curves_by: A reported name whose value labels a step's curve, in a plugin that trains
             several models in turn.
+        rehearsal: A function from a dict of the plugin's options, which runs its kernels on tiny
+            data. In the plugin's first run on a machine, a spare process calls it while the
+            workers read, so that they find those kernels compiled.
 
     Returns:
         A decorator, which marks the function and returns it unchanged.
     """
 
     def marked(function: Function) -> Function:
-        setattr(function, _ATTRIBUTE, Declaration(steps, model, report, curves_by))
+        setattr(function, _ATTRIBUTE, Declaration(steps, model, report, curves_by, rehearsal))
         return function
 
     return marked

@@ -3,5 +3,6 @@
 from harpist.text.cleaning import read_lines
 from harpist.text.corpus import per_document, saved_corpus
 from harpist.text.options import CorpusOptions
+from harpist.text.spelling import quoted, respelled
 
-__all__ = ["CorpusOptions", "per_document", "read_lines", "saved_corpus"]
+__all__ = ["CorpusOptions", "per_document", "quoted", "read_lines", "respelled", "saved_corpus"]

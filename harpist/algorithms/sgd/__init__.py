@@ -1,6 +1,6 @@
-"""Stochastic gradient descent: matrix factorisation and linear models."""
+"""Linear models and their losses. The model of `mf` and `als` can be imported from here too."""
 
+from harpist.algorithms.recommenders.model import Recommender
 from harpist.algorithms.sgd.linear.losses import classification, regression
-from harpist.algorithms.sgd.mf.recommender import Recommender
 
 __all__ = ["Recommender", "classification", "regression"]

@@ -1,4 +1,4 @@
-"""What the two kinds of training share: splitting an epoch into rounds, and noticing divergence."""
+"""Splitting an epoch into rounds, and noticing divergence."""
 
 from collections.abc import Sequence
 from typing import TypeVar

@@ -13,12 +13,15 @@ from harpist.io.parsing.numbers import Notation
 Rows = list[list[str]]
 
 _POINT, _COMMA = Notation("."), Notation(",")
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")  # Most numbers, which need no closer look.
 _YEARS = range(1700, 2201)
 _DOUBT = "could be a header or a row of data. Say which with --header or --no-header."
 
 
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number, with either decimal mark."""
+    if _PLAIN.fullmatch(cell):
+        return True
     return _POINT.plain(cell) is not None or _COMMA.plain(cell) is not None
 
 

@@ -59,7 +59,7 @@ def _add(group: argparse._ArgumentGroup, option: Option, is_path: bool) -> None:
     if default is REQUIRED:
         help += " (required)"
     elif default is not None and default is not False:
-        shown = ",".join(map(str, default)) if option.is_list else default
+        shown = ",".join(map(str, default)) if isinstance(default, list | tuple) else default
         help += f" (default: {shown})"
     details: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
     if option.kind is bool:

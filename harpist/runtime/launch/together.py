@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import stat
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,8 +27,19 @@ _ALONE = "For a job of one process's own, use harpist.Session or in_process=True
 
 
 def is_in_world() -> bool:
-    """Whether this process is one of several that a launcher started, and is no worker of ours."""
-    return machine.advertised_world()[1] > 1 and machine.WORKER_VARIABLE not in os.environ
+    """Whether this process is one of several that a launcher started, and is no worker of ours.
+
+    A notebook's kernel, or any other child of such a process, only inherits the variables.
+    """
+    if machine.WORKER_VARIABLE in os.environ or "ipykernel" in sys.modules:
+        return False
+    if (descriptor := os.getenv("PMI_FD", "")).isdecimal():
+        try:
+            if not stat.S_ISSOCK(os.fstat(int(descriptor)).st_mode):
+                return False
+        except OSError:
+            return False
+    return machine.advertised_world()[1] > 1
 
 
 def run_together(prepare: Callable[[], Request], patience: float) -> Request:

@@ -27,6 +27,7 @@ class Identity:
     fixed: Manifest
     contents: dict[str, str]  # Fingerprints of the files that options name, and of the code.
     mentioned: dict[str, str]  # Those of the files that texts in the code name.
+    defaults: dict[str, object]  # Of a built-in plugin, whose earlier releases had fewer options.
 
     @staticmethod
     def of(
@@ -53,7 +54,9 @@ class Identity:
         }
         code, mentioned = _code_contents(plugin)
         named = {path: path for value in options.values() for path in _named_files(value)}
-        return Identity(fixed, _fingerprints(named) | code, mentioned)
+        own = [*plugin.options, *plugin.reader_options] if fixed["package"] == "harpist" else []
+        defaults = {option.name: _as_json(option.default) for option in own}
+        return Identity(fixed, _fingerprints(named) | code, mentioned, defaults)
 
     def record(self) -> Manifest:
         """What a manifest stores. A file that the code mentions and has changed is its output."""
@@ -63,7 +66,7 @@ class Identity:
     def changes_since(self, manifest: Manifest) -> list[str]:
         """The options and the files in which an earlier run differs. 0.1.0 stored no contents."""
         stored, contents = manifest.get("contents", {}), self.contents | self.mentioned
-        now, then = _by_name(self.fixed), _by_name(manifest)
+        now, then = _by_name(self.fixed), self.defaults | _by_name(manifest)
         changed = {name for name in now | then if now.get(name) != then.get(name)}
         changed -= (
             stored.keys() & now.keys() & then.keys()

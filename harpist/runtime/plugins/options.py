@@ -78,6 +78,7 @@ class Option:
     range: Range | None = None
     may_be_none: bool = False
     more_choices: AlsoRegistered | None = None
+    is_one_or_many: bool = False  # As `int | list[int]`, where one value is not put in a list.
     dtype: str | None = None  # The type of number that an input asks for.
 
     @property
@@ -114,7 +115,10 @@ class Option:
         if isinstance(value, str):
             value = split_list(value)
         items = value if hasattr(value, "__iter__") and not isinstance(value, dict) else [value]
-        return (get_origin(self.kind) or self.kind)(map(self._parse_item, items))
+        parsed = (get_origin(self.kind) or self.kind)(map(self._parse_item, items))
+        if self.is_one_or_many and not parsed:
+            raise UserError(f"{self.flag} is empty")
+        return parsed[0] if self.is_one_or_many and len(parsed) == 1 else parsed
 
     def _parse_item(self, value: OptionValue) -> OptionValue:
         """One checked value."""
@@ -171,8 +175,9 @@ def describe(parameter: inspect.Parameter, hint: Any) -> Option:
     help = next((extra for extra in extras if isinstance(extra, str)), "")
     bounds = next((extra for extra in extras if isinstance(extra, Range)), None)
     more = next((extra for extra in extras if isinstance(extra, AlsoRegistered)), None)
-    dtype = dtype_among(extras)
-    return Option(parameter.name, hint or str, default, help, bounds, may_be_none, more, dtype)
+    is_either = origin in (Union, types.UnionType) and arguments[1:] == (list[arguments[0]],)  # type: ignore[valid-type]
+    kind, dtype = arguments[1] if is_either else hint or str, dtype_among(extras)
+    return Option(parameter.name, kind, default, help, bounds, may_be_none, more, is_either, dtype)
 
 
 def dtype_among(extras: Iterable[object]) -> str | None:

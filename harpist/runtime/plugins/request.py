@@ -93,7 +93,7 @@ def _flag_words(option: Option, value: OptionValue) -> list[str]:
     """The words that give an option this value on a command line."""
     if option.kind is bool:
         return [option.flag if value else option.flag.replace("--", "--no-", 1)]
-    if option.is_list and value is not None:
+    if isinstance(value, list | tuple):
         items = [str(item).replace('"', '""') for item in value]
         value = ",".join(f'"{item}"' if "," in item or '"' in item else item for item in items)
     return [f"{option.flag}={value}"] if str(value).startswith("-") else [option.flag, str(value)]

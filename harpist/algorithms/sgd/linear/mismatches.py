@@ -16,7 +16,7 @@ from harpist.algorithms.sgd.linear.schema import (
     Translator,
     as_label,
 )
-from harpist.algorithms.sgd.spelling import quoted, respelled
+from harpist.text import quoted, respelled
 
 _EXAMPLES, _SHOWN = 1000, 5  # Values that each worker offers; values in a note.
 

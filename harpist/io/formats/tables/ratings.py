@@ -28,6 +28,7 @@ _ROLES = {
     ),
     "rating": re.compile(r"(\w+[ _-])?(rating|score|stars)|overall|rate|value", re.I),
 }
+_WITHOUT_RATINGS = " For clicks or purchases, which have no ratings, there is the plugin als."
 _MANY_ITEMS = 10
 _NO_ROLE = re.compile(r".*(time|date).*|ts|index|unnamed: 0|__index_level_\d+__|column_1", re.I)
 
@@ -133,6 +134,8 @@ def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Sel
             raise UserError(
                 f"{first.file.path} has no column left for the {role}, among {listing(names)}. "
                 f"It was read as: {table.description}. See --{role}-column and --separator."
+                + _WITHOUT_RATINGS
+                * (role == "rating")
             )
     ids, values = [found["user"], found["item"]], [found["rating"]] if "rating" in found else []
     return Selection(values, texts=ids, refuses="missing" if needs_values else "infinite")

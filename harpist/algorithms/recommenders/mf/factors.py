@@ -3,30 +3,39 @@
 import numpy as np
 
 from harpist import Table
-from harpist.algorithms.sgd.mf.kernels import BIAS, BIAS_SHARE, PENALTY, RATE_SHARE, TERMS, Factors
-from harpist.algorithms.sgd.mf.settings import MfSettings
-from harpist.kernels.memory import aligned_zeros
+from harpist.algorithms.recommenders.mf.kernels import (
+    BIAS,
+    BIAS_SHARE,
+    PENALTY,
+    RATE_SHARE,
+    TERMS,
+    Factors,
+)
+from harpist.algorithms.recommenders.mf.recipe import Recipe
+from harpist.algorithms.recommenders.mf.settings import MfSettings
+from harpist.kernels.memory import aligned_zeros, padded
 
-_FIRST_LENGTH = 0.03  # Of a row of factors.
-_MANY_RATINGS = 200  # A row with many more takes shorter steps, as under AdaGrad.
+_FEW_RATINGS = 50
 
 
 def initial(
     random: np.random.Generator,
     counts: np.ndarray,
     prior_count: float,
-    width: int,
     settings: MfSettings,
+    recipe: Recipe,
 ) -> Factors:
-    """Make small random factors and zero biases, for rows that have `counts` ratings each."""
-    vectors = aligned_zeros((len(counts), width), np.float32)
+    """Make random factors and zero biases, for rows that have `counts` ratings each."""
+    vectors = aligned_zeros((len(counts), padded(settings.rank, 8)), np.float32)
     random.random(dtype=np.float32, out=vectors)
     vectors -= 0 if settings.non_negative else 0.5
-    vectors *= _FIRST_LENGTH * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
+    vectors *= recipe.first_length * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
+    if recipe.falls_in_a_line:  # A few ratings could not undo a long random start.
+        vectors *= (counts / (counts + _FEW_RATINGS)).astype(np.float32)[:, None]
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
     terms = aligned_zeros((len(counts), TERMS), np.float32)
     terms[:, PENALTY] = settings.shrinkage / np.maximum(counts, 1)
-    terms[:, RATE_SHARE] = (1 + counts / _MANY_RATINGS) ** -0.5
+    terms[:, RATE_SHARE] = (1 + counts / recipe.many_ratings) ** -0.5
     terms[:, BIAS_SHARE] = counts / np.maximum(counts + settings.shrinkage * prior_count, 1)
     return Factors(vectors, terms)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from harpist import Job
-from harpist.algorithms.sgd.spelling import quoted, respelled
+from harpist.text import quoted, respelled
 
 _EXAMPLES = 1000  # The unknown ids of each worker that are looked for in another spelling.
 
@@ -17,7 +17,7 @@ def note_constant_training(job: Job, lowest: float, highest: float) -> None:
         job.note(
             f"All training ratings are the same, {lowest:g}, so there is nothing to learn: every "
             f"prediction is {lowest:g}, and recommendations are arbitrary. If the ratings are in "
-            "another column, name it with --rating-column."
+            "another column, name it with --rating-column. For clicks, use `harpist als`."
         )
 
 
@@ -60,13 +60,13 @@ def note_unknown_ids(
 
 
 def shared_pairs(
-    trained: csr_array, tested: coo_array, users: np.ndarray
+    trained: csr_array, tested: csr_array, users: np.ndarray
 ) -> tuple[int, list[tuple[int, int]]]:
     """Count the test's ratings of pairs that were trained on, and list the first such pair, if any.
 
     Both matrices have a row for each of the ascending `users`, and a column for each item.
     """
-    both = trained.multiply(tested.tocsr())
+    both = trained.multiply(tested)
     if not both.nnz:
         return 0, []
     rows, items = both.nonzero()

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from harpist import Job
-from harpist.algorithms.sgd.mf.kernels import RATING
-from harpist.algorithms.sgd.mf.layout import Layout
-from harpist.algorithms.sgd.mf.reading import Parsed, Scale
+from harpist.algorithms.recommenders.ids import run_of
+from harpist.algorithms.recommenders.mf.kernels import RATING
+from harpist.algorithms.recommenders.mf.layout import Layout
+from harpist.algorithms.recommenders.reading import Parsed, Scale
 from harpist.kernels.dealing import uniform_draws
 from harpist.kernels.grouping import grouped
 from harpist.kernels.random import seeds
@@ -25,18 +26,17 @@ def into_blocks(
 ) -> tuple[Blocks, Blocks]:
     """Return the blocks to train on, and those of the `holdout` share. Empties `parsed.chunks`."""
     groups, tiles = len(layout.groups), len(layout.groups) * layout.tiles_a_group
-    user_rows = np.zeros(len(layout.buckets), np.int32)
-    user_rows[layout.own_users] = np.arange(len(layout.own_users))
     salt, random = int(seeds(job.random("holdout"), 1)[0]), job.random("tiles", job.rank)
 
     kept, held_out = [], []
     buckets = _regrouped(job, parsed, layout, scale, store.staging())
-    while buckets:
+    shifts = layout.edges[job.rank : -1 : job.size] - layout.own_edges[:-1]
+    for shift in shifts.tolist():  # From a user's number to its row here.
         ratings = buckets.pop(0).read().view(RATING)
         keys = layout.item_tiles.take(ratings["item"])
         if holdout:
             keys[uniform_draws(salt, ratings["user"], ratings["item"]) < holdout] += tiles
-        ratings["user"] = user_rows.take(ratings["user"])
+        ratings["user"] -= shift
         ratings["item"] = layout.item_rows.take(ratings["item"])
         ratings, edges = grouped(ratings, keys, 2 * tiles, seeds(random, 1)[0] | np.uint64(1))
         blocks = [store.keep(b) for b in np.split(ratings, edges[:: layout.tiles_a_group][1:-1])]
@@ -52,7 +52,7 @@ def _regrouped(
     users = layout.users.of(parsed.users).astype(np.int32)
     items = layout.items.of(parsed.items).astype(np.int32)
     count, each = layout.bucket_count, layout.bucket_count // job.size
-    turn, owner = np.divmod(layout.buckets[users], job.size)
+    turn, owner = np.divmod(run_of(layout.edges, users), job.size)
     slots = (owner * each + turn).astype(np.int32)  # Buckets, numbered worker by worker.
     sizes = job.allreduce(np.bincount(slots, parsed.users.counts, count).astype(np.int64))
     buckets = [
@@ -65,7 +65,11 @@ def _regrouped(
         ratings["value"] = scale.standardised(values)
         ratings, edges = grouped(ratings, slots.take(user_codes), count)
         cuts = [edges[rank * each : (rank + 1) * each + 1] for rank in range(job.size)]
-        outgoing = {r: (ratings[cut[0] : cut[-1]], cut - cut[0]) for r, cut in enumerate(cuts)}
+        outgoing = {
+            r: (ratings[cut[0] : cut[-1]], cut - cut[0])
+            for r, cut in enumerate(cuts)
+            if cut[0] < cut[-1]
+        }
         for arrived, cut in job.exchange(outgoing).values():
             for bucket in np.flatnonzero(np.diff(cut)).tolist():
                 buckets[bucket].append(arrived[cut[bucket] : cut[bucket + 1]])

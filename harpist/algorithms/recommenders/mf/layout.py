@@ -3,7 +3,8 @@
 import numpy as np
 
 from harpist import Job, Numbering
-from harpist.kernels.dealing import cut_by_weight, deal_by_weight
+from harpist.algorithms.recommenders.ids import counts_table, cut_evenly
+from harpist.kernels.dealing import deal_by_weight
 
 SLICES_A_WORKER = 2  # One is trained while the other travels.
 _BUCKET_BYTES = 1 << 18  # Of users' factors, on average, so that they stay in the cache.
@@ -23,16 +24,21 @@ class Layout:
     def __init__(
         self, job: Job, users: Numbering, items: Numbering, width: int, rotates: bool
     ) -> None:
-        self.users, self.items, self.width = users, items, width
-        self.user_counts = np.append(users.counts, 0)
+        self.users, self.items = users, items
         self.item_counts = np.append(items.counts, 0)
-        self.ratings = int(users.counts.sum())
+        self.ratings = int(items.counts.sum())
 
         all_threads = job.size * job.threads
         wanted = max(4 * width * len(users) // _BUCKET_BYTES, self.ratings // _BUCKET_RATINGS)
         self.bucket_count = all_threads * max(_FEWEST_BUCKETS, wanted // all_threads + 1)
-        self.buckets = cut_by_weight(self.user_counts, self.bucket_count)  # Of each user.
-        self.own_users = np.flatnonzero(self.buckets % job.size == job.rank)
+        self.edges = cut_evenly(job, users, self.bucket_count)
+        self.edges[-1] += 1
+        starts, stops = self.edges[job.rank : -1 : job.size], self.edges[job.rank + 1 :: job.size]
+        self.own_users = np.concatenate([*map(np.arange, starts, stops)])
+        self.own_edges = np.concatenate([[0], np.cumsum(stops - starts)])  # Among `own_users`.
+        known = job.pull(self.own_users[self.own_users < len(users)], counts_table(users)).rows
+        self.user_counts = np.zeros(len(self.own_users), np.int64)
+        self.user_counts[: len(known)] = known
 
         per_worker = SLICES_A_WORKER if job.size > 1 else 1
         self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)

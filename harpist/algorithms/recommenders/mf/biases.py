@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist import Job
-from harpist.algorithms.sgd.mf.blocks import Blocks
+from harpist.algorithms.recommenders.mf.blocks import Blocks
 
 _SAMPLE = 1 << 18  # Ratings on each worker.
 _PRIOR_VARIANCE, _PRIOR_RATINGS = 0.25, 100  # The variance that is assumed, and how firmly.

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from harpist import Job, Table
-from harpist.algorithms.sgd.mf import factors
-from harpist.algorithms.sgd.mf.blocks import Blocks
-from harpist.algorithms.sgd.mf.kernels import Factors
-from harpist.algorithms.sgd.mf.layout import Layout
-from harpist.algorithms.sgd.mf.settings import MfSettings
-from harpist.algorithms.sgd.schedule import split_evenly
+from harpist.algorithms.recommenders.mf import factors
+from harpist.algorithms.recommenders.mf.blocks import Blocks
+from harpist.algorithms.recommenders.mf.kernels import Factors
+from harpist.algorithms.recommenders.mf.layout import Layout
+from harpist.algorithms.recommenders.mf.recipe import Recipe
+from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.kernels.threads import ThreadPool
 from harpist.spill import read_ahead
 
@@ -26,7 +26,9 @@ class Rotation:
     Each item's row is at one worker at a time, so every step starts from its latest value.
     """
 
-    def __init__(self, job: Job, layout: Layout, prior_count: float, settings: MfSettings) -> None:
+    def __init__(
+        self, job: Job, layout: Layout, prior_count: float, settings: MfSettings, recipe: Recipe
+    ) -> None:
         self._job, self._layout, self._threads = job, layout, ThreadPool(job.threads)
         self._slices = Table(combiner="concat")  # A slice is a list of `Factors`, one a thread.
         for slice in layout.own_slices:
@@ -35,8 +37,8 @@ class Rotation:
                     job.random("group", g),
                     layout.item_counts[layout.groups[g]],
                     prior_count,
-                    layout.width,
                     settings,
+                    recipe,
                 )
                 for g in self._groups(slice)
             ]
@@ -44,8 +46,9 @@ class Rotation:
     def train(self, blocks: Blocks, visit: Visit) -> float:
         """Visit every block once, and return the sum of squared errors on all workers."""
         job, squares = self._job, 0.0
+        random = job.random(job.rank)
         for slice in job.rotation(self._slices):
-            order = job.random(job.rank, slice.id).permutation(len(blocks)).tolist()
+            order = random.permutation(len(blocks)).tolist()
             work = partial(self._work, blocks, order, visit, self._groups(slice.id), slice.data)
             squares += sum(map(sum, self._threads.rounds(work)))
         return job.allreduce(squares)
@@ -90,19 +93,19 @@ class Rotation:
 class Averaging:
     """Trains a copy of all items in every thread, and averages the copies, as GLADE does."""
 
-    def __init__(self, job: Job, layout: Layout, prior_count: float, settings: MfSettings) -> None:
+    def __init__(
+        self, job: Job, layout: Layout, prior_count: float, settings: MfSettings, recipe: Recipe
+    ) -> None:
         self._job, [self._numbers] = job, layout.groups
         counts = layout.item_counts[self._numbers]
-        self._items = factors.initial(
-            job.random("group", 0), counts, prior_count, layout.width, settings
-        )
+        self._items = factors.initial(job.random("group", 0), counts, prior_count, settings, recipe)
 
     def train(self, blocks: Blocks, visit: Visit) -> float:
         """Train on every block once, and return the sum of squared errors on all workers."""
         job, squares = self._job, 0.0
         order = job.random(job.rank).permutation(len(blocks)).tolist()
-        for share in split_evenly(order, _MERGES):
-            merged = job.aggregate(_Training(self._items, visit), _read(blocks, share))
+        for share in np.array_split(order, _MERGES):
+            merged = job.aggregate(_Training(self._items, visit), _read(blocks, share.tolist()))
             self._items, squares = merged.items, squares + merged.squares
         return squares
 

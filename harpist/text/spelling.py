@@ -8,14 +8,31 @@ _SHOWN_LENGTH = 60
 
 
 def respelled(unknown: Iterable[str], known: Iterable[str]) -> tuple[str, str] | None:
-    """Find an unknown text and a known one that differ only in spelling, the first in order."""
+    """Find an unknown text and a known one that differ only in spelling.
+
+    Letter case, outer spaces, quotes and full stops, and a whole number's idle zeros do not count.
+
+    Args:
+        unknown: Ids or labels that a model has not seen.
+        known: Those that it has.
+
+    Returns:
+        The first such pair in order, or None.
+    """
     suspects = {_plain(text): text for text in sorted(unknown, reverse=True)}
     pairs = ((suspects[key], text) for text in known if (key := _plain(text)) in suspects)
     return min(pairs, default=None)
 
 
 def quoted(text: object) -> str:
-    """Spell an id or a label for a message, cut short if it is long."""
+    """Spell an id or a label for a message, cut short if it is long.
+
+    Args:
+        text: The id or label.
+
+    Returns:
+        Its `repr`.
+    """
     is_long = isinstance(text, str) and len(text) > _SHOWN_LENGTH
     return repr(f"{str(text)[:_SHOWN_LENGTH]}..." if is_long else text)
 

@@ -1,0 +1,1 @@
+"""Factor models of users and items: `mf` for ratings, `als` for clicks, and what applies them."""

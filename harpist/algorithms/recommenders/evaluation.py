@@ -1,0 +1,123 @@
+"""Scores a model on test pairs: how many of each user's it lists at the top, beside popularity."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from harpist import Job, Numbering, Table
+from harpist.algorithms.recommenders import rating_checks
+from harpist.algorithms.recommenders.fitted import Rows
+from harpist.algorithms.recommenders.ids import id_of
+from harpist.algorithms.recommenders.pairs import Triples
+from harpist.algorithms.recommenders.ranking import Ranker
+from harpist.algorithms.recommenders.reading import Parsed
+
+Seen = Iterable[tuple[csr_array, np.ndarray]]  # Batches of who rated what, with the users' numbers.
+
+_BATCH = 4096  # Users that a thread takes at a time.
+
+
+def with_their_users(job: Job, test: Triples, users: np.ndarray, count: int) -> Triples:
+    """Send the ratings of known users to the workers that hold those, out of `count` in all."""
+    test = test.where(test.users < count)
+    owners = job.pull(test.users, Table.from_rows(users, np.full(len(users), job.rank)))
+    ranks = owners.rows[np.searchsorted(owners.ids, test.users)].astype(np.int64)
+    return Triples(*job.regroup_rows(ranks, *test)[1:])
+
+
+def ranking_scores(
+    job: Job, users: Rows, items: Rows, seen: Seen, test: Triples, top: int, fewest: int = 0
+) -> dict[str, float]:
+    """Return the mean recall and nDCG of the model and of popularity, over the known test users.
+
+    `test` has the ratings of this worker's users, and `items` all the items. One with fewer than
+    `fewest` ratings is not offered.
+    """
+    everything = np.arange(len(items.numbers))
+    model = Ranker(items.factors, items.biases, everything[items.counts >= fewest])
+    popular = Ranker(np.zeros((len(everything), 0), np.float32), items.counts, everything)
+    wanted = _matrix(test, users.numbers, len(everything) + 1)
+    wanted.data[wanted.indices < len(everything)] = 1  # Unknown items stay apart, as misses.
+
+    def sums(batch: tuple[csr_array, np.ndarray]) -> np.ndarray:
+        rated, rows = batch
+        by_model = model.best(users.factors[rows], top, rated)
+        by_popularity = popular.best(np.zeros((len(rows), 0)), top, rated)
+        found = (_gains(*best, wanted[rows], top) for best in (by_model, by_popularity))
+        return np.concatenate([[len(rows)], *found])
+
+    def batches() -> Iterable[tuple[csr_array, np.ndarray]]:
+        for rated, numbers in seen:
+            rows = np.searchsorted(users.numbers, numbers)
+            tested = np.flatnonzero(np.diff(wanted.indptr)[rows])
+            for start in range(0, len(tested), _BATCH):
+                yield rated[tested[start : start + _BATCH]], rows[tested[start : start + _BATCH]]
+
+    count, *totals = job.allreduce(sum(job.map(sums, batches()), np.zeros(5)))
+    names = "recall", "ndcg", "popular_recall", "popular_ndcg"
+    return {name: total / count for name, total in zip(names, totals, strict=True) if count}
+
+
+def note_overlap(
+    job: Job, seen: Seen, test: Triples, total: int, users: Numbering, items: Numbering
+) -> None:
+    """Warn of test pairs that were trained on. `test` has the ratings of this worker's users."""
+    test = test.where(test.items < len(items))
+    test, count, examples = (
+        test.where(np.argsort(test.users, kind="stable")),
+        0,
+        list[tuple[int, int]](),
+    )
+    for rated, numbers in seen:
+        if len(numbers):
+            span = slice(*np.searchsorted(test.users, [numbers[0], numbers[-1] + 1]))
+            tested = _matrix(test.where(span), numbers, len(items))  # type: ignore[arg-type]
+            shared, example = rating_checks.shared_pairs(rated, tested, numbers)
+            count, examples = count + shared, [*examples, *example]
+    if count := job.allreduce(count):
+        user, item = min(job.allreduce(sorted(examples)[:1], "concat"))
+        ids = id_of(job, users, user), id_of(job, items, item)
+        rating_checks.note_overlap(job, count, total, *ids, is_exact=True)
+
+
+def count_unknown(
+    job: Job, test: Parsed, users: Numbering, items: Numbering, consequence: str
+) -> dict[str, int]:
+    """Count and note the test ratings whose user or item was not in training."""
+    sides = ("user", test.users, users), ("item", test.items, items)
+    masks = [ids.of(names) == len(ids) for _, names, ids in sides]
+    by_users, of_items = counts = job.allreduce(
+        (int(test.users.counts[masks[0]].sum()), int(test.items.counts[masks[1]].sum()))
+    )
+    if by_users or of_items:
+        job.note(
+            f"Test ratings by unknown users: {by_users:,}; of unknown items: {of_items:,}. "
+            + consequence
+        )
+    for (side, names, ids), is_unknown, count in zip(sides, masks, counts, strict=True):
+        if count:
+            unknown = np.array(names.texts(), object)[is_unknown].tolist()
+            known = ids.per_id()["id"].tolist()
+            rating_checks.note_unknown_ids(job, side, unknown, known, not is_unknown.all())
+    return {"test_unknown_users": by_users, "test_unknown_items": of_items}
+
+
+def _matrix(test: Triples, users: np.ndarray, width: int) -> csr_array:
+    """Count the ratings of each pair, in a row for each of these ascending users."""
+    places = np.searchsorted(users, test.users), test.items
+    return coo_array((np.ones(len(test.users), np.int32), places), (len(users), width)).tocsr()
+
+
+def _gains(items: np.ndarray, scores: np.ndarray, wanted: csr_array, top: int) -> list[float]:
+    """Sum the recall and the nDCG of some users' lists."""
+    width, sizes = wanted.shape[1], wanted.sum(axis=1)
+    keys = np.repeat(np.arange(len(items)), np.diff(wanted.indptr)) * width + wanted.indices
+    listed = np.arange(len(items))[:, None] * width + items
+    is_hit = (keys.take(np.searchsorted(keys, listed), mode="clip") == listed) & (scores > -np.inf)
+    discounts = 1 / np.log2(2 + np.arange(max(items.shape[1], min(top, sizes.max()))))
+    ideal = discounts.cumsum()[np.minimum(sizes, top) - 1]
+    return [
+        (is_hit.sum(axis=1) / sizes).sum(),
+        (is_hit @ discounts[: items.shape[1]] / ideal).sum(),
+    ]

@@ -1,0 +1,323 @@
+"""Predicts and recommends from a stored factorisation, without MPI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist import Frame, Result, UserError
+from harpist.algorithms.recommenders.ranking import Ranker
+from harpist.text import quoted, respelled
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_RANK = 1024
+_CELLS = 1 << 18  # Of a matrix that is worked on at once.
+_BATCH = 1 << 13  # Users whose lists are made at once.
+_DOUBTFUL = 10  # The cosine with an item of so many ratings is halved.
+
+
+class Recommender:
+    """The model of a result of `mf` or `als`, which is also its `result.model`.
+
+    Ids are matched as text, so 7 is "7" but not "007".
+
+    Args:
+        result: A result of `mf` or `als`, as `harpist.load` gives it.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._is_of_clicks = result, result.plugin == "als"
+        result.require("als" if self._is_of_clicks else "mf", package="harpist")
+        self.users, self.items = Side(result, "user"), Side(result, "item")
+        self._mean = result.metrics.get("mean", 0.0)
+
+    def predict(self, users: Iterable[object], items: Iterable[object]) -> Frame:
+        """Predict the ratings of pairs of a user and an item.
+
+        Args:
+            users: Each pair's user id, or a single id.
+            items: Each pair's item id. There must be as many as there are users.
+
+        Returns:
+            A row for each pair, with `user`, `item`, `prediction` and `known`. A prediction is
+            clipped to the range of the training ratings. If an id was not in training, `known` is
+            false and the prediction is the mean plus whichever bias is known. A model of `als`
+            gives a score of about 0 to 1, and 0 for an unknown id.
+        """
+        users, items = _texts(users), _texts(items)
+        if len(users) != len(items):
+            raise ValueError(f"{len(users):,} users need as many items, not {len(items):,}")
+        scores = self.scores(self.users.rows(users), self.items.rows(items))
+        return Frame({"user": users, "item": items, **scores})
+
+    def recommend(
+        self,
+        users: Iterable[object] | None = None,
+        top: int = 10,
+        include_rated: bool = False,
+        among: Iterable[object] | None = None,
+        min_ratings: int | None = None,
+    ) -> Frame:
+        """List the items that each user would rate highest.
+
+        Args:
+            users: The users' ids, or a single id. By default, all users of the model.
+            top: The most items to list for each user.
+            include_rated: Whether to offer items that the user rated in training.
+            among: The ids of the only items to offer. Unknown ones are passed over.
+            min_ratings: Offer only items that had so many ratings. The default is the model's
+                metric of that name, or no limit if `among` is given.
+
+        Returns:
+            A row for each recommendation, with `user`, `rank` (from 1), `item`, `score` and
+            `known`. Scores are not clipped. An unknown user gets the items with the highest bias
+            or, from `als`, the most popular, scored by their share of the users.
+        """
+        names = self.users.ids if users is None else _texts(users)
+        rows, offered = self.users.rows(names), self._offered(top, among, min_ratings)
+        ranker = self._ranker if offered is None else self._ranker_of(offered)
+        rated = None if include_rated else self._rated(rows)
+        frames = []
+        for batch in (slice(n, n + _BATCH) for n in range(0, max(1, len(rows)), _BATCH)):
+            mine, seen = rows[batch], None if rated is None else rated[batch]
+            items, scores = ranker.best(self.users.factors[mine], top, seen)
+            if self._is_of_clicks and (mine < 0).any():
+                items[mine < 0], scores[mine < 0] = self._most_popular(offered, top)
+            scores = scores + (self._mean + self.users.biases[mine])[:, None]
+            lists, columns = self._listed(items, scores, "item")
+            frames.append(
+                Frame({"user": names[batch][lists], **columns, "known": mine[lists] >= 0})
+            )
+        return Frame.concatenate(frames)
+
+    def recommend_for(
+        self,
+        items: Iterable[object] | Mapping[object, float],
+        top: int = 10,
+        among: Iterable[object] | None = None,
+    ) -> Frame:
+        """List the best items for a new user, without training again.
+
+        Args:
+            items: The ids of what the user liked, or a dict from ids to ratings or weights. For
+                `mf`, an id without a rating counts as rated highest. All must be known.
+            top: The most items to list.
+            among: As for `recommend`.
+
+        Returns:
+            A row for each recommendation, with `rank`, `item` and `score`. The given items are
+            left out.
+        """
+        rows = self.items.known_rows(_texts(items))
+        if not len(rows):
+            raise UserError("a new user needs at least one item; `recommend` serves one with none")
+        values = _finite(items.values()) if isinstance(items, Mapping) else None
+        fold_in = self._from_clicks if self._is_of_clicks else self._from_ratings
+        factors, bias = fold_in(rows, values)
+        offered = self._offered(top, among, None)
+        ranker = self._ranker if offered is None else self._ranker_of(offered)
+        found, scores = ranker.best(factors[None], top + len(rows))
+        is_new = ~np.isin(found, rows)
+        found, scores = found[is_new][None, :top], scores[is_new][None, :top]
+        return Frame(self._listed(found, scores + (self._mean + bias), "item")[1])
+
+    def similar(
+        self,
+        items: Iterable[object] | None = None,
+        top: int = 10,
+        among: Iterable[object] | None = None,
+    ) -> Frame:
+        """List the items that are most like some others.
+
+        Args:
+            items: The items' ids, or a single id. All must be known. By default, all items.
+            top: The most neighbours to list for each.
+            among: As for `recommend`.
+
+        Returns:
+            A row for each neighbour, with `item`, `rank`, `other` and `score`. The score is the
+            cosine of their factors times n / (n + 10), where the other has n ratings, so that an
+            item of which little is known does not crowd out real neighbours.
+        """
+        names = self.items.ids if items is None else _texts(items)
+        rows, counts, offered = (
+            self.items.known_rows(names),
+            self.items.counts,
+            self._offered(top, among, 0),
+        )
+        assert offered is not None
+        factors = self.items.factors[:-1]
+        units = factors / np.linalg.norm(factors, axis=1, keepdims=True).clip(1e-30)
+        trust = (counts / (counts + _DOUBTFUL)).astype(np.float32)[:, None]
+        found, scores = Ranker(units * trust, np.zeros(len(units)), offered).best(
+            units[rows], top + 1
+        )
+        scores[found == rows[:, None]] = -np.inf
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        found, scores = (np.take_along_axis(each, order, 1) for each in (found, scores))
+        lists, columns = self._listed(found, scores, "other")
+        return Frame({"item": names[lists], **columns})
+
+    def scores(self, users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
+        """Predict for pairs that are given as rows of the model, and not as ids.
+
+        Args:
+            users: Each pair's row in `users.csv`, or -1 for an unknown user.
+            items: Each pair's row in `items.csv`, or -1 for an unknown item.
+
+        Returns:
+            The columns `prediction` and `known`, as in `predict`.
+        """
+        metrics, p, q = self._result.metrics, self.users, self.items
+        scores = self._mean + p.biases[users] + q.biases[items]
+        step = _CELLS // p.factors.shape[1]
+        for batch in (slice(first, first + step) for first in range(0, len(users), step)):
+            scores[batch] += np.einsum(
+                "ij,ij->i", p.factors.take(users[batch], 0), q.factors.take(items[batch], 0)
+            )
+        known = (users >= 0) & (items >= 0)
+        bounds = metrics.get("lowest", -np.inf), metrics.get("highest", np.inf)
+        return {"prediction": scores.clip(*bounds), "known": known}
+
+    def _rated(self, rows: np.ndarray) -> csr_array:
+        """Return which items these users rated. For a few users, the file stays loaded."""
+        distinct, places = np.unique(rows.clip(0), return_inverse=True)
+        is_few = len(distinct) <= 1000
+        matrix = self._result["rated"][distinct] if is_few else self._result.take("rated", distinct)
+        matrix = matrix[places]
+        matrix.data[np.repeat(rows < 0, np.diff(matrix.indptr))] = False
+        matrix.eliminate_zeros()
+        return matrix
+
+    def _offered(
+        self, top: int, among: Iterable[object] | None, min_ratings: int | None
+    ) -> np.ndarray | None:
+        """Return the rows of the items that may be listed, or None for the usual ones."""
+        if top < 1:
+            raise UserError(f"top must be at least 1, not {top}")
+        if among is None and min_ratings is None:
+            return None
+        rows = (
+            np.arange(len(self.items.ids))
+            if among is None
+            else np.unique(self.items.rows(_texts(among)))
+        )
+        return rows[(rows >= 0) & (self.items.counts[rows] >= (min_ratings or 0))]
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        """The ranker of the items that are usually offered."""
+        fewest = self._result.metrics.get("min_ratings", 0)
+        return self._ranker_of(np.flatnonzero(self.items.counts >= fewest))
+
+    def _ranker_of(self, offered: np.ndarray) -> Ranker:
+        """Make a ranker of some items."""
+        return Ranker(self.items.factors[:-1], self.items.biases[:-1], offered)
+
+    def _most_popular(self, offered: np.ndarray | None, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the items that most users clicked, and the share of the users who did."""
+        rows = np.arange(len(self.items.ids)) if offered is None else offered
+        best = rows[np.argsort(-self.items.counts[rows], kind="stable")[:top]]
+        return best, self.items.counts[best] / len(self.users.ids)
+
+    def _listed(
+        self, items: np.ndarray, scores: np.ndarray, name: str
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Turn lists of items and scores into columns, and also return each entry's list."""
+        lists, ranks = np.nonzero(scores > -np.inf)
+        ids, scores = self.items.ids[items[lists, ranks]], scores[lists, ranks].astype(np.float64)
+        return lists, {"rank": ranks + 1, name: ids, "score": scores}
+
+    def _from_clicks(
+        self, rows: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, float]:
+        """Solve for a new user's factors as `als` does for any."""
+        metrics, weights = self._result.metrics, np.ones(len(rows)) if weights is None else weights
+        if weights.min() < 0:
+            raise UserError(f"a weight is a count, so it cannot be {weights.min():g}")
+        rows, places = np.unique(rows, return_inverse=True)
+        weights = (
+            metrics["alpha"] * metrics["weight_scale"] * np.log1p(np.bincount(places, weights))
+        )
+        y = self.items.factors[rows].astype(np.float64)
+        matrix = self._item_products + (y.T * weights) @ y + metrics["l2"] * np.eye(y.shape[1])
+        return np.linalg.solve(matrix, ((weights > 0) + weights) @ y), 0.0
+
+    @cached_property
+    def _item_products(self) -> np.ndarray:
+        """The sum of all items' outer products."""
+        return (self.items.factors.T @ self.items.factors).astype(np.float64)
+
+    def _from_ratings(
+        self, rows: np.ndarray, ratings: np.ndarray | None
+    ) -> tuple[np.ndarray, float]:
+        """Find a new user's likeliest factors and bias, if new users are like the model's own."""
+        metrics, (usual, spread) = self._result.metrics, self._user_prior
+        y = np.column_stack([self.items.factors[rows], np.ones(len(rows))])
+        if ratings is None:  # Liking these says nothing of how generous the user is.
+            ratings, spread = np.full(len(rows), metrics["highest"]), spread.copy()
+            spread[-1], spread[:, -1] = 0, 0
+        errors = ratings - self._mean - self.items.biases[rows] - y @ usual
+        noise = (
+            max(metrics["train_rmse"], 1e-3 * (metrics["highest"] - metrics["lowest"]), 1e-9) ** 2
+        )
+        shift = np.linalg.solve(
+            spread @ y.T @ y + noise * np.eye(len(usual)), spread @ y.T @ errors
+        )
+        return (usual + shift)[:-1], float((usual + shift)[-1])
+
+    @cached_property
+    def _user_prior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the covariance of the users' factors and bias."""
+        rows = np.column_stack([self.users.factors, self.users.biases])[:-1]
+        return rows.mean(axis=0), np.cov(rows, rowvar=False, bias=True)
+
+
+class Side:
+    """The ids, biases and factors of the users or the items. Row -1 is zero, for unknown ids."""
+
+    def __init__(self, result: Result, side: str) -> None:
+        table, factors = result[f"{side}s"], result[f"{side}_factors"]
+        self.ids: np.ndarray = table["id"]
+        self.counts: np.ndarray = table["ratings"]
+        self.biases = np.append(table["bias"], 0)
+        self.factors = np.concatenate([factors, np.zeros_like(factors[:1])])
+
+    def rows(self, ids: Iterable[str]) -> np.ndarray:
+        """Return each id's row, or -1 for an unknown one."""
+        return np.array([self._rows.get(id, -1) for id in ids], np.int64)
+
+    def known_rows(self, ids: np.ndarray) -> np.ndarray:
+        """Return each item's row, or raise `UserError` for one that the model does not know."""
+        if len(unknown := ids[(rows := self.rows(ids)) < 0]):
+            pair = respelled(unknown.tolist(), self.ids.tolist())
+            hint = f" Training spelled {quoted(pair[0])} as {quoted(pair[1])}." if pair else ""
+            more = f", nor {len(unknown) - 1:,} more" * (len(unknown) > 1)
+            raise UserError(f"the model does not know the item {quoted(unknown[0])}{more}.{hint}")
+        return rows
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        """The row of each known id."""
+        return {id: row for row, id in enumerate(self.ids.tolist())}
+
+
+def _finite(values: Iterable[float]) -> np.ndarray:
+    """Convert a new user's ratings or weights to an array, or raise `UserError`."""
+    try:
+        return np.asarray_chkfinite(list(values), np.float64)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"each rating or weight must be a finite number: {error}") from None
+
+
+def _texts(ids: object) -> np.ndarray:
+    """Spell one id or many as an array of texts. A whole float has no decimal point."""
+    many = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    return np.array(
+        [str(int(id) if isinstance(id, float) and id % 1 == 0 else id) for id in many], object
+    )
