@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from harpist.runtime.inputs.raw_table import RawTable
     from harpist.runtime.job.job import Job
     from harpist.runtime.job.state import Snapshot
-    from harpist.runtime.plugins.options import Range
+    from harpist.runtime.plugins.options import Formerly, Range
     from harpist.runtime.result import Result, load
     from harpist.runtime.session import Session
     from harpist.text.corpus import Corpus
@@ -37,6 +37,7 @@ __all__ = [
     "DocumentOptions",
     "Documents",
     "File",
+    "Formerly",
     "Frame",
     "Job",
     "JobError",
@@ -79,7 +80,7 @@ _HOMES = {
     "runtime.inputs.raw_table": ("RawTable",),
     "runtime.job.job": ("Job",),
     "runtime.job.state": ("Snapshot",),
-    "runtime.plugins.options": ("Range",),
+    "runtime.plugins.options": ("Formerly", "Range"),
     "runtime.result": ("Result", "load"),
     "runtime.in_memory": ("Dataset",),
     "runtime.session": ("Session",),

@@ -164,7 +164,7 @@ def test_documents_keep_their_words(run, text, options, expected):
 
 def test_stored_rules_without_the_new_field_strip_as_before():
     from harpist.text.cleaning import Cleaning
-    from harpist.text.counter import WordCounter
+    from harpist.text.splitting.counter import WordCounter
 
     counter = WordCounter(Cleaning(False, [], 3, False, None, None, "en_core_web_sm"))
     counter([b"low <limit opens> valve list&lt;int&gt;"])

@@ -114,7 +114,8 @@ def test_an_edited_helper_is_not_run_from_memory(session, tmp_path):
 @pytest.mark.parametrize("ending", ["close", signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_it(ending):
     code = f"""
-import os, time, harpist
+import os, signal, time, harpist
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
 session = harpist.Session(workers=2)
 print(*session.run(lambda job: dict(p=job.allgather(os.getpid())))["p"], flush=True)
 if {ending == "close"}:

@@ -19,11 +19,11 @@ import harpist
 from harpist import Job, UserError
 from harpist.io.storage.local import LocalStorage
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import ctypes, os, signal, time
 from pathlib import Path
-
-pytestmark = pytest.mark.slow
 
 def count(job, *, steps=4, size=1, fault=""):
     state = job.state(total=0)

@@ -19,7 +19,8 @@ from workers import on_master, on_workers, run_here, write
 from harpist import Corpus, Job, Sparse, UserError
 from harpist.text import CorpusOptions
 from harpist.text.cleaning import Cleaning
-from harpist.text.counter import WordCounter
+from harpist.text.splitting.counter import WordCounter
+from harpist.text.terms import Terms
 
 _WORDS = [a + b + "x" for a in "bcdfg" for b in "aeiouyrl"]
 _RANDOM = np.random.default_rng(0)
@@ -38,7 +39,7 @@ def words_of(text, **options):
     cleaning = Cleaning.of(CorpusOptions(**options))
     counter = WordCounter(cleaning)
     row = counter([text.encode()]).toarray()[0]
-    return " ".join(np.repeat(cleaning.stems(list(counter.words)), row))
+    return " ".join(filter(None, np.repeat(Terms(list(counter.words), cleaning).terms, row)))
 
 
 @pytest.mark.parametrize(
@@ -49,9 +50,14 @@ def words_of(text, **options):
         ("<script>var hidden</script><!-- nor this -->shown 3 < four", {}, "shown"),
         ("see https://site.org/path?q=word www.site.org name@site.org mail", {}, "see mail"),
         ("Η ΓΛΏΣΣΑ της Ελλάδας", {}, "γλώσσα της ελλάδας"),  # noqa: RUF001
-        ("हिन्दी भारत की भाषा है।", {}, "हिन्दी भारत भाषा"),
+        ("हिन्दी भारत की भाषा है।", {"language": "hindi"}, "हिन्दी भारत भाषा"),
         ("cafe\u0301 café doesn't co\u00adoperate", {}, "café café cooperate"),
-        ("mp3 2024 b52 ox tiger", {}, "tiger"),
+        ("mp3 2024 b52 ox x 0x7fa3b2c9", {}, "mp3 b52 ox"),
+        ("Qt, AI and C++ (or C#).", {}, "qt ai c++ c#"),
+        ("Der Hund und die Katze", {"stop_words": "German"}, "hund katze"),
+        ("我们的大学和北京", {"language": "zh"}, "大学 北京"),
+        ("東京の大学です", {"language": "ja"}, "東京 大学"),
+        ("แมวและสุนัข", {"language": "th"}, "แมว สุนัข"),
         ("mp3 2024 ox", {"keep_digits": True, "min_length": 2}, "mp3 2024 ox"),
         ("the c++ new_york e-mail 東京", {"tokenized": True}, "c++ new_york e-mail 東京"),
         ("the cats purr", {"stop_words": "none", "extra_stop_words": ["Purr"]}, "the cats"),
@@ -214,3 +220,33 @@ def test_one_gzipped_file_is_shared_evenly_by_tokens(job, folder):
     for name, tokens in {"ap.ldac.gz": 435_838, "docword.kos.txt.gz": 467_714}.items():
         found = run_here(job, shares, public(f"text/{name}"))["shares"]
         assert found.sum() == tokens and found.max() < 1.02 * tokens / 3
+
+
+GERMAN = "Der Hund und die Katze sind nicht mit dem Auto in das Haus, aber sie war auch bei uns."
+FRENCH = "Le chien et les chats ne sont pas dans une maison, mais nous avec vous pour des fleurs."
+
+
+@on_workers(counts=(1, 3))
+def test_languages_are_found_and_named_and_dropped_words_are_shown(job, folder):
+    result = run_here(job, "corpus", write(job, folder / "t", f"{GERMAN} ø\n" * 5))
+    assert set(result["vocabulary"]) == {"hund", "katze", "auto", "haus"}
+    assert "The language is German" in (notes := " ".join(result.notes))
+    assert "as stop words" in notes and "--min-length 2" in notes
+    mixed = run_here(job, "corpus", write(job, folder / "t", f"{GERMAN}\n{FRENCH}\n" * 5))
+    assert set(mixed["pipeline"]["languages"]) == {"de", "fr"}
+    assert {"hund", "chien"} <= set(mixed["vocabulary"]) - {"und", "avec"} == {*mixed["vocabulary"]}
+    with pytest.raises(UserError, match=r"'klingon' is not known.*de \(german\)"):
+        run_here(job, "corpus", folder / "t", language="klingon")
+
+
+@on_workers
+def test_phrases_are_joined_and_a_model_joins_them_in_new_text(job, folder):
+    texts = [f"{text} Prime Minister" if n % 6 == 0 else text for n, text in enumerate(TEXTS)]
+    path = write(job, folder / "t", "\n".join([*texts, "prime of the minister"]))
+    result = run_here(job, "corpus", path, phrases=True, min_documents=1)
+    assert result["pipeline"]["phrases"] == ["prime minister"]
+    assert bags(result)[0] == Counter([*TEXTS[0].split(), "prime_minister"])
+    assert bags(result)[-1] == {"prime": 1, "minister": 1}
+    counts = Corpus.pipeline_of(result).counts_of(["the prime minister's bax", ""])
+    found = bags({"vocabulary": result["vocabulary"], "counts": counts})
+    assert found == [{"prime_minister": 1, "bax": 1}, {}]

@@ -96,9 +96,11 @@ class Gate:
         """The sums of the facts that the workers brought to the last meeting."""
         return _FACTS.unpack_from(self._totals, 2 * _SIGNATURE_BYTES)
 
-    def sums(self, call: str, facts: tuple[float, float] = (0, 0)) -> tuple[float, float]:
+    def sums(
+        self, call: str, facts: tuple[float, float] = (0, 0), label: str = "barrier"
+    ) -> tuple[float, float]:
         """A call that does nothing but meet. Returns the sums of everyone's facts."""
-        with self.timed("barrier", WAIT):
+        with self.timed(label, WAIT):
             self.meet(call, None, facts)
         return self.facts
 

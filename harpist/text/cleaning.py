@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 import unicodedata
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +15,14 @@ from harpist.errors import UserError
 from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.runtime.result import Result
+from harpist.text.languages import NAMES, codes_in, given_languages, stop_words_of
 from harpist.text.options import CorpusOptions
-from harpist.text.stop_words import ENGLISH
+from harpist.text.spelling import normalised
 
 if TYPE_CHECKING:
     from Stemmer import Stemmer
+
+_NAME_WITH_DIGITS = re.compile(r"[^\W\d_]{1,10}\d{1,4}[^\W\d_]{0,4}|[1-9][dg]")  # mp3, log4j, 3d
 
 
 @dataclass(frozen=True)
@@ -26,32 +32,58 @@ class Cleaning:
     tokenized: bool
     stop_words: list[str]
     min_length: int
-    keep_digits: bool
+    keep_digits: bool | None
     stem: str | None
     lemmas: str | None
     spacy_model: str
-    # The rules that 0.1.0 stored lack this, and strip whatever lies between < and >.
-    strips_only_tags: bool = False
+    # The rules that 0.1.0 stored lack these.
+    strips_only_tags: bool = False  # Otherwise whatever lies between < and > is stripped.
+    splits_by_language: bool = False  # Whether scripts without spaces are split, and C++ is a word.
+    languages: list[str] = field(default_factory=list)
+    phrases: list[str] = field(default_factory=list)  # Each is two words, and a space between.
 
     @staticmethod
-    def of(options: CorpusOptions) -> Cleaning:
-        """Take the rules from the user's options, reading any file of stop words."""
-        stop_words = {"english": ENGLISH, "none": frozenset[str]()}.get(options.stop_words)
-        if stop_words is None:
-            lines = read_lines(options.stop_words, "--stop-words", options.encoding)
-            stop_words = frozenset(" ".join(lines).replace(",", " ").split())
-        names = [field.name for field in fields(Cleaning) if field.name != "strips_only_tags"]
-        given = {name: getattr(options, name) for name in names}
-        given["stop_words"] = sorted(
-            {*map(normalised, stop_words.union(options.extra_stop_words or ()))}
+    def of(options: CorpusOptions, languages: Sequence[str] = ()) -> Cleaning:
+        """Take the rules from the user's options, for a collection in these `languages`."""
+        languages = given_languages(options.language) or list(languages)
+        stop_words = _stop_words(options, languages).union(options.extra_stop_words or ())
+        cleaning = Cleaning(
+            options.tokenized,
+            sorted({*map(normalised, stop_words)}),
+            options.min_length,
+            options.keep_digits,
+            _stemmer_name(options.stem, languages),
+            options.lemmas,
+            options.spacy_model,
+            strips_only_tags=True,
+            splits_by_language=options.language.lower() != "none",
+            languages=languages,
         )
-        given["stem"] = None if options.stem == "none" else options.stem
-        return Cleaning(**given, strips_only_tags=True)
+        cleaning.stems([])  # An unknown stemmer is better refused before reading.
+        return cleaning
 
     @staticmethod
     def saved_in(result: Result) -> Cleaning | None:
         """Return the rules that a result stored, or None if it was made from ready counts."""
         return Cleaning(**result["pipeline"]) if result["pipeline"] else None
+
+    def rule_against(self, word: str) -> str | None:
+        """Name the rule that drops a word, or return None if it is kept."""
+        if word in self._stop_words:
+            return "as stop words"
+        if not (word.isalpha() or self.keep_digits) and any(map(str.isnumeric, word)):
+            is_name = self.keep_digits is None and _NAME_WITH_DIGITS.fullmatch(word)
+            if not is_name:
+                return "for holding digits (--keep-digits)"
+        # One Chinese, Japanese or Korean character may be a whole word.
+        if len(word) < self.min_length and unicodedata.east_asian_width(word[0]) != "W":
+            return f"by --min-length {self.min_length}"
+        return None
+
+    @functools.cached_property
+    def _stop_words(self) -> frozenset[str]:
+        """The stop words, as a set."""
+        return frozenset(self.stop_words)
 
     def stems(self, words: list[str]) -> list[str]:
         """Return each word's stem, or the words themselves if there is no stemming."""
@@ -67,6 +99,33 @@ class Cleaning:
         except KeyError:
             known = ", ".join(Stemmer.algorithms())
             raise UserError(f"--stem must be one of {known}, not {self.stem!r}") from None
+
+
+def _stop_words(options: CorpusOptions, languages: list[str]) -> frozenset[str]:
+    """Find the words that --stop-words names. A file wins over a language of its name."""
+    name = options.stop_words
+    if name in ("auto", "english", "none"):
+        codes: list[str] | None = {"auto": languages or ["en"], "english": ["en"]}.get(name, [])
+    else:
+        codes = None if os.path.isfile(name) else codes_in(name)
+    if codes is not None:
+        return frozenset[str]().union(*map(stop_words_of, codes))
+    try:
+        lines = read_lines(name, "--stop-words", options.encoding)
+    except UserError as error:
+        known = f". Nor is it a language: {', '.join(sorted(NAMES.values()))}." * name.isalpha()
+        raise UserError(f"{error}{known}") from error
+    return frozenset(" ".join(lines).replace(",", " ").split())
+
+
+def _stemmer_name(name: str | None, languages: list[str]) -> str | None:
+    """Resolve --stem. For auto, it is the stemmer of the first language, if that has one."""
+    if name != "auto":
+        return None if name == "none" else name
+    import Stemmer
+
+    language = NAMES[languages[0] if languages else "en"].replace("english", "porter")
+    return language if language in Stemmer.algorithms() else None
 
 
 def read_lines(path: Path | str, flag: str, encoding: str | None = None) -> list[str]:
@@ -87,8 +146,3 @@ def read_lines(path: Path | str, flag: str, encoding: str | None = None) -> list
         raise UserError(f"{flag}: {error}") from error
     lines = whole_text(raw, encoding).encode().rstrip().splitlines()  # Only at CR and LF.
     return [line.decode().strip() for line in lines]
-
-
-def normalised(text: str) -> str:
-    """Put text in Unicode's form NFKC and in lower case, without soft hyphens."""
-    return unicodedata.normalize("NFKC", text).lower().replace("\u00ad", "")  # A soft hyphen.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -71,7 +72,9 @@ class Corpus:
         values, documents, words = counted.values.copy(), counted.documents, counted.vocabulary
         return cls(values, documents[np.arange(len(documents))], list(words), *counted[3:])
 
-    def alike(self, job: Job, documents: Documents) -> Corpus:
+    def alike(
+        self, job: Job, documents: Documents, more_words: CorpusOptions | None = None
+    ) -> Corpus:
         """Count other documents with this corpus's cleaning rules and vocabulary.
 
         Words outside the vocabulary are dropped, and a note says how many. All workers must call
@@ -80,13 +83,28 @@ class Corpus:
         Args:
             job: This worker's job.
             documents: The new texts or counts.
+            more_words: If given, unknown words that pass its pruning rules are not dropped, but
+                join the end of the vocabulary.
 
         Returns:
             This worker's part of the new documents.
         """
         from harpist.text.pipeline import apply
 
-        return Corpus(*apply(job, documents, self.vocabulary, self.cleaning))
+        return Corpus(*apply(job, documents, self.vocabulary, self.cleaning, more_words))
+
+    def counts_of(self, texts: Iterable[str]) -> csr_array:
+        """Count texts with this corpus's cleaning rules and vocabulary. It needs no job.
+
+        Args:
+            texts: The new texts.
+
+        Returns:
+            A SciPy CSR array with a row for each text, and a column for each word.
+        """
+        from harpist.text.pipeline import count_texts
+
+        return count_texts(list(texts), self.vocabulary, self.cleaning)
 
     @staticmethod
     def pipeline_of(result: Result) -> Corpus:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from harpist.io.options import DocumentOptions
-from harpist.runtime.plugins.options import Range
+from harpist.runtime.plugins.options import Formerly, Range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,11 +17,13 @@ class CorpusOptions(DocumentOptions):
 
     Attributes:
         tokenized: Whether the text is already split into tokens by white space.
-        stop_words: `english`, `none`, or the path of a file of words to drop.
+        language: `auto`, `none`, or languages by name or code, such as `de` or `german,french`.
+        stop_words: `auto` for the language's, `none`, a language, or a file of words to drop.
         extra_stop_words: Further words to drop.
         min_length: Words with fewer letters are dropped.
-        keep_digits: Whether words that hold digits are kept.
-        stem: The name of a Snowball stemmer, or None.
+        keep_digits: Whether words that hold digits are kept. None keeps only names like mp3.
+        phrases: Whether words that mostly occur together are joined, as in `prime_minister`.
+        stem: The name of a Snowball stemmer, `auto` for the language's, or None.
         lemmas: `all` for spaCy's lemmas, `nouns` for only those of nouns, or None.
         spacy_model: The spaCy model's name or folder.
         vocabulary: A file with one word on each line, which replaces the pruning rules below.
@@ -35,11 +37,21 @@ class CorpusOptions(DocumentOptions):
     """
 
     tokenized: Annotated[bool, "the text is already split into tokens, by white space"] = False
-    stop_words: Annotated[str, "english, none, or a file of words to drop"] = "english"
+    language: Annotated[
+        str, "auto, none, or languages such as de or german,french", Formerly("none")
+    ] = "auto"
+    stop_words: Annotated[
+        str, "auto for the language's, none, a language, or a file of words", Formerly("english")
+    ] = "auto"
     extra_stop_words: Annotated[list[str] | None, "further words to drop"] = None
-    min_length: Annotated[int, "drop words with fewer letters", Range(1)] = 3
-    keep_digits: Annotated[bool, "keep words that hold digits"] = False
-    stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = None
+    min_length: Annotated[int, "drop words with fewer letters", Range(1), Formerly(3)] = 2
+    keep_digits: Annotated[
+        bool | None, "keep words that hold digits (default: only names like mp3)", Formerly(False)
+    ] = None
+    phrases: Annotated[bool, "join words that mostly occur together, like prime_minister"] = False
+    stem: Annotated[
+        str | None, "a Snowball stemmer: auto, english, porter, german, ..., or none"
+    ] = None
     lemmas: Annotated[
         Literal["all", "nouns"] | None,
         "replace words by their spaCy lemmas, and keep all or only nouns",

@@ -1,25 +1,27 @@
 """From any input of documents to a balanced corpus."""
 
 from collections import Counter
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from harpist.collective import Table
-from harpist.errors import UserError
-from harpist.io.data.frame import Frame
+from harpist.errors import UserError, listing
 from harpist.io.options import DocumentOptions
 from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
+from harpist.runtime.plugins.options import options_of
+from harpist.text import phrases
 from harpist.text.balancing import balanced
 from harpist.text.cleaning import Cleaning, read_lines
 from harpist.text.counted import Counted, read_saved
+from harpist.text.languages import NAMES, detect, given_languages
 from harpist.text.options import CorpusOptions
-from harpist.text.vocabulary import build_vocabulary
-
-StemCounts = Counter[tuple[str, str]]  # For each stem and word, how often the word gave that stem.
+from harpist.text.splitting.counter import WordCounter
+from harpist.text.terms import StemCounts, Terms, places_in, renumbered
+from harpist.text.vocabulary import build_vocabulary, note_dropped
 
 
 def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
@@ -31,12 +33,43 @@ def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
 
 
 def apply(
-    job: Job, documents: Documents, vocabulary: list[str], cleaning: Cleaning | None
+    job: Job,
+    documents: Documents,
+    vocabulary: list[str],
+    cleaning: Cleaning | None,
+    more_words: CorpusOptions | None = None,
 ) -> Counted:
-    """Count new documents as a model's own were. Words that it does not know are dropped."""
-    corpus = balanced(job, partial(_count_known, job, documents, vocabulary, cleaning))
+    """Count new documents as a model's own were.
+
+    Words that it does not know are dropped, unless they pass the pruning rules of `more_words`.
+    """
+    corpus = balanced(job, partial(_count_known, job, documents, vocabulary, cleaning, more_words))
     _describe(job, corpus)
     return corpus
+
+
+def count_texts(texts: list[str], vocabulary: list[str], cleaning: Cleaning | None) -> csr_array:
+    """Count texts in this process alone, as a model's own were."""
+    counter = _counter_for(cleaning, vocabulary)
+    if not texts:
+        return csr_array((0, len(vocabulary)), dtype=np.int32)
+    counts, words = _terms_of(counter, counter([text.encode(errors="replace") for text in texts]))
+    return renumbered(counts, places_in(vocabulary, words), len(vocabulary))
+
+
+def _counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter:
+    """Make a counter with a model's rules. A model of ready counts has none, and drops nothing."""
+    if cleaning is None and all(word.isdigit() for word in vocabulary):
+        raise UserError("the model knows its words only by number, so it needs counts, not text")
+    plain = CorpusOptions(language="none", stop_words="none", min_length=1, keep_digits=True)
+    rules = cleaning or Cleaning.of(plain)
+    return WordCounter(rules, keeps_order=bool(rules.phrases))
+
+
+def _terms_of(counter: WordCounter, counted: csr_array) -> tuple[csr_array, list[str]]:
+    """Apply a counter's rules to what it counted. Return the counts, and each column's term."""
+    rules = counter.cleaning
+    return Terms([*counter.words], rules, bool(rules.phrases)).counts(counted, rules.phrases)
 
 
 def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
@@ -55,57 +88,91 @@ def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counte
         first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
         words = listed or [str(id) for id in range(first, first + width)]
         return Counted(counts, metadata, words, None)
-    cleaning = Cleaning.of(options)
-    counts, metadata, words, stem_counts = _count_texts(documents, cleaning)
-    vocabulary = listed or build_vocabulary(job, words, counts, options)
-    counts = _renumbered(counts, words, vocabulary)
-    spellings = _commonest_spellings(job, stem_counts, vocabulary) if cleaning.stem else None
+    return _count_raw(job, documents, options, listed)
+
+
+def _count_raw(
+    job: Job, documents: Documents, options: CorpusOptions, listed: list[str] | None
+) -> Counted:
+    """Count raw texts, and settle the rules that follow from them: the language and the phrases."""
+    counter = WordCounter(cleaning := Cleaning.of(options), keeps_order=options.phrases)
+    (counted, metadata), words = documents.count(counter), list(counter.words)
+    occurrences = _occurrences(counted, len(words))
+    if given_languages(options.language) is None:
+        cleaning = Cleaning.of(options, detect(job, words, occurrences))
+        names = " and ".join(NAMES[code].title() for code in cleaning.languages)
+        job.note(f"The language is {names or 'unclear, and is taken for English'}. See --language.")
+    terms = Terms(words, cleaning, options.phrases)
+    note_dropped(job, words, occurrences, terms.dropped)
+    counts, columns = terms.counts(counted)
+    if options.phrases:
+        singles = build_vocabulary(job, columns, counts, options, is_quiet=True)
+        found = phrases.find(job, counted, places_in(singles, terms.terms), singles)
+        job.note(f"Phrases: {len(found):,}{f', such as {listing(found, 5)}' if found else ''}.")
+        cleaning = replace(cleaning, phrases=found)
+        counts, columns = terms.counts(counted, found)
+    del counted
+    vocabulary = listed or build_vocabulary(job, columns, counts, options)
+    counts = renumbered(counts, places_in(vocabulary, columns), len(vocabulary))
+    spellings = None
+    if cleaning.stem:
+        spellings = _commonest_spellings(job, terms.origins(occurrences), vocabulary, cleaning)
     return Counted(counts, metadata, vocabulary, cleaning, spellings)
 
 
+def _occurrences(counts: csr_array, words: int) -> np.ndarray:
+    """Sum each column, without letting SciPy sort the rows."""
+    totals = np.zeros(words, np.int64)
+    for first in range(0, counts.nnz, 1 << 20):
+        piece = slice(first, first + (1 << 20))
+        totals += np.bincount(counts.indices[piece], counts.data[piece], words).astype(np.int64)
+    return totals
+
+
 def _count_known(
-    job: Job, documents: Documents, vocabulary: list[str], cleaning: Cleaning | None
+    job: Job,
+    documents: Documents,
+    vocabulary: list[str],
+    cleaning: Cleaning | None,
+    more_words: CorpusOptions | None,
 ) -> Counted:
     """Count the documents that this worker reads, over a vocabulary that is fixed."""
     if documents.has_counts:
         (counts, metadata), words = documents.count(None, len(vocabulary)), vocabulary
+        more_words = None
     elif documents.result is not None:
         counts, metadata, words, _, _ = read_saved(job, documents.result)
-    elif cleaning is None and all(word.isdigit() for word in vocabulary):
-        raise UserError("the model knows its words only by number, so it needs counts, not text")
     else:
-        plain = CorpusOptions(stop_words="none", min_length=1, keep_digits=True)
-        counts, metadata, words, _ = _count_texts(documents, cleaning or Cleaning.of(plain))
-    known = counts if words is vocabulary else _renumbered(counts, words, vocabulary)
+        counter = _counter_for(cleaning, vocabulary)
+        counts, metadata = documents.count(counter)
+        counts, words = _terms_of(counter, counts)
+    if more_words:
+        vocabulary = [*vocabulary, *_new_words(job, words, counts, vocabulary, more_words)]
+    known = (
+        counts
+        if words is vocabulary
+        else renumbered(counts, places_in(vocabulary, words), len(vocabulary))
+    )
     tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
     if kept < tokens:
         job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
     return Counted(known, metadata, vocabulary, cleaning)
 
 
-def _count_texts(
-    documents: Documents, cleaning: Cleaning
-) -> tuple[csr_array, Frame, list[str], StemCounts]:
-    """Return the counts, the documents' ids, each column's word, and the stems' origins."""
-    from harpist.text.counter import WordCounter
-
-    counter = WordCounter(cleaning)
-    (counts, metadata), words = documents.count(counter), list(counter.words)
-    if not cleaning.stem:
-        return counts, metadata, words, Counter()
-    stems = cleaning.stems(words)
-    columns = {stem: column for column, stem in enumerate(dict.fromkeys(stems))}
-    stem_counts = Counter(
-        dict(zip(zip(stems, words, strict=True), counts.sum(axis=0).tolist(), strict=True))
-    )
-    places = np.array([columns[stem] for stem in stems], np.int32)[counts.indices]
-    counts = csr_array((counts.data, places, counts.indptr), (counts.shape[0], len(columns)))
-    counts.sum_duplicates()
-    return counts, metadata, list(columns), stem_counts
+def _new_words(
+    job: Job, words: list[str], counts: csr_array, vocabulary: list[str], options: CorpusOptions
+) -> list[str]:
+    """List the words that pass the pruning rules, are not in the vocabulary, and fit beside it."""
+    known, found = set(vocabulary), build_vocabulary(job, words, counts, options, is_quiet=True)
+    return [word for word in found if word not in known][: max(0, options.max_words - len(known))]
 
 
-def _commonest_spellings(job: Job, stem_counts: StemCounts, stems: list[str]) -> list[str]:
+def _commonest_spellings(
+    job: Job, stem_counts: StemCounts, vocabulary: list[str], cleaning: Cleaning
+) -> list[str]:
     """Find each stem's commonest word. Each worker decides a share of the stems."""
+    parts = {"_".join(pair): pair for pair in (phrase.split(" ") for phrase in cleaning.phrases)}
+    stems = [stem for term in vocabulary for stem in parts.get(term, [term])]
     owners = {stem: number % job.size for number, stem in enumerate(stems)}
     outgoing: dict[int, StemCounts] = {rank: Counter() for rank in range(job.size)}
     for pair, count in stem_counts.items():
@@ -114,21 +181,7 @@ def _commonest_spellings(job: Job, stem_counts: StemCounts, stems: list[str]) ->
     totals = sum(job.exchange(outgoing).values(), StemCounts())
     mine = dict(sorted(totals, key=lambda pair: (totals[pair], pair)))
     words = {stem: word for share in job.allgather(mine) for stem, word in share.items()}
-    return [words.get(stem, stem) for stem in stems]
-
-
-def _renumbered(counts: csr_array, words: list[str], vocabulary: list[str]) -> csr_array:
-    """Turn a matrix with a column for each of `words` into one over `vocabulary`."""
-    ids = {word: id for id, word in reversed(list(enumerate(vocabulary)))}
-    new = np.array([ids.get(word, -1) for word in words], np.int32)[counts.indices]
-    is_kept = new >= 0
-    offsets = np.concatenate(
-        [np.zeros(1, counts.indptr.dtype), is_kept.cumsum(dtype=counts.indptr.dtype)]
-    )
-    return csr_array(
-        (counts.data[is_kept], new[is_kept], offsets[counts.indptr]),
-        (counts.shape[0], len(vocabulary)),
-    )
+    return ["_".join(words.get(s, s) for s in parts.get(term, [term])) for term in vocabulary]
 
 
 def _describe(job: Job, corpus: Counted) -> int:
@@ -147,7 +200,11 @@ def _describe(job: Job, corpus: Counted) -> int:
 
 def _refuse_text_options(options: CorpusOptions, source: str, allowed: tuple[str, ...]) -> None:
     """Raise `UserError` if an option for raw text is set and not among the `allowed`."""
+    usual = {
+        o.name: (o.default, *([o.formerly.default] if o.formerly else []))
+        for o in options_of(type(options))
+    }
     for field in fields(options)[len(fields(DocumentOptions)) : len(fields(CorpusOptions))]:
-        if getattr(options, field.name) != field.default and field.name not in allowed:
+        if getattr(options, field.name) not in usual[field.name] and field.name not in allowed:
             flag = "--" + field.name.replace("_", "-")
             raise UserError(f"{flag} applies to raw text, but the input is {source}, used as it is")

@@ -1,6 +1,7 @@
-"""Finds ids and labels that two inputs spell differently, such as 7.0 and 7."""
+"""Spellings of one thing: a word's normal form, and ids or labels such as 7.0 and 7."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _NUMBER = re.compile(r"\+?0*(\d+)(?:[.,]0*)?")
@@ -41,3 +42,8 @@ def _plain(text: str) -> str:
     """Drop letter case, outer spaces, quotes and full stops, and a whole number's idle zeros."""
     text = text.strip(" \t\u00a0\"'").rstrip(".").casefold()
     return number[1] if len(text) <= _SHOWN_LENGTH and (number := _NUMBER.fullmatch(text)) else text
+
+
+def normalised(text: str) -> str:
+    """Put text in Unicode's form NFKC and in lower case, without soft hyphens."""
+    return unicodedata.normalize("NFKC", text).lower().replace("\u00ad", "")  # A soft hyphen.

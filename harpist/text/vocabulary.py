@@ -7,10 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from harpist.collective import Table
-from harpist.errors import UserError
+from harpist.collective.routing import by_rank
+from harpist.errors import UserError, listing
 from harpist.runtime.job.job import Job
 from harpist.text.options import CorpusOptions
 
+_SHOWN = 6  # Of the words that a rule dropped.
 _SMALL_CORPUS = 100  # With fewer documents, by default no word is too rare or too common.
 
 
@@ -29,28 +31,27 @@ class WordCounts(NamedTuple):
 
 
 def build_vocabulary(
-    job: Job, words: list[str], counts: csr_array, options: CorpusOptions
+    job: Job, words: list[str], counts: csr_array, options: CorpusOptions, is_quiet: bool = False
 ) -> list[str]:
     """Choose the words to keep, most frequent first.
 
     `counts` has a column for each of `words`, which are those that this worker met.
     """
     columns = counts.sum(axis=0, dtype=np.int64), np.bincount(counts.indices, minlength=len(words))
-    mine, table = WordCounts(words, *columns), Table(combiner=_merged)
-    owners = np.array([zlib.crc32(word.encode()) % job.size for word in words], np.int64)
-    for rank in range(job.size):
-        table.add(rank, mine.take(np.flatnonzero(owners == rank)))
-    owned = job.regroup(table)[job.rank]
-
+    owned = _owned(job, WordCounts(words, *columns).take(np.flatnonzero(columns[0])))
     kept, dropped = _pruned(owned, job.allreduce(counts.shape[0]), options)
-    dropped = dict(zip(dropped, job.allreduce(tuple(dropped.values())), strict=True))
-    found = job.allreduce(len(owned.words))
-    ranked = sorted(
-        each for share in job.allgather(_ranked(kept)[: options.max_words]) for each in share
-    )
+    found, best = job.allreduce(len(owned.words)), _ranked(kept)
+    ranked = sorted(job.allreduce(best[: options.max_words + _SHOWN], "concat"))
     vocabulary = [word for _, word in ranked[: options.max_words]]
-    dropped[f"--max-words {options.max_words}"] = found - sum(dropped.values()) - len(vocabulary)
-    reasons = ", ".join(f"{count:,} by {rule}" for rule, count in dropped.items() if count)
+    rules = {rule: _commonest(job, words) for rule, words in dropped.items()}
+    beyond = found - sum(count for count, _ in rules.values()) - len(vocabulary)
+    rules[f"--max-words {options.max_words}"] = (
+        beyond,
+        [w for _, w in ranked[options.max_words :][:_SHOWN]],
+    )
+    reasons = ", ".join(
+        f"{n:,} by {rule} ({listing(shown)})" for rule, (n, shown) in rules.items() if n
+    )
     if not found:
         raise UserError(
             "no word is left after cleaning, which drops stop words, short words and words with "
@@ -58,9 +59,43 @@ def build_vocabulary(
         )
     if not vocabulary:
         raise UserError(f"pruning dropped all {found:,} words: {reasons}. Loosen that.")
-    if reasons:
+    if reasons and not is_quiet:
         job.note(f"Of {found:,} distinct words, dropped {reasons}.")
     return vocabulary
+
+
+def note_dropped(
+    job: Job, words: list[str], occurrences: np.ndarray, dropped: dict[str, list[int]]
+) -> None:
+    """Show the commonest words that each rule of cleaning dropped, given by their positions."""
+    everything, reasons = WordCounts(words, occurrences, occurrences), []
+    for rule in sorted(job.allreduce(set(dropped), set.union)):
+        mine = everything.take(np.array(dropped.get(rule, []), np.intp))
+        count, shown = _commonest(job, _owned(job, mine))
+        reasons.append(f"{count:,} {rule}: {listing(shown)}")
+    if reasons:
+        job.note(
+            f"Cleaning dropped these different words, the commonest first: {'; '.join(reasons)}."
+        )
+
+
+def _owned(job: Job, mine: WordCounts) -> WordCounts:
+    """Send each word's counts to the worker that its hash picks, and add them up there."""
+    if job.size == 1:
+        return mine
+    table = Table(combiner=_merged)
+    owners = np.array([zlib.crc32(word.encode()) % job.size for word in mine.words], np.int64)
+    for rank, rows in ({job.rank: owners[:0]} | dict(by_rank(owners))).items():
+        table.add(rank, mine.take(rows))
+    return job.regroup(table)[job.rank]
+
+
+def _commonest(job: Job, owned: WordCounts) -> tuple[int, list[str]]:
+    """Count all workers' words, and list the commonest few."""
+    least = np.sort(owned.occurrences)[-_SHOWN:][:1].sum()
+    best = _ranked(owned.take(np.flatnonzero(owned.occurrences >= least)))[:_SHOWN]
+    shown = sorted(job.allreduce(best, "concat"))[:_SHOWN]
+    return job.allreduce(len(owned.words)), [word for _, word in shown]
 
 
 def _merged(first: WordCounts, second: WordCounts) -> WordCounts:
@@ -76,8 +111,8 @@ def _merged(first: WordCounts, second: WordCounts) -> WordCounts:
 
 def _pruned(
     counts: WordCounts, documents: int, options: CorpusOptions
-) -> tuple[WordCounts, dict[str, int]]:
-    """Return the words that pass the pruning rules, and how many each rule dropped."""
+) -> tuple[WordCounts, dict[str, WordCounts]]:
+    """Return the words that pass the pruning rules, and those that each rule dropped."""
     is_small = documents < _SMALL_CORPUS
     least = options.min_documents or (1 if is_small else 3)
     share = options.max_share or (1 if is_small else 0.7)
@@ -91,7 +126,7 @@ def _pruned(
     }
     is_kept, dropped = np.ones(len(count), bool), {}
     for rule, fails in rules.items():
-        dropped[rule] = int((is_kept & fails).sum())
+        dropped[rule] = counts.take(np.flatnonzero(is_kept & fails))
         is_kept &= ~fails
     return counts.take(np.flatnonzero(is_kept)), dropped
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Corpus, File, Frame, Job, Range, RawTable, TableOptions, UserError
+from harpist import Corpus, File, Formerly, Frame, Job, Range, RawTable, TableOptions, UserError
 from harpist.text import CorpusOptions
 
 
@@ -13,9 +13,11 @@ from harpist.text import CorpusOptions
 class FlockOptions(CorpusOptions):
     """The text options with the defaults of `flock`, and the options for a table of vectors."""
 
-    stem: Annotated[str | None, "a Snowball stemmer: english, porter, german, ..., or none"] = (
-        "porter"
-    )
+    stem: Annotated[
+        str | None,
+        "a Snowball stemmer: auto, english, porter, german, ..., or none",
+        Formerly("porter"),
+    ] = "auto"
     max_share: Annotated[
         float | None, "drop words in a larger share of the documents", Range(above=0, most=1)
     ] = 1.0

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 
 from harpist.errors import Interrupted, UserError
 from harpist.io.results.checksums import Manifest
@@ -41,9 +42,17 @@ class Checkpoints:
             )
         if self._resumed:
             job.parts.states.restore = self._resumed.states.restore
+            former = request.identity.former_defaults(self._resumed.manifest)
+            identity = request.identity.with_options(former)
+            self._request = replace(request, options=request.options | former, identity=identity)
         # The newest checkpoint of this run, which is kept as the one to fall back on.
         self._last = self._resumed.path if self._resumed and self._resumed.path in found else None
         self._run = position_of(found[0])[0] + (self._last != found[0]) if found else 1
+
+    @property
+    def request(self) -> Request:
+        """The job to run: as asked, but with the defaults that a resumed run was begun with."""
+        return self._request
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop starts. Those that ended before the checkpoint are skipped."""
@@ -66,7 +75,7 @@ class Checkpoints:
         if not job.parts.states.declared:
             return
         is_due = bool(settings.checkpoint_minutes) and time.monotonic() > self._due
-        stops, dues = job.parts.gate.sums("the end of a step", (self._is_stopping, is_due))
+        stops, dues = job.parts.gate.sums("the end of a step", (self._is_stopping, is_due), "step")
         is_asked = bool(settings.checkpoint_every and done % settings.checkpoint_every == 0)
         if is_asked or stops or (dues and not settings.checkpoint_every):
             with job.parts.clock.phase("write"):

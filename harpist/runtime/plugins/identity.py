@@ -3,8 +3,8 @@
 import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harpist.io.results.checksums import Manifest
@@ -28,6 +28,7 @@ class Identity:
     contents: dict[str, str]  # Fingerprints of the files that options name, and of the code.
     mentioned: dict[str, str]  # Those of the files that texts in the code name.
     defaults: dict[str, object]  # Of a built-in plugin, whose earlier releases had fewer options.
+    formerly: dict[str, OptionValue]  # The earlier defaults of options that the user left out.
 
     @staticmethod
     def of(
@@ -36,6 +37,7 @@ class Identity:
         options: Mapping[str, OptionValue],
         seed: int,
         in_memory: Mapping[str, int],
+        given: Collection[str] = (),
     ) -> "Identity":
         """The identity as it is now. `in_memory` has checksums of the files made from arrays."""
         inputs = [_described(n, file, in_memory) for n, group in files.items() for file in group]
@@ -56,7 +58,19 @@ class Identity:
         named = {path: path for value in options.values() for path in _named_files(value)}
         own = [*plugin.options, *plugin.reader_options] if fixed["package"] == "harpist" else []
         defaults = {option.name: _as_json(option.default) for option in own}
-        return Identity(fixed, _fingerprints(named) | code, mentioned, defaults)
+        changed = [o for o in [*plugin.options, *plugin.reader_options] if o.name not in given]
+        formerly = {option.name: option.formerly.default for option in changed if option.formerly}
+        return Identity(fixed, _fingerprints(named) | code, mentioned, defaults, formerly)
+
+    def former_defaults(self, manifest: Manifest) -> dict[str, OptionValue]:
+        """The earlier defaults, if an earlier run had them all, and otherwise nothing."""
+        then = manifest["options"]
+        had_them = all(then.get(name, value) == value for name, value in self.formerly.items())
+        return self.formerly if had_them else {}
+
+    def with_options(self, options: Mapping[str, OptionValue]) -> "Identity":
+        """This identity with some options changed."""
+        return replace(self, fixed=self.fixed | {"options": self.fixed["options"] | dict(options)})
 
     def record(self) -> Manifest:
         """What a manifest stores. A file that the code mentions and has changed is its output."""
@@ -66,7 +80,8 @@ class Identity:
     def changes_since(self, manifest: Manifest) -> list[str]:
         """The options and the files in which an earlier run differs. 0.1.0 stored no contents."""
         stored, contents = manifest.get("contents", {}), self.contents | self.mentioned
-        now, then = _by_name(self.fixed), self.defaults | _by_name(manifest)
+        former = self.former_defaults(manifest)
+        now, then = _by_name(self.fixed) | former, self.defaults | former | _by_name(manifest)
         changed = {name for name in now | then if now.get(name) != then.get(name)}
         changed -= (
             stored.keys() & now.keys() & then.keys()

@@ -68,6 +68,19 @@ class Range:
 
 
 @dataclass(frozen=True)
+class Formerly:
+    """An option's default in an earlier release, as in `Annotated[int, "how many", Formerly(3)]`.
+
+    A run that was begun with all such defaults, or before these options existed, resumes with them.
+
+    Attributes:
+        default: The value that gives the earlier behaviour.
+    """
+
+    default: OptionValue
+
+
+@dataclass(frozen=True)
 class Option:
     """A keyword parameter, as a flag and a key of a job file."""
 
@@ -79,6 +92,7 @@ class Option:
     may_be_none: bool = False
     more_choices: AlsoRegistered | None = None
     is_one_or_many: bool = False  # As `int | list[int]`, where one value is not put in a list.
+    formerly: Formerly | None = None
     dtype: str | None = None  # The type of number that an input asks for.
 
     @property
@@ -175,9 +189,12 @@ def describe(parameter: inspect.Parameter, hint: Any) -> Option:
     help = next((extra for extra in extras if isinstance(extra, str)), "")
     bounds = next((extra for extra in extras if isinstance(extra, Range)), None)
     more = next((extra for extra in extras if isinstance(extra, AlsoRegistered)), None)
+    formerly = next((extra for extra in extras if isinstance(extra, Formerly)), None)
     is_either = origin in (Union, types.UnionType) and arguments[1:] == (list[arguments[0]],)  # type: ignore[valid-type]
     kind, dtype = arguments[1] if is_either else hint or str, dtype_among(extras)
-    return Option(parameter.name, kind, default, help, bounds, may_be_none, more, is_either, dtype)
+    return Option(
+        parameter.name, kind, default, help, bounds, may_be_none, more, is_either, formerly, dtype
+    )
 
 
 def dtype_among(extras: Iterable[object]) -> str | None:

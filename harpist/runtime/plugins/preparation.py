@@ -74,7 +74,7 @@ def prepare(
         settings.overwrite or settings.resume,
     )
     watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
-    identity = Identity.of(plugin, files, options, settings.seed, in_memory or {})
+    identity = Identity.of(plugin, files, options, settings.seed, in_memory or {}, given)
     return Request(plugin, paths, files, options, settings, output, notes, identity, watched)
 
 

@@ -57,6 +57,7 @@ def execute(
         from harpist.runtime.checkpoints.keeper import Checkpoints
 
         checkpoints = parts.loop.checkpoints = Checkpoints(job, request)
+        request = checkpoints.request
 
     inputs = request.watched
     changes.watch(job, inputs)

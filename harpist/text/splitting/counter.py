@@ -7,23 +7,28 @@ from scipy.sparse import csr_array
 
 from harpist.kernels.interner import Interner
 from harpist.text.cleaning import Cleaning
-from harpist.text.kernels import count_words, split_pieces
-from harpist.text.markup import without_false_tags
-from harpist.text.words import WordFinder
+from harpist.text.splitting.kernels import count_words, split_pieces
+from harpist.text.splitting.markup import without_false_tags
+from harpist.text.splitting.words import WordFinder
 
 _MOST_PIECES = 1 << 21  # The cache is emptied past this, as URLs and the like are ever new.
 
 
 class WordCounter:
-    """Turns texts into counts, caching the words of each piece of text between two spaces."""
+    """Turns texts into counts, caching the words of each piece of text between two spaces.
 
-    def __init__(self, cleaning: Cleaning) -> None:
+    It counts all words, as what to drop may depend on them. If it `keeps_order`, a row has an entry
+    of 1 for each token in turn.
+    """
+
+    def __init__(self, cleaning: Cleaning, keeps_order: bool = False) -> None:
+        self._keeps_order = keeps_order
         self.words: dict[str, int] = {}  # Each word's column, in the order that they were met.
-        self._cleaning, self._lemmatizer = cleaning, None
+        self.cleaning, self._lemmatizer = cleaning, None
         self._finder = WordFinder(cleaning)
         self._forget_pieces()
         if cleaning.lemmas:
-            from harpist.text.lemmas import Lemmatizer
+            from harpist.text.splitting.lemmas import Lemmatizer
 
             self._lemmatizer = Lemmatizer(
                 cleaning.spacy_model, nouns_only=cleaning.lemmas == "nouns"
@@ -31,7 +36,7 @@ class WordCounter:
 
     def __call__(self, texts: list[bytes]) -> csr_array:
         """Return a row of counts for each text, with a column for each word met so far."""
-        if self._cleaning.strips_only_tags and not self._cleaning.tokenized:
+        if self.cleaning.strips_only_tags and not self.cleaning.tokenized:
             texts = list(map(without_false_tags, texts))
         if self._lemmatizer:
             texts = self._lemmatizer(texts)
@@ -39,12 +44,18 @@ class WordCounter:
         ends = np.cumsum([len(text) + 1 for text in texts]) - 1
         bounds = np.empty((len(data) // 2, 2), np.int32)
         firsts = np.empty(len(texts) + 1, np.int64)
-        split_pieces(data, ends, not self._cleaning.tokenized, bounds, firsts)
+        split_pieces(data, ends, not self.cleaning.tokenized, bounds, firsts)
         pieces = self._number(data, bounds[: firsts[-1]])
 
         starts = np.frombuffer(self._starts, np.int32)
         piece_words = np.frombuffer(self._piece_words, np.int32)
-        capacity = int((starts[1:].take(pieces) - starts.take(pieces)).sum()) + 1
+        sizes = starts[1:].take(pieces) - starts.take(pieces)
+        if self._keeps_order:
+            ends = np.concatenate([[0], sizes.cumsum()]).astype(np.int32)
+            tokens = piece_words[np.repeat(starts[pieces] - ends[:-1], sizes) + np.arange(ends[-1])]
+            shape = len(texts), len(self.words)
+            return csr_array((np.ones(len(tokens), np.int32), tokens, ends[firsts]), shape)
+        capacity = int(sizes.sum()) + 1
         offsets = np.zeros(len(texts) + 1, np.int32)
         words, counts = np.empty((2, capacity), np.int32)
         places = np.zeros(len(self.words), np.int32)

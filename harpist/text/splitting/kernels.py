@@ -10,9 +10,10 @@ _LONGEST_TAG = 2000
 _START, _STOP = 0, 1  # The columns of `bounds`.
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _IS_LETTER = np.array([bytes([byte]).isalpha() for byte in range(256)], np.uint8)
-# What is trimmed from a piece's ends: ASCII punctuation, except the start of an entity.
+# What is trimmed from a piece's ends: ASCII punctuation, except the start of an entity and the ends
+# of c++ and c#.
 _IS_TRIMMED = np.array(
-    [b < 128 and not chr(b).isalnum() and b != _AMPERSAND for b in range(256)], np.uint8
+    [b < 128 and not chr(b).isalnum() and b not in b"&+#" for b in range(256)], np.uint8
 )
 
 

@@ -1,0 +1,1 @@
+"""From raw text to the words that it holds, before any is dropped or stemmed."""
