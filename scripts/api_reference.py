@@ -32,6 +32,7 @@ MODULES = [
         for path in sorted(ROOT.glob("harpist/kernels/[!_]*.py"))
         if "\n__all__ = " in path.read_text()
     ),
+    "harpist.algorithms.flocking.model",
     "harpist.algorithms.lda",
     "harpist.algorithms.sgd",
 ]

@@ -23,7 +23,7 @@ CASES = {
     "moments": (ROWS, {}, None, {}),
     "corpus": (TEXTS, {}, None, {}),
     "lda": (TEXTS, {"topics": 3, "iterations": 60}, "log_likelihood", {"lda-infer": [TEXTS]}),
-    "flock": (TEXTS, {"generations": 20}, "clusters", {}),
+    "flock": (TEXTS, {"generations": 20}, "clusters", {"flock-cut": []}),
     "mf": (
         RATINGS,
         {"rank": 6, "epochs": 5},
@@ -33,6 +33,7 @@ CASES = {
     "als": (RATINGS | {"rating": USERS}, {"rank": 4, "epochs": 3}, "l2", {}),
     "linear": (ROWS, {"epochs": 5}, "train_rmse", {"linear-predict": [ROWS]}),
 }
+USERS_OPTIONS = {"flock-cut": {"clusters": 2}}
 
 
 def test_no_built_in_is_left_out():
@@ -48,4 +49,4 @@ def test_it_passes(plugin):
     check(plugin, data, workers=[1, 2], **random, **options)
     model = harpist.run(plugin, data, in_process=True, **options)
     for user, inputs in users.items():
-        check(user, model, *inputs, workers=[1, 2], tolerance=1e-5)
+        check(user, model, *inputs, workers=[1, 2], tolerance=1e-5, **USERS_OPTIONS.get(user, {}))

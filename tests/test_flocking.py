@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from sklearn import metrics
 from support import ROOT, command, public, refusal, run
@@ -14,11 +15,13 @@ from workers import on_master, on_workers, resumed, run_here, write
 
 import harpist
 from harpist import Corpus, Dense, Job, Result, UserError
-from harpist.algorithms.flocking.embedding import embed, tf_icf
 from harpist.algorithms.flocking.flight.all_pairs import AllPairs
 from harpist.algorithms.flocking.flight.birds import initial_birds, poses
 from harpist.algorithms.flocking.flight.region import Region
 from harpist.algorithms.flocking.flight.rules import Rules
+from harpist.algorithms.flocking.space.neighbours import Index
+from harpist.algorithms.flocking.space.reduction import reduced, unit_rows
+from harpist.algorithms.flocking.space.weights import rarities, weighted
 
 PUBLISHED = Rules(300.0, 30.0, 3.0, 0.35, 5.0, 3.0, 3.0, 0.3, False, 10**6)
 
@@ -101,7 +104,9 @@ def test_no_bird_is_lost_or_doubled_and_workers_and_threads_change_no_bit(job, f
 
 def weights(job: Job, corpus: Corpus, *, reference: Result | None = None):
     return {
-        "weights": Dense(tf_icf(job, corpus, reference).toarray(), corpus.row_ids),
+        "weights": Dense(
+            weighted(corpus.values, rarities(job, corpus, reference)).toarray(), corpus.row_ids
+        ),
         "words": corpus.vocabulary,
     }
 
@@ -125,7 +130,7 @@ def test_vectors_follow_tf_icf_and_the_svd(job, folder):
     left, sizes, _ = np.linalg.svd(rows - rows.mean(0), full_matrices=False)
     exact = left[:, :5] * sizes[:5] / np.linalg.norm(left[:, :5] * sizes[:5], axis=1, keepdims=True)
     found = np.concatenate(
-        job.allgather(embed(job, np.array_split(rows.astype("f4"), job.size)[job.rank], 5))
+        job.allgather(reduced(job, np.array_split(rows.astype("f4"), job.size)[job.rank], 5))
     )
     np.testing.assert_allclose(found @ found.T, exact @ exact.T, atol=1e-3)
 
@@ -166,9 +171,75 @@ def test_planted_clusters_of_vectors_are_found_and_scored_as_by_scikit_learn(job
             metrics.normalized_mutual_info_score(labels, documents["flock"]),
         ]
     )
+    assert result.model.predict(vectors).tolist() == documents["cluster"].tolist()
     np.testing.assert_array_equal(result["flight"][-1, :, 0], result["flight_documents"]["x"])
     blind = run_here(job, "flock", path, exclude=["kind"], generations=60, all_pairs=True)
     assert blind["documents"]["cluster"].tolist() == documents["cluster"].tolist()
+
+
+@pytest.mark.parametrize("kind", [np.array, csr_array])
+def test_the_index_finds_the_neighbours_that_all_pairs_give(kind):
+    random = np.random.default_rng(0)
+    rows = unit_rows((random.random((300, 40)) * (random.random((300, 40)) < 0.2)).astype("f4"))
+    cosines, index = rows @ rows.T, Index(kind(rows))
+    for before, known in ((None, cosines), (np.arange(300), np.tril(cosines, -1))):
+        found = index.nearest(kind(rows), 5, before).toarray()
+        np.testing.assert_allclose(np.sort(found)[:, -5:], np.sort(known)[:, -5:], atol=1e-5)
+    hasty = index.nearest(kind(rows), 5, budget=100).tocoo()
+    assert hasty.data == pytest.approx(cosines[hasty.row, hasty.col], abs=1e-5)
+
+
+def subjects(count, seed=0):
+    """Short texts on six subjects, which have twenty words each and share sixty."""
+    random = np.random.default_rng(seed)
+    names = np.array([f"z{a}{b}k" for a in "bcdfghjklmnpqrt" for b in "bcdfghjklmnp"])
+    own = random.integers(20, size=(count, 5)) + 20 * (np.arange(count) % 6)[:, None]
+    return [" ".join(names[row]) for row in np.hstack([own, random.integers(120, 180, (count, 4))])]
+
+
+@on_workers
+def test_texts_are_clustered_in_spite_of_repeats_and_the_result_is_cut_and_applied(job, folder):
+    texts = [*subjects(600), *(f"buy cheap watches online today friend {n}" for n in range(60)), ""]
+    path = write(
+        job, folder / "t.csv", "id,text\n" + "".join(f"d{n},{t}\n" for n, t in enumerate(texts))
+    )
+    result = run_here(job, "flock", path, generations=60)
+    found = result["documents"]["cluster"]
+    assert metrics.adjusted_rand_score(np.arange(600) % 6, found[:600]) > 0.97
+    assert len(set(found[600:660])) == 1 and any("repeats: 59" in note for note in result.notes)
+    assert result.model.predict(texts).tolist() == found.tolist()
+    assert (result.model.predict(subjects(60, seed=1)) == found[:60]).mean() > 0.9
+    assert result.model.predict("unheard of").tolist() == [-1]
+    with pytest.raises(UserError, match="takes texts, but row 1 is list"):
+        result.model.predict([[1.0]])
+
+    asked = run_here(job, "flock", path, generations=60, clusters=3)
+    assert asked.metrics["clusters"] == 3
+    for options in ({"clusters": 3}, {"resolution": asked.metrics["resolution"]}):
+        cut = run_here(job, "flock-cut", result.path, **options)
+        for column in ("id", "cluster"):
+            assert cut["documents"][column].tolist() == asked["documents"][column].tolist()
+    for ours, theirs in zip(cut["clusters"]["terms"], asked["clusters"]["terms"], strict=True):
+        assert set(ours.split()) & set(theirs.split())
+    assert run_here(job, "flock", path, generations=1, clusters=200).metrics["clusters"] > 150
+    with pytest.raises(UserError, match="only 601 documents are distinct"):
+        run_here(job, "flock", path, generations=1, clusters=700)
+    with pytest.raises(UserError, match="the tree has only"):
+        run_here(job, "flock-cut", result.path, clusters=700)
+
+
+@pytest.mark.slow
+def test_a_sentence_model_groups_texts_that_share_no_word(tmp_path):
+    pets = ["a puppy barks", "my dog wags its tail", "the hound howls", "terriers chase balls"]
+    money = ["stocks fell", "shares rallied", "the market crashed", "investors sold equities"]
+    texts, model = {"text": [*pets, *money, " "]}, "Xenova/all-MiniLM-L6-v2"
+    result = harpist.run("flock", texts, embed=model, clusters=2, generations=5, workers=3)
+    found = result["documents"]["cluster"].tolist()
+    assert found == [found[0]] * 4 + [1 - found[0]] * 4 + [-1]
+    assert "puppy" in result["clusters"]["terms"][found[0]]
+    assert result.model.predict(["poodles", "bond prices"]).tolist() == [found[0], found[4]]
+    with pytest.raises(UserError, match=r"has no model\.onnx\. Name a Hugging Face model"):
+        harpist.run("flock", texts, embed=str(tmp_path), in_process=True)
 
 
 @on_workers(counts=(1, 3))
@@ -183,6 +254,7 @@ def test_degenerate_inputs(job, folder):
                 job, "flock", write(job, folder / "t", text), generations=5, **options
             )
             assert result["documents"]["cluster"].tolist() == clusters
+            assert any("form one cluster" in note for note in result.notes) == (len(clusters) > 9)
     assert result["clusters"]["terms"].tolist() == ["apples pears", "orbits rockets"]
 
     vectors = np.array([[1.0, 0], [0, 1], [0, 1], [0, 0], [1e-200, 0]])
@@ -199,7 +271,7 @@ def test_degenerate_inputs(job, folder):
 
 @on_workers(counts=(3,))
 def test_a_flight_saved_at_two_workers_goes_on_at_three(job, folder):
-    vectors = np.sign(blobs(400, width=16)[0] - 0.3)  # Sums of these are exact in any order.
+    vectors = blobs(400, width=16)[0]
     on_master(job, lambda: np.save(folder / "v.npy", vectors))
     for mode in (False, True):
         options = {"generations": 12, "all_pairs": mode}
@@ -225,7 +297,7 @@ def test_the_flight_does_the_work_on_bbc():
         {"labour", "election"} <= set(terms.split()) for terms in result["clusters"]["terms"]
     )
     assert flocked(generations=0)[1] < 0.23
-    assert flocked(resolution=0.5)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
+    assert flocked(resolution=0.7)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
 
 
 @pytest.mark.slow

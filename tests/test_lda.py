@@ -292,3 +292,45 @@ def test_nomad_sends_no_row_to_a_worker_without_its_word(job, folder):
     assert (
         nomad["collectives"]["mailbox"]["bytes"] < rotated["collectives"]["rotation"]["bytes"] / 10
     )
+
+
+def texts_on(job, path, subjects, count):
+    random = np.random.default_rng(count)
+    lines = (" ".join(random.choice(subjects[n % len(subjects)].split(), 20)) for n in range(count))
+    return write(job, path, "\n".join(lines))
+
+
+@on_workers
+def test_an_update_keeps_the_topics_adds_words_and_says_what_moved(job, folder):
+    fruit, water, metal = "apple pear plum fig", "river lake pond sea", "iron zinc tin lead"
+    first = texts_on(job, folder / "old", [fruit, fruit, fruit, water, water, metal], 90)
+    second = texts_on(job, folder / "new", [f"{metal} copper nickel"] * 9 + [water], 200)
+    old = run_here(job, "lda", first, topics=3, iterations=60)
+    assert "iron" in old["topic_summary"]["words"][2]
+    before = np.pad(old["topic_word"].toarray(), [(0, 0), (0, 2)])
+    for options in ({"sampler": "dense"}, {"sampler": "ftree", "sync": "nomad"}):
+        new = run_here(job, "lda", second, update=old, iterations=60, max_share=1, **options)
+        assert new["vocabulary"][:12] == old["vocabulary"] and len(new["documents"]) == 200
+        added = new["topic_word"].toarray() - before
+        assert added.min() == 0 and added.sum(axis=1) == pytest.approx([0, 400, 3600], abs=20)
+        assert new["moved"]["topic"][0] == 2 and new["moved"]["distance"][1] < 0.1, (before, added)
+        assert new["moved"]["distance"][0] == pytest.approx((1 - 0.69**0.5) ** 0.5, abs=0.02)
+        assert set(new["moved"]["rising_words"][0].split()) == {"copper", "nickel"}
+    faded = run_here(job, "lda", second, update=old.path, iterations=30, forget=0.75, max_share=1)
+    assert faded["topic_word"].sum() == pytest.approx(4000 + 1800 / 4, abs=6)
+    for options, message in (
+        ({"update": old, "stem": "porter"}, "--stem differs from what"),
+        ({"update": old, "topics": 4}, "keeps the model's 3 topics"),
+        ({"forget": 0.5}, "only with --update"),
+    ):
+        with pytest.raises(UserError, match=message):
+            run_here(job, "lda", second, **options)
+
+
+@on_workers(counts=(2,))
+def test_an_update_resumes_exactly(job, folder):
+    old = run_here(job, "lda", ldac(job, folder / "old", COUNTS[:200]), topics=5, iterations=20)
+    path, options = ldac(job, folder / "new", COUNTS[200:]), {"update": old.path, "iterations": 12}
+    whole = run_here(job, "lda", path, **options)
+    again = resumed(job, folder / "again", "lda", path, after=6, **options)
+    np.testing.assert_array_equal(again["topic_word"].toarray(), whole["topic_word"].toarray())

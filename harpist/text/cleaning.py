@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from Stemmer import Stemmer
 
 _NAME_WITH_DIGITS = re.compile(r"[^\W\d_]{1,10}\d{1,4}[^\W\d_]{0,4}|[1-9][dg]")  # mp3, log4j, 3d
+_BORROWED = frozenset(["the", "of", "and"])  # English names bring these into every language.
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ def _stop_words(options: CorpusOptions, languages: list[str]) -> frozenset[str]:
     else:
         codes = None if os.path.isfile(name) else codes_in(name)
     if codes is not None:
-        return frozenset[str]().union(*map(stop_words_of, codes))
+        borrowed = _BORROWED if name == "auto" else frozenset()
+        return borrowed.union(*map(stop_words_of, codes))
     try:
         lines = read_lines(name, "--stop-words", options.encoding)
     except UserError as error:

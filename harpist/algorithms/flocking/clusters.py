@@ -1,17 +1,18 @@
-"""Merges the flocks of one subject. It sees each flock's mean vector, and no document."""
+"""From all workers' flocks to one tree, and from a cut of that to each document's cluster."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 
-from harpist import Job
-from harpist.algorithms.flocking.embedding import Matrix, unit_rows
+from harpist import Job, Table, UserError
+from harpist.algorithms.flocking.space.anchors import FEW_ANCHORS
+from harpist.algorithms.flocking.space.reduction import summed
+from harpist.algorithms.flocking.tree import MOST_LEAVES, Tree, nearest_centres
+from harpist.algorithms.flocking.vectors import Vectors
 
-_SMALLEST_FLOCK, _MOST_FLOCKS = 5, 3000
-_USUAL_RESOLUTION, _CLEAR_GAP = 0.18, 0.1
-_BATCH_CELLS = 1 << 22
+_SMALLEST_FLOCK = 5
+_MOST_LINKS = 300_000  # By which a cut is judged.
 
 
 class Clusters(NamedTuple):
@@ -20,69 +21,65 @@ class Clusters(NamedTuple):
     members: np.ndarray  # The cluster of each of this worker's vectors.
     cosines: np.ndarray  # Each vector's cosine with its cluster's centre.
     sizes: np.ndarray  # Each cluster's documents, over all workers.
-    resolution: float  # The cosine down to which flocks were merged.
+    centres: np.ndarray
 
 
-def cluster(
-    job: Job, vectors: np.ndarray, flocks: np.ndarray, sizes: np.ndarray, resolution: float | None
-) -> Clusters:
-    """Merge the larger flocks into clusters, and assign each vector to the nearest one.
+def tree_and_cut(
+    job: Job, vectors: Vectors, flocks: np.ndarray, clusters: int | None, resolution: float | None
+) -> tuple[Tree, int]:
+    """Merge the flocks, and return their tree with the number of clusters to cut it into."""
+    mine = np.isin(vectors.ids, vectors.anchors.ids)
+    anchors = job.allgather(Table.from_rows(vectors.ids[mine], vectors.values[mine])).rows
+    leaves = anchors if len(anchors) < FEW_ANCHORS else _flock_sums(job, vectors, flocks)
+    if clusters and clusters > len(leaves):
+        if clusters > len(anchors):
+            raise UserError(f"--clusters {clusters}: only {len(anchors):,} documents are distinct")
+        job.note(f"Only {len(leaves):,} flocks formed, so single documents are merged instead.")
+        leaves = job.random("leaves").permutation(anchors)[:MOST_LEAVES]
+    tree = job.broadcast(Tree.of(leaves) if job.rank == 0 else None)
+    if count := tree.asked(clusters, resolution):
+        return tree, count
 
-    `flocks` has each vector's flock, and `sizes` each flock's size.
-    """
-    is_large = sizes >= _SMALLEST_FLOCK
-    chosen = np.flatnonzero(is_large if 2 * sizes[is_large].sum() >= sizes.sum() else sizes)
-    chosen = np.sort(job.random("merge").permutation(chosen)[:_MOST_FLOCKS])
-    is_member = np.isin(flocks, chosen)
-    sums = job.allreduce(
-        summed(vectors[is_member], np.searchsorted(chosen, flocks[is_member]), len(chosen))
-    )
-    centres, resolution = job.broadcast(merged(sums, resolution) if job.rank == 0 else None)
-
-    members, cosines = np.empty(len(vectors), np.int64), np.empty(len(vectors))
-    step = _BATCH_CELLS // len(centres)
-    for batch in (slice(first, first + step) for first in range(0, len(vectors), step)):
-        similarities = vectors[batch] @ centres.T
-        members[batch], cosines[batch] = similarities.argmax(axis=1), similarities.max(axis=1)
-    members, sizes = numbered_by_size(job, members, len(centres))
-    return Clusters(members, cosines, sizes, resolution)
+    graph, tried = vectors.anchors.graph.tocoo(), tree.candidates()
+    some = slice(None, None, 1 + graph.nnz // _MOST_LINKS)
+    links = coo_array((graph.data[some], (graph.row[some], graph.col[some])), graph.shape)
+    merits = np.zeros(len(tried))
+    share = slice(job.rank, None, job.size)
+    merits[share] = job.map(lambda count: tree.merit(count, anchors, links), tried[share])
+    return tree, tried[job.allreduce(merits).argmax()] if tried else 1
 
 
-def numbered_by_size(job: Job, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Renumber all workers' groups from the largest down, and return them with their sizes.
+def assigned(job: Job, vectors: np.ndarray, tree: Tree, count: int) -> Clusters:
+    """Cut the tree, and give each vector to the nearest cluster. One that gets none is dropped."""
+    centres = job.broadcast(tree.centres(count))
+    members, cosines = nearest_centres(vectors, centres)
+    members, sizes, order = numbered_by_size(job, members, count)
+    if len(sizes) < count:
+        job.note(f"Of {count:,} clusters, {count - len(sizes):,} were nearest to no document.")
+    return Clusters(members, cosines, sizes, centres[order])
 
-    The old numbers must be below `count`.
+
+def numbered_by_size(
+    job: Job, groups: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Renumber all workers' groups, whose numbers are below `count`, from the largest down.
+
+    Returns the new numbers, and the size and the old number of each group that is not empty.
     """
     sizes = job.allreduce(np.bincount(groups, minlength=count))
     order = np.argsort(-sizes, kind="stable")
-    return np.argsort(order)[groups], sizes[order][: np.count_nonzero(sizes)]
+    kept = order[: np.count_nonzero(sizes)]
+    return np.argsort(order)[groups], sizes[kept], kept
 
 
-def merged(sums: np.ndarray, resolution: float | None) -> tuple[np.ndarray, float]:
-    """Merge flocks by average linkage, down to the cosine `resolution` or one chosen here.
-
-    `sums` has the sum of each flock's vectors. Returns the clusters' centres and the resolution.
-    """
-    if len(sums) == 1:
-        return unit_rows(sums), resolution or _USUAL_RESOLUTION
-    directions = unit_rows(sums.astype(np.float64))
-    distances = (1 - directions @ directions.T)[np.triu_indices(len(sums), 1)]
-    tree = linkage(distances.clip(0), "average")
-    if resolution is None:
-        # A few subjects that stand well apart show as a gap between the cosines of the last merges.
-        cosines = np.append(np.sort(1 - tree[:, 2]), 1).clip(max=_USUAL_RESOLUTION)
-        gaps = np.flatnonzero(np.diff(cosines) >= _CLEAR_GAP)
-        resolution = (
-            round(float(cosines[gaps[-1] : gaps[-1] + 2].mean()), 3)
-            if len(gaps)
-            else _USUAL_RESOLUTION
-        )
-    groups = fcluster(tree, 1 - resolution, "distance") - 1
-    return unit_rows(summed(sums, groups, groups.max() + 1)), resolution
-
-
-def summed(rows: Matrix, groups: np.ndarray, count: int) -> Matrix:
-    """Sum the rows of each of `count` groups. The result is sparse if the rows are."""
-    # With wider indices, SciPy would widen those of `rows` too.
-    places = groups.astype(np.int32), np.arange(len(groups), dtype=np.int32)
-    return csr_array((np.ones(len(groups), np.float32), places), (count, len(groups))) @ rows
+def _flock_sums(job: Job, vectors: Vectors, flocks: np.ndarray) -> np.ndarray:
+    """Sum the vectors of each of the larger flocks, leaving out repeats."""
+    counts = ~np.isin(vectors.ids, vectors.anchors.repeats)
+    width = job.allreduce(int(flocks.max(initial=0)) + 1, "max")
+    sizes = job.allreduce(np.bincount(flocks[counts], minlength=width))
+    is_large = sizes >= _SMALLEST_FLOCK
+    chosen = np.flatnonzero(is_large if 2 * sizes[is_large].sum() >= sizes.sum() else sizes)
+    chosen = np.sort(job.random("merge").permutation(chosen)[:MOST_LEAVES])
+    counts &= np.isin(flocks, chosen)
+    places = np.searchsorted(chosen, flocks[counts])
+    return job.allreduce(summed(vectors.values[counts], places, len(chosen)))

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Corpus, File, Formerly, Frame, Job, Range, RawTable, TableOptions, UserError
+from harpist import (
+    Corpus,
+    Documents,
+    File,
+    Formerly,
+    Frame,
+    Job,
+    Range,
+    RawTable,
+    TableOptions,
+    UserError,
+)
 from harpist.text import CorpusOptions
 
 
@@ -21,6 +32,9 @@ class FlockOptions(CorpusOptions):
     max_share: Annotated[
         float | None, "drop words in a larger share of the documents", Range(above=0, most=1)
     ] = 1.0
+    embed: Annotated[
+        str | None, "cluster by this sentence-embedding model: a Hugging Face name, or a folder"
+    ] = None
     holds: Annotated[
         Literal["text", "vectors"] | None, "what the input holds, if detection is in doubt"
     ] = None
@@ -33,7 +47,7 @@ class FlockOptions(CorpusOptions):
 
 @dataclass(frozen=True)
 class Collection:
-    """This worker's part of the input, as either a corpus or vectors."""
+    """This worker's part of the input, as a corpus, as vectors, or with `--embed` as both."""
 
     documents: Frame  # Their ids and kept columns, ordered by row id.
     label_column: str | None
@@ -48,12 +62,22 @@ class Collection:
         if label and label not in (options.keep_columns or ()):
             options = replace(options, keep_columns=[*(options.keep_columns or ()), label])
         if table := _table_of_vectors(job, files, options):
+            if options.embed:
+                raise UserError("the input is vectors already, so --embed does not apply")
             documents, vectors = read_vectors(table, options.keep_columns or [])
             return Collection(documents, label, vectors=vectors, missing_labels=missing)
+        encoder = None
+        if options.embed:
+            from harpist.algorithms.flocking.space.sentences import Encoder, embedded
+
+            encoder = Encoder(options.embed, job.threads)
         corpus = Corpus.read(job, files, options)
         if label and label not in corpus.documents.columns:
             raise UserError(f"--label-column: the input has no column {label!r}")
-        return Collection(corpus.documents, label, corpus=corpus, missing_labels=missing)
+        found = None
+        if encoder:
+            found = embedded(job, encoder, Documents(job, files, options), corpus.row_ids)
+        return Collection(corpus.documents, label, corpus, found, missing)
 
     @property
     def row_ids(self) -> np.ndarray:

@@ -1,36 +1,57 @@
 """Each cluster's top terms and most typical documents."""
 
 import operator
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist import Corpus, Frame, Job
-from harpist.algorithms.flocking.clusters import Clusters, summed
+from harpist import Frame, Job, Outputs
+from harpist.algorithms.flocking.clusters import Clusters
+from harpist.algorithms.flocking.space.reduction import summed
+
+_TERMS, _TYPICAL, _SHOWN = 10, 5, 100
 
 
-def top_terms(
-    job: Job, corpus: Corpus, weights: csr_array, clusters: Clusters, count: int
-) -> list[str]:
-    """List each cluster's terms: those whose mean weight is furthest above the overall mean."""
-    sizes = clusters.sizes
-    sums = job.reduce(
-        csr_array(summed(weights, clusters.members, len(sizes))), combiner=operator.add
+def described(job: Job, documents: Frame, clusters: Clusters, terms: list[str] | None) -> Outputs:
+    """Show the clusters, and return `clusters.csv` and `typical_documents.csv`."""
+    count, typical = len(clusters.sizes), _typical_documents(job, documents, clusters, _TYPICAL)
+    summary = Frame(
+        {"cluster": np.arange(count), "size": clusters.sizes}
+        | ({} if terms is None else {"terms": terms})
+        | {"typical": typical["id"][typical["rank"] == 1]}
     )
-    terms = []
-    if sums is not None:
-        words = corpus.spellings or corpus.vocabulary
-        overall = sums.sum(axis=0) / sizes.sum()
-        for cluster, size in enumerate(sizes):
-            row = sums[[cluster]]
-            lifts = row.data / size - overall[row.indices] * (len(sizes) > 1)
-            terms.append(
-                " ".join(words[w] for w in row.indices[np.lexsort((row.indices, -lifts))[:count]])
-            )
-    return job.broadcast(terms)
+    job.show(summary[:_SHOWN])
+    if count > _SHOWN:
+        job.show(f"... and {count - _SHOWN:,} smaller clusters")
+    return {"clusters.csv": summary, "typical_documents": typical, "clusters": count}
 
 
-def typical_documents(job: Job, documents: Frame, clusters: Clusters, count: int) -> Frame:
+def word_sums(job: Job, weights: csr_array, groups: np.ndarray, count: int) -> csr_array | None:
+    """Sum the words' weights in each group of all workers' documents. Only the master gets it."""
+    return job.reduce(csr_array(summed(weights, groups, count)), combiner=operator.add)
+
+
+def top_terms(sums: csr_array, sizes: np.ndarray, words: list[str]) -> list[str]:
+    """List each cluster's terms: those whose mean weight is furthest above the overall mean."""
+    overall, terms = sums.sum(axis=0) / sizes.sum(), []
+    for cluster, size in enumerate(sizes):
+        row = sums[[cluster]]
+        lifts = row.data / size - overall[row.indices] * (len(sizes) > 1)
+        best = row.indices[np.lexsort((row.indices, -lifts))[:_TERMS]]
+        terms.append(" ".join(words[word] for word in best))
+    return terms
+
+
+def largest(sums: csr_array, count: int) -> csr_array:
+    """Keep so many of each row's largest values. The matrix changes in place."""
+    for start, stop in pairwise(sums.indptr):
+        sums.data[start + np.argsort(-sums.data[start:stop], kind="stable")[count:]] = 0
+    sums.eliminate_zeros()
+    return sums
+
+
+def _typical_documents(job: Job, documents: Frame, clusters: Clusters, count: int) -> Frame:
     """Find the documents nearest to each centre, as `cluster, rank, id, cosine` on all workers."""
 
     def best(frame: Frame) -> tuple[Frame, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The `flock` command."""
+"""The `flock` and `flock-cut` commands."""
 
 import math
 from typing import Annotated, Literal
@@ -8,22 +8,26 @@ import numpy as np
 from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
+from harpist.algorithms.flocking.model import FlockModel
 from harpist.algorithms.flocking.report import sections
 
 _RECORDED = 3000  # About so many birds' positions are kept for the report's animation.
 
+_Clusters = Annotated[int | None, "the number of clusters, if you know it", Range(1, 3000)]
+_Resolution = Annotated[
+    float | None,
+    "flocks merge down to this cosine, so a higher one gives finer clusters",
+    Range(-1, 1),
+]
 
-@plugin(steps="generations", report=sections)
+
+@plugin(steps="generations", model=FlockModel, report=sections)
 def flock(
     job: Job,
     collection: Annotated[Collection, "texts, counts, a result of `harpist corpus`, or vectors"],
     *,
-    resolution: Annotated[
-        float | None,
-        "flocks merge down to this cosine, so a higher one gives finer clusters "
-        "(default: 0.18, or less if the flocks fall into clearly separate groups)",
-        Range(-1, 1),
-    ] = None,
+    clusters: _Clusters = None,
+    resolution: _Resolution = None,
     generations: Annotated[int, "how many steps the birds fly", Range(0)] = 200,
     all_pairs: Annotated[
         bool, "use the published algorithm and settings, which compare every pair of birds"
@@ -37,8 +41,7 @@ def flock(
     ] = None,
     dimensions: Annotated[
         int | None,
-        "reduce the vectors to this many dimensions, or not at all with 0 "
-        "(default: 32 to 64, by the number of documents)",
+        "reduce the vectors to this many dimensions, or not at all with 0 (default: 48)",
         Range(0, 4096),
     ] = None,
     threshold: Annotated[
@@ -80,10 +83,15 @@ def flock(
     from harpist.algorithms.flocking import outputs
     from harpist.algorithms.flocking.flight import generations as flight
     from harpist.algorithms.flocking.flight import gpu
-    from harpist.algorithms.flocking.vectors import sample, similar_cosine, vectors_of
+    from harpist.algorithms.flocking.space.anchors import sample
+    from harpist.algorithms.flocking.vectors import similar_cosine, vectors_of
 
     if collection.corpus is None and (vectors is not None or reference is not None):
         raise UserError("the input is vectors already, so --vectors and --reference do not apply")
+    if clusters and resolution is not None:
+        raise UserError("give --clusters or --resolution, not both")
+    if vectors is not None and collection.vectors is not None:
+        raise UserError("give --vectors or --embed, not both")
     if device == "cuda":
         gpu.select_gpu(job)
     found = vectors_of(job, collection, vectors, reference, dimensions)
@@ -101,9 +109,24 @@ def flock(
     recorded = sample(job, found.ids, _RECORDED)
     frames = flight.fly(job, birds, generations, recorded)
     return {
-        **outputs.of_flight(job, collection, found, birds, rules, resolution, recorded),
+        **outputs.of_flight(job, collection, found, birds, rules, clusters, resolution, recorded),
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
         "threshold": (2 - 2 * similar) ** 0.5,
         "sky": rules.sky,
     }
+
+
+def flock_cut(
+    job: Job,
+    model: Annotated[Result, "a result of `harpist flock`"],
+    *,
+    clusters: _Clusters = None,
+    resolution: _Resolution = None,
+) -> Outputs:
+    """Coarser or finer clusters from a result of `flock`, without a new flight."""
+    from harpist.algorithms.flocking.cutting import cut
+
+    if (clusters is None) == (resolution is None):
+        raise UserError("give either --clusters or --resolution")
+    return cut(job, model, clusters, resolution)

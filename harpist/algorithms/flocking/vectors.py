@@ -3,27 +3,27 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from harpist import Job, RawTable, Result, Table, UserError
 from harpist.algorithms.flocking.collection import Collection, read_vectors
-from harpist.algorithms.flocking.embedding import embed, tf_icf, unit_rows
-from harpist.kernels.dealing import uniform_draws
+from harpist.algorithms.flocking.space.anchors import Anchors, anchors_of, sample
+from harpist.algorithms.flocking.space.placing import unit_float32
+from harpist.algorithms.flocking.space.weights import rarities
 
 MAX_BIRDS = 2**31 - 1
 SIMILAR_SHARE = 0.08  # By default, this share of all pairs counts as similar.
 _SAMPLE, _HIGHEST_COSINE = 1000, 0.9
+_DIMENSIONS, _BATCH = 48, 4096
 
 
 class Vectors(NamedTuple):
     """The unit vectors of this worker's documents. Empty documents have none."""
 
-    has_vector: (
-        np.ndarray
-    )  # A mask of the collection's documents. The other fields cover only those.
+    has_vector: np.ndarray  # A mask of the collection's documents, which `ids` and `values` cover.
     ids: np.ndarray
     values: np.ndarray
-    weights: csr_array | None  # The TF-ICF weights of words, if there is a corpus.
+    anchors: Anchors
+    rarity: np.ndarray | None  # Of each word, if there is a corpus.
 
 
 def vectors_of(
@@ -33,18 +33,18 @@ def vectors_of(
     reference: Result | None,
     dimensions: int | None,
 ) -> Vectors:
-    """Embed the `given` vectors, or else the collection's own vectors or weighted words."""
+    """Place the `given` vectors, or else the collection's own vectors or its words."""
     corpus, row_ids = collection.corpus, collection.row_ids
-    weights = None if corpus is None else tf_icf(job, corpus, reference)
+    rarity = None if corpus is None else rarities(job, corpus, reference)
     own = collection.vectors if given is None else _matching_rows(job, collection, given)
     if own is None:
         assert corpus is not None
-        has_vector = corpus.lengths > 0
+        has_vector, rows = corpus.lengths > 0, corpus.values
     else:
         firsts = job.allgather(row_ids[np.isnan(own).any(axis=1)][:1])
         if len(gaps := np.concatenate(firsts)):
             raise UserError(f"row {gaps.min() + 1:,} of the vectors holds NaN or a missing value")
-        has_vector = np.count_nonzero(own, axis=1) > 0
+        has_vector, rows = np.count_nonzero(own, axis=1) > 0, own
     count, total = job.allreduce((int(has_vector.sum()), len(has_vector)))
     if not count or total > MAX_BIRDS:
         raise UserError(
@@ -53,33 +53,43 @@ def vectors_of(
     if count < total:
         job.note(f"Empty documents: {total - count:,}. They are in cluster -1.")
 
-    if weights is not None and not has_vector.all():
-        weights = weights[has_vector]
-    rows = weights if own is None else _unit_float32(own if has_vector.all() else own[has_vector])
-    if dimensions is None:  # More documents bear out more directions.
-        dimensions = 16 * int(np.clip(round(np.log10(count) - 1.2), 2, 4))
-    return Vectors(has_vector, row_ids[has_vector], embed(job, rows, dimensions), weights)
+    ids, rows = row_ids[has_vector], rows if has_vector.all() else rows[has_vector]
+    rows = rows if own is None else unit_float32(rows)
+    dimensions = _DIMENSIONS if dimensions is None else dimensions
+    anchors = anchors_of(job, ids, rows, rarity if own is None else None, dimensions)
+    _note_repeats(job, anchors, count)
+    values = np.empty((len(ids), anchors.space.anchor_vectors.shape[1]), np.float32)
+
+    def place(first: int) -> None:
+        values[first : first + _BATCH] = anchors.space.place(rows[first : first + _BATCH])
+
+    job.map(place, range(0, len(ids), _BATCH))
+    is_placed = values.any(axis=1)
+    if strays := job.allreduce(int((~is_placed).sum())):
+        job.note(f"Documents unlike all {len(anchors.ids):,} anchors: {strays:,}, in cluster -1.")
+        has_vector[has_vector] = is_placed
+        ids, values = ids[is_placed], values[is_placed]
+    return Vectors(has_vector, ids, values, anchors, rarity)
 
 
-def sample(job: Job, ids: np.ndarray, size: int) -> np.ndarray:
-    """Pick about `size` of all workers' ids, ascending, in a way that no worker count changes."""
-    salt, count = int(job.random("sample").integers(2**63)), job.allreduce(len(ids))
-    return np.sort(np.concatenate(job.allgather(ids[uniform_draws(salt, ids) < size / count])))
+def _note_repeats(job: Job, anchors: Anchors, documents: int) -> None:
+    """Say how many documents count as one with an earlier one."""
+    repeats, sampled = len(anchors.repeats), len(anchors.repeats) + len(anchors.ids)
+    among = f" in a sample of {sampled:,}" if sampled < documents else ""
+    if repeats and len(anchors.ids) == 1:
+        job.note(f"All documents{among} are the same or nearly so, and form one cluster.")
+    elif repeats:
+        job.note(f"Repeats and near-repeats{among}: {repeats:,}. Each set of them counts as one.")
 
 
 def similar_cosine(job: Job, vectors: Vectors) -> float:
-    """Find the cosine that `SIMILAR_SHARE` of the pairs in a sample reach."""
-    mine = np.isin(vectors.ids, sample(job, vectors.ids, _SAMPLE))
+    """Find the cosine that `SIMILAR_SHARE` of the pairs in a sample of anchors reach."""
+    anchors = vectors.ids[np.isin(vectors.ids, vectors.anchors.ids)]
+    mine = np.isin(vectors.ids, sample(job, anchors, _SAMPLE))
     rows = job.allgather(Table.from_rows(vectors.ids[mine], vectors.values[mine])).rows
     cosines = (rows @ rows.T)[np.triu_indices(len(rows), 1)]
     found = np.quantile(cosines, 1 - SIMILAR_SHARE) if len(cosines) else 0
     return job.broadcast(float(min(found, _HIGHEST_COSINE)))
-
-
-def _unit_float32(rows: np.ndarray) -> np.ndarray:
-    """Scale rows of any magnitude to float32 unit vectors. This overwrites the input."""
-    rows /= np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
-    return unit_rows(rows.astype(np.float32))
 
 
 def _matching_rows(job: Job, collection: Collection, table: RawTable) -> np.ndarray:

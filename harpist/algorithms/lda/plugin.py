@@ -3,18 +3,21 @@
 from typing import Annotated, Literal
 
 from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin
+from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings
+
+_USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
 
 
 @plugin(steps="iterations", curves_by="topics", report=sections)
 def lda(
     job: Job,
-    corpus: Annotated[Corpus, "texts, ready counts, or a result of `harpist corpus`"],
+    corpus: Annotated[TrainingCorpus, "texts, ready counts, or a result of `harpist corpus`"],
     *,
     topics: Annotated[
         tuple[int, ...], "the number of topics; give several to compare them", Range(1, MAX_TOPICS)
-    ] = (20,),
+    ] = _USUAL_TOPICS,
     iterations: Annotated[int, "sweeps over all tokens", Range(0)] = 500,
     warm_up: Annotated[
         int | None,
@@ -26,7 +29,7 @@ def lda(
         "each topic's prior weight in a document (default: 0.1, or 10 / topics if that is less)",
         Range(1e-6, 1e6),
     ] = None,
-    beta: Annotated[float, "each word's prior weight in a topic", Range(1e-6, 1e6)] = 0.01,
+    beta: Annotated[float, "each word's prior weight in a topic", Range(1e-6, 1e6)] = _USUAL_BETA,
     fixed_priors: Annotated[bool, "do not learn alpha and beta"] = False,
     sampler: Annotated[
         Literal["auto", "dense", "ftree"], "dense is faster for few topics, and ftree for many"
@@ -42,15 +45,31 @@ def lda(
         "the share of the input to set aside for perplexity (default: 0.1 if --topics has several)",
         Range(0, below=1),
     ] = None,
+    forget: Annotated[
+        float, "with --update, the share of the past to forget", Range(0, below=1)
+    ] = 0.0,
     top_words: Annotated[int, "words to list for each topic", Range(1, 1000)] = 20,
     top_documents: Annotated[int, "documents to list for each topic", Range(1, 1000)] = 10,
 ) -> Outputs:
     """Find the topics of a collection of texts (latent Dirichlet allocation)."""
-    from harpist.algorithms.lda import outputs, selection
+    from harpist.algorithms.lda import outputs, selection, updating
 
     counts = list(dict.fromkeys(topics))
     if not counts or (test and holdout):
         raise UserError("give --test or --holdout, not both" if counts else "--topics is empty")
+    before = past = None
+    if (earlier := getattr(corpus, "earlier", None)) is not None:
+        counts, asked = [earlier.metrics["topic_count"]], counts
+        if asked not in (counts, list(_USUAL_TOPICS)):
+            raise UserError(f"an update keeps the model's {counts[0]:,} topics; leave out --topics")
+        if alpha is not None or beta != _USUAL_BETA:
+            raise UserError(
+                "an update starts from the model's priors; leave out --alpha and --beta"
+            )
+        before = updating.widened(job, earlier, len(corpus.vocabulary))
+        past = updating.faded(job, before, forget)
+    elif forget:
+        raise UserError("--forget applies only with --update")
     if holdout is None and not test and len(counts) > 1:
         holdout = 0.1
     split = selection.split(job, corpus, holdout or 0, test)
@@ -58,8 +77,11 @@ def lda(
     settings = LdaSettings(
         iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early
     )
-    best, comparison = selection.best_of(job, split, counts, settings)
-    return outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
+    best, comparison = selection.best_of(job, split, counts, settings, past)
+    files = outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
+    if before:
+        return {**files, "moved": updating.movements(job, before, best.model, corpus.vocabulary)}
+    return files
 
 
 def lda_infer(

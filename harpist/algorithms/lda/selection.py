@@ -26,7 +26,7 @@ class Split(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A trained model and its scores. Its topics are numbered from the largest down."""
+    """A trained model and its scores. New topics are numbered from the largest down."""
 
     model: Model
     doc_topic: csr_array  # A row for each training document.
@@ -54,15 +54,18 @@ def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> S
     )
 
 
-def best_of(job: Job, split: Split, counts: list[int], settings: LdaSettings) -> tuple[Fit, Frame]:
+def best_of(
+    job: Job, split: Split, counts: list[int], settings: LdaSettings, past: Model | None
+) -> tuple[Fit, Frame]:
     """Train with each number of topics, and return the most coherent fit and all the scores.
 
     Perplexity does not decide, because it nearly always favours more topics.
     """
-    _warn_of_small_corpus(job, split.training, max(counts))
+    if past is None:
+        _warn_of_small_corpus(job, split.training, max(counts))
     best, rows = None, []
     for topics in counts:
-        fit = _fit(job, split, topics, settings, is_last=topics == counts[-1])
+        fit = _fit(job, split, topics, settings, past, is_last=topics == counts[-1])
         rows.append({"topics": topics, **fit.scores})
         if best is None or _coherence(fit) > _coherence(best):
             best = fit
@@ -88,12 +91,16 @@ def _coherence(fit: Fit) -> float:
     return np.nan_to_num(fit.scores["coherence_npmi"], nan=-2)  # Below any NPMI.
 
 
-def _fit(job: Job, split: Split, topics: int, settings: LdaSettings, is_last: bool) -> Fit:
+def _fit(
+    job: Job, split: Split, topics: int, settings: LdaSettings, past: Model | None, is_last: bool
+) -> Fit:
     """Train and score one model."""
-    chain, state = train(job, split.training, topics, settings)
+    chain, state = train(job, split.training, topics, settings, past)
     priors = Priors(state.alpha, state.beta)
     scores = {"log_likelihood": log_likelihood(job, chain.tally(), priors)}
-    model, doc_topic = _by_size(chain.model(priors), chain.doc_topic())
+    model, doc_topic = chain.model(priors), chain.doc_topic()
+    if past is None:
+        model, doc_topic = _by_size(model, doc_topic)
     state.assignments = None if is_last else _compact(chain.assignments())
     del chain
 

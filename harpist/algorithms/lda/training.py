@@ -6,6 +6,7 @@ import numpy as np
 
 from harpist import Corpus, Job, Snapshot
 from harpist.algorithms.lda import coherence, priors
+from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, WarmUp
 from harpist.algorithms.lda.sampling.chain import Chain
 from harpist.algorithms.lda.settings import LdaSettings
@@ -14,14 +15,17 @@ _CHECK_EVERY = 10  # Sweeps between checks of the likelihood, the priors and coh
 
 
 def train(
-    job: Job, corpus: Corpus, topics: int, settings: LdaSettings
+    job: Job, corpus: Corpus, topics: int, settings: LdaSettings, past: Model | None = None
 ) -> tuple[Chain, SimpleNamespace]:
     """Run all sweeps, and return the chain and the job's state, which has `alpha` and `beta`."""
-    chain = Chain(job, corpus, topics, settings.sampler, settings.sync)
+    chain = Chain(job, corpus, topics, settings.sampler, settings.sync, past)
+    first = Priors(np.full(topics, settings.alpha or min(0.1, 10 / topics)), settings.beta)
+    if past:
+        first = past.priors
     state = job.state(
         assignments=Snapshot(chain.assignments, chain.assign),
-        alpha=np.full(topics, settings.alpha or min(0.1, 10 / topics)),
-        beta=settings.beta,
+        alpha=first.alpha,
+        beta=first.beta,
         coherences=[],
     )
     warm_up = WarmUp.of(job, corpus, topics, settings.warm_up)

@@ -4,9 +4,11 @@ import inspect
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harpist.errors import UserError
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.output import MANIFEST
 from harpist.io.storage.file import File, UrlPath
@@ -42,8 +44,8 @@ class Identity:
         """The identity as it is now. `in_memory` has checksums of the files made from arrays."""
         inputs = [_described(n, file, in_memory) for n, group in files.items() for file in group]
         for name, path in options.items():
-            if isinstance(path, UrlPath) or (isinstance(path, Path) and path.is_file()):
-                inputs.append(_described(name, File.at(path), in_memory))
+            if isinstance(path, UrlPath) or (isinstance(path, Path) and _is_file_or_result(path)):
+                inputs.append(_described(name, _file_or_manifest(path), in_memory))
         if not plugin.is_installed:
             source = fingerprints.of_source(plugin.function)
             inputs.append({"plugin": plugin.origin or plugin.name, "sha256": source})
@@ -95,6 +97,21 @@ class Identity:
 def stamp_of(file: File) -> File:
     """The file itself or, for a result's folder, its manifest, which changes whenever it does."""
     return File.at(os.path.join(file.path, MANIFEST)) if file.is_folder else file
+
+
+def _is_file_or_result(path: Path) -> bool:
+    """Whether a path has a size and a time that change with its content."""
+    return path.is_file() or (path / MANIFEST).is_file()
+
+
+def _file_or_manifest(path: Path | UrlPath) -> File:
+    """The file that an option names or, if it names a result, that one's manifest."""
+    try:
+        return File.at(path)
+    except UserError as error:
+        with suppress(UserError):
+            return File.at(os.path.join(path, MANIFEST))
+        raise error
 
 
 def _by_name(record: Manifest) -> dict[str, object]:

@@ -17,6 +17,7 @@ from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
 from harpist.io.storage.schemes import is_url
 from harpist.registry import AlsoRegistered, registered
+from harpist.runtime.result import Result
 
 OptionValue: TypeAlias = Any  # Text, a number, a truth value, a path, a list of those, or None.
 
@@ -217,6 +218,7 @@ def _converted(value: OptionValue, kind: type) -> OptionValue:
     if isinstance(value, bool):
         raise TypeError
     if kind is Path:
+        value = value.path if isinstance(value, Result) else value
         return UrlPath(value) if is_url(os.fspath(value)) else Path(value).expanduser().absolute()
     if kind is str:
         return str(value) if isinstance(value, numbers.Real) else os.fspath(value)

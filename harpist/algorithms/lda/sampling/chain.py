@@ -1,6 +1,7 @@
 """Collapsed Gibbs sampling. Documents stay put, and slices of the word-topic counts rotate."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -19,10 +20,19 @@ _MOST_EXCHANGES = 64  # Of the topics' totals in a sweep, however many workers t
 
 
 class Chain:
-    """The sampler's state: a topic for every token, and the three counts that follow from them."""
+    """The sampler's state: a topic for every token, and the three counts that follow from them.
+
+    The counts of a `past` model are added to those of the words and the topics, and never change.
+    """
 
     def __init__(
-        self, job: Job, corpus: Corpus, topics: int, sampler: str, sync: str = "rotate"
+        self,
+        job: Job,
+        corpus: Corpus,
+        topics: int,
+        sampler: str,
+        sync: str = "rotate",
+        past: Model | None = None,
     ) -> None:
         self._job, self._lengths = job, corpus.lengths
         frequencies = job.allreduce(mine := corpus.values.sum(axis=0, dtype=np.int64))
@@ -32,6 +42,11 @@ class Chain:
         else:
             slices = Slices.even(job, frequencies)
         kind = choose_sampler(job, self._lengths, frequencies, topics, sampler)
+        if past:
+            mine = np.zeros_like(frequencies)
+            mine[past.words] = past.word_topic.sum(axis=1)
+            frequencies = frequencies + job.allreduce(mine)
+        self._past = past
         self._layout = Layout(job, corpus, frequencies, slices, topics, kind.tiles(topics))
         width = padded(topics, job.allreduce(LANES, "max"))  # Machines may differ in their vectors.
         self._sampler = kind(self._layout, self._lengths, topics, width)
@@ -86,14 +101,26 @@ class Chain:
 
     def _recount(self) -> None:
         """Rebuild all counts from the tokens' topics."""
-        job, groups = self._job, self._layout.groups
+        job, sampler, groups = self._job, self._sampler, self._own_groups()
+        totals = np.zeros(sampler.width, np.int64)
+        if self._past:
+            rows = self._past.rows(job, np.concatenate([self._layout.owners[:0], *groups]))
+            edges = np.cumsum([0, *map(len, groups)])
+            blocks = [sampler.block_of(rows[start:stop]) for start, stop in pairwise(edges)]
+            totals[: sampler.topics] = self._past.totals
+        else:
+            blocks = [sampler.empty(len(words)) for words in groups]
         self._word_topic = Table(combiner="concat")  # A slice is a list of blocks, one a thread.
-        self._sampler.clear()
-        for slice in self._layout.own_slices:
-            mine = groups[slice * job.threads : (slice + 1) * job.threads]
-            self._word_topic[slice] = [self._sampler.empty(len(words)) for words in mine]
-        self._totals = job.running_sum(np.zeros(self._sampler.width, np.int64))
+        for place, slice in enumerate(self._layout.own_slices):
+            self._word_topic[slice] = blocks[place * job.threads : (place + 1) * job.threads]
+        sampler.clear()
+        self._totals = job.running_sum(totals)
         self.sweep(None)
+
+    def _own_groups(self) -> list[np.ndarray]:
+        """The words of each block that this worker holds between sweeps."""
+        layout, threads = self._layout, self._job.threads
+        return [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
 
     def assignments(self) -> Table:
         """Return the state of this worker's tokens, for a checkpoint.
@@ -142,9 +169,8 @@ class Chain:
 
     def model(self, priors: Priors) -> Model:
         """Copy this worker's part of the word-topic counts into a model with these priors."""
-        layout, threads = self._layout, self._job.threads
-        groups = [layout.groups[s * threads + t] for s in layout.own_slices for t in range(threads)]
-        words = np.concatenate([layout.owners[:0], *groups])
+        layout = self._layout
+        words = np.concatenate([layout.owners[:0], *self._own_groups()])
         rows = [
             self._sampler.word_topic(block) for _, blocks in self._word_topic for block in blocks
         ]

@@ -87,6 +87,12 @@ class DenseSampler(Sampler[np.ndarray]):
         """Make a matrix of zeros with a row for each word."""
         return aligned_zeros((words, self.width), self._word_type)
 
+    def block_of(self, counts: csr_array) -> np.ndarray:
+        """Make a matrix of these counts."""
+        block, cells = self.empty(counts.shape[0]), counts.tocoo()
+        block[cells.row, cells.col] = cells.data
+        return block
+
     def visit(
         self,
         thread: int,
@@ -235,9 +241,15 @@ def _draw(scratch: _Scratch, first: int, width: int) -> Vector:
         end = load(scratch.ends, lane * LANES, LANES)
         drawn = where(end <= target, lane + 1, drawn)
         before = where(end <= target, end, before)
-    cells, rest = (lane_numbers(LANES) + first) * width + drawn, target - before
-    for topic in range(0, width - LANES, LANES):
-        drawn = where(gather(scratch.running, cells + topic, float32) <= rest, drawn + LANES, drawn)
+    # Gathers are slow, so the vector is found by bisection, with as few of them as can be.
+    rows, rest = (lane_numbers(LANES) + first) * width - LANES, target - before
+    last, step = drawn + (width - LANES), LANES
+    while 2 * step < width:
+        step *= 2
+    while LANES <= step < width:
+        tried = where(drawn + step < last, drawn + step, last)
+        drawn = where(gather(scratch.running, rows + tried, float32) <= rest, tried, drawn)
+        step //= 2
     return drawn
 
 

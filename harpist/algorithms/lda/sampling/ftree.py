@@ -113,6 +113,11 @@ class TreeSampler(Sampler[SparseBlock]):
         """Make a block in which every word's list is empty."""
         return SparseBlock(np.zeros(words + 1, np.int64), np.empty(0, np.int64))
 
+    def block_of(self, counts: csr_array) -> SparseBlock:
+        """Make a block whose lists hold these counts."""
+        entries = counts.data.astype(np.int64) << TOPIC_BITS | counts.indices
+        return SparseBlock(counts.indptr.astype(np.int64), entries)
+
     def visit(
         self,
         thread: int,

@@ -58,6 +58,10 @@ class Sampler(ABC, Generic[OwnBlock]):
         """Make a block of the model for this many words, with all counts zero."""
 
     @abstractmethod
+    def block_of(self, counts: csr_array) -> OwnBlock:
+        """Make a block of the model that holds these counts, which have a row for each word."""
+
+    @abstractmethod
     def visit(
         self,
         thread: int,

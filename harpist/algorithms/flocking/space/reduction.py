@@ -1,12 +1,11 @@
-"""From counts of words, or the user's own vectors, to short vectors of unit length."""
+"""Rows of unit length, and their reduction to a few dimensions."""
 
 from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist import Corpus, Job, Result, UserError
-from harpist.text import saved_corpus
+from harpist import Job
 
 Matrix: TypeAlias = np.ndarray | csr_array
 
@@ -14,25 +13,7 @@ _OVERSAMPLING, _POWER_ITERATIONS = 16, 4
 _BATCH = 1 << 14  # Rows that are summed at once, which takes a copy in doubles.
 
 
-def tf_icf(job: Job, corpus: Corpus, reference: Result | None) -> csr_array:
-    """Weigh the counts by TF-ICF, and scale each row to unit length.
-
-    A word weighs log(1 + tf) log((N + 1) / (n + 1)), where n of N documents hold it. Those are the
-    reference's documents if there is one, or else the corpus's own.
-    """
-    counts = corpus.values
-    documents, holding = (
-        _document_frequencies(job, counts)
-        if reference is None
-        else _reference_frequencies(job, corpus, reference)
-    )
-    rarity = np.log((documents + 1) / (holding + 1)).astype(np.float32)
-    weights = np.log1p(counts.data, dtype=np.float32)
-    weights *= rarity[counts.indices]
-    return unit_rows(csr_array((weights, counts.indices, counts.indptr), counts.shape))
-
-
-def embed(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
+def reduced(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
     """Centre the rows, reduce them by randomised SVD, and scale them to unit length.
 
     Each product with the rows is a local one and an allreduce. With 0 dimensions, they are only
@@ -107,28 +88,8 @@ def _orthonormal(basis: np.ndarray | None) -> np.ndarray | None:
     )
 
 
-def _document_frequencies(job: Job, counts: csr_array) -> tuple[int, np.ndarray]:
-    """Count all workers' documents, and how many of them hold each word."""
-    holding = np.zeros(counts.shape[1], np.int64)
-    np.add.at(holding, counts.indices, 1)
-    return job.allreduce((counts.shape[0], holding))
-
-
-def _reference_frequencies(job: Job, corpus: Corpus, reference: Result) -> tuple[int, np.ndarray]:
-    """Count the reference's documents, and how many hold each word of the corpus."""
-    theirs = saved_corpus(job, reference)
-    our_stem, their_stem = _stemmer_name(corpus), _stemmer_name(theirs)
-    if our_stem and their_stem and our_stem != their_stem:
-        raise UserError(
-            f"--reference was made with --stem {their_stem}, but this run has "
-            f"--stem {our_stem}, so their words would not match"
-        )
-    documents, holding = _document_frequencies(job, theirs.values)
-    known = dict(zip(theirs.vocabulary, holding.tolist(), strict=True))
-    return documents, np.array([known.get(word, 0) for word in corpus.vocabulary])
-
-
-def _stemmer_name(corpus: Corpus) -> str | None:
-    """Return the --stem that the corpus was made with, or None if it came as ready counts."""
-    cleaning = corpus.pipeline()["pipeline"]
-    return (cleaning["stem"] or "none") if isinstance(cleaning, dict) else None
+def summed(rows: Matrix, groups: np.ndarray, count: int) -> Matrix:
+    """Sum the rows of each of `count` groups. The result is sparse if the rows are."""
+    # With wider indices, SciPy would widen those of `rows` too.
+    places = groups.astype(np.int32), np.arange(len(groups), dtype=np.int32)
+    return csr_array((np.ones(len(groups), np.float32), places), (count, len(groups))) @ rows
