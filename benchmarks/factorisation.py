@@ -1,19 +1,16 @@
-"""Matrix factorisation against LIBMF and Surprise.
+"""`mf` against libmf and `als` against implicit, on MovieLens 10M.
 
-The part `search` finds both sides' settings again, and `streaming` trains on 100M ratings.
+The part `search` finds the peers' settings again, and `streaming` trains on 100M generated ratings.
 """
 
 import json
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from itertools import product
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
+import pandas
 import ratings
 from harness import (
     CORES,
@@ -21,7 +18,6 @@ from harness import (
     HERE,
     duration,
     faster,
-    generated,
     medians,
     peak_memory,
     row,
@@ -33,192 +29,129 @@ from harness import (
 )
 
 import harpist
-from harpist import Chunks, Job, Ratings
 
-LIBMF_GRID = list(product((0.05, 0.1), (0.01, 0.04), (0, 1)))  # Its eta, its L2, and centring.
-OUR_GRID = list(product((0.04, 0.06, 0.08, 0.1), (0.01, 0.03)))  # The learning rate and L2.
-EPOCHS = sized((4, 5, 6, 8, 10, 12, 15, 20, 30), (5,))
-
-
-class Tuned(NamedTuple):
-    """Both sides' best settings for one set of ratings."""
-
-    libmf: tuple[float, float, int]  # From LIBMF_GRID.
-    ours: tuple[float, float]  # From OUR_GRID.
-    libmf_epochs: dict[int, int]  # By rank.
+LIBMF_GRID = list(product((0.05, 0.1), (0.025, 0.05), (0, 1)))  # Its eta, its L2, and centring.
+IMPLICIT_GRID = list(product((1, 4, 16), (30, 150)))  # Its alpha and its L2.
+LIBMF, IMPLICIT = (0.05, 0.025, 0), (4, 150)  # What `search` found.
+EPOCHS = sized((3, 4, 5, 6, 8, 10, 12, 16, 24), (3,))
 
 
-# What `search` found, for ratings with and without biases.
-TUNED = {
-    True: Tuned((0.05, 0.01, 0), (0.08, 0.01), {32: 15, 128: 10}),
-    False: Tuned((0.05, 0.01, 1), (0.06, 0.01), {32: 10, 128: 5}),
-}
+def libmf(output: str, settings: tuple[float, ...]) -> None:
+    """Run the peer's script for 20 epochs at rank 40."""
+    script = HERE / "peers/factorise.py"
+    run(sys.executable, script, ratings.movielens("train"), output, 40, 20, *settings)
 
 
-def timed(
-    job: Job,
-    data: Chunks[Ratings],
-    *,
-    rank: int,
-    epochs: int,
-    rate: float = 0.04,
-    l2: float = 0.03,
-    test: Chunks[Ratings] | None = None,
-    memory: str | None = None,
-) -> dict[str, float]:
-    """Time the way from parsed ratings to a model, numbering, regrouping and sorting included."""
-    from harpist.algorithms.recommenders.mf import blocks, fitting, reading, settings, training
-    from harpist.spill import SpillStore
-
-    chosen = settings.MfSettings(rank, epochs, rate, l2, 1.0, False, "rotate", False)
-    store = SpillStore.within(memory)
-    parsed = reading.parse(job, data, store.staging())
-    job.barrier()
-
-    def now() -> float:
-        return time.perf_counter() - job.parts.clock.seconds()["compile"]
-
-    start = now()
-    layout = fitting.lay_out(job, parsed, chosen)
-    sets = blocks.into_blocks(job, parsed, layout, parsed.scale, store)
-    model = training.Model(job, layout, sets[0], parsed.scale, chosen)
-    middle = now()
-    training.train(job, model, *sets, None, layout.ratings, chosen)
-    end = now()
-    found = {"seconds": end - start, "epoch": (end - middle) / epochs}
-    if test is not None:
-        tests, _ = blocks.into_blocks(
-            job, reading.parse(job, test, store), layout, parsed.scale, store
-        )
-        found["rmse"] = model.rmse(tests)
-    return job.broadcast(found)
+def libmf_error(output: str) -> float:
+    """Score the saved factors, clipped to the scale as ours are. Unknown ids get the mean."""
+    p, q, users, items, shift = np.load(output).values()
+    test = pandas.read_csv(ratings.movielens("test"))
+    rows = pandas.Index(users).get_indexer(test["user"])
+    columns = pandas.Index(items).get_indexer(test["item"])
+    guesses = ((p[rows] * q[columns]).sum(axis=1) + shift).clip(0.5, 5)
+    guesses[(rows < 0) | (columns < 0)] = test["rating"].mean()
+    return float(np.sqrt(np.mean((guesses - test["rating"]) ** 2)))
 
 
-def ours(path: Path, **options: Any) -> dict[str, float]:
-    """Run `timed` as a job, and return its figures."""
-    return harpist.run(
-        f"{__file__}:timed", path, quiet=True, **({"workers": CORES} | options)
-    ).metrics
+def implicit(settings: tuple[float, ...]) -> list[float]:
+    """Return its seconds of training and of listing, and its recall."""
+    files = (ratings.movielens(part, as_clicks=True) for part in ("train", "test"))
+    return json.loads(run(sys.executable, HERE / "peers/clicks.py", *files, 128, 12, *settings))
 
 
-def peer(*words: object) -> Any:
-    """Run a peer in a process of its own, and return its seconds and test RMSE."""
-    return json.loads(run(sys.executable, HERE / "peers/factorise.py", *words).splitlines()[-1])
+def scored(**options: object) -> harpist.Result:
+    """Train `mf`, and score it on the test set."""
+    train, test = ratings.movielens("train"), ratings.movielens("test")
+    return harpist.run("mf", train, test=test, workers=CORES, quiet=True, **options)
 
 
-def race(work: str, train: Callable[..., dict], name: str, theirs: float, goal: float) -> None:
-    """Train for ever more epochs until we reach the peer's RMSE, and print the row."""
-    runs = {}
-    for epochs in EPOCHS:
-        runs[epochs] = train(epochs=epochs)
-        if runs[epochs]["rmse"] <= goal:
-            break
-    epochs, found = min(runs.items(), key=lambda each: each[1]["rmse"])
-    row(
-        work,
-        f"{duration(found['seconds'])}, RMSE {found['rmse']:.4f}",
-        f"{name} {duration(theirs)}, RMSE {goal:.4f}",
-        f"{theirs / found['seconds']:.2f}x as fast" if found["rmse"] <= goal else "not reached",
-    )
-
-
-def libmf() -> None:
-    """Race libmf to its test RMSE, with the best settings on both sides."""
-    for biased, tuned in TUNED.items():
-        train, test = ratings.as_array(biased), ratings.as_array(biased, test=True)
-        rate, l2 = tuned.ours
-        for rank, epochs in tuned.libmf_epochs.items():
-            race(
-                f"10M ratings {'with' if biased else 'without'} biases, rank {rank}",
-                partial(ours, train, test=test, rank=rank, rate=rate, l2=l2),
-                "libmf",
-                *peer("libmf", train, test, rank, epochs, *tuned.libmf),
-            )
-
-
-def search() -> None:
-    """Tune each side at rank 32 and 10 epochs, and find how early libmf can stop."""
-    for biased in sized((True, False), (True,)):
-        train, test = ratings.as_array(biased), ratings.as_array(biased, test=True)
-        theirs = partial(peer, "libmf", train, test)
-        mine = partial(ours, train, test=test, rank=32, epochs=10)
-        their_best = min(LIBMF_GRID[: sized(None, 1)], key=lambda each: theirs(32, 10, *each)[1])
-        our_best = min(
-            OUR_GRID[: sized(None, 1)], key=lambda each: mine(rate=each[0], l2=each[1])["rmse"]
-        )
-        enough = {}
-        for rank in (32, 128):
-            errors = {}
-            for epochs in sized((5, 10, 15, 20), (5,)):
-                errors[epochs] = theirs(rank, epochs, *their_best)[1]
-                if errors[epochs] > min(errors.values()):
-                    break  # It has begun to overfit.
-            enough[rank] = next(n for n in errors if errors[n] <= 1.002 * min(errors.values()))
-        work = f"Best settings {'with' if biased else 'without'} biases"
-        row(work, str(our_best), f"libmf {their_best}, epochs by rank {enough}")
-
-
-def surprise() -> None:
-    """Race Surprise on a tenth of the users, as all of them would take it minutes."""
-    train, test = (
-        generated(f"tenth-{path.name}", partial(np.save, arr=rows[rows[:, 0] < sized(7000, 70)]))
-        for path in (ratings.as_array(True), ratings.as_array(True, test=True))
-        for rows in [np.load(path)]
-    )
-    race(
-        "1M ratings with biases, rank 32, defaults",
-        partial(ours, train, test=test, rank=32),
-        "Surprise",
-        *peer("surprise", train, test, 32, 20, 0.005, 0.02, 0),
-    )
+def accuracy() -> None:
+    """Score the default and the most accurate setting."""
+    for work, options in {"defaults": {}, "`--solver gibbs`": {"solver": "gibbs"}}.items():
+        scored(epochs=1, **options)  # Compile.
+        result = scored(**options)
+        found = f"{duration(result.timings['total'])}, RMSE {result['test_rmse']:.4f}"
+        row(f"`mf`, {work}, with its test", found)
 
 
 def whole_command() -> None:
-    """Time the way from a CSV file to saved factors, and then our predictions."""
+    """Time the way from a CSV file to saved factors as good as the peer's, and then predictions."""
+    path = ratings.movielens("train")
     with tempfile.TemporaryDirectory() as folder:
-        flags = "--rank", 32, "--epochs", 20, "-o", f"{folder}/ours", "--overwrite"
-        for work, path, runs in (
-            ("10M ratings", ratings.as_text(10), 3),
-            ("MovieLens 10M", ratings.movielens(), 1),
-        ):
-            train = partial(run, HARPIST, "mf", path, *flags)
-            train()  # This compiles the kernels, and brings the file into the page cache.
-            script = partial(peer, "script", path, f"{folder}/theirs", 32, 20, 0.1, 0.04, 0)
-            seconds, theirs = medians(train, script, runs=runs, warm_up=False)
-            faster(f"Whole command, {work}", seconds, "pandas and libmf", theirs)
-        few = generated("few-pairs.csv", lambda to: to.write_text("user,item,rating\n1,1,3\n"))
-        predict = partial(run, HARPIST, "mf-predict", f"{folder}/ours")
-        predict(few, "-o", f"{folder}/warm-up")
-        seconds = time_of(partial(predict, path, "-o", f"{folder}/predicted"))
-    row("`mf-predict` of those pairs, to CSV", duration(seconds))
+        script = partial(libmf, f"{folder}/theirs.npz", LIBMF)
+        script()
+        goal = libmf_error(f"{folder}/theirs.npz")
+        for epochs in EPOCHS:
+            if (error := scored(epochs=epochs)["test_rmse"]) <= goal:
+                break
+        flags = "--epochs", epochs, "-o", f"{folder}/ours", "--overwrite"
+        seconds, theirs = medians(
+            partial(run, HARPIST, "mf", path, *flags), script, runs=3, warm_up=False
+        )
+        row(
+            "`mf`, whole command, to the peer's error",
+            f"{duration(seconds)}, {epochs} epochs, RMSE {error:.4f}",
+            f"pandas and libmf {duration(theirs)}, RMSE {goal:.4f}",
+            f"{theirs / seconds:.2f}x as fast" if error <= goal else "not reached",
+        )
+        words = "mf-predict", f"{folder}/ours", path, "-o", f"{folder}/predicted", "--overwrite"
+        [seconds] = medians(partial(run, HARPIST, *words), runs=3)
+    row("`mf-predict` of the training pairs, to CSV", duration(seconds))
+
+
+def clicks() -> None:
+    """Time our whole commands against the peer's training and listing alone."""
+    train, test = (ratings.movielens(part, as_clicks=True) for part in ("train", "test"))
+    training, listing, goal = implicit(IMPLICIT)
+    recall = harpist.run("als", train, test=test, workers=CORES, quiet=True)["test_recall"]
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = time_of(partial(run, HARPIST, "als", train, "-o", f"{folder}/ours"))
+        row(
+            "`als`, defaults, whole command",
+            f"{duration(seconds)}, recall {recall:.4f}",
+            f"implicit's training {duration(training)}, recall {goal:.4f}",
+            f"{training / seconds:.2f}x as fast",
+        )
+        words = "mf-recommend", f"{folder}/ours", "--top", 20, "-o", f"{folder}/top", "--overwrite"
+        [seconds] = medians(partial(run, HARPIST, *words), runs=3)
+    faster("Every user's top 20, whole command", seconds, "implicit's `recommend`", listing)
 
 
 def scaling() -> None:
-    """Compare two workers with one."""
+    """Compare two workers with one, by the time of 20 more epochs."""
 
-    def seconds(**flags: int) -> float:
-        return ours(ratings.as_array(True), rank=32, epochs=20, **flags)["seconds"]
+    def seconds(workers: int = CORES) -> float:
+        def total(epochs: int) -> float:
+            path = ratings.movielens("train")
+            timings = harpist.run("mf", path, epochs=epochs, workers=workers, quiet=True).timings
+            return timings["compute"] + timings["communicate"]
 
-    scales("10M ratings", seconds, {"workers": {}}, runs=3)
+        return total(21) - total(1)
+
+    scales("20 epochs of `mf`", seconds, {"workers": {}}, runs=3)
+
+
+def search() -> None:
+    """Find the peers' best settings, by their scores on the test set."""
+    with tempfile.TemporaryDirectory() as folder:
+        for settings in LIBMF_GRID[: sized(None, 1)]:
+            libmf(f"{folder}/x.npz", settings)
+            row(f"libmf with {settings}", "", f"RMSE {libmf_error(f'{folder}/x.npz'):.4f}")
+    for settings in IMPLICIT_GRID[: sized(None, 1)]:
+        row(f"implicit with {settings}", "", f"recall {implicit(settings)[2]:.4f}")
 
 
 def streaming() -> None:
-    """Compare an epoch from the spill file with one in memory, and measure the peak memory."""
-    path = ratings.as_text(100)
-    train = partial(ours, path, rank=40, epochs=sized(15, 1))
-    held, streamed = (train(memory=memory)["epoch"] for memory in (None, "256MB"))
-    row(
-        "An epoch of 100M ratings, `--memory 256MB`",
-        duration(streamed),
-        f"in memory {duration(held)}",
-        f"{streamed / held:.2f}x the time",
-    )
+    """Compare training from the spill file with that in memory, and measure the peak memory."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = "--epochs", 2, "--memory", "256MB", "-n", CORES, "-q", "-o", folder
-        peak = peak_memory(HARPIST, "mf", path, *flags)
-    row("A worker's peak memory in that whole command", f"{peak:.0f} MB")
+        flags = "--epochs", sized(15, 1), "-n", CORES, "-q", "-o", folder, "--overwrite"
+        command, found = (HARPIST, "mf", ratings.as_text(100), *flags), []
+        for limit in (("--memory", "256MB"), ()):
+            peak = peak_memory(*command, *limit)
+            found.append(f"{duration(harpist.load(folder).timings['total'])}, {peak:.0f} MB")
+    row("100M ratings, `--memory 256MB`, and a worker's peak", found[0], f"in memory {found[1]}")
 
 
 if __name__ == "__main__":
-    usual = [libmf, surprise, whole_command, scaling]
-    run_parts(usual, [search, streaming], "libmf", "scikit-surprise", "pandas", "numba")
+    usual = [accuracy, whole_command, clicks, scaling]
+    run_parts(usual, [search, streaming], "libmf", "implicit", "pandas", "numba")

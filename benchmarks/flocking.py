@@ -1,6 +1,6 @@
-"""Flocking's quality beside k-means and HDBSCAN, and its speed beside its own all-pairs mode.
+"""Flocking's quality beside k-means, and its speed beside its own all-pairs mode.
 
-The parts `million` and `gpu` cluster a million documents.
+The parts `million` and `gpu` cluster a million documents, and `embedded` needs the extra `embed`.
 """
 
 import sys
@@ -11,11 +11,11 @@ from statistics import mean
 from typing import Any
 
 import numpy as np
+import pandas
 from corpora import texts
 from harness import (
     CORES,
     HARPIST,
-    IS_SMOKE_RUN,
     duration,
     faster,
     generated,
@@ -27,11 +27,18 @@ from harness import (
     sized,
 )
 from scipy.sparse import coo_array
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.preprocessing import normalize
 
 import harpist
 from harpist import Job
 from harpist.algorithms.flocking.collection import Collection
 
+COLLECTIONS = "bbc", "20news", "agnews", "stackoverflow", "tweets", "r52", "german", "chinese"
+ENGLISH = {"stop_words": "english"}
 SEEDS = range(sized(3, 1))
 BATCH = sized(10_000, 50)  # So many documents are written for each 10,000 that are asked for.
 
@@ -69,7 +76,7 @@ def timed(
 
     if device == "cuda":
         select_gpu(job)
-    found = vectors.vectors_of(job, collection, None, None, 64)
+    found = vectors.vectors_of(job, collection, None, None, None)
     rules = default_rules(job.allreduce(len(found.ids)))._replace(
         similar=vectors.similar_cosine(job, found)
     )
@@ -88,65 +95,68 @@ def seconds(count: int, workers: int = CORES, **options: Any) -> float:
     return harpist.run(f"{__file__}:timed", path, workers=workers, quiet=True, **options)["seconds"]
 
 
-def embedded(job: Job, collection: Collection) -> dict[str, Any]:
-    """Return the vectors that flocking would use, and their labels."""
-    from harpist.algorithms.flocking.vectors import vectors_of
-
-    found = vectors_of(job, collection, None, None, None)
-    return {
-        "vectors": found.values,
-        "labels": collection.documents["label"][found.has_vector].tolist(),
-    }
+def labelled(name: str) -> pandas.DataFrame:
+    """Read a public corpus with labels or, in a smoke run, 300 of its documents."""
+    frame = pandas.read_csv(texts(f"{name}.csv.gz"), keep_default_na=False, dtype=str)
+    return sized(frame, frame.sample(300, random_state=0))[["text", "label"]]
 
 
-def labelled(name: str) -> Path:
-    """Return a public corpus with labels or, in a smoke run, 300 of its documents."""
-    import pandas
+def k_means(vectors: np.ndarray, labels: pandas.Series) -> float:
+    """Score k-means on unit vectors, when it is told the number of classes."""
+    models = (KMeans(labels.nunique(), random_state=seed) for seed in SEEDS)
+    return mean(nmi(labels, model.fit_predict(normalize(vectors))) for model in models)
 
-    path = texts(f"{name}.csv.gz")
-    if not IS_SMOKE_RUN:
-        return path
-    return generated(
-        f"{name}.csv",
-        lambda to: pandas.read_csv(path).sample(300, random_state=0).to_csv(to, index=False),
-    )
+
+def flocked(frame: pandas.DataFrame, seeds: range = SEEDS, **options: Any) -> tuple[float, float]:
+    """Return the mean NMI and number of clusters. Only the labelled documents are scored."""
+    data = frame.drop(columns="label")
+    runs = [harpist.run("flock", data, seed=s, workers=CORES, quiet=True, **options) for s in seeds]
+    is_known = (frame["label"] != "").to_numpy()
+    scores = [nmi(frame["label"][is_known], run["documents"]["cluster"][is_known]) for run in runs]
+    return mean(scores), mean(run.metrics["clusters"] for run in runs)
+
+
+def with_repeats(frame: pandas.DataFrame) -> pandas.DataFrame:
+    """Add 5% of copies of one advertisement, each with its own number."""
+    offer = "Buy cheap watches online today, free shipping and a lifetime warranty! Call 555 {}"
+    copies = [offer.format(n) for n in range(len(frame) // 20)]
+    return pandas.concat([frame, pandas.DataFrame({"text": copies, "label": ""})])
 
 
 def quality() -> None:
-    """Score the clusters against the labels, beside peers that get our vectors.
-
-    HDBSCAN's best size is picked by the labels, and noise joins its nearest cluster.
-    """
-    from sklearn.cluster import HDBSCAN, KMeans
-    from sklearn.metrics import normalized_mutual_info_score as nmi
-    from sklearn.neighbors import NearestCentroid
-
-    for name, title in {"bbc": "BBC", "20news": "20 newsgroups"}.items():
-        path, options = labelled(name), {"label_column": "label", "quiet": True}
-        data = harpist.run(f"{__file__}:embedded", path, workers=1, **options)
-        vectors, labels = data["vectors"], data["labels"]
-        k_means = mean(
-            nmi(labels, KMeans(len(set(labels)), random_state=s).fit_predict(vectors))
-            for s in SEEDS
+    """Score the clusters against the labels, which `flock` never sees."""
+    gains = []
+    for name in COLLECTIONS:
+        frame = labelled(name)
+        split = {"analyzer": "char", "ngram_range": (1, 2)} if name == "chinese" else ENGLISH
+        weights = TfidfVectorizer(sublinear_tf=True, min_df=2, **split).fit_transform(frame["text"])
+        theirs = k_means(TruncatedSVD(100, random_state=0).fit_transform(weights), frame["label"])
+        ours, clusters = flocked(frame)
+        repeats, still = flocked(with_repeats(frame))[0], flocked(frame, range(1), generations=0)[0]
+        gains.append(ours - theirs)
+        row(
+            f"NMI on {name}, {frame['label'].nunique()} classes",
+            f"{ours:.3f} in {clusters:.0f} clusters; with repeats {repeats:.3f}; "
+            f"zero generations {still:.3f}",
+            f"k-means {theirs:.3f}",
+            f"{gains[-1]:+.3f}",
         )
-        dense = [0.0]
-        for size in (15, 50, 100):
-            found = HDBSCAN(size, min_samples=5, copy=True).fit_predict(vectors)
-            if found.max() > 0:
-                centres = NearestCentroid().fit(vectors[found >= 0], found[found >= 0])
-                dense.append(nmi(labels, np.where(found >= 0, found, centres.predict(vectors))))
-        for mode, flags in {
-            "": {},
-            ", zero generations": {"generations": 0},
-            ", `--all-pairs`": {"all_pairs": True},
-        }.items():
-            runs = [
-                harpist.run("flock", path, seed=seed, **options, **flags).metrics for seed in SEEDS
-            ]
-            means = {key: mean(run[key] for run in runs) for key in runs[0]}
-            ours = "NMI {nmi:.3f}, {clusters:.1f} clusters, sky purity {sky_purity:.3f}"
-            peers = f"k-means {k_means:.3f}, HDBSCAN {max(dense):.3f}"
-            row(f"{title}{mode}", ours.format(**means), "" if mode else peers)
+    row("Mean of those", "", "", f"{mean(gains):+.3f}")
+
+
+def embedded() -> None:
+    """Score the clusters of a sentence model's vectors, which are made once for both sides."""
+    from harpist.algorithms.flocking.space.sentences import Encoder
+
+    encoder = Encoder("Xenova/all-MiniLM-L6-v2", CORES)
+    for name in ("agnews", "stackoverflow", "tweets"):
+        frame = labelled(name)
+        vectors = encoder(frame["text"].tolist())
+        table = pandas.DataFrame(vectors).rename(columns="v{}".format)
+        ours, clusters = flocked(table.assign(label=frame["label"].to_numpy()))
+        theirs = k_means(vectors, frame["label"])
+        found = f"{ours:.3f} in {clusters:.0f} clusters"
+        row(f"NMI on {name}, embedded", found, f"k-means {theirs:.3f}", f"{ours - theirs:+.3f}")
 
 
 def speed() -> None:
@@ -184,4 +194,4 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([quality, speed], [million, gpu], "scikit-learn", "numba")
+    run_parts([quality, embedded, speed], [million, gpu], "scikit-learn", "numba")

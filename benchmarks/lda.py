@@ -1,7 +1,7 @@
 """LDA against tomotopy and MALLET.
 
 Each of the parts that do not run by default takes some minutes: `more_topics`, `more_tokens`,
-`more_mallet` and `memory`.
+`against_mallet`, `more_mallet` and `memory`.
 """
 
 import json
@@ -27,6 +27,7 @@ from harness import (
     run_parts,
     scales,
     sized,
+    time_of,
 )
 from peers import mallet
 
@@ -133,22 +134,47 @@ def more_mallet() -> None:
 
 
 def whole_command() -> None:
-    """Time as many sweeps on each side, from the file of counts to a saved model."""
-    path, topics = corpora.counts("20 newsgroups"), 16
-    with tempfile.TemporaryDirectory() as folder:
-        flags = "--topics", topics, *FIXED, "-o", f"{folder}/ours", "--overwrite", "-n", CORES
-        run(HARPIST, "lda", path, *flags, "--iterations", 1)  # Compile.
-        start = time.perf_counter()
-        run(HARPIST, "lda", path, *flags, "--iterations", SWEEPS)
-        middle = time.perf_counter()
-        _, theirs = tomotopy(path, topics, SWEEPS, 0, f"{folder}/theirs")
-        seconds = middle - start, time.perf_counter() - middle
-        gain = harpist.load(f"{folder}/ours").metrics["log_likelihood"] - theirs
+    """Time our whole command against the peer's training alone, for the default 500 sweeps."""
+    path, sweeps = corpora.counts("AP"), sized(500, 10)
+    for topics in (16, 100, 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            flags = "--topics", topics, *FIXED, "-o", folder, "--overwrite", "-n", CORES
+            train = partial(run, HARPIST, "lda", path, *flags, "--iterations")
+            train(1)  # Compile.
+            seconds = time_of(partial(train, sweeps))
+            theirs, goal = tomotopy(path, topics, sweeps, 0)
+            gain = harpist.load(folder).metrics["log_likelihood"] - goal
+        row(
+            f"Whole command, AP, K = {topics}",
+            f"{duration(seconds)}, likelihood {gain:+.3f}",
+            f"tomotopy's training {duration(theirs)}",
+            f"{theirs / seconds:.2f}x as fast",
+        )
+
+
+def quality() -> None:
+    """Compare an update with training on all documents, and score topics of Chinese text."""
+    import pandas
+    from sklearn.metrics import normalized_mutual_info_score as nmi
+
+    train = partial(harpist.run, "lda", workers=CORES, quiet=True, iterations=sized(500, 5))
+    posts = pandas.read_csv(corpora.texts("20news.csv.gz")).sample(frac=1, random_state=0)
+    test, first, second = posts[::10], *(posts.drop(posts.index[::10])[n::2] for n in (0, 1))
+    both = pandas.concat([first, second])
+    words = harpist.run("corpus", both, quiet=True)  # Perplexities compare only on one vocabulary.
+    old = train(first, vocabulary=f"{words.path}/vocabulary.txt")
+    ours, theirs = train(second, update=old, test=test), train(both, test=test)
     row(
-        f"Whole command, 20 newsgroups, K = {topics}",
-        f"{duration(seconds[0])}, likelihood {gain:+.3f}",
-        f"tomotopy {duration(seconds[1])}",
-        f"{seconds[1] / seconds[0]:.2f}x as fast",
+        "Perplexity on 20 newsgroups, K = 20, with one half as an update",
+        f"{ours['perplexity']:,.0f}",
+        f"trained on all {theirs['perplexity']:,.0f}",
+        f"{ours['perplexity'] / theirs['perplexity'] - 1:+.1%}",
+    )
+    result = train(corpora.texts("chinese.csv.gz"), topics=10, keep_columns=["label"])
+    largest = result["doc_topics"].to_pandas().drop_duplicates("id")["topic"]
+    row(
+        "NMI of the largest topic, chinese, K = 10",
+        f"{nmi(result['documents']['label'], largest):.3f}",
     )
 
 
@@ -192,6 +218,6 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    usual = [races, against_mallet, whole_command, scaling, text]
-    extra = [more_topics, more_tokens, more_mallet, memory]
+    usual = [races, whole_command, quality, scaling, text]
+    extra = [more_topics, more_tokens, against_mallet, more_mallet, memory]
     run_parts(usual, extra, "tomotopy", "scikit-learn", "numba")

@@ -10,7 +10,7 @@ TASTES = 10
 SHRINK = sized(1, 100)
 
 
-def draw(count: int, users: int, items: int, biased: bool, seed: int) -> np.ndarray:
+def draw(count: int, users: int, items: int, seed: int) -> np.ndarray:
     """Draw ratings from ten hidden tastes, with noise of 0.5.
 
     Activity and popularity fall as 1 / (rank + offset).
@@ -25,15 +25,14 @@ def draw(count: int, users: int, items: int, biased: bool, seed: int) -> np.ndar
         )
         picked.append((rows, model.normal(0, 0.45, (size, TASTES + 1)).astype(np.float32)[rows]))
     (user, p), (item, q) = picked
-    scores = 3.5 + np.einsum("ij,ij->i", p[:, 1:], q[:, 1:]) + biased * (p[:, 0] + q[:, 0])
+    scores = 3.5 + np.einsum("ij,ij->i", p[:, 1:], q[:, 1:]) + p[:, 0] + q[:, 0]
     return np.column_stack([user, item, random.normal(scores, 0.5).round(2)]).astype(np.float32)
 
 
-def as_array(biased: bool, test: bool = False) -> Path:
-    """Return a .npy file of 10M generated ratings, or of their test set."""
-    name, count = f"ratings-{biased:d}-{test:d}.npy", 500_000 if test else 10_000_000
+def as_array(count: int = 10_000_000) -> Path:
+    """Return a .npy file of so many generated ratings, of 10,000 items."""
     return generated(
-        name, lambda path: np.save(path, draw(count, 70_000, 10_000, biased, 1 + test))
+        f"ratings-{count}.npy", lambda path: np.save(path, draw(count, 70_000, 10_000, 1))
     )
 
 
@@ -43,20 +42,20 @@ def as_text(millions: int) -> Path:
     def write(path: Path) -> None:
         with path.open("wb") as file:
             for part in range(millions // 10):
-                user, item, rating = draw(10_000_000, 7_000 * millions, 10_000, True, part + 1).T
+                user, item, rating = draw(10_000_000, 7_000 * millions, 10_000, part + 1).T
                 columns = {"user": user.astype(int), "item": item.astype(int), "rating": rating}
                 polars.DataFrame(columns).write_csv(file, include_header=not part)
 
     return generated(f"ratings-{millions}M.csv", write)
 
 
-def movielens() -> Path:
-    """Return the training set of MovieLens 10M as a CSV file."""
+def movielens(part: str, as_clicks: bool = False) -> Path:
+    """Return the part `train` or `test` of MovieLens 10M as a CSV file, perhaps without ratings."""
 
     def write(path: Path) -> None:
-        source = PUBLIC / "ratings/movielens-10m-train.parquet"
+        source = PUBLIC / f"ratings/movielens-10m-{part}.parquet"
         frame = polars.read_parquet(source, n_rows=sized(None, 100_000), columns=[0, 1, 2])
         frame.columns = ["user", "item", "rating"]
-        frame.write_csv(path)
+        frame[:, : 2 if as_clicks else 3].write_csv(path)
 
-    return generated("movielens.csv", write)
+    return generated(f"movielens-{part}{'-clicks' * as_clicks}.csv", write)

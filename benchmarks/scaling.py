@@ -15,6 +15,7 @@ import harpist
 from harpist import Job
 
 NODE_WORKERS, LINK_BYTES, LINK_SECONDS = 16, 1.25e9, 30e-6  # Assumed for the predictions.
+COPY_BYTES = 5e9  # A second, between the workers of one node. This is assumed too.
 
 
 class Model(NamedTuple):
@@ -26,7 +27,7 @@ class Model(NamedTuple):
     large: float  # The size of the predicted input.
     sent: Callable[[float, int], float]  # By the busiest worker.
     rounds: Callable[[int], float]  # Of messages, one after another.
-    overlaps: bool = False
+    tiny: Callable[..., harpist.Result] | None = None  # If it rotates, `run` on next to no data.
 
 
 def models() -> dict[str, Model]:
@@ -53,16 +54,27 @@ def models() -> dict[str, Model]:
             1e10,
             lambda n, p: (2 if n == sizes["tokens"] else 4) * 96 * sizes["words"],
             lambda p: 2 * p,
-            True,
+            runner(
+                "lda",
+                {"text": ["apple pear plum fig"] * 4},
+                "iterations",
+                topics=1,
+                fixed_priors=True,
+            ),
         ),
         "`mf`, rank 32": Model(
-            runner("mf", ratings.as_array(True), "epochs", rank=32),
+            runner("mf", ratings.as_array(), "epochs", rank=32),
             40,
             1e7,
             1e10,
             lambda n, p: 10_000 * (4 * 32 + 16),
             lambda p: 2 * p,
-            True,
+            runner(
+                "mf",
+                ratings.draw(*sized((200, 20, 20), (20_000, 2000, 2000)), 0),
+                "epochs",
+                rank=32,
+            ),
         ),
         "`linear`, 64 features": Model(
             runner("linear", rows, "epochs", target="65"),
@@ -107,6 +119,23 @@ def hop(job: Job) -> dict[str, float]:
     return job.broadcast({"seconds": (time.perf_counter() - start) / (4 * rotations)})
 
 
+def round_seconds(model: Model, plain: float) -> float:
+    """What a round costs. In a rotation that includes the algorithm's own code for each slice."""
+    if model.tiny is None:
+        return plain
+    tiny = model._replace(run=model.tiny, steps=3000)
+    return (step(tiny, 2)[0] - step(tiny, 1)[0]) / 3  # Two workers take four slices, and one one.
+
+
+def predicted(model: Model, work: float, size: float, workers: int, each: float) -> float:
+    """The seconds of a step whose computing takes `work`, if a round takes `each`."""
+    sent, rounds, nodes = model.sent(size, workers), model.rounds(workers), workers // NODE_WORKERS
+    if model.tiny is None:
+        return work + rounds * each + (sent / LINK_BYTES + rounds * LINK_SECONDS) * bool(nodes)
+    crossing = (sent / LINK_BYTES + 2 * nodes * LINK_SECONDS) * bool(nodes)
+    return max(work + rounds * each + sent / COPY_BYTES, crossing)
+
+
 if __name__ == "__main__":
     begin("numba", columns=("Work", "Measured", "Cost model", "Ratio"))
     overhead = harpist.run(f"{__file__}:hop", workers=2, quiet=True)["seconds"]
@@ -115,7 +144,10 @@ if __name__ == "__main__":
     for name, model in models().items():
         model.run(1, workers=2)  # Compile the kernels.
         (alone, _), (seconds, two), (_, four) = (step(model, workers) for workers in (1, 2, 4))
-        expected = alone / 2 + model.rounds(2) * overhead
+        each = round_seconds(model, overhead)
+        if model.tiny:
+            row(f"{name}: a round with its own code", f"{1e6 * each:.0f} µs")
+        expected = predicted(model, alone / 2, model.size, 2, each)
         row(
             f"{name}: a step on 2 workers",
             duration(seconds),
@@ -133,10 +165,7 @@ if __name__ == "__main__":
         cells = []
         for workers in (NODE_WORKERS * nodes for nodes in (16, 64, 256)):
             work = alone * model.large / model.size / workers
-            sending = model.sent(model.large, workers) / LINK_BYTES
-            total = (max(work, sending) if model.overlaps else work + sending) + model.rounds(
-                workers
-            ) * (overhead + LINK_SECONDS)
+            total = predicted(model, work, model.large, workers, each)
             cells.append(f"{duration(total)} ({work / total:.0%})")
         predictions.append([f"{name}, n = {model.large:.0e}", *cells])
     print()

@@ -313,7 +313,8 @@ def test_an_update_keeps_the_topics_adds_words_and_says_what_moved(job, folder):
         assert new["vocabulary"][:12] == old["vocabulary"] and len(new["documents"]) == 200
         added = new["topic_word"].toarray() - before
         assert added.min() == 0 and added.sum(axis=1) == pytest.approx([0, 400, 3600], abs=20)
-        assert new["moved"]["topic"][0] == 2 and new["moved"]["distance"][1] < 0.1, (before, added)
+        assert (new["topic_summary"]["tokens"] == new["topic_word"].sum(axis=1)).all()
+        assert new["moved"]["topic"][0] == 2 and new["moved"]["distance"][1] < 0.1
         assert new["moved"]["distance"][0] == pytest.approx((1 - 0.69**0.5) ** 0.5, abs=0.02)
         assert set(new["moved"]["rising_words"][0].split()) == {"copper", "nickel"}
     faded = run_here(job, "lda", second, update=old.path, iterations=30, forget=0.75, max_share=1)

@@ -107,7 +107,7 @@ class Chain:
             rows = self._past.rows(job, np.concatenate([self._layout.owners[:0], *groups]))
             edges = np.cumsum([0, *map(len, groups)])
             blocks = [sampler.block_of(rows[start:stop]) for start, stop in pairwise(edges)]
-            totals[: sampler.topics] = self._past.totals
+            totals[: sampler.topics] = rows.sum(axis=0)  # This worker's part of the sum.
         else:
             blocks = [sampler.empty(len(words)) for words in groups]
         self._word_topic = Table(combiner="concat")  # A slice is a list of blocks, one a thread.
