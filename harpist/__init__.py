@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harpist.collective import Partition, Table
     from harpist.errors import CollectiveError, JobError, UserError
     from harpist.io.data.frame import Frame
+    from harpist.io.data.given import Given
     from harpist.io.data.names import Names
     from harpist.io.data.rows import Dense, Sparse
     from harpist.io.options import DocumentOptions, TableOptions
@@ -39,6 +40,7 @@ __all__ = [
     "File",
     "Formerly",
     "Frame",
+    "Given",
     "Job",
     "JobError",
     "Names",
@@ -67,6 +69,7 @@ _HOMES = {
     "collective": ("Partition", "Table"),
     "errors": ("CollectiveError", "JobError", "UserError"),
     "io.data.frame": ("Frame",),
+    "io.data.given": ("Given",),
     "io.data.names": ("Names",),
     "io.data.rows": ("Dense", "Sparse"),
     "io.options": ("DocumentOptions", "TableOptions"),

@@ -32,7 +32,9 @@ MODULES = [
         for path in sorted(ROOT.glob("harpist/kernels/[!_]*.py"))
         if "\n__all__ = " in path.read_text()
     ),
+    "harpist.algorithms.covariance",
     "harpist.algorithms.flocking.model",
+    "harpist.algorithms.kmeans",
     "harpist.algorithms.lda",
     "harpist.algorithms.sgd",
 ]

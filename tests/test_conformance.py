@@ -21,6 +21,9 @@ TEXTS = {"text": [" ".join(RANDOM.choice(SUBJECTS[n % 3], 20)) for n in range(90
 # A plugin's input, its options, the metric of its quality if it is random, and what applies it.
 CASES = {
     "moments": (ROWS, {}, None, {}),
+    "covariance": (ROWS, {}, None, {}),
+    "pca": (ROWS, {}, None, {}),
+    "kmeans": (ROWS, {"clusters": 3, "starts": 2}, "inertia", {}),
     "corpus": (TEXTS, {}, None, {}),
     "lda": (TEXTS, {"topics": 3, "iterations": 60}, "log_likelihood", {"lda-infer": [TEXTS]}),
     "flock": (TEXTS, {"generations": 20}, "clusters", {"flock-cut": []}),

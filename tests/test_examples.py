@@ -55,7 +55,10 @@ def test_an_installed_package_gets_all_that_a_built_in_does(tmp_path):
         *packages,
     )
     installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    assert "explained: 0." in command("pca", "sample:table", "--exclude=rain", **installed).stdout
+    assert (
+        "explained: 0."
+        in command("simple-pca", "sample:table", "--exclude=rain", **installed).stdout
+    )
     (tmp_path / "t.csv").write_text("name,x\na,1\nb,2\nfar,90\n")
     words = "outliers", "t.csv", "--id-column", "name", "-o", "out", "--resume"
     command(*words, **installed)

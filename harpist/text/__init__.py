@@ -4,5 +4,15 @@ from harpist.text.cleaning import read_lines
 from harpist.text.corpus import per_document, saved_corpus
 from harpist.text.options import CorpusOptions
 from harpist.text.spelling import quoted, respelled
+from harpist.text.weighting import rarity_of, tf_idf
 
-__all__ = ["CorpusOptions", "per_document", "quoted", "read_lines", "respelled", "saved_corpus"]
+__all__ = [
+    "CorpusOptions",
+    "per_document",
+    "quoted",
+    "rarity_of",
+    "read_lines",
+    "respelled",
+    "saved_corpus",
+    "tf_idf",
+]

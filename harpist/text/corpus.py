@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -71,6 +71,22 @@ class Corpus:
         counted = kept(job, dataset, repr([options, Cleaning.of(options), listed]), read)
         values, documents, words = counted.values.copy(), counted.documents, counted.vocabulary
         return cls(values, documents[np.arange(len(documents))], list(words), *counted[3:])
+
+    @staticmethod
+    def of_texts(job: Job, texts: Sequence[str], options: CorpusOptions) -> Corpus:
+        """Clean and count texts that the workers already hold. All must call this together.
+
+        Args:
+            job: This worker's job.
+            texts: This worker's texts, which stay here.
+            options: How to clean and prune them.
+
+        Returns:
+            This worker's part of the corpus. Its ids number the texts in rank order.
+        """
+        from harpist.text.pipeline import build_here
+
+        return Corpus(*build_here(job, texts, options))
 
     def alike(
         self, job: Job, documents: Documents, more_words: CorpusOptions | None = None

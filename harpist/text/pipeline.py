@@ -1,6 +1,7 @@
 """From any input of documents to a balanced corpus."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 
@@ -9,6 +10,8 @@ from scipy.sparse import csr_array
 
 from harpist.collective import Table
 from harpist.errors import UserError, listing
+from harpist.io.data.frame import Frame
+from harpist.io.data.rows import Sparse
 from harpist.io.options import DocumentOptions
 from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
@@ -23,6 +26,8 @@ from harpist.text.splitting.counter import WordCounter
 from harpist.text.terms import StemCounts, Terms, places_in, renumbered
 from harpist.text.vocabulary import build_vocabulary, note_dropped
 
+_BATCH_TEXTS = 4096
+
 
 def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
     """Clean and count, with a vocabulary that follows from these documents unless it is given."""
@@ -30,6 +35,19 @@ def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
     if not _describe(job, corpus):
         raise UserError("no document holds a word of the vocabulary")
     return corpus
+
+
+def build_here(job: Job, texts: Sequence[str], options: CorpusOptions) -> Counted:
+    """Do what `build` does for texts in memory, without moving them."""
+    ids = job.scan(len(texts)) + np.arange(len(texts))
+
+    def count(counter: WordCounter) -> tuple[csr_array, Frame]:
+        starts = range(0, len(texts), _BATCH_TEXTS)
+        parts = [counter([t.encode() for t in texts[n : n + _BATCH_TEXTS]]) for n in starts]
+        nothing = csr_array((0, len(counter.words)), dtype=np.int32)
+        return Sparse.concatenate([*map(Sparse, [nothing, *parts])]).values, Frame({"id": ids}, ids)
+
+    return _count_raw(job, count, options, None)
 
 
 def apply(
@@ -88,15 +106,18 @@ def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counte
         first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
         words = listed or [str(id) for id in range(first, first + width)]
         return Counted(counts, metadata, words, None)
-    return _count_raw(job, documents, options, listed)
+    return _count_raw(job, documents.count, options, listed)
 
 
 def _count_raw(
-    job: Job, documents: Documents, options: CorpusOptions, listed: list[str] | None
+    job: Job,
+    count: Callable[[WordCounter], tuple[csr_array, Frame]],
+    options: CorpusOptions,
+    listed: list[str] | None,
 ) -> Counted:
     """Count raw texts, and settle the rules that follow from them: the language and the phrases."""
     counter = WordCounter(cleaning := Cleaning.of(options), keeps_order=options.phrases)
-    (counted, metadata), words = documents.count(counter), list(counter.words)
+    (counted, metadata), words = count(counter), list(counter.words)
     occurrences = _occurrences(counted, len(words))
     if given_languages(options.language) is None:
         cleaning = Cleaning.of(options, detect(job, words, occurrences))

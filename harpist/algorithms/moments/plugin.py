@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal
 
-from harpist import Chunks, Dense, Job, Outputs, Sparse, plugin
+from harpist import Chunks, Dense, Job, Outputs, Range, Sparse, UserError, plugin
 from harpist.algorithms.moments.report import sections
+
+_MOST_QUANTILES = 101
 
 
 @plugin(report=sections)
@@ -11,11 +13,34 @@ def moments(
     job: Job,
     table: Annotated[Chunks[Dense | Sparse], "files, folders or globs"],
     *,
+    quantiles: Annotated[
+        list[float] | None, "exact quantiles to add, such as 0.25,0.5,0.75", Range(0, 1)
+    ] = None,
+    by: Annotated[list[str] | None, "summarise each group of rows that share these columns"] = None,
     backend: Annotated[
         Literal["numba", "daal"], "compute with Harpist's own kernel, or with Intel's daal4py"
     ] = "numba",
 ) -> Outputs | None:
     """Count, range, sums, mean and variance of every numeric column."""
-    from harpist.algorithms.moments.summing import summarise
+    from harpist.algorithms.moments.texts import TextColumns
 
-    return summarise(job, table, backend)
+    wanted = list(dict.fromkeys(quantiles or ()))
+    if len(wanted) > _MOST_QUANTILES:
+        raise UserError(f"--quantiles takes at most {_MOST_QUANTILES} values")
+    if by and backend == "daal":
+        raise UserError("--by applies only to --backend numba")
+    table, names = table.with_texts(by or (), "--by")
+    keys = dict(list(names.items())[: len(by or ())])
+    texts = TextColumns(
+        {name: names[name] for name in names if name not in keys}, table.missing_marks
+    )
+    if keys:
+        from harpist.algorithms.moments.groups import summarise_groups
+
+        found: Outputs | None = summarise_groups(job, table, keys, texts, wanted)
+    else:
+        from harpist.algorithms.moments.summing import summarise
+
+        found = summarise(job, table, texts, wanted, backend)
+    of_texts = texts.files(job)
+    return None if found is None else {**found, **of_texts}

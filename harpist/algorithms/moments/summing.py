@@ -2,50 +2,94 @@
 
 import math
 
+import numpy as np
+
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
+from harpist.algorithms.moments.quantiles import Cells
+from harpist.algorithms.moments.texts import TextColumns
+from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
 
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
 # For each column: a summary, and the master's row of the result with its name.
-_SUMMARY_BYTES, _RESULT_BYTES = 72, 190
+_SUMMARY_BYTES, _RESULT_BYTES = 80, 198
 
 
-def summarise(job: Job, table: Chunks[Dense | Sparse], backend: str) -> Outputs | None:
+def summarise(
+    job: Job,
+    table: Chunks[Dense | Sparse],
+    texts: TextColumns,
+    quantiles: list[float],
+    backend: str,
+) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
-    total = _merged_summary(job, table, backend)
-    columns = table.columns
-    if total is None:
-        return None
-    rows, statistics = total.rows, total.statistics(len(columns))
+    cells = Cells() if quantiles else None
+    total, nonzero = _merged_summary(job, table, texts, cells, backend)
+    columns, found = table.columns, {}
+    if total is not None:
+        rows, found = total.rows, total.statistics(len(columns)) | {"nonzero": nonzero}
     del total  # The columns' names take its memory.
-    return {"moments": Frame({"column": columns[:], **statistics}), "rows": rows}
+    if cells:
+        needed = job.broadcast({name: found.get(name) for name in ("count", "minimum", "maximum")})
+        found |= cells.quantiles(job, quantiles, **needed)
+    return None if job.rank else {"moments": Frame({"column": columns[:], **found}), "rows": rows}
 
 
-def _merged_summary(job: Job, table: Chunks[Dense | Sparse], backend: str) -> ColumnSummary | None:
+def _merged_summary(
+    job: Job, table: Chunks[Dense | Sparse], texts: TextColumns, cells: Cells | None, backend: str
+) -> tuple[ColumnSummary | None, np.ndarray]:
     """Merge all workers' summaries on the master. Only a pass tells a sparse table's width."""
     summaries = Table(combiner=ColumnSummary.merge)
-    summaries[0] = _own_summary(table, backend, _UNCHECKED_COLUMNS)
+    summaries[0], nonzero = _own_summary(table, texts, cells, backend, _UNCHECKED_COLUMNS)
     width = len(table.columns)
     job.require_memory(
         width * _column_bytes(job),
         f"a table of {width:,} columns",
         "Choose some with --columns, use fewer workers, or number the columns without gaps.",
     )
-    if width > _UNCHECKED_COLUMNS:
-        summaries[0] = _own_summary(table, backend, math.inf)
+    if width > _UNCHECKED_COLUMNS and not texts.has_columns:
+        summaries[0], nonzero = _own_summary(table, texts, None, backend, math.inf)
     total = job.reduce(summaries)
-    return None if total is None else total[0]
+    return None if total is None else total[0], job.reduce(
+        np.pad(nonzero, (0, width - len(nonzero)))
+    )
 
 
-def _own_summary(table: Chunks[Dense | Sparse], backend: str, most: float) -> ColumnSummary:
-    """Summarise this worker's chunks, except those of more than `most` columns."""
+def _own_summary(
+    table: Chunks[Dense | Sparse],
+    texts: TextColumns,
+    cells: Cells | None,
+    backend: str,
+    most: float,
+) -> tuple[ColumnSummary, np.ndarray]:
+    """Summarise this worker's chunks, but not those of more than `most` columns, and keep all."""
     if backend == "daal":
         from harpist.algorithms.moments import daal
     add, summary = daal.add if backend == "daal" else ColumnSummary.add, ColumnSummary.empty()
+    nonzero = np.zeros(0, np.int64)
     for chunk in table.unnumbered():
-        if chunk.values.shape[1] <= most:
-            summary = add(summary, chunk.values)
-    return summary
+        values = chunk.values
+        texts.add(len(chunk))
+        if cells:
+            cells.keep(values)
+        if values.shape[1] > most and not texts.has_columns:
+            continue
+        summary = add(summary, values)
+        if values.shape[1] > len(nonzero):
+            nonzero = np.pad(nonzero, (0, values.shape[1] - len(nonzero)))
+        if isinstance(values, np.ndarray):
+            _count_nonzero(values, nonzero)
+        else:
+            np.add.at(nonzero, values.indices[abs(values.data) > 0], 1)
+    return summary, nonzero
+
+
+@kernel
+def _count_nonzero(values: np.ndarray, counts: np.ndarray) -> None:
+    """Add each column's cells that are neither zero nor missing to its count."""
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            counts[column] += abs(values[row, column]) > 0
 
 
 def _column_bytes(job: Job) -> int:

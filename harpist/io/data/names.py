@@ -1,5 +1,7 @@
 """The distinct texts of a column, such as ids or categories, as one worker meets them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from harpist.io.parsing.cells import Cells
@@ -28,6 +30,22 @@ class Names:
         """How many of this worker's rows have each code."""
         return self.encoder.tallies[: len(self), 0]
 
+    def take_count(self, texts: Iterable[str]) -> int:
+        """Count the rows that have any of some texts, and then forget all texts and codes.
+
+        This keeps memory flat for a column whose texts are too many to list.
+
+        Args:
+            texts: The texts to count.
+
+        Returns:
+            The number of those rows since the last call.
+        """
+        known, encoder, self.encoder = len(self), self.encoder, Encoder()
+        cells = Cells.of_texts(list(set(texts)))
+        codes = encoder.interner.number(cells.data, cells.bounds)
+        return int(encoder.tallies[codes[codes < known], 0].sum())
+
     def texts(self) -> list[str]:
         """List the texts.
 
@@ -42,19 +60,19 @@ class Encoder:
 
     def __init__(self) -> None:
         self.tallies = np.empty((0, 2), np.int64)  # A code's count, and its first place.
-        self._interner = Interner()
+        self.interner = Interner()
         self._places: set[int] = set()
 
     def __len__(self) -> int:
-        return len(self._interner)
+        return len(self.interner)
 
     def cells(self) -> Cells:
         """Return the text of each code."""
-        return Cells(*self._interner.bounded())
+        return Cells(*self.interner.bounded())
 
     def encode(self, cells: Cells, place: int) -> np.ndarray:
         """Return the codes of a block at this place in the input. A block is counted only once."""
-        codes = self._interner.number(cells.data, cells.bounds)
+        codes = self.interner.number(cells.data, cells.bounds)
         if len(self) > len(self.tallies):
             more = np.tile([0, _NEVER], (len(self) * 3 // 2 - len(self.tallies), 1))
             self.tallies = np.concatenate([self.tallies, more])

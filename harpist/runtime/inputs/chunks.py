@@ -1,10 +1,20 @@
 """An input that is streamed, so that it may be larger than memory."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from harpist.errors import UserError
+
+if TYPE_CHECKING:
+    from harpist.io.data.names import Names
 
 Chunk = TypeVar("Chunk")
+
+# Unlike NA, None or null, these are nobody's name for a category.
+_MISSING_MARKS = frozenset(["", "?", "\\N", "#N/A", "<NA>", "NaN", "-nan"])
 
 
 class Chunks(ABC, Generic[Chunk]):
@@ -41,3 +51,25 @@ class Chunks(ABC, Generic[Chunk]):
         Returns:
             One chunk with all its rows, which may be none.
         """
+
+    @property
+    def missing_marks(self) -> frozenset[str]:
+        """The texts that stand for a missing cell in a text column, `--missing` included."""
+        return _MISSING_MARKS
+
+    def with_texts(
+        self, named: Sequence[str] = (), flag: str = ""
+    ) -> tuple[Chunks[Chunk], dict[str, Names]]:
+        """Read a table's text columns too, which are otherwise skipped.
+
+        Args:
+            named: Columns to read as text whatever they hold, and no longer as numbers.
+            flag: The option that named those, for errors.
+
+        Returns:
+            The table, and by column name the `Names` of each column of its chunks' `codes`: first
+            the named ones, and then the other text columns. A sparse table has none.
+        """
+        if named:
+            raise UserError(f"{flag} needs a table with named columns, not a sparse one")
+        return self, {}

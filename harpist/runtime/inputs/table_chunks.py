@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.data.columns import NumberedColumns, Selection, choose
+from harpist.io.data.columns import NumberedColumns, Selection, choose, find_column
 from harpist.io.data.names import Names
 from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, csr, widened
 from harpist.io.formats.tables.table_input import TableInput
@@ -168,15 +169,36 @@ class DenseChunks(TableChunks):
         selection: Selection,
         kind: type[Rows],
         names: Sequence[Names] = (),
+        skipped: Sequence[int] = (),
     ) -> None:
         super().__init__(job, table, selection, kind)
-        self._names = names
+        self._names, self._skipped = names, skipped
         self._columns = [table.names[column] for column in selection.numbers]
 
     @property
     def columns(self) -> Sequence[str]:
         """The names of the selected numeric columns."""
         return self._columns
+
+    @property
+    def missing_marks(self) -> frozenset[str]:
+        """The usual marks of a missing text, and the user's."""
+        return super().missing_marks.union(self._table.missing)
+
+    def with_texts(
+        self, named: Sequence[str] = (), flag: str = ""
+    ) -> tuple[Chunks[Rows], dict[str, Names]]:
+        """Read the named columns and the skipped ones as text."""
+        first = [find_column(name, self._table.names, flag) for name in named]
+        if len({*first}) < len(first):
+            raise UserError(f"{flag} names a column twice")
+        if not (texts := list(dict.fromkeys([*first, *self._skipped]))):
+            return self, {}
+        if not (numbers := [column for column in self._selection.numbers if column not in first]):
+            raise UserError(f"{flag} leaves no numeric column")
+        names = {self._table.names[column]: Names() for column in texts}
+        selection = replace(self._selection, numbers=numbers, texts=texts)
+        return DenseChunks(self._job, self._table, selection, self._kind, [*names.values()]), names
 
     def _converted(self, rows: Rows) -> Iterator[Rows]:
         values = rows.values if self._kind is Dense else _sparse(rows.values)

@@ -32,7 +32,12 @@ def open_table(
     if table.is_sparse:
         return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense, dtype)
     selection = replace(_numeric_columns(job, table, options), dtype=dtype)
-    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse)
+    others = {*selection.numbers}
+    dates = {name for file in table.files for name in file.dates}
+    texts = [
+        c for c in table.choose(options).numbers if c not in others and table.names[c] not in dates
+    ]
+    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse, skipped=texts)
 
 
 def probe_table(

@@ -32,6 +32,7 @@ class TableInput:
         missing: Sequence[str] | None = None,
         kept_as: tuple[str, Hashable] = ("", None),
     ) -> None:
+        self.missing = frozenset(missing or ())
         self.kept_as = kept_as  # A session's dataset, and the options that it was opened with.
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse

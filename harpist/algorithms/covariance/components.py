@@ -1,0 +1,168 @@
+"""Principal components: from the covariance, or by a randomised method that needs none."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, UserError
+from harpist.algorithms.covariance.products import note_columns, products_of, require_finite
+from harpist.kernels.statistics import ColumnSummary
+from harpist.spill import SpillStore, read_ahead
+
+NARROW = 1000  # Up to so many columns, the covariance is used.
+_USUAL_COMPONENTS, _SPARE_DIRECTIONS = 10, 20
+_MOST_PASSES, _SETTLED = 50, 1e-7  # Passes end when no variance changes by this share.
+_HELD_BYTES = 1 << 29  # Of parsed rows on each worker. The rest wait on disk.
+
+
+class _Columns(NamedTuple):
+    """What is known of each column, once missing cells count as its mean."""
+
+    rows: int
+    counts: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    def scales(self, is_scaled: bool) -> np.ndarray:
+        """What each column is divided by."""
+        return np.sqrt(np.where(is_scaled & (self.variances > 0), self.variances, 1))
+
+
+def principal_components(
+    job: Job, table: Chunks[Dense | Sparse], asked: int | None, is_scaled: bool, backend: str
+) -> Outputs:
+    """Find the components, and return the model's files."""
+    width = len(table.columns)
+    if asked and asked > width:
+        raise UserError(f"--components {asked}: the table has only {width:,} numeric columns")
+    count = asked or min(_USUAL_COMPONENTS, width)
+    if width <= NARROW or backend == "daal":
+        columns, variances, vectors = _by_covariance(job, table, is_scaled, backend)
+    else:
+        job.note(f"With {width:,} columns, the components are found by a randomised method.")
+        columns, variances, vectors = _by_sketch(job, table, count, is_scaled)
+    if asked and asked >= columns.rows:
+        raise UserError(f"--components {asked}: {columns.rows:,} rows have {columns.rows - 1:,}")
+    scales, count = columns.scales(is_scaled), min(count, columns.rows - 1)
+    if not (whole := (columns.variances / scales**2).sum()):
+        raise UserError("every column is constant or empty, so there are no components")
+    gaps = columns.counts < columns.rows
+    note_columns(job, table, gaps, "Cells are missing in {}. Each counts as its column's mean.")
+    note_columns(job, table, columns.variances == 0, "Constant or empty, and of no weight: {}.")
+
+    variances, vectors = variances[:count].clip(0), vectors[:, :count].T
+    # Loadings that are equal but for rounding, as with two scaled columns, go by their order.
+    largest = (abs(vectors) >= (1 - 1e-6) * abs(vectors).max(axis=1, keepdims=True)).argmax(axis=1)
+    vectors = vectors * np.sign(vectors[np.arange(count), largest])[:, None] + 0.0
+    shares = {
+        "component": np.arange(1, count + 1),
+        "variance": variances,
+        "share": variances / whole,
+    }
+    job.show(Frame(shares)[:20])
+    return {
+        "components": vectors,
+        "variances.csv": Frame(shares),
+        "columns.csv": Frame({"column": table.columns[:], "mean": columns.means, "scale": scales}),
+        "explained": float(variances.sum() / whole),
+        "rows": columns.rows,
+    }
+
+
+def _by_covariance(
+    job: Job, table: Chunks[Dense | Sparse], is_scaled: bool, backend: str
+) -> tuple[_Columns, np.ndarray, np.ndarray]:
+    """Return the columns, and the covariance's eigenvalues and vectors from the largest down."""
+    total = products_of(job, table, backend)
+    counts, total.centres = total.own(total.counts), np.nan_to_num(total.centres)
+    offsets = total.own(total.sums) / np.maximum(counts, 1)
+    means, total.centres = total.centres + offsets, 0 * offsets  # The offsets have more digits.
+    covariance = total.about(offsets).products / (total.rows - 1)
+    columns = _Columns(total.rows, counts, means, covariance.diagonal().clip(0))
+    scales = columns.scales(is_scaled)
+    scaled = covariance / scales / scales[:, None]
+    values, vectors = job.broadcast(None if job.rank else _eigen(scaled))
+    return columns, values, vectors
+
+
+def _by_sketch(
+    job: Job, table: Chunks[Dense | Sparse], count: int, is_scaled: bool
+) -> tuple[_Columns, np.ndarray, np.ndarray]:
+    """Do the same by subspace iteration, with each pass over the parsed rows."""
+    width = len(table.columns)
+    shape = width, min(width, 2 * count + _SPARE_DIRECTIONS)
+    job.require_memory(
+        8 * (6 + 2 * job.threads) * width * shape[1],
+        f"{count:,} components of {width:,} columns",
+        "Ask for fewer with --components.",
+    )
+    store, summary, pieces = SpillStore(_HELD_BYTES), ColumnSummary.empty(), []
+    for chunk in table.unnumbered():
+        summary = summary.add(chunk.values)
+        pieces.append(store.keep(chunk.values))
+    summary = job.allreduce(summary, ColumnSummary.merge)
+    found, rows = summary.statistics(width), summary.rows
+    require_finite(found["sum_squares"], table)
+    if rows < 2:
+        raise UserError("the table has one row, and variation needs two")
+    variances = found["sum_squares_centered"] / (rows - 1)
+    columns = _Columns(rows, found["count"], np.nan_to_num(found["mean"]), variances)
+
+    scales, values = columns.scales(is_scaled)[:, None], np.zeros(count)
+    image = job.random("sketch").standard_normal(shape)
+    for _ in range(_MOST_PASSES):
+        basis = job.broadcast(None if job.rank else np.linalg.qr(image)[0])
+        product = _Product(columns.means, basis / scales)
+        image = job.aggregate(product, read_ahead(pieces)) / scales / (rows - 1)
+        before, (values, turn) = values, job.broadcast(_eigen(basis.T @ image))
+        change = abs(values - np.resize(before, len(values)))[:count]
+        if (change <= _SETTLED * (values[:count] + 1e-6 * values[0])).all():
+            break
+    else:
+        job.note(
+            f"After {_MOST_PASSES} passes, a variance still changed by {change.max():.2g} in each. "
+            "Components of nearly equal variance may be mixed."
+        )
+    return columns, values, job.broadcast(basis @ turn)
+
+
+class _Product:
+    """The aggregate that multiplies some directions by the centred rows and their transpose."""
+
+    def __init__(self, means: np.ndarray, directions: np.ndarray) -> None:
+        self._means, self._directions, self._shift = means, directions, means @ directions
+
+    def init(self) -> tuple[np.ndarray, np.ndarray]:
+        """Start with zeros: the product, and what the means must still be multiplied by."""
+        return np.zeros_like(self._directions), np.zeros_like(self._shift)
+
+    def accumulate(self, state: tuple[np.ndarray, np.ndarray], values: np.ndarray) -> None:
+        """Add a chunk. A sparse one is centred only in effect."""
+        image, owed = state
+        if isinstance(values, np.ndarray):
+            centred = np.nan_to_num(values - self._means, copy=False)
+            image += centred.T @ (centred @ self._directions)
+            return
+        if (gaps := np.isnan(values.data)).any():
+            values = values.copy()
+            values.data[gaps] = self._means[values.indices[gaps]]
+        scores = values @ self._directions - self._shift
+        used = np.unique(values.indices)
+        image[used] += values[:, used].T @ scores
+        owed += scores.sum(axis=0)
+
+    def merge(
+        self, left: tuple[np.ndarray, np.ndarray], right: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add two states."""
+        return left[0] + right[0], left[1] + right[1]
+
+    def terminate(self, state: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """Finish the centring."""
+        return state[0] - self._means[:, None] * state[1]
+
+
+def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a symmetric matrix's eigenvalues and eigenvectors, from the largest down."""
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1].copy(), vectors[:, ::-1].copy()

@@ -1,0 +1,44 @@
+"""The model of `kmeans`."""
+
+import numpy as np
+
+from harpist import Corpus, Given, Result
+from harpist.text import tf_idf
+
+
+class KMeansModel:
+    """The model of a result of `kmeans`, which is also its `result.model`.
+
+    Args:
+        result: A result of `kmeans`, as `harpist.load` gives it.
+    """
+
+    def __init__(self, result: Result) -> None:
+        result.require("kmeans", package="harpist")
+        self._result, self._centres = result, result["centres"]
+        self._names, self._means = result["columns"]["column"].tolist(), result["columns"]["mean"]
+        self._corpus = Corpus.pipeline_of(result) if "rarity" in result else None
+
+    def predict(self, rows: object) -> np.ndarray:
+        """Find each row's nearest centre. A missing cell counts as its column's mean.
+
+        Args:
+            rows: A data frame, whose columns are matched by name, an array or a SciPy matrix. If
+                texts were clustered, a list of texts or a data frame with their column.
+
+        Returns:
+            Each row's cluster, or -1 for a text without a known word.
+        """
+        from harpist.algorithms.kmeans.nearest import finder
+
+        if self._corpus is not None:
+            column = self._result.options.get("text_column") or "text"
+            counts = self._corpus.counts_of(Given(rows, [column]).texts(column))
+            values = tf_idf(counts, self._result["rarity"])
+            return np.where(np.diff(counts.indptr), finder(self._centres, values)(values)[0], -1)
+        values = Given(rows, self._names).numbers(self._names)
+        if isinstance(values, np.ndarray):
+            values = np.where(np.isnan(values), self._means, values)
+        else:
+            values.data = np.where(np.isnan(values.data), self._means[values.indices], values.data)
+        return finder(self._centres, values)(values)[0]

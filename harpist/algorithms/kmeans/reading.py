@@ -1,0 +1,73 @@
+"""What `kmeans` takes: a table, or documents."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Literal
+
+from harpist import Chunks, Corpus, Dense, File, Job, RawTable, Sparse, TableOptions, UserError
+from harpist.text import CorpusOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(CorpusOptions):
+    """The text options, and those for a table."""
+
+    holds: Annotated[
+        Literal["text", "numbers"] | None, "what the input holds, if detection is in doubt"
+    ] = None
+    columns: Annotated[list[str] | None, "of a table, read only these columns"] = None
+    exclude: Annotated[list[str] | None, "of a table, leave out these columns"] = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Either a table that is still to be read, or a corpus."""
+
+    table: Chunks[Dense | Sparse] | None = None
+    corpus: Corpus | None = None
+
+    @classmethod
+    def read(cls, job: Job, files: list[File], options: SourceOptions) -> "Source":
+        """Open the input as a table if it has numeric columns and none named `text`."""
+        table = _table(job, files, options)
+        if table is None:
+            return Source(corpus=Corpus.read(job, files, options))
+        if options.keep_columns:
+            raise UserError("--keep-columns applies to texts; for a table, see --id-column")
+        if table.is_sparse:
+            return Source(table.chunks())
+        texts = table.text_columns(chosen := table.chosen())
+        if texts:
+            names = ", ".join(table.columns[column] for column in texts[:20])
+            job.note(
+                f"Skipped the text in {names}. To cluster by such a column, see --text-column."
+            )
+        if not (numbers := [column for column in chosen if column not in texts]):
+            raise UserError(f"{table.path} has no numeric column. For texts, see --text-column.")
+        id_column = table.find(table.id_column, "--id-column") if table.id_column else None
+        return Source(table.chunks(numbers, id_column=id_column))
+
+
+def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | None:
+    """Open the input as a table, or return None if it holds texts."""
+    names = [field.name for field in fields(TableOptions) if hasattr(options, field.name)]
+    shared = {name: getattr(options, name) for name in names}
+    if options.holds == "numbers" or options.columns:
+        return RawTable(job, files, TableOptions(**shared))
+    is_text = options.holds or options.text_column or options.document
+    if is_text or options.format not in (None, "csv", "parquet", "jsonl", "orc"):
+        return None
+    if any(file.name == "result.json" or ".ldac" in file.name for file in files):
+        return None
+    is_named_table = any(kind in files[0].name.lower() for kind in (".csv", ".tsv", ".parquet"))
+    try:
+        table = RawTable(job, files, TableOptions(**shared))
+    except UserError:
+        if is_named_table:
+            raise
+        return None
+    if table.is_sparse:
+        return table
+    if "text" in (name.strip().lower() for name in table.columns):
+        return None
+    texts = len(table.text_columns(range(len(table.columns))))
+    return table if is_named_table or 2 * texts <= len(table.columns) else None

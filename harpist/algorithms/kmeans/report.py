@@ -1,0 +1,18 @@
+"""What the report of `kmeans` adds to the common sections."""
+
+from harpist import Frame, Result
+from harpist.report import Section, table
+
+_COLUMNS = 20
+
+
+def sections(result: Result) -> list[Section]:
+    """Return the clusters with their terms or their centres, and any comparison."""
+    clusters = {name: result["clusters"][name] for name in result["clusters"].columns}
+    if "terms" not in clusters:
+        names = result["columns"]["column"][:_COLUMNS]
+        clusters |= {f"mean {name}": result["centres"][:, n] for n, name in enumerate(names)}
+    found = [table("Clusters", Frame(clusters))]
+    if "comparison" in result:
+        found.append(table("Numbers of clusters", result["comparison"]))
+    return found

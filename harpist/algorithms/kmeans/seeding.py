@@ -1,0 +1,87 @@
+"""First centres by k-means||: a few rounds draw candidates, and k-means++ picks among those."""
+
+import numpy as np
+
+from harpist import Job, UserError
+from harpist.algorithms.kmeans.kernels import GROUP
+from harpist.algorithms.kmeans.nearest import finder, squared_lengths
+from harpist.algorithms.kmeans.points import Matrix, Points, stacked
+from harpist.kernels.dealing import uniform_draws
+from harpist.spill import read_ahead
+
+_ROUNDS, _MOST_ROUNDS, _DRAWS_A_CLUSTER = 5, 20, 2
+_SAMPLE, _SAMPLE_A_CLUSTER = 50_000, 200  # The rows from which candidates are drawn.
+
+
+def seeds(job: Job, points: Points, count: int, start: int) -> Matrix:
+    """Choose rows as the first centres. No draw depends on the number of workers."""
+    random = job.random("seeds", count, start)
+    share = max(_SAMPLE, _SAMPLE_A_CLUSTER * count) / points.rows
+    candidates, weights = _candidates(job, points, count, share, random)
+    if len(weights) < count and share < 1:  # The sample may have missed the rare rows.
+        candidates, weights = _candidates(job, points, count, 1, random)
+    if len(weights) < count:
+        raise UserError(f"--clusters {count}: the data has only {len(weights):,} distinct rows")
+    chosen = job.broadcast(None if job.rank else _picked(candidates, weights, count, random))
+    return _in_groups(candidates[chosen]) if points.is_dense else candidates[chosen]
+
+
+def _candidates(
+    job: Job, points: Points, count: int, share: float, random: np.random.Generator
+) -> tuple[Matrix, np.ndarray]:
+    """Draw distinct rows that lie far from those drawn before, with the rows nearest to each."""
+    salt, *salts = random.integers(2**63, size=1 + _MOST_ROUNDS).tolist()
+    masks = [uniform_draws(salt, ids) < share for ids in points.row_ids]
+    pieces = zip(read_ahead(points.pieces), masks, strict=True)
+    rows = stacked([points.no_rows, *(piece[mask] for piece, mask in pieces)])
+    ids = np.concatenate([np.empty(0, int), *map(np.compress, masks, points.row_ids)])
+    squares, labels, found = np.full(len(ids), np.inf), np.zeros(len(ids), int), points.no_rows
+    for round, salt in enumerate(salts):
+        draws = uniform_draws(salt, ids)
+        if round == 0:
+            is_drawn = draws == job.allreduce(draws.min(initial=1), "min")
+        else:
+            whole = job.allreduce(squares.sum())
+            distinct = np.count_nonzero(job.allreduce(np.bincount(labels, None, found.shape[0])))
+            if not whole or (round > _ROUNDS and distinct >= count):
+                break
+            is_drawn = draws * whole < _DRAWS_A_CLUSTER * count * squares
+        drawn_ids, drawn = zip(*job.allgather((ids[is_drawn], rows[is_drawn])), strict=True)
+        new = stacked(drawn)[np.argsort(np.concatenate(drawn_ids))]
+        if new.shape[0]:
+            nearest, nearer = finder(new, rows)(rows)
+            labels = np.where(nearer < squares, nearest + found.shape[0], labels)
+            squares, found = np.minimum(nearer, squares), stacked([found, new])
+    weights = job.allreduce(np.bincount(labels, None, found.shape[0]))
+    return found[weights > 0], weights[weights > 0]
+
+
+def _picked(
+    rows: Matrix, weights: np.ndarray, count: int, random: np.random.Generator
+) -> list[int]:
+    """Run greedy k-means++: of several draws, each step keeps the one that helps most."""
+    rows = rows.astype(np.float64)
+    lengths, tries = squared_lengths(rows), 4 + 2 * int(np.log(count))
+    squares, chosen = np.full(len(weights), np.inf), list[int]()
+    for _ in range(count):
+        odds = weights * (squares + 1e-300) if chosen else weights.astype(float)
+        odds[chosen] = 0
+        tried = random.choice(len(odds), tries if chosen else 1, p=odds / odds.sum())
+        dots = rows[tried] @ rows.T
+        dots = dots if isinstance(dots, np.ndarray) else dots.toarray()
+        after = np.minimum(squares, (lengths[tried, None] + lengths - 2 * dots).clip(0))
+        best = (after @ weights).argmin()
+        squares = after[best]
+        chosen.append(int(tried[best]))
+    return chosen
+
+
+def _in_groups(centres: np.ndarray) -> np.ndarray:
+    """Order the centres so that each of the kernel's groups lies close together."""
+    if len(centres) <= GROUP:
+        return centres
+    far = centres[squared_lengths(centres - centres.mean(axis=0)).argmax()]
+    other = centres[squared_lengths(centres - far).argmax()]
+    centres = centres[np.argsort(((centres - far) * (other - far)).sum(axis=1), kind="stable")]
+    half = -(-len(centres) // (2 * GROUP)) * GROUP
+    return np.concatenate([_in_groups(centres[:half]), _in_groups(centres[half:])])

@@ -1,0 +1,145 @@
+"""The statistics of each group of rows. A group's sums are merged by one worker."""
+
+import math
+
+import numpy as np
+
+from harpist import Chunks, Dense, Frame, Job, Names, Outputs, Sparse, UserError
+from harpist.algorithms.moments.quantiles import Cells
+from harpist.algorithms.moments.texts import TextColumns
+from harpist.kernels import kernel
+from harpist.kernels.statistics import ColumnSummary
+
+MOST_SERIES = 100_000_000  # Groups times columns, which are the result's rows.
+# From LOW on, these are what `ColumnSummary.from_sums` takes. CENTRE is a series' first value.
+COUNT, NONZERO, LOW, HIGH, SUM, SUM_SQUARES, CENTRE, RESIDUAL, SQUARES = _FIELDS = range(9)
+
+Key = tuple[str, ...]
+
+
+def summarise_groups(
+    job: Job,
+    table: Chunks[Dense | Sparse],
+    by: dict[str, Names],
+    texts: TextColumns,
+    quantiles: list[float],
+) -> Outputs:
+    """Return this worker's part of a table with a row for each group and numeric column."""
+    cells, width = Cells() if quantiles else None, len(table.columns)
+    mine, sums, rows = _own_sums(table, list(by.values()), texts, cells)
+    mine = [tuple("" if text in table.missing_marks else text for text in key) for key in mine]
+    keys = _ordered({key for share in job.allgather(mine) for key in share})
+    _require_few(len(keys) * width)
+    numbers = {key: number for number, key in enumerate(keys)}
+    groups = np.array([numbers[key] for key in mine], np.int64)
+    run = -(-len(keys) // job.size)
+    arrived = job.regroup_rows(groups, sums, rows, owner=lambda groups: groups // run)
+    owned, sums, rows = _merged(*arrived)
+
+    fields = sums.transpose(1, 0, 2).reshape(len(_FIELDS), -1)
+    found = ColumnSummary.from_sums(0, fields[COUNT], fields[LOW:]).statistics(fields.shape[1])
+    found["missing"] = np.repeat(rows, width) - found["count"]
+    found["nonzero"] = fields[NONZERO].astype(np.int64)
+    order = (owned[:, None] * width + np.arange(width)).ravel()
+    if cells:
+        cells.renumber(groups * width)
+        needed = {
+            n: np.concatenate(job.allgather(found[n])) for n in ("count", "minimum", "maximum")
+        }
+        found |= {n: q[order] for n, q in cells.quantiles(job, quantiles, **needed).items()}
+    found = {"column": np.tile(np.array(table.columns, object), len(owned)), **found}
+    labels = np.array(keys, object)[owned].repeat(width, axis=0)
+    front = {f"{name}_group" if name in found else name: labels[:, n] for n, name in enumerate(by)}
+    total = job.allreduce(int(rows.sum()))
+    return {"moments": Frame(front | found, order), "rows": total, "groups": len(keys)}
+
+
+def _own_sums(
+    table: Chunks[Dense | Sparse], by: list[Names], texts: TextColumns, cells: Cells | None
+) -> tuple[list[Key], np.ndarray, np.ndarray]:
+    """Return this worker's groups, with their sums and their numbers of rows."""
+    known: dict[tuple[int, ...], int] = {}  # For several columns, the group of each set of codes.
+    sums, rows, count = np.zeros((0, len(_FIELDS), len(table.columns))), np.zeros(0, np.int64), 0
+    for chunk in table.unnumbered():
+        assert chunk.codes is not None
+        texts.add(len(chunk))
+        groups, count = chunk.codes[:, 0].astype(np.int64), len(by[0])
+        if len(by) > 1:
+            codes = zip(*chunk.codes[:, : len(by)].T.tolist(), strict=True)
+            groups, count = np.array([known.setdefault(c, len(known)) for c in codes]), len(known)
+        if count > len(rows):
+            _require_few(count * sums.shape[2])
+            more = max(count, len(rows) * 3 // 2) - len(rows)
+            sums, rows = np.pad(sums, [(0, more), (0, 0), (0, 0)]), np.pad(rows, (0, more))
+        _add(chunk.values, groups, sums, rows)
+        if cells:
+            cells.keep(chunk.values, groups)
+    names = [column.texts() for column in by]
+    keys = [tuple(texts[code] for texts, code in zip(names, c, strict=True)) for c in known]
+    return keys or [(text,) for text in names[0]], sums[:count], rows[:count]
+
+
+def _require_few(series: int) -> None:
+    """Refuse a result of too many rows."""
+    if series > MOST_SERIES:
+        raise UserError(f"--by: groups times columns may be {MOST_SERIES:,} at most; see --columns")
+
+
+def _ordered(keys: set[Key]) -> list[Key]:
+    """Sort the groups by their first column, and so on: numbers by size, and then other texts."""
+
+    def rank(text: str) -> tuple[float, str]:
+        try:
+            return math.inf if math.isnan(number := float(text)) else number, text
+        except ValueError:
+            return math.inf, text
+
+    return sorted(keys, key=lambda key: tuple(map(rank, key)))
+
+
+@np.errstate(invalid="ignore")  # Infinite values give NaN, as they should.
+def _merged(
+    groups: np.ndarray, sums: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Combine the sums that are of the same group, about one centre."""
+    if not len(groups):
+        return groups, sums, rows
+    order = np.argsort(groups, kind="stable")
+    distinct, starts, places = np.unique(groups[order], return_index=True, return_inverse=True)
+    sums = sums[order]
+    is_empty = sums[:, COUNT] == 0
+    low, high, centres = (
+        combine.reduceat(np.where(is_empty, np.nan, sums[:, field]), starts)
+        for combine, field in ((np.fmin, LOW), (np.fmax, HIGH), (np.fmax, CENTRE))
+    )
+    step = np.where(is_empty, 0, sums[:, CENTRE] - centres[places])
+    sums[:, SQUARES] += step * (2 * sums[:, RESIDUAL] + sums[:, COUNT] * step)
+    sums[:, RESIDUAL] += sums[:, COUNT] * step
+    total = np.add.reduceat(sums, starts)
+    total[:, LOW], total[:, HIGH], total[:, CENTRE] = low, high, centres
+    return distinct, total, np.add.reduceat(rows[order], starts)
+
+
+@kernel
+def _add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
+    """Add each row to its group's sums."""
+    for row, group in enumerate(groups):
+        rows[group] += 1
+        own = sums[group]
+        for column in range(values.shape[1]):
+            x = values[row, column]
+            if x != x:
+                continue
+            if own[COUNT, column] == 0:
+                own[LOW, column] = own[HIGH, column] = own[CENTRE, column] = x
+            offset = x - own[CENTRE, column]
+            own[COUNT, column] += 1
+            own[NONZERO, column] += x != 0
+            own[LOW, column], own[HIGH, column] = (
+                min(own[LOW, column], x),
+                max(own[HIGH, column], x),
+            )
+            own[SUM, column] += x
+            own[SUM_SQUARES, column] += x * x
+            own[RESIDUAL, column] += offset
+            own[SQUARES, column] += offset * offset

@@ -1,0 +1,255 @@
+"""Exact quantiles in bounded memory.
+
+A series is one column's cells in one group. The parsed cells are kept, mostly on disk. Histograms
+narrow the range in which each wanted rank lies, until the cells in those ranges can be sorted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from harpist import Job
+from harpist.kernels import helper, kernel
+from harpist.spill import SpillStore, Stored, read_ahead
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+HELD_BYTES, COUNTERS, SORTED_CELLS = 1 << 25, 1 << 21, 1 << 20  # For each worker.
+_MOST_BITS, _FEWEST_BITS, _WORTHWHILE_BITS = 16, 2, 4  # Of a histogram's number of bins.
+_SIGN = np.uint64(1 << 63)
+
+Piece = tuple[np.ndarray, np.ndarray]  # Rows of values' bits, and each row's first series.
+
+
+class _Ranges(NamedTuple):
+    """For each series and wanted rank, the keys between which that rank's cell lies.
+
+    A series' ranks ascend, so its ranges do too, and any two are the same or apart.
+    """
+
+    lows: np.ndarray
+    highs: np.ndarray
+    ranks: np.ndarray  # Counted from the lowest cell in the range.
+    sizes: np.ndarray  # The cells in the range.
+
+    def open_sizes(self) -> np.ndarray:
+        """How many cells each series has in ranges that are wider than one key."""
+        is_new = np.diff(self.lows, prepend=self.lows[:, :1] - np.uint64(1)) != 0
+        return (self.sizes * (is_new & (self.lows < self.highs))).sum(axis=1)
+
+
+class Cells:
+    """This worker's numbers, kept for further passes."""
+
+    def __init__(self) -> None:
+        self._store, self._is_sparse = SpillStore(HELD_BYTES), False
+        self._pieces: list[Stored[Piece]] = []
+        self._renumbering: np.ndarray | None = None
+
+    def keep(self, values: np.ndarray | csr_array, groups: np.ndarray | None = None) -> None:
+        """Keep a chunk, with each row's group if there are groups."""
+        if isinstance(values, np.ndarray):
+            firsts = np.zeros(len(values)) if groups is None else groups
+        else:
+            values, firsts, self._is_sparse = values.data[:, None], values.indices, True
+        piece = np.ascontiguousarray(values, np.float64).view(np.uint64), firsts.astype(np.int64)
+        self._pieces.append(self._store.keep(piece))
+
+    def renumber(self, firsts: np.ndarray) -> None:
+        """Say which series is the first of each of this worker's groups."""
+        self._renumbering = firsts
+
+    def quantiles(
+        self,
+        job: Job,
+        shares: list[float],
+        count: np.ndarray,
+        minimum: np.ndarray,
+        maximum: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """Return a column for each quantile, given each series' statistics on all workers."""
+        places = np.maximum(count - 1, 0)[:, None] * np.array(shares)
+        ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64)
+        job.require_memory(120 * ranks.size, f"{places.size:,} quantiles", "Ask for fewer.")
+        stored, is_zero = count, np.zeros(ranks.shape, bool)
+        if job.allreduce(int(self._is_sparse)):  # The zeros that are not stored are ranked here.
+            negative, stored = (n[:, None] for n in job.allreduce(self._signs(len(count))))
+            zeros = count[:, None] - stored
+            is_zero = (negative <= ranks) & (ranks < negative + zeros)
+            ranks = np.where(ranks < negative, ranks, np.maximum(ranks - zeros, negative))
+            ranks = ranks.clip(0, np.maximum(stored - 1, 0))
+        order = np.argsort(ranks, axis=1)
+        keys = self._select(job, np.take_along_axis(ranks, order, 1), stored, minimum, maximum)
+        keys = np.take_along_axis(keys, np.argsort(order, axis=1), 1)
+        values = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+        low, high = np.hsplit(np.where(is_zero, 0.0, values), 2)
+        with np.errstate(invalid="ignore"):
+            part = places - np.floor(places)
+            found = np.where(
+                part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part)
+            )
+            found = np.where(low == high, low, np.where(np.isinf(high - low), low + high, found))
+        found[count == 0] = np.nan
+        return {f"q{share:.15g}": found[:, n] for n, share in enumerate(shares)}
+
+    def _signs(self, series: int) -> tuple[np.ndarray, np.ndarray]:
+        """Count each series' stored cells below zero, and all that are not missing."""
+        negative, stored = np.zeros((2, series), np.int64)
+        for bits, firsts in self._read():
+            values = bits.view(np.float64)[:, 0]
+            np.add.at(negative, firsts[values < 0], 1)
+            np.add.at(stored, firsts[values == values], 1)
+        return negative, stored
+
+    def _read(self) -> Iterator[Piece]:
+        """Make a pass over the kept pieces."""
+        for bits, firsts in read_ahead(self._pieces):
+            yield bits, firsts if self._renumbering is None else self._renumbering[firsts]
+
+    def _select(
+        self, job: Job, ranks: np.ndarray, count: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> np.ndarray:
+        """Find the key of the cell at each of a series' ascending ranks."""
+        count = count.reshape(-1, 1)
+        bounds = np.where(low == 0, -0.0, low), np.where(high == 0, 0.0, high)
+        lows, highs = (np.where(count > 0, _keys(bound)[:, None], _SIGN) for bound in bounds)
+        wide = (np.repeat(column, ranks.shape[1], 1) for column in (lows, highs, count))
+        ranges = _Ranges(next(wide), next(wide), ranks.copy(), next(wide))
+        bits = int(np.clip(np.log2(COUNTERS / ranks.size), _FEWEST_BITS, _MOST_BITS))
+        while True:
+            sizes = ranges.open_sizes()
+            is_worthwhile = sizes.sum() > SORTED_CELLS * job.size and bits >= _WORTHWHILE_BITS
+            if sizes.max() <= SORTED_CELLS and not is_worthwhile:
+                return self._sorted_out(job, ranges, sizes)
+            self._narrow(job, ranges, bits)
+
+    def _narrow(self, job: Job, ranges: _Ranges, bits: int) -> None:
+        """Count the cells of each range in bins, and shrink it to the bin that has its rank."""
+        lows, highs, ranks, sizes = ranges
+        shifts = (np.frexp((highs - lows).astype(float))[1] - bits).clip(0).astype(np.uint64)
+        counts = np.zeros((*lows.shape, 1 << bits), np.int64)
+        for piece in self._read():
+            _count(*piece, lows, highs, shifts, counts)
+        counts = job.allreduce(counts)
+        for rank in range(1, lows.shape[1]):  # Of equal ranges, only the first was counted.
+            is_same = lows[:, rank] == lows[:, rank - 1]
+            counts[is_same, rank] = counts[is_same, rank - 1]
+        ends = counts.cumsum(axis=2)
+        bins = np.where(lows < highs, (ends <= ranks[..., None]).sum(axis=2), 0)
+        sizes[:] = np.take_along_axis(counts, bins[..., None], 2)[..., 0]
+        ranks -= np.take_along_axis(ends, bins[..., None], 2)[..., 0] - sizes
+        lows += bins.astype(np.uint64) << shifts
+        highs[:] = lows + np.minimum(highs - lows, (np.uint64(1) << shifts) - np.uint64(1))
+
+    def _sorted_out(self, job: Job, ranges: _Ranges, sizes: np.ndarray) -> np.ndarray:
+        """Bring each range's cells to one worker, a batch of series at a time, and sort them."""
+        batch_of = (sizes.cumsum() - sizes) // (SORTED_CELLS * job.size)
+        batches: list[list[Stored[Piece]]] = [[] for _ in range(batch_of[-1] + 1)]
+        width, store = ranges.lows.shape[1], SpillStore(HELD_BYTES)
+        for places, keys in self._in_ranges(ranges):
+            order = np.argsort(numbers := batch_of[places // width], kind="stable")
+            for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+                if len(rows):
+                    batches[numbers[rows[0]]].append(store.keep((places[rows], keys[rows])))
+
+        # Each range is known by the place of the first of those that equal it.
+        is_new = np.diff(ranges.lows, prepend=ranges.lows[:, :1] - np.uint64(1)).ravel() != 0
+        names = np.maximum.accumulate(np.arange(is_new.size) * is_new)
+        found, nothing = np.zeros(is_new.size, np.uint64), (names[:0], np.empty(0, np.uint64))
+        for batch in batches:
+            mine = map(np.concatenate, zip(nothing, *read_ahead(batch), strict=True))
+            places, keys = job.regroup_rows(*mine, owner=lambda places: places // width % job.size)
+            if len(places):
+                order = np.lexsort((keys, places))
+                places, keys = places[order], keys[order]
+                wanted = np.arange(places[0], names.searchsorted(places[-1], "right"))
+                starts = places.searchsorted(names[wanted])
+                is_here = places[starts] == names[wanted]
+                wanted = wanted[is_here]
+                found[wanted] = keys[starts[is_here] + ranges.ranks.ravel()[wanted]]
+        found = job.allreduce(found.view(np.int64)).view(np.uint64).reshape(ranges.lows.shape)
+        return np.where(ranges.lows < ranges.highs, found, ranges.lows)
+
+    def _in_ranges(self, ranges: _Ranges) -> Iterator[Piece]:
+        """Yield the places of the open ranges that hold a cell, with its key, in large lots."""
+        lot, size = [], 0
+        for bits, firsts in self._read():
+            places, keys = np.empty(bits.size, np.int64), np.empty(bits.size, np.uint64)
+            count = _collect(bits, firsts, ranges.lows, ranges.highs, places, keys)
+            lot.append((places[:count].copy(), keys[:count].copy()))
+            if (size := size + count) >= SORTED_CELLS:
+                yield _joined(lot)
+                lot, size = [], 0
+        if lot:
+            yield _joined(lot)
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    """Concatenate pairs of arrays."""
+    return np.concatenate([p[0] for p in pieces]), np.concatenate([p[1] for p in pieces])
+
+
+def _keys(values: np.ndarray) -> np.ndarray:
+    """Give doubles whole numbers that sort as they do. NaN lies beyond the infinities."""
+    bits = values.view(np.uint64)
+    return np.where(bits & _SIGN, ~bits, bits | _SIGN)
+
+
+@helper
+def _key(bits: int) -> int:
+    """What `_keys` gives for one double's bits."""
+    return bits ^ (uint64(int64(bits) >> 63) | _SIGN)
+
+
+@helper
+def _range_of(key: int, series: int, lows: np.ndarray, highs: np.ndarray) -> int:
+    """Find the first of a series' ranges that holds a key and is still open, or -1."""
+    rank = 0
+    for earlier in range(lows.shape[1] - 1):  # No branch here, as none could be predicted.
+        rank += highs[series, earlier] < key
+    low, high = lows[series, rank], highs[series, rank]
+    return rank if (low <= key) & (key <= high) & (low < high) else -1
+
+
+@kernel
+def _count(
+    bits: np.ndarray,
+    firsts: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    shifts: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add each cell to its bin of the range that holds it."""
+    for column in range(bits.shape[1]):  # One column's bins stay in the cache.
+        for row in range(len(bits)):
+            key, series = _key(bits[row, column]), firsts[row] + column
+            rank = _range_of(key, series, lows, highs)
+            if rank >= 0:
+                counts[series, rank, (key - lows[series, rank]) >> shifts[series, rank]] += 1
+
+
+@kernel
+def _collect(
+    bits: np.ndarray,
+    firsts: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    places: np.ndarray,
+    keys: np.ndarray,
+) -> int:
+    """List the cells that a range holds, and return their number."""
+    count = 0
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            key, series = _key(bits[row, column]), firsts[row] + column
+            rank = _range_of(key, series, lows, highs)
+            if rank >= 0:
+                places[count], keys[count] = series * lows.shape[1] + rank, key
+                count += 1
+    return count
