@@ -45,8 +45,11 @@ def test_quantiles_are_numpys_for_dense_and_sparse_tables(job, folder):
     sparse = job.broadcast(sparse)
     on_master(job, lambda: dump_svmlight_file(sparse, np.ones(500), str(folder / "t.libsvm")))
     for _ in budgets():
-        for source, values in ((path, FRAME[NUMBERS].to_numpy()), (folder / "t.libsvm", sparse)):
-            found = run_here(job, "moments", source, quantiles=SHARES)["moments"]
+        for source, values, options in (
+            (path, FRAME[NUMBERS].to_numpy(), {}),
+            (folder / "t.libsvm", sparse, {"first_index": 0}),
+        ):
+            found = run_here(job, "moments", source, quantiles=SHARES, **options)["moments"]
             for share in SHARES:
                 expected = np.nanquantile(values, share, axis=0)
                 np.testing.assert_allclose(found[f"q{share}"], expected, rtol=1e-14)

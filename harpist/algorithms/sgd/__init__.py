@@ -2,5 +2,6 @@
 
 from harpist.algorithms.recommenders.model import Recommender
 from harpist.algorithms.sgd.linear.losses import classification, regression
+from harpist.algorithms.sgd.linear.model import LinearModel
 
-__all__ = ["Recommender", "classification", "regression"]
+__all__ = ["LinearModel", "Recommender", "classification", "regression"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from harpist import Dense, Names, RawTable, Sparse, UserError
 
@@ -25,12 +25,21 @@ class Columns(NamedTuple):
     target: str
     target_is_text: bool
     first_index: int | None  # Of LIBSVM.
+    more_targets: Sequence[str] = ()
+    weight: str | None = None
+    prose: str | None = None  # The column whose words are features.
 
     @staticmethod
-    def of(table: RawTable, target: str | None, categories: Sequence[str]) -> "Columns":
+    def of(
+        table: RawTable,
+        target: str | list[str] | None,
+        categories: Sequence[str],
+        weight: str | None = None,
+        prose: str | None = None,
+    ) -> "Columns":
         """Choose the target, and sort the other chosen columns into numbers and texts."""
         if table.is_sparse:
-            if target or categories or table.first_index is None:
+            if target or categories or weight or prose or table.first_index is None:
                 raise UserError(
                     f"{table.path} is sparse, so it must be LIBSVM, whose labels are the target"
                 )
@@ -39,9 +48,26 @@ class Columns(NamedTuple):
         usual = [name for name in names if name.lower() in _USUAL_TARGETS]
         if target is None and len(usual) != 1:
             raise UserError(f"name a --target to predict. {table.path} has {', '.join(names[:20])}")
-        target_column = table.find(usual[0] if target is None else target, "--target")
-        chosen = [column for column in table.chosen() if column != target_column]
-        if not chosen:
+        listed = [target] if isinstance(target, str) else target or usual
+        # A name with a comma in it arrives in pieces.
+        listed = [name for name in (",".join(listed), ", ".join(listed)) if name in names][
+            :1
+        ] or listed
+        target_column, *others = (table.find(name, "--target") for name in listed)
+        weights = [table.find(weight, "--weight-column")] if weight else []
+        proses = [table.find(prose, "--text-column")] if prose else []
+        taken = [target_column, *others, *weights, *proses]
+        if len(set(taken)) < len(taken):
+            raise UserError(
+                "--target, --weight-column and --text-column must name different columns"
+            )
+        if wrong := table.text_columns([*weights, *others, *[target_column] * bool(others)]):
+            role = "weights" if wrong[0] in weights else "one of several targets"
+            raise UserError(
+                f"column {names[wrong[0]]!r} holds text, but numbers are needed for {role}"
+            )
+        chosen = [column for column in table.chosen() if column not in taken]
+        if not chosen and not prose:
             raise UserError(
                 f"{table.path} has no column left to predict '{names[target_column]}' from"
             )
@@ -56,26 +82,53 @@ class Columns(NamedTuple):
             names[target_column],
             target_column in texts,
             None,
+            [names[column] for column in others],
+            names[weights[0]] if weights else None,
+            names[proses[0]] if proses else None,
         )
+
+    @property
+    def targets(self) -> list[str]:
+        """The columns to predict."""
+        return [self.target, *self.more_targets]
+
+    @property
+    def features(self) -> list[str]:
+        """The columns to predict from."""
+        return [*self.numbers, *self.texts, *filter(None, [self.prose])]
 
 
 class RawRows(NamedTuple):
     """A chunk of rows as they were read, before any scaling."""
 
     numbers: np.ndarray | csr_array  # With NaN for missing cells.
-    codes: np.ndarray  # rows x text columns.
+    codes: np.ndarray  # rows x text columns, and last that of prose if there is one.
     targets: np.ndarray  # Numbers with NaN, or codes.
+    extras: np.ndarray  # rows x the further targets, and last the weight if there is one.
 
     def take(self, rows: slice | np.ndarray) -> "RawRows":
         """Return the rows that a slice or a mask picks."""
-        return RawRows(self.numbers[rows], self.codes[rows], self.targets[rows])
+        return RawRows(self.numbers[rows], self.codes[rows], self.targets[rows], self.extras[rows])
+
+    @staticmethod
+    def joined(pieces: list["RawRows"]) -> "RawRows":
+        """Stack pieces into one. Sparse ones are widened to the widest."""
+        numbers, *others = zip(*pieces, strict=True)
+        if isinstance(numbers[0], np.ndarray):
+            return RawRows(*map(np.concatenate, (numbers, *others)))
+        width = max(matrix.shape[1] for matrix in numbers)
+        matrices = [csr_array((m.data, m.indices, m.indptr), (m.shape[0], width)) for m in numbers]
+        return RawRows(vstack(matrices, "csr"), *map(np.concatenate, others))
 
 
 class Source:
     """Reads a table's rows with the columns in the order that a model has them."""
 
-    def __init__(self, table: RawTable, columns: Columns, needs_target: bool) -> None:
-        self.table, self.columns = table, columns
+    def __init__(
+        self, table: RawTable, columns: Columns, needs_target: bool, weighs: bool = False
+    ) -> None:
+        self.table, self.columns, self.prose = table, columns, Names()
+        self.weights = [columns.weight] if weighs and columns.weight else []
         self.texts, self.target_texts = [Names() for _ in columns.texts], Names()
         if table.is_sparse != (columns.first_index is not None):
             kinds = ("LIBSVM", "dense") if table.is_sparse else ("dense", "LIBSVM")
@@ -83,14 +136,17 @@ class Source:
                 "{} is {}, but the model's training data was {}".format(table.path, *kinds)
             )
         self._places = {} if table.is_sparse else self._match(needs_target)
-        self.has_target = table.is_sparse or columns.target in self._places
+        self.has_target = table.is_sparse or all(name in self._places for name in columns.targets)
+        self._extras = [*columns.more_targets, *self.weights] if self.has_target else []
         self.missing_marks = _MISSING_MARKS | table.missing  # Of the text columns.
 
     def rows(self, numbered: bool = False) -> Iterator[tuple[Dense | Sparse, RawRows]]:
         """Yield each chunk twice: as the table gives it, with ids if `numbered`, and by role."""
         table, columns, places = self.table, self.columns, self._places
-        numbers = [places[name] for name in columns.numbers]
+        numbers = [places[name] for name in [*columns.numbers, *self._extras]]
         texts = {places[name]: names for name, names in zip(columns.texts, self.texts, strict=True)}
+        if columns.prose:
+            texts[places[columns.prose]] = self.prose
         if columns.target in places and columns.target_is_text:
             texts[places[columns.target]] = self.target_texts
         elif columns.target in places:
@@ -112,8 +168,9 @@ class Source:
             targets = (chunk.codes if columns.target_is_text else chunk.values)[:, -1]
         parts = (
             chunk.values[:, : len(columns.numbers)],
-            chunk.codes[:, : len(columns.texts)],
+            chunk.codes[:, : len(columns.texts) + bool(columns.prose)],
             targets,
+            chunk.values[:, len(columns.numbers) :][:, : len(self._extras)],
         )
         return RawRows(*map(np.ascontiguousarray, parts))
 
@@ -129,14 +186,16 @@ class Source:
             values = (
                 values[:, 1:] if shift < 0 else hstack([csr_array((len(chunk), 1)), values], "csr")
             )
-        return RawRows(values, np.empty((len(chunk), 0), np.int32), labels)
+        return RawRows(
+            values, np.empty((len(chunk), 0), np.int32), labels, np.empty((len(chunk), 0))
+        )
 
     def _match(self, needs_target: bool) -> Mapping[str, int]:
         """Find each of the model's columns by name or, without a header, by position."""
         table, columns = self.table, self.columns
-        features, names = [*columns.numbers, *columns.texts], list(table.columns)
+        features, names = columns.features, list(table.columns)
         if not table.has_header:
-            others = [name for name in columns.all if name != columns.target]
+            others = [name for name in columns.all if name not in columns.targets]
             layouts = [
                 columns.all,
                 *([] if needs_target else [others, [n for n in others if n in features]]),
@@ -153,10 +212,10 @@ class Source:
             names = fitting[0]
         loosely = {" ".join(name.lower().split()): place for place, name in enumerate(names)}
         exactly, places = {name: place for place, name in enumerate(names)}, {}
-        for name in [*features, columns.target]:
+        for name in [*features, *columns.targets, *self.weights]:
             place = exactly.get(name, loosely.get(" ".join(name.lower().split())))
             if place is not None:
                 places[name] = place
-            elif name != columns.target or needs_target:
+            elif name not in columns.targets or needs_target:
                 raise UserError(f"{table.path} has no column {name!r}, which the model needs")
         return places

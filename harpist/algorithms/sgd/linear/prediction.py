@@ -13,7 +13,7 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
     schema = Schema.load(model)
     coefficients = model["coefficients"]["coefficient"].reshape(schema.outputs, -1).T
     intercepts, of_numbers, of_categories = np.split(coefficients, [1, 1 + len(schema.means)])
-    table = table.read_like(model, schema.columns.all, optional=[schema.columns.target])
+    table = table.read_like(model, schema.columns.all, optional=schema.columns.targets)
     source = Source(table, schema.columns, needs_target=False)
 
     # Numbers are used up as they come; text can be translated only once all of it has been seen.
@@ -31,9 +31,11 @@ def predict(job: Job, model: Result, table: RawTable, all_probabilities: bool) -
         guesses, columns = _decide(schema, margins + ones @ of_categories, all_probabilities)
         frames.append(Frame({"id": ids["id"], **columns}, order=ids.order))
         targets, unknown = translator.targets(raw), unknown + unknown_cells
-        scores.append(
-            (guesses == targets if schema.classes else (guesses - targets) ** 2)[~np.isnan(targets)]
-        )
+        if schema.classes:
+            scores.append((guesses == targets)[~np.isnan(targets)])
+        elif source.has_target:
+            errors = (guesses - np.column_stack([targets, raw.extras])).ravel()
+            scores.append(errors[~np.isnan(errors)] ** 2)
 
     no_rows = next(
         frame for frame in job.allgather(frames[0][:0] if frames else None) if frame is not None
@@ -58,14 +60,15 @@ def _decide(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return each row's predicted number or the index of its class, and the columns to write."""
     if schema.classes is None:
-        return margins[:, 0], {"prediction": margins[:, 0]}
-    margins = margins if schema.outputs > 1 else np.hstack([-margins, margins])
-    guesses = margins.argmax(axis=1)
+        names = [f"prediction_{name}" for name in schema.columns.targets]
+        return margins, dict(
+            zip(names if len(names) > 1 else ["prediction"], margins.T, strict=True)
+        )
+    guesses = (margins if schema.outputs > 1 else np.hstack([-margins, margins])).argmax(axis=1)
     classes = np.array(schema.classes, object if schema.columns.target_is_text else None)
     columns = {"prediction": classes[guesses]}
     if schema.loss == "logistic":
-        logs = -np.logaddexp(0, -margins)
-        probabilities = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        probabilities = np.exp(schema.log_probabilities(margins))
         columns["probability"] = probabilities.max(axis=1)
         if all_probabilities:
             columns |= {

@@ -61,6 +61,12 @@ class Scaling:
         targets = (translator.targets(raw) - self.target[0]) / self.target[1]
         if np.isnan(targets).any():
             raw, targets = raw.take(~np.isnan(targets)), targets[~np.isnan(targets)]
+        return Examples(*self.features(raw, translator, np.float32), targets.astype(np.float32))
+
+    def features(
+        self, raw: RawRows, translator: Translator, kind: type
+    ) -> tuple[np.ndarray, csr_array | None]:
+        """Scale the rows' dense and sparse features, as floats of this kind."""
         numbers, sparse = translator.numbers(raw), None
         if not isinstance(numbers, np.ndarray):
             numbers, sparse = numbers[:, self._dense].toarray(), numbers[:, self._sparse]
@@ -68,10 +74,10 @@ class Scaling:
             sparse, _ = translator.categories(raw)
         if sparse is not None:
             factors = self._factors[self._sparse[sparse.indices]]
-            sparse.data = (sparse.data * factors).astype(np.float32)
-        dense = np.zeros((len(targets), self.dense_width), np.float32)
+            sparse.data = (sparse.data * factors).astype(kind)
+        dense: np.ndarray = np.zeros((len(raw.targets), self.dense_width), kind)
         standardise(numbers, self._centres, self._factors[self._dense], dense)
-        return Examples(dense, sparse, targets.astype(np.float32))
+        return dense, sparse
 
     def could_have_trained(self, weights: np.ndarray, has_l1: bool) -> bool:
         """Tell whether trained weights have the zeros that these features would have left.
@@ -83,6 +89,10 @@ class Scaling:
         varies[self._places], varies[-1] = self._factors > 0, True
         moved, dense = weights.any(axis=0), slice(self.dense_width)
         return not (moved & ~varies).any() and (has_l1 or not (varies & ~moved)[dense].any())
+
+    def by_feature(self, values: np.ndarray) -> np.ndarray:
+        """Put values that are in the order of the weights into that of the features."""
+        return values[self._places]
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each output's intercept and coefficients, in the user's units and as scaled."""

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
-from harpist import Names, Outputs, Result
+from harpist import Corpus, Names, Outputs, Result
 from harpist.algorithms.sgd.linear.columns import Columns, RawRows, Source
+from harpist.text import tf_idf
 
 Label = str | float  # A value of the target.
 
@@ -17,7 +18,7 @@ MISSING, UNKNOWN = -1, -2  # In place of a category's or a class's number.
 class Schema(NamedTuple):
     """A model's columns, categories, classes and loss.
 
-    Its features are the numeric columns, and then each text column's categories.
+    Its features are the numeric columns, then each text column's categories, and then the words.
     """
 
     columns: Columns
@@ -25,6 +26,9 @@ class Schema(NamedTuple):
     categories: list[list[str]]
     classes: list[Label] | None  # Texts or numbers, ascending. None for regression.
     loss: str
+    is_softmax: bool = False  # Otherwise each of many classes is told from the others.
+    words: Corpus | None = None  # The vocabulary and the cleaning rules of the prose.
+    rarity: np.ndarray = np.empty(0)
 
     @staticmethod
     def load(result: Result) -> "Schema":
@@ -36,12 +40,29 @@ class Schema(NamedTuple):
             saved["categories"],
             saved["classes"],
             saved["loss"],
+            saved.get("is_softmax", False),
+            Corpus.pipeline_of(result) if "rarity" in result else None,
+            result.get("rarity", np.empty(0)),
         )
 
     def files(self) -> Outputs:
         """Return the outputs from which `load` reads it back."""
         rest = {"categories": self.categories, "classes": self.classes, "loss": self.loss}
-        return {"schema": {"columns": self.columns._asdict(), **rest}, "means": self.means}
+        schema = {"columns": self.columns._asdict(), **rest, "is_softmax": self.is_softmax}
+        prose = {} if self.words is None else {**self.words.pipeline(), "rarity": self.rarity}
+        return {"schema": schema, "means": self.means, **prose}
+
+    def word_features(self, texts: list[str]) -> csr_array:
+        """Weigh the words of some prose."""
+        assert self.words is not None
+        return tf_idf(self.words.counts_of(texts), self.rarity)
+
+    def log_probabilities(self, margins: np.ndarray) -> np.ndarray:
+        """Turn rows x outputs into rows x classes."""
+        margins = margins if self.outputs > 1 else np.hstack([-margins, margins])
+        logs = margins if self.is_softmax else -np.logaddexp(0, -margins)
+        logs = logs - logs.max(axis=1, keepdims=True)
+        return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
 
     def feature_names(self) -> Iterator[str]:
         """Yield the features' names, in the order of the coefficients."""
@@ -53,11 +74,13 @@ class Schema(NamedTuple):
         )
         for column, known in zip(self.columns.texts, self.categories, strict=True):
             yield from (f"{column}={text}" for text in known)
+        if self.words is not None:
+            yield from (f"{self.columns.prose}:{word}" for word in self.words.vocabulary)
 
     @property
     def outputs(self) -> int:
-        """The number of sets of coefficients: one for each class if there are more than two."""
-        return output_count(self.classes)
+        """The number of sets of coefficients: one for each target, or for each of many classes."""
+        return output_count(self.classes) + len(self.columns.more_targets)
 
 
 def output_count(classes: list[Label] | None) -> int:
@@ -81,6 +104,7 @@ class Translator:
             self._numbers(*pair) for pair in zip(source.texts, schema.categories, strict=True)
         ]
         self.class_numbers = self._numbers(source.target_texts, schema.classes or [])
+        self._words = None if schema.words is None else schema.word_features(source.prose.texts())
 
     def numbers(self, raw: RawRows) -> np.ndarray | csr_array:
         """Return the numeric features in the schema's width, with means for missing cells."""
@@ -93,8 +117,8 @@ class Translator:
         return csr_array((data, numbers.indices, numbers.indptr), (numbers.shape[0], len(means)))
 
     def categories(self, raw: RawRows) -> tuple[csr_array, int]:
-        """Return the categories' 0/1 features, and how many cells hold an unknown category."""
-        numbers = np.empty_like(raw.codes)
+        """Return the features of categories and words, and the cells of an unknown category."""
+        numbers = np.empty_like(raw.codes[:, : len(self.category_numbers)])
         for column, known in enumerate(self.category_numbers):
             numbers[:, column] = known[raw.codes[:, column]]
         is_known = numbers >= 0
@@ -103,6 +127,8 @@ class Translator:
         ones = csr_array(
             (np.ones(len(indices)), indices, offsets), (len(numbers), self._firsts[-1])
         )
+        if self._words is not None:
+            ones = hstack([ones, self._words[raw.codes[:, -1]]], "csr")
         return ones, int((numbers == UNKNOWN).sum())
 
     def targets(self, raw: RawRows) -> np.ndarray:

@@ -12,3 +12,6 @@ class LinearSettings(NamedTuple):
     l1: float
     l2: float | None
     sync: str
+    solver: str = "sgd"
+    l2_choices: tuple[float, ...] = ()  # Several, for cross-validation.
+    is_balanced: bool = False

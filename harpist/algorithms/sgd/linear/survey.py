@@ -1,11 +1,12 @@
 """Reads the training data once, and works out the schema and the scales from it."""
 
 import re
+import shlex
 from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Job, Numbering, UserError
+from harpist import Corpus, Job, Numbering, UserError
 from harpist.algorithms.sgd.linear.columns import RawRows, Source
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.schema import Label, Schema, as_label, output_count
@@ -13,10 +14,12 @@ from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.kernels.memory import padded
 from harpist.kernels.statistics import ColumnSummary
 from harpist.spill import SpillStore, Stored, read_ahead
+from harpist.text import CorpusOptions, rarity_of
 
 MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
 _PIECE_CELLS = 1 << 14  # Pieces are shuffled first and rows later, so sorted input does no harm.
 _FEW_CLASSES = 10
+_PROSE_WORDS = 4  # On average, in the cells of a column that is taken for prose.
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|Id|ID)|.*[a-z](Id|ID)")
 
 
@@ -68,7 +71,10 @@ def survey(
     columns, width = source.columns, job.allreduce(summary.width, "max")
     targets = job.allreduce(summary.targets, ColumnSummary.merge)
     rows, target = targets.rows, targets.statistics(1)
-    loss, classes = _task(job, source, _labels(job, source, summary), settings.loss)
+    loss = "squared" if settings.loss == "auto" and columns.more_targets else settings.loss
+    loss, classes = _task(job, source, _labels(job, source, summary), loss)
+    if classes and columns.more_targets:
+        raise UserError(f"several targets need the squared loss, not the {loss} loss")
     numberings = [
         _within_limit(Numbering(job, names), column, MAX_CATEGORIES)
         for names, column in zip(source.texts, columns.texts, strict=True)
@@ -88,6 +94,7 @@ def survey(
     ]
     categories = [texts for texts, _ in found]
     _warn_of_ids(job, source, statistics, list(map(len, categories)), rows)
+    _advise_on_prose(job, columns.texts, categories, rows)
     if found:
         kinds = [
             f"{name!r} ({len(texts):,})"
@@ -97,12 +104,37 @@ def survey(
 
     counts = np.concatenate([statistics["stored"], *(counts for _, counts in found)])
     schema = Schema(columns, means, categories, classes, loss)
+    if columns.prose:
+        words = _words(job, source)
+        holding = job.allreduce(np.bincount(words.values.indices, None, len(words.vocabulary)))
+        schema = schema._replace(words=words[:0], rarity=rarity_of(job, words.values))
+        counts = np.concatenate([counts, holding])
     scale = (
         (0.0, 1.0)
         if classes
         else (target["mean"][0], np.nan_to_num(target["standard_deviation"][0]) or 1.0)
     )
     return Survey(schema, rows, deviations, counts / rows, scale)
+
+
+def _words(job: Job, source: Source) -> Corpus:
+    """Count the words of the prose. The model can weigh down useless ones, so few are dropped."""
+    texts = np.repeat(np.array(source.prose.texts(), object), source.prose.counts).tolist()
+    options = CorpusOptions(
+        stop_words="none", min_length=1, keep_digits=True, min_documents=2, max_share=1
+    )
+    return Corpus.of_texts(job, texts, options)
+
+
+def _advise_on_prose(job: Job, names: list[str], categories: list[list[str]], rows: int) -> None:
+    """Note the text columns whose cells mostly differ, and have several words."""
+    for name, texts in zip(names, categories, strict=True):
+        some = texts[:: 1 + len(texts) // 1000]
+        if 2 * len(texts) > rows and np.mean([len(t.split()) for t in some]) >= _PROSE_WORDS:
+            job.note(
+                f"Column {name!r} looks like prose, but each whole text was taken as a category. "
+                f"To learn from its words, pass --text-column {shlex.quote(name)}."
+            )
 
 
 def _require_memory(

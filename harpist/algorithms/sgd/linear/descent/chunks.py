@@ -1,7 +1,7 @@
 """Shuffles examples among the workers, and cuts them into chunks for the kernels."""
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from harpist import Job
 from harpist.algorithms.sgd.linear.columns import RawRows
@@ -30,7 +30,7 @@ def shuffle_into_chunks(
     no_rows = next(filter(None, job.allgather(pieces[0].get().take(slice(0)) if pieces else None)))
     chunks, total = [], 0
     for size in map(len, split_evenly(range(len(pieces)), batches)):
-        raw = _joined([no_rows, *(pieces.pop().get() for _ in range(size))])
+        raw = RawRows.joined([no_rows, *(pieces.pop().get() for _ in range(size))])
         mismatches.add(raw)
         batch = scaling.examples(raw, translator)
         del raw
@@ -45,16 +45,6 @@ def shuffle_into_chunks(
         ]
     mismatches.note(job, translator)
     return chunks, job.allreduce(total)
-
-
-def _joined(pieces: list[RawRows]) -> RawRows:
-    """Stack pieces into one. Sparse ones are widened to the widest."""
-    numbers, codes, targets = zip(*pieces, strict=True)
-    if isinstance(numbers[0], np.ndarray):
-        return RawRows(*map(np.concatenate, (numbers, codes, targets)))
-    width = max(matrix.shape[1] for matrix in numbers)
-    matrices = [csr_array((m.data, m.indices, m.indptr), (m.shape[0], width)) for m in numbers]
-    return RawRows(vstack(matrices, "csr"), np.concatenate(codes), np.concatenate(targets))
 
 
 def _chunk(examples: Examples, rows: slice) -> Chunk:

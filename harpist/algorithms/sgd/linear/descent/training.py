@@ -5,7 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from harpist import Job, UserError
-from harpist.algorithms.sgd.linear.aggregates import Descent, Gradient, Measurement, Objective
+from harpist.algorithms.sgd.linear.descent.aggregates import (
+    Descent,
+    Gradient,
+    Measurement,
+    Objective,
+)
 from harpist.algorithms.sgd.linear.kernels import Chunk, Step, kernels_for
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.scaling import Scaling

@@ -1,0 +1,74 @@
+"""What is minimised: the weighted mean loss, plus l2 (u w)^2 / 2 for each weight w of unit u."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harpist.algorithms.sgd.linear.batch.rows import Batch
+from harpist.algorithms.sgd.linear.schema import Schema
+from harpist.spill import Stored
+
+
+@dataclass(frozen=True)
+class Problem:
+    """This worker's rows, and how much each counts."""
+
+    schema: Schema
+    batches: list[Stored[Batch]]
+    units: np.ndarray
+    l2: float
+    class_weights: np.ndarray | None = None
+    folds: tuple[int, ...] | None = None  # If set, only these count.
+
+    def row_weights(self, batch: Batch) -> np.ndarray:
+        """How much each row of a batch counts."""
+        weights = batch.weights
+        if self.class_weights is not None:
+            weights = weights * self.class_weights[batch.targets[:, 0].astype(int)]
+        return weights if self.folds is None else weights * np.isin(batch.folds, self.folds)
+
+    def losses(self, margins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's loss, and its slope by each margin."""
+        if self.schema.classes is None:
+            errors = margins - targets
+            return (errors**2).sum(axis=1) / 2, errors
+        if self.schema.outputs == 1:
+            odds = np.exp(-abs(margins))
+            losses = np.log1p(odds) + np.maximum(margins, 0) - margins * targets
+            return losses[:, 0], np.where(margins > 0, 1, odds) / (1 + odds) - targets
+        logs = self.schema.log_probabilities(margins)
+        own, slopes = (np.arange(len(logs)), targets[:, 0].astype(int)), np.exp(logs)
+        slopes[own] -= 1
+        return -logs[own], slopes
+
+
+class Gradient:
+    """The aggregate that gives the mean loss and its gradient, without the penalty."""
+
+    def __init__(self, problem: Problem, weights: np.ndarray) -> None:
+        self._problem, self._weights = problem, weights
+
+    def init(self) -> np.ndarray:
+        """Start with zeros for the rows' weight, their loss and the gradient."""
+        return np.zeros(2 + self._weights.size)
+
+    def accumulate(self, sums: np.ndarray, batch: Batch) -> None:
+        """Add a batch."""
+        counts, width = self._problem.row_weights(batch), batch.dense.shape[1]
+        losses, slopes = self._problem.losses(batch.margins(self._weights), batch.targets)
+        slopes *= counts[:, None]
+        sums[:2] += counts.sum(), counts @ losses
+        gradient = sums[2:].reshape(self._weights.shape)
+        gradient[:, :width] += slopes.T.astype(batch.dense.dtype) @ batch.dense
+        if batch.sparse is not None:
+            gradient[:, width:-1] += (batch.sparse.T @ slopes).T
+        gradient[:, -1] += slopes.sum(axis=0)
+
+    def merge(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Add two states."""
+        return left + right
+
+    def terminate(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
+        """Divide by the rows' weight."""
+        means = sums / (sums[0] or 1)
+        return float(means[1]), means[2:].reshape(self._weights.shape)
