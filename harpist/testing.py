@@ -17,6 +17,7 @@ from harpist.runtime.plugins.options import OptionValue
 
 __all__ = ["check"]
 
+_PREVIEW = "preview"  # A value of this name is a sample for the report, and is not compared.
 _KILLS = {
     faults.KILL_AT_END: "when killed and resumed after the final step",
     faults.KILL: "when killed and resumed after the second step",
@@ -117,7 +118,7 @@ def _require_alike(
         (name, found.metrics[name], expected.metrics[name]) for name in metrics or found.metrics
     ]
     for name, ours, theirs in pairs + [
-        (name, found[name], expected[name]) for name in found if not metrics
+        (name, found[name], expected[name]) for name in found if not metrics and name != _PREVIEW
     ]:
         if not _are_alike(ours, theirs, tolerance):
             raise AssertionError(f"{name!r} differs {case}: {ours!r} against {theirs!r}")

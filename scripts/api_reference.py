@@ -21,6 +21,7 @@ MODULES = [
     "harpist",
     "harpist.collective",
     "harpist.report",
+    "harpist.sklearn",
     "harpist.testing",
     "harpist.text",
     "harpist.spill",
@@ -46,6 +47,7 @@ INTERNAL = {
     "Table": "block bundle hold like",
     "File": "of open_raw",
     "Recommender": "scores",
+    "Result": "declaration stored_files",
     **dict.fromkeys(
         ["CorpusOptions", "DocumentOptions", "TableOptions"], "quote_sign separator_sign"
     ),

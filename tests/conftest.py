@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -19,6 +20,16 @@ if (name := os.getenv("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity
     os.sched_setaffinity(
         0, cores[int(name[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])] or cores
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.getenv("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 def pytest_addoption(parser):

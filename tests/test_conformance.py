@@ -22,7 +22,7 @@ TEXTS = {"text": [" ".join(RANDOM.choice(SUBJECTS[n % 3], 20)) for n in range(90
 CASES = {
     "moments": (ROWS, {}, None, {}),
     "covariance": (ROWS, {}, None, {}),
-    "pca": (ROWS, {}, None, {}),
+    "pca": (ROWS, {}, None, {"predict": [ROWS]}),
     "kmeans": (ROWS, {"clusters": 3, "starts": 2}, "inertia", {}),
     "corpus": (TEXTS, {}, None, {}),
     "lda": (TEXTS, {"topics": 3, "iterations": 60}, "log_likelihood", {"lda-infer": [TEXTS]}),

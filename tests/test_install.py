@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from support import ROOT, run
+from support import ROOT, command, refusal, run
 
 pytestmark = pytest.mark.slow
 
@@ -16,3 +16,27 @@ def test_the_wheel_runs_a_job_from_another_directory(tmp_path):
     harpist = tmp_path / "site/bin/harpist"
     assert run(harpist, "run", "where.py:where", **installed).stdout.startswith(str(tmp_path))
     assert "rows: 100000" in run(harpist, "moments", "sample:table", "-n", 2, **installed).stdout
+    assert (tmp_path / "site/harpist/models/serve/page.html").exists()
+    run(harpist, "pca", "sample:table", "-o", "model", **installed)
+    run(harpist, "report", "model", **installed)
+
+
+def test_whatever_needs_an_extra_names_it(tmp_path):
+    absent = "fastapi", "uvicorn", "sklearn", "daal4py", "onnxruntime", "s3fs", "spacy"
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))"
+    )
+    without = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    command("kmeans", "sample:table", "--starts", 1, "-o", "model", **without)
+    command("predict", "model", "sample:table", **without)
+    for extra, words in {
+        "serve": ["serve", "model"],
+        "daal": ["pca", "sample:table", "--backend", "daal"],
+        "embed": ["flock", "sample:text", "--embed", "."],
+        "spacy": ["corpus", "sample:text", "--lemmas", "nouns"],
+    }.items():
+        assert f"[{extra}]" in refusal(*words, **without)
+    assert (
+        "[sklearn]"
+        in run(sys.executable, "-c", "import harpist.sklearn", status=1, **without).stderr
+    )

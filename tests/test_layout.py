@@ -43,10 +43,12 @@ def test_algorithms_and_examples_use_only_the_public_members_of_a_job():
 
 
 def test_no_code_outside_the_algorithms_names_one():
-    names = {name for name, point in registered(PLUGINS).items() if "harpist." in point.module}
+    names = {
+        name for name, point in registered(PLUGINS).items() if "harpist.algorithms" in point.module
+    }
     assert {"lda", "moments"} <= names
     command = re.compile(rf"harpist ({'|'.join(names)})\b")
-    for path in set(PACKAGE.rglob("*.py")) - set(PLUGIN_FILES):
+    for path in set(PACKAGE.rglob("*.py")) - {*PLUGIN_FILES, *PACKAGE.glob("sklearn/*.py")}:
         for node in nodes(path):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert node.value not in names and not command.search(node.value), path

@@ -2,11 +2,10 @@
 
 import json
 import os
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import command
 
 import harpist
@@ -25,19 +24,15 @@ TEXTS = {
     "text": [" ".join(RANDOM.choice(SUBJECTS[n % 3], 20)) for n in range(60)],
 }
 TABLE = {HOSTILE: [1.0, 2, 3, None] * 9, "wide": [-50.0, 0, 50, 100] * 9, "y": [2.0, 4, 6, 4.5] * 9}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+CLIPPED_LABELS = """[...document.querySelectorAll("svg text")].filter((text) => {
+  const [inner, outer] = [text, text.closest("svg")].map((node) => node.getBoundingClientRect());
+  return inner.left < outer.left || inner.right > outer.right;
+}).map((text) => text.textContent)"""
 
 
 @pytest.fixture
 def report(browser, tmp_path):
-    """Opens a job's report at a phone's width, and afterwards checks what must hold for all."""
+    """Opens a job's report at a phone's width, and afterwards checks what must hold at any width."""
     page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
     problems = []
     page.on("pageerror", lambda error: problems.append(error))
@@ -50,13 +45,16 @@ def report(browser, tmp_path):
 
     yield opened
     assert not problems and page.locator("b").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CLIPPED_LABELS) == []
     expect(page.locator("#time")).to_contain_text("waiting")
 
 
 def test_moments_sort_and_show_missing_values(report):
     page, _ = report("moments", TABLE)
-    expect(page.locator("tbody tr").first).to_contain_text(f"{HOSTILE}279 (25%)")
+    expect(page.locator("#ranges tbody tr").first).to_contain_text(f"{HOSTILE}279 (25%)")
     for first in ("wide", HOSTILE):
         page.get_by_role("button", name="maximum").click()
         expect(page.locator("tbody td").first).to_have_text(first)
@@ -69,7 +67,10 @@ def test_topics_can_be_compared_picked_and_searched(report):
     page.locator("#topics tbody tr").nth(1).click()
     expect(page.locator(".detail")).to_contain_text("Topic 1")
     expect(page.locator(".detail")).to_contain_text(HOSTILE)
+    expect(page.locator("#table")).to_contain_text("was kept, as it has the highest NPMI")
     page.get_by_role("searchbox").fill("Zin")
+    expect(page.get_by_role("status")).to_contain_text("“zin” is not among")
+    page.get_by_role("button", name="zinc").press("Enter")
     topic = result["topic_word"].toarray()[:, result["vocabulary"].index("zinc")].argmax()
     expect(page.get_by_role("status")).to_contain_text(f"“zinc” is mostly in topic {topic}")
 
@@ -90,13 +91,68 @@ def test_the_flight_plays_and_names_the_bird_under_the_pointer(report):
         .argmin()
     )
     canvas.hover(position={axis: float(documents[axis][bird] * scale) for axis in "xy"})
-    expect(page.locator(".tip")).to_contain_text(f"{documents['id'][bird]}, in cluster")
+    expect(page.locator(".chosen")).to_contain_text(f"{documents['id'][bird]}, in cluster")
+    canvas.press("ArrowRight")
+    expect(page.locator(".chosen")).to_contain_text(TEXTS["text"][(bird + 1) % 60])
     expect(page.locator("#flight table")).to_contain_text("zinc")
     last = canvas.screenshot()
     page.get_by_role("slider").fill("0")
     assert canvas.screenshot() != last
     page.get_by_role("button", name="Play").click()
     expect(page.locator("output")).not_to_have_text("generation 0")
+
+
+def test_a_stemmed_model_is_searched_in_the_readers_order(report, tmp_path):
+    texts = [f"{text} economies {'economy' * (n % 2)}" for n, text in enumerate(TEXTS["text"])]
+    (path := tmp_path / "news.txt").write_text("\n".join(texts))
+    page, result = report(
+        "lda",
+        path,
+        topics=8,
+        iterations=30,
+        stem="english",
+        max_share=1,
+        alpha=5,
+        fixed_priors=True,
+    )
+    expect(page.locator("h1")).to_have_text("Topics: news.txt")
+    expect(page.locator("#facts pre")).to_contain_text(f"harpist lda {path} --topics 8")
+    expect(page.locator("#curves")).to_contain_text("the warm-up ends")
+    expect(page.locator(".detail")).to_contain_text(texts[result["top_documents"]["id"][0]])
+    page.get_by_role("button", name="topic", exact=True).press("Enter")
+    having = np.flatnonzero(
+        result["topic_word"].toarray()[:, result["vocabulary"].index("economi")]
+    )
+    for word in ("economies", "Economy"):
+        page.get_by_role("searchbox").fill(word)
+        expect(page.locator("#topics td:first-child")).to_have_text([str(n) for n in having[::-1]])
+    assert "excerpts" not in harpist.run("lda", path, iterations=1, excerpts=False, in_process=True)
+
+
+def test_a_table_gets_histograms_correlations_and_a_hint_at_a_stand_in(report):
+    level = RANDOM.uniform(1e9, 2e9, 30_000)
+    page, _ = report(
+        "moments", {"level": level, "twin": np.where(level < 1.1e9, -200, -level + 3e9)}
+    )
+    expect(page.locator("#histograms")).to_contain_text("from a random sample of")
+    expect(page.locator("#histograms strong")).to_contain_text("pass --missing=-200")
+    expect(page.locator("#heatmap tbody tr").first).to_have_text("level1-1")
+
+
+def test_a_classifier_shows_its_classes_and_its_predictions(report):
+    table = {"x": RANDOM.normal(np.arange(60) % 2 * 9), "y": ["ham", HOSTILE] * 30}
+    page, result = report("linear", table, test=table)
+    expect(page.locator("#heatmap tbody tr").first).to_have_text(f"{HOSTILE}300")
+    expect(page.locator("#bars")).to_contain_text("speaks for the class ham")
+    expect(page.locator("#figures")).to_contain_text("their right class, on the test data")
+    expect(page.locator("#facts")).to_contain_text("input (test)")
+    page.set_content(harpist.run("predict", result, table, in_process=True).report_page())
+    expect(page.locator("#table tbody tr").nth(1)).to_contain_text(HOSTILE)
+
+
+def test_kmeans_draws_its_clusters(report):
+    page, _ = report("kmeans", TABLE, clusters=3)
+    expect(page.locator("#scatter circle")).to_have_count(36)
 
 
 def own(job: Job):
@@ -106,7 +162,7 @@ def own(job: Job):
 
 def test_any_plugin_gets_curves_in_a_notebook_too_and_overwrite_still_works(report):
     page, result = report(own)
-    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: 0.0003333")
+    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: ≈0.0003333")
     notebook = page.context.new_page()
     notebook.set_content(result._repr_html_())
     expect(notebook.frame_locator("iframe").locator("polyline")).to_have_count(1)

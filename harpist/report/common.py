@@ -1,11 +1,26 @@
 """The sections that every result's report has."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from harpist.io.data.frame import Frame
+from harpist.io.results.entries import returned_shape
 from harpist.io.results.folder import ResultFolder
-from harpist.report.sections import Section
+from harpist.report.sections import Section, table
 
 _POINTS, _CURVES, _WORKERS = 1000, 12, 256
+_FIRST_FILES, _FIRST_ROWS, _FIRST_COLUMNS = 3, 20, 30
+_PARTS = {"train": "on the training data", "test": "on the test data"}
+_USUAL_METRICS = {  # Those of `Corpus.sizes`, and the commonest other.
+    "document_count": "the documents that were read",
+    "empty_documents": "those left without a word",
+    "tokens": "the words that were kept, with repeats",
+    "words": "the different words that were kept",
+    "rows": "the rows that were read",
+}
 _PHASES = {
     "load": "loading",
     "compile": "compiling",
@@ -16,18 +31,75 @@ _PHASES = {
 }
 
 
-def sections_of(
-    result: ResultFolder, own: Sequence[Section], curves_by: str | None
-) -> list[Section]:
-    """All of a page's sections, with the plugin's `own` after the metrics."""
-    metrics = Section("figures", "", {"pairs": list(result.metrics.items())[:40]})
-    return [metrics, *own, *_curves(result.history, curves_by), _time(result), _facts(result)]
+class Declared(NamedTuple):
+    """What a plugin says about its report."""
+
+    sections: Sequence[Section] | None  # None if it has no report of its own.
+    curves_by: str | None
+    title: str | None
+    metrics: Mapping[str, str]
 
 
-def _curves(history: list[dict[str, float]], curves_by: str | None) -> list[Section]:
+def title_of(result: ResultFolder, declared: Declared) -> str:
+    """What the result is, and of which input if that was no data in memory."""
+    is_from_memory = result.manifest.get("command", "") is None
+    entries = [e for e in result.inputs if "path" in e and "crc32" not in e and not is_from_memory]
+    paths = [e["path"] for e in entries if e.get("input") == result.inputs[0].get("input")]
+    try:
+        source = os.path.basename(os.path.commonpath(paths))
+    except ValueError:  # There are none, or they lie in different storages.
+        source = ""
+    what = declared.title or f"A result of {result.plugin}"
+    return f"{what}: {source}" if source else what
+
+
+def sections_of(result: ResultFolder, declared: Declared) -> list[Section]:
+    """All of a page's sections, with the plugin's own after the metrics."""
+    own = _first_rows(result) if declared.sections is None else declared.sections
+    marks = [(each.data["step"], each.title) for each in own if each.kind == "mark"]
+    cards = [(n, value, _meaning(n, declared.metrics)) for n, value in result.metrics.items()]
+    return [
+        Section("figures", "", {"pairs": cards[:40]}),
+        *(each for each in own if each.kind != "mark"),
+        *_curves(result, declared.curves_by, marks),
+        _time(result),
+        _facts(result),
+    ]
+
+
+def _meaning(metric: str, phrases: Mapping[str, str]) -> str:
+    """Explain a metric, perhaps as another one on some of the data."""
+    part, _, rest = metric.partition("_")
+    if metric not in phrases and rest in phrases and part in _PARTS:
+        return f"{phrases[rest]}, {_PARTS[part]}"
+    return phrases.get(metric) or _USUAL_METRICS.get(metric, "")
+
+
+def _first_rows(result: ResultFolder) -> list[Section]:
+    """The start of the first few tables and matrices."""
+    found = []
+    for file, entry in result.manifest["files"].items():
+        if entry["kind"] != "table" and (entry["kind"], len(entry.get("shape", ()))) != (
+            "array",
+            2,
+        ):
+            continue
+        shape = returned_shape(entry)
+        rows = result.take(file, np.arange(min(_FIRST_ROWS, shape[0])))
+        if entry["kind"] == "array":
+            rows = {str(n): column for n, column in enumerate(rows.T[:_FIRST_COLUMNS], 1)}
+        if names := list(rows)[:_FIRST_COLUMNS]:
+            title = f"The first rows of {file}, which has {shape[0]:,}"
+            found.append(table(title, Frame({name: rows[name] for name in names})))
+        if len(found) == _FIRST_FILES:
+            break
+    return found
+
+
+def _curves(result: ResultFolder, curves_by: str | None, marks: Sequence[object]) -> list[Section]:
     """Chart the history. Training and test values share a chart, and so do a job's loops."""
     charts: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for place, row in enumerate(history, 1):
+    for place, row in enumerate(result.history, 1):
         loop = f"loop {row['loop']}" if "loop" in row else ""
         loop = f"{row[curves_by]} {curves_by}" if curves_by in row else loop
         for name in (name for name in row if name not in ("step", "loop", curves_by)):
@@ -37,6 +109,9 @@ def _curves(history: list[dict[str, float]], curves_by: str | None) -> list[Sect
     found = [
         {
             "title": measure,
+            "marks": marks,
+            # A card has the finished model's figure, which need not be that of the last step.
+            "has_card": any(name.endswith(measure) for name in result.metrics),
             "lines": [
                 (name, points[:: -(1 + len(points) // _POINTS)][::-1])
                 for name, points in list(lines.items())[:_CURVES]
@@ -59,14 +134,24 @@ def _time(result: ResultFolder) -> Section:
 
 def _facts(result: ResultFolder) -> Section:
     """The job's inputs, options and notes."""
-    inputs = [entry.get("path") or entry["plugin"] for entry in result.inputs]
+    inputs: dict[str, list[str]] = {}
+    for entry in result.inputs:
+        name = "data in memory" if "crc32" in entry else entry.get("path") or entry["plugin"]
+        inputs.setdefault(entry.get("input", "plugin"), []).append(name)
     about = {
         "Harpist": result.version,
         "seed": result.seed,
         "workers": result.workers,
         "threads": result.threads,
-        "input": ", ".join(inputs[:3]) + f" and {len(inputs) - 3:,} more" * (len(inputs) > 3),
+        **{
+            f"input ({name})": ", ".join(paths[:3])
+            + f" and {len(paths) - 3:,} more" * (len(paths) > 3)
+            for name, paths in inputs.items()
+        },
     }
+    command = (result.manifest.get("command") or "").encode(errors="replace")  # So it is never cut.
     options = {name: str(value) for name, value in result.options.items() if value is not None}
     pairs = [*about.items(), *options.items()]
-    return Section("facts", "The job", {"pairs": pairs, "notes": result.notes[:50]})
+    return Section(
+        "facts", "The job", {"command": command, "pairs": pairs, "notes": result.notes[:50]}
+    )

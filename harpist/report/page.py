@@ -4,15 +4,14 @@ import html
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from harpist.errors import UserError
 from harpist.io.results.folder import ResultFolder
 from harpist.io.results.output import MARKER
 from harpist.io.storage.schemes import is_url, storage_for
-from harpist.report.common import sections_of
-from harpist.report.sections import Section
+from harpist.report.common import Declared, sections_of, title_of
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -32,18 +31,27 @@ _LONGEST_TEXT = 300
 _ASSETS = Path(__file__).parent
 
 
-def page(result: ResultFolder, own: Sequence[Section], curves_by: str | None) -> str:
-    """The HTML of a report that has the plugin's `own` sections among the common ones.
+def page(result: ResultFolder, declared: Declared) -> str:
+    """The HTML of a report that has the plugin's own sections among the common ones.
 
     Users' text reaches the page only as JSON without a `<`, and is shown only as text nodes.
     """
-    sections = sections_of(result, own, curves_by)
-    data = [{**section.data, "kind": section.kind, "title": section.title} for section in sections]
+    sections = sections_of(result, declared)
+    data = [
+        {**section.data, "kind": section.kind, "title": section.title, "about": section.about}
+        for section in sections
+    ]
     added = dict.fromkeys(Path(section.script) for section in sections if section.script)
-    scripts = [_ASSETS / "parts.js", _ASSETS / "sections.js", *added, _ASSETS / "page.js"]
+    scripts = [
+        _ASSETS / "parts.js",
+        _ASSETS / "charts.js",
+        _ASSETS / "sections.js",
+        *added,
+        _ASSETS / "page.js",
+    ]
     return _PAGE.format(
         policy=_POLICY,
-        title=html.escape(f"{result.plugin}: {os.path.basename(result.path)}"),
+        title=html.escape(title_of(result, declared)),
         style=(_ASSETS / "report.css").read_text("utf-8"),
         scripts="\n".join(f"<script>{script.read_text('utf-8')}</script>" for script in scripts),
         data=json.dumps(_plain(data), separators=(",", ":")).replace("<", "\\u003c"),
@@ -88,7 +96,7 @@ def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float) and math.isfinite(value):
-        return float(f"{value:.10g}")
+        return value if value.is_integer() else float(f"{value:.12g}")
     if isinstance(value, float):
         return None if math.isnan(value) else str(value)
     if isinstance(value, str) and len(value) > _LONGEST_TEXT:

@@ -1,15 +1,17 @@
 """A section of a report, and the kinds that any plugin can use without writing JavaScript."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from numpy.typing import ArrayLike
 
 from harpist.io.data.frame import Frame
 
 
 @dataclass(frozen=True)
 class Section:
-    """A part of a report. `table` and `bars` make the usual ones.
+    """A part of a report. The functions beside it make the usual ones.
 
     Attributes:
         kind: The name of the JavaScript function that draws it, and its id in the page.
@@ -18,12 +20,14 @@ class Section:
             is cut at 300 characters; ASCII `bytes` become text of any length.
         script: For a kind of your own, a JavaScript file that sets `SECTIONS.<kind>` to a function
             from the data to DOM nodes.
+        about: A sentence or two below the heading.
     """
 
     kind: str
     title: str
     data: Mapping[str, object]
     script: Path | None = None
+    about: str = ""
 
 
 def table(title: str, frame: Frame, most: int = 5000) -> Section:
@@ -58,3 +62,48 @@ def bars(
     """
     columns = (names, sizes) if labels is None else (names, sizes, labels)
     return Section("bars", title, {"bars": list(zip(*columns, strict=True))})
+
+
+def heatmap(
+    title: str, rows: Sequence[object], columns: Sequence[object], cells: ArrayLike
+) -> Section:
+    """A grid of numbers, each coloured by its size and its sign.
+
+    Args:
+        title: The heading.
+        rows: The rows' names.
+        columns: The columns' names.
+        cells: Rows x columns.
+
+    Returns:
+        The section.
+    """
+    return Section("heatmap", title, {"rows": rows, "columns": columns, "cells": cells})
+
+
+def scatter(title: str, axes: Sequence[str], points: ArrayLike, groups: ArrayLike) -> Section:
+    """Points in a plane, coloured by group.
+
+    Args:
+        title: The heading.
+        axes: The names of the two axes.
+        points: A row of x and y for each point.
+        groups: Each point's group, numbered from 0. The first 20 get colours of their own.
+
+    Returns:
+        The section.
+    """
+    return Section("scatter", title, {"axes": axes, "points": points, "groups": groups})
+
+
+def mark(label: str, step: int) -> Section:
+    """A line across the report's curves. It is no section of its own.
+
+    Args:
+        label: What happens at the step.
+        step: Where to draw it.
+
+    Returns:
+        What to list among the sections.
+    """
+    return Section("mark", label, {"step": step})

@@ -9,12 +9,13 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from harpist.errors import FAILED, UserError
 from harpist.runtime.console import Console
 from harpist.runtime.declaration import PluginFunction
-from harpist.runtime.in_memory import Data, checksums_in, paths_of
+from harpist.runtime.in_memory import TARGET, Data, checksums_in, is_labelled, paths_of
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
 from harpist.runtime.launch.joining import abort
@@ -24,7 +25,7 @@ from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.settings import JobSettings
-from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.plugins.signature import Input, find_plugin, plugin_for
 from harpist.runtime.result import Result, load
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ def run(
 
     Args:
         plugin: A function, the name of an installed plugin, or `file.py:function`.
-        *inputs: For each of its inputs: a path, a list of paths, an array, a data frame, a SciPy
-            matrix or a `Result`.
+        *inputs: For each of its inputs: a path, a list of paths or of texts, an array, a data
+            frame, a SciPy matrix, a pair `X, y` of rows and their targets, or a `Result`.
         in_process: Run one worker in the caller, where a debugger can reach it.
         **options: The plugin's options and Harpist's own, such as `workers`, `output` and `seed`.
 
@@ -65,13 +66,27 @@ def run_by(
 
     `checksums` are those of data that a session has saved from memory.
     """
-    found, scratch = find_plugin(plugin), tempfile.mkdtemp(prefix="harpist-")
+    found = plugin_for(find_plugin(plugin), inputs[0] if inputs else None)
+    scratch, positional = (
+        tempfile.mkdtemp(prefix="harpist-"),
+        [i for i in found.inputs if i.is_positional],
+    )
+    if len(positional) == 1 and is_labelled(tuple(inputs)):
+        inputs = [tuple(inputs)]
+    has_target = inputs and is_labelled(inputs[0]) and not hasattr(inputs[0][0], "tocsr")
+    if has_target and any(option.name == TARGET for option in found.options):
+        options.setdefault(TARGET, TARGET)
+
+    def saved(value: Data, each: Input | None, name: str) -> list[str]:
+        kinds = (each.takes_texts, each.takes_tables) if each else ()
+        return paths_of(value, f"{folder}/{name}", *kinds)
 
     def prepared() -> Request:
-        groups = [paths_of(value, f"{folder}/input-{n}") for n, value in enumerate(inputs, 1)]
-        for name in (option.name for option in found.named_inputs):
-            if options.get(name) is not None:
-                options[name] = paths_of(options[name], f"{folder}/{name}")
+        takers = chain(positional, repeat(positional[-1] if positional else None))
+        groups = [saved(value, next(takers), f"input-{n}") for n, value in enumerate(inputs, 1)]
+        for each in found.inputs:
+            if not each.is_positional and options.get(each.name) is not None:
+                options[each.name] = saved(options[each.name], each, each.name)
         in_memory = checksums_in(folder) if options.get("output") or not runner else {}
         return prepare(
             found, groups, options, scratch, in_memory={**in_memory, **(checksums or {})}

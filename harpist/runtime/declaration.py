@@ -24,6 +24,9 @@ class Declaration:
     report: Callable[..., Sequence[Section]] | None = None
     curves_by: str | None = None
     rehearsal: Callable[..., object] | None = None
+    predictor: str | None = None
+    title: str | None = None
+    metrics: Mapping[str, str] | None = None
 
 
 def plugin(
@@ -33,6 +36,9 @@ def plugin(
     report: Callable[..., Sequence[Section]] | None = None,
     curves_by: str | None = None,
     rehearsal: Callable[..., object] | None = None,
+    predictor: str | None = None,
+    title: str | None = None,
+    metrics: Mapping[str, str] | None = None,
 ) -> Callable[[Function], Function]:
     """Declare what a plugin's signature cannot say. A plain function is a plugin too.
 
@@ -46,13 +52,20 @@ def plugin(
         rehearsal: A function from a dict of the plugin's options, which runs its kernels on tiny
             data. In the plugin's first run on a machine, a spare process calls it while the
             workers read, so that they find those kernels compiled.
+        predictor: The installed plugin that `harpist predict` runs for this one's results. Without
+            it, the model's `predict` or `transform` is called on each worker's rows.
+        title: What its results are, such as "Topics", to head their reports.
+        metrics: A phrase that explains each metric in the report. That of `loss` also serves
+            `train_loss` and `test_loss`.
 
     Returns:
         A decorator, which marks the function and returns it unchanged.
     """
 
+    declared = Declaration(steps, model, report, curves_by, rehearsal, predictor, title, metrics)
+
     def marked(function: Function) -> Function:
-        setattr(function, _ATTRIBUTE, Declaration(steps, model, report, curves_by, rehearsal))
+        setattr(function, _ATTRIBUTE, declared)
         return function
 
     return marked

@@ -1,17 +1,22 @@
 """Data in memory goes to the workers through a file, which they read as they would any other."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from harpist.errors import UserError, listing
-from harpist.io.data.frame import Frame
+from harpist.io.data.foreign import as_arrow, is_frame
 from harpist.io.results.checksums import checksum_of
 from harpist.runtime.result import Result
 
 Data: TypeAlias = Any  # A path, a list of paths, an array, a frame, a SciPy matrix or a Result.
+
+TARGET = "target"  # The column that `y` becomes.
+# What reads like a path: one word, or words that end or start as paths do.
+_PATH = re.compile(r"\S+|.*(\.\w{1,8}|/\*?)|([~.]*/|\w+://).*")
 
 
 class Dataset:
@@ -27,23 +32,48 @@ class Dataset:
         return f"<Dataset of {listing(self.paths, 3, 4096)}>"
 
 
-def paths_of(value: Data, stem: str) -> list[str]:
-    """An input's paths, after saving it under `stem` if it is in memory."""
+def is_labelled(value: Data) -> bool:
+    """Whether this is a pair `X, y` of rows in memory and their targets."""
+    if not isinstance(value, tuple) or len(value) != 2:
+        return False
+    rows, targets = value
+    if isinstance(targets, str | os.PathLike | Dataset | Result) or isinstance(rows, Result):
+        return False
+    is_table = is_frame(rows) or len(getattr(rows, "shape", ())) == 2
+    is_series = is_frame(targets) and not hasattr(targets, "columns")
+    return is_table and not isinstance(targets, Mapping) and (is_series or np.ndim(targets) == 1)
+
+
+def paths_of(
+    value: Data, stem: str, takes_texts: bool = False, takes_tables: bool = True
+) -> list[str]:
+    """An input's paths, after saving it under `stem` if it is in memory.
+
+    If it `takes_texts`, a list of strings may be those. Unless it `takes_tables`, a SciPy matrix
+    holds counts of words.
+    """
     if isinstance(value, Result):
         return [value.path]
     if isinstance(value, Dataset):
         raise UserError("what `session.read` returns is an input only for that session's jobs")
     if isinstance(value, str | os.PathLike):
         return [os.fspath(value)]
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OU":
+        value = {"text": value} if takes_texts else value
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike):
-        return [os.fspath(path) for path in value]
+        if not (takes_texts and _are_texts(value)):
+            return [os.fspath(path) for path in value]
+        value = {"text": list(value)}
+    if is_labelled(value):
+        return [_save_labelled(*value, stem)]
     if hasattr(value, "tocsr"):
-        from scipy.sparse import save_npz
-
-        save_npz(f"{stem}.npz", value.tocsr(), compressed=False)
-        return [f"{stem}.npz"]
-    if isinstance(value, Frame | dict) or hasattr(value, "iloc") or hasattr(value, "schema"):
-        return [_save_frame(value, f"{stem}.parquet")]
+        return [
+            _save_counts(value, stem)
+            if takes_texts and not takes_tables
+            else _save_sparse(value, stem)
+        ]
+    if is_frame(value):
+        return [_save_table(as_arrow(value), stem)]
     try:
         array = (
             np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
@@ -52,6 +82,11 @@ def paths_of(value: Data, stem: str) -> list[str]:
     except (TypeError, ValueError) as error:
         raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error
     return [f"{stem}.npy"]
+
+
+def is_saved_input(path: str) -> bool:
+    """Whether a path is one under which a run or a session saved data from memory."""
+    return bool(re.search(r"/harpist-[\w-]+/\w+/[\w-]+\.(parquet|np[yz]|mtx|libsvm)$", path))
 
 
 def checksums_in(folder: str) -> dict[str, int]:
@@ -63,21 +98,70 @@ def checksums_in(folder: str) -> dict[str, int]:
     return checksums
 
 
-def _save_frame(frame: Data, path: str) -> str:
-    """Save any kind of data frame as Parquet. Returns the path."""
-    import pyarrow as pa
+def _are_texts(items: Sequence[Data]) -> bool:
+    """Whether a list holds texts: some item reads like no path, and is none."""
+    if any(isinstance(item, os.PathLike) for item in items):
+        return False
+    return any(
+        isinstance(item, str) and not _PATH.fullmatch(item) and not os.path.exists(item)
+        for item in items
+    )
+
+
+def _save_table(table: Data, stem: str) -> str:
+    """Save an Arrow table as Parquet. Returns the path, as do the functions below."""
     import pyarrow.parquet as pq
 
-    try:
-        if hasattr(frame, "iloc"):
-            frame = (frame.to_frame() if frame.ndim == 1 else frame).rename(columns=str)
-            table = pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
-        elif isinstance(frame, Frame):
-            table = pa.table({name: frame[name] for name in frame})
-        else:
-            table = pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise UserError(f"cannot use the data frame as an input: {error}") from error
     rows = max(1024, (1 << 21) // max(1, table.num_columns))
-    pq.write_table(table, path, rows, compression="none", use_dictionary=False)
-    return path
+    pq.write_table(table, f"{stem}.parquet", rows, compression="none", use_dictionary=False)
+    return f"{stem}.parquet"
+
+
+def _save_sparse(matrix: Data, stem: str) -> str:
+    """Save a SciPy matrix as a table."""
+    from scipy.sparse import save_npz
+
+    save_npz(f"{stem}.npz", matrix.tocsr(), compressed=False)
+    return f"{stem}.npz"
+
+
+def _save_counts(matrix: Data, stem: str) -> str:
+    """Save a SciPy matrix of documents x words."""
+    from scipy.io import mmwrite
+
+    mmwrite(f"{stem}.mtx", matrix, symmetry="general")
+    return f"{stem}.mtx"
+
+
+def _save_labelled(rows: Data, targets: Data, stem: str) -> str:
+    """Save rows with their targets in a last column or, if they are sparse, as LIBSVM."""
+    if not is_frame(rows) and not hasattr(rows, "tocsr"):
+        rows = {f"column_{n}": column for n, column in enumerate(np.asarray(rows).T, 1)}
+    table = as_arrow(rows) if is_frame(rows) else rows
+    column = as_arrow({TARGET: np.asarray(targets)})[TARGET]
+    if len(column) != table.shape[0]:
+        raise UserError(f"X has {table.shape[0]:,} rows, but y has {len(column):,}")
+    if not is_frame(rows):
+        return _save_libsvm(rows.tocsr(), column.to_numpy(), stem)
+    if TARGET in table.column_names:
+        raise UserError(f"X has a column named {TARGET!r}, so rename it or leave out y")
+    return _save_table(table.append_column(TARGET, column), stem)
+
+
+def _save_libsvm(rows: Data, targets: np.ndarray, stem: str) -> str:
+    """The first row spells out its first and last cell, which settles the numbering and width."""
+    if targets.dtype.kind not in "biuf":
+        raise UserError("with a sparse X, y must hold numbers")
+    rows = rows.astype(float)
+    rows.sum_duplicates()
+    with open(f"{stem}.libsvm", "w") as file:
+        for row, target in enumerate(targets.astype(float).tolist()):
+            span = slice(*rows.indptr[row : row + 2])
+            cells = dict(zip(rows.indices[span].tolist(), rows.data[span].tolist(), strict=True))
+            cells = (
+                cells
+                if row
+                else {0: 0, **cells, rows.shape[1] - 1: cells.get(rows.shape[1] - 1, 0)}
+            )
+            print(target, *(f"{column}:{cell}" for column, cell in cells.items()), file=file)
+    return f"{stem}.libsvm"

@@ -42,7 +42,7 @@ class Result(ResultFolder):
     @cached_property
     def model(self) -> Any:
         """An instance of the model class that the plugin declares, made from this result."""
-        if (kind := self._declaration.model) is None:
+        if (kind := self.declaration.model) is None:
             raise UserError(
                 f"{self.path} has no model: {self.plugin} declares no model class, or is not "
                 "installed. For a plugin in a file, pass it to harpist.load as `plugin`."
@@ -67,11 +67,13 @@ class Result(ResultFolder):
         Returns:
             The text of one HTML page.
         """
+        from harpist.report.common import Declared
         from harpist.report.page import page
 
         self.verify()
-        declared = self._declaration
-        return page(self, declared.report(self) if declared.report else (), declared.curves_by)
+        declared = self.declaration
+        own = declared.report(self) if declared.report else None
+        return page(self, Declared(own, declared.curves_by, declared.title, declared.metrics or {}))
 
     def _repr_html_(self) -> str:
         from harpist.report.page import framed
@@ -79,7 +81,7 @@ class Result(ResultFolder):
         return framed(self.report_page())
 
     @property
-    def _declaration(self) -> Declaration:
+    def declaration(self) -> Declaration:
         """That of the plugin that made this. Code that only the result names is never run."""
         function = self._function
         if function is None and (point := registered(PLUGINS).get(self.plugin)):

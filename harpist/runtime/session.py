@@ -32,7 +32,7 @@ from harpist.runtime.plugins.preparation import ListedPath
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
 from harpist.runtime.plugins.settings import JobSettings, hosts_of
-from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.plugins.signature import find_plugin, plugin_for
 from harpist.runtime.result import Result
 
 _OF_THE_WORKERS = ("workers", "threads", "hosts", "hostfile", "interface", "mpi")
@@ -74,6 +74,11 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __deepcopy__(self, memo: object) -> Session:
+        return (
+            self  # scikit-learn copies an estimator's parameters, and each copy needs the workers.
+        )
+
     def close(self) -> None:
         """End the workers. The results of their jobs stay valid."""
         self._end()
@@ -98,7 +103,7 @@ class Session:
         options = _parsed(options, known, "session.read")
         name, notes = secrets.token_hex(8), list[str]()
         os.mkdir(folder := os.path.join(self._scratch, name))
-        paths = [ListedPath(path) for path in paths_of(data, os.path.join(folder, "input"))]
+        paths = [ListedPath(path) for path in paths_of(data, os.path.join(folder, "input"), True)]
         self._checksums |= checksums_in(folder)
         urls = [locate(resolve_sample(path), self._settings.hdfs_url)[0] for path in paths]
         files = list_files(urls, notes, self._settings.require_success)
@@ -123,7 +128,7 @@ class Session:
             The result.
         """
         self._require_open()
-        found = find_plugin(plugin)
+        found = plugin_for(find_plugin(plugin), inputs[0] if inputs else None)
         for option in (o for o in found.job_options if o.name in _OF_THE_WORKERS):
             own = self._options.get(option.name, option.default)
             if option.name in options and option.parse(options[option.name]) != own:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from harpist.io.data.frame import Frame
 from harpist.io.storage.file import File
-from harpist.runtime.inputs.documents import Documents
+from harpist.runtime.inputs.documents import Documents, Openings
 from harpist.runtime.inputs.keeping import dataset_of, kept
 from harpist.runtime.job.job import Job
 from harpist.runtime.result import Result
@@ -45,6 +45,7 @@ class Corpus:
     vocabulary: list[str]
     cleaning: Cleaning | None  # None for ready counts. It is no part of the public API.
     spellings: list[str] | None = None
+    openings: Openings | None = field(default=None, kw_only=True)  # Nor is this.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: CorpusOptions) -> Corpus:
@@ -62,15 +63,18 @@ class Corpus:
         """
         from harpist.text.pipeline import build
 
-        def read() -> Counted:
-            return build(job, Documents(job, files, options), options)
+        def read() -> tuple[Counted, Openings | None]:
+            documents = Documents(job, files, options)
+            return build(job, documents, options), documents.openings
 
         if not (dataset := dataset_of(files)):
-            return cls(*read())
+            counted, openings = read()
+            return cls(*counted, openings=openings)
         listed = options.vocabulary and read_lines(options.vocabulary, "--vocabulary")
-        counted = kept(job, dataset, repr([options, Cleaning.of(options), listed]), read)
+        counted, openings = kept(job, dataset, repr([options, Cleaning.of(options), listed]), read)
         values, documents, words = counted.values.copy(), counted.documents, counted.vocabulary
-        return cls(values, documents[np.arange(len(documents))], list(words), *counted[3:])
+        documents = documents[np.arange(len(documents))]
+        return cls(values, documents, list(words), *counted[3:], openings=openings)
 
     @staticmethod
     def of_texts(job: Job, texts: Sequence[str], options: CorpusOptions) -> Corpus:
@@ -107,7 +111,21 @@ class Corpus:
         """
         from harpist.text.pipeline import apply
 
-        return Corpus(*apply(job, documents, self.vocabulary, self.cleaning, more_words))
+        counted = apply(job, documents, self.vocabulary, self.cleaning, more_words)
+        return Corpus(*counted, openings=documents.openings)
+
+    def excerpts(self, job: Job, row_ids: ArrayLike) -> dict[str, Frame]:
+        """Fetch how some documents begin. All workers must call this together.
+
+        Args:
+            job: This worker's job.
+            row_ids: The documents that this worker asks for.
+
+        Returns:
+            The file `excerpts`, with `id` and `excerpt`, or no file if the input held no raw text.
+        """
+        wanted = job.allreduce(np.asarray(row_ids, np.int64).ravel(), "concat")
+        return {} if self.openings is None else {"excerpts": self.openings.of(wanted)}
 
     def counts_of(self, texts: Iterable[str]) -> csr_array:
         """Count texts with this corpus's cleaning rules and vocabulary. It needs no job.
@@ -118,9 +136,14 @@ class Corpus:
         Returns:
             A SciPy CSR array with a row for each text, and a column for each word.
         """
-        from harpist.text.pipeline import count_texts
+        return self._counter(list(texts))
 
-        return count_texts(list(texts), self.vocabulary, self.cleaning)
+    @cached_property
+    def _counter(self) -> Callable[[list[str]], csr_array]:
+        """What `counts_of` calls."""
+        from harpist.text.new_texts import KnownWords
+
+        return KnownWords(self.vocabulary, self.cleaning)
 
     @staticmethod
     def pipeline_of(result: Result) -> Corpus:

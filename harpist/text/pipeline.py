@@ -21,6 +21,7 @@ from harpist.text.balancing import balanced
 from harpist.text.cleaning import Cleaning, read_lines
 from harpist.text.counted import Counted, read_saved
 from harpist.text.languages import NAMES, detect, given_languages
+from harpist.text.new_texts import counter_for
 from harpist.text.options import CorpusOptions
 from harpist.text.splitting.counter import WordCounter
 from harpist.text.terms import StemCounts, Terms, places_in, renumbered
@@ -64,24 +65,6 @@ def apply(
     corpus = balanced(job, partial(_count_known, job, documents, vocabulary, cleaning, more_words))
     _describe(job, corpus)
     return corpus
-
-
-def count_texts(texts: list[str], vocabulary: list[str], cleaning: Cleaning | None) -> csr_array:
-    """Count texts in this process alone, as a model's own were."""
-    counter = _counter_for(cleaning, vocabulary)
-    if not texts:
-        return csr_array((0, len(vocabulary)), dtype=np.int32)
-    counts, words = _terms_of(counter, counter([text.encode(errors="replace") for text in texts]))
-    return renumbered(counts, places_in(vocabulary, words), len(vocabulary))
-
-
-def _counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter:
-    """Make a counter with a model's rules. A model of ready counts has none, and drops nothing."""
-    if cleaning is None and all(word.isdigit() for word in vocabulary):
-        raise UserError("the model knows its words only by number, so it needs counts, not text")
-    plain = CorpusOptions(language="none", stop_words="none", min_length=1, keep_digits=True)
-    rules = cleaning or Cleaning.of(plain)
-    return WordCounter(rules, keeps_order=bool(rules.phrases))
 
 
 def _terms_of(counter: WordCounter, counted: csr_array) -> tuple[csr_array, list[str]]:
@@ -164,7 +147,7 @@ def _count_known(
     elif documents.result is not None:
         counts, metadata, words, _, _ = read_saved(job, documents.result)
     else:
-        counter = _counter_for(cleaning, vocabulary)
+        counter = counter_for(cleaning, vocabulary)
         counts, metadata = documents.count(counter)
         counts, words = _terms_of(counter, counts)
     if more_words:

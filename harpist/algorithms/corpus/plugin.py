@@ -1,8 +1,9 @@
 """The `corpus` command."""
 
-from harpist import Corpus, Job, Outputs, Sparse
+from harpist import Corpus, Job, Outputs, Sparse, plugin
 
 
+@plugin(title="A corpus")
 def corpus(job: Job, documents: Corpus) -> Outputs:
     """Clean and count a collection of texts once, to train on it many times."""
     pipeline = documents.pipeline()

@@ -10,12 +10,15 @@ class PcaModel:
 
     Args:
         result: A result of `pca`, as `harpist.load` gives it.
+
+    Attributes:
+        columns: The names of the columns that it needs.
     """
 
     def __init__(self, result: Result) -> None:
         result.require("pca", package="harpist")
         columns = result["columns"]
-        self._names, self._means = columns["column"].tolist(), columns["mean"]
+        self.columns, self._means = columns["column"].tolist(), columns["mean"]
         self._directions = (result["components"] / columns["scale"]).T
 
     def transform(self, rows: object) -> np.ndarray:
@@ -27,8 +30,16 @@ class PcaModel:
         Returns:
             An array of rows x components.
         """
-        values = Given(rows, self._names).numbers(self._names)
+        values = Given(rows, self.columns).numbers(self.columns)
         if isinstance(values, np.ndarray):
             return np.nan_to_num(values - self._means) @ self._directions
         values.data = np.where(np.isnan(values.data), self._means[values.indices], values.data)
         return values @ self._directions - self._means @ self._directions
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        return {"transform": {"rows": [dict(zip(self.columns, self._means.tolist(), strict=True))]}}

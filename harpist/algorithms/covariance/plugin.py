@@ -12,7 +12,7 @@ _Backend = Annotated[
 ]
 
 
-@plugin(report=covariance_sections)
+@plugin(report=covariance_sections, title="Correlations")
 def covariance(job: Job, table: _Table, *, backend: _Backend = "numba") -> Outputs:
     """The covariance and the correlation of every two numeric columns."""
     from harpist.algorithms.covariance.matrices import matrices
@@ -20,7 +20,12 @@ def covariance(job: Job, table: _Table, *, backend: _Backend = "numba") -> Outpu
     return matrices(job, table, backend)
 
 
-@plugin(model=PcaModel, report=pca_sections)
+@plugin(
+    model=PcaModel,
+    report=pca_sections,
+    title="Principal components",
+    metrics={"explained": "the share of the variance that the components hold"},
+)
 def pca(
     job: Job,
     table: _Table,

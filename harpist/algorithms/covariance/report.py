@@ -3,13 +3,13 @@
 import numpy as np
 
 from harpist import Frame, Result
-from harpist.report import Section, bars, table
+from harpist.report import Section, bars, heatmap, table
 
-_PAIRS, _COMPONENTS, _LOADINGS = 200, 4, 12
+_MAPPED, _PAIRS, _COMPONENTS, _LOADINGS = 40, 200, 4, 12
 
 
 def covariance_sections(result: Result) -> list[Section]:
-    """Return the pairs of columns that are most strongly correlated."""
+    """Return a map, and the pairs of columns that are most strongly correlated."""
     frame = result["correlation"]
     names, *columns = (frame[name] for name in frame.columns)
     first, second = np.triu_indices(len(names), 1)
@@ -20,7 +20,9 @@ def covariance_sections(result: Result) -> list[Section]:
         "other": names[second[best]],
         "correlation": values[best],
     }
-    return [table("The strongest correlations", Frame(pairs))]
+    title = "Correlations" + f" of the first {_MAPPED} columns" * (len(names) > _MAPPED)
+    shown, cells = names[:_MAPPED].tolist(), [column[:_MAPPED] for column in columns[:_MAPPED]]
+    return [heatmap(title, shown, shown, cells), table("The strongest correlations", Frame(pairs))]
 
 
 def pca_sections(result: Result) -> list[Section]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from harpist import (
     Corpus,
+    Dense,
     Documents,
     File,
     Formerly,
@@ -54,6 +55,7 @@ class Collection:
     corpus: Corpus | None = None
     vectors: np.ndarray | None = None
     missing_labels: frozenset[str] = frozenset()  # From --missing. A blank one is missing too.
+    columns: list[str] | None = None  # Those of a table of vectors.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
@@ -64,8 +66,8 @@ class Collection:
         if table := _table_of_vectors(job, files, options):
             if options.embed:
                 raise UserError("the input is vectors already, so --embed does not apply")
-            documents, vectors = read_vectors(table, options.keep_columns or [])
-            return Collection(documents, label, vectors=vectors, missing_labels=missing)
+            documents, rows = read_vectors(table, options.keep_columns or [])
+            return Collection(documents, label, None, rows.values, missing, list(rows.columns))
         encoder = None
         if options.embed:
             from harpist.algorithms.flocking.space.sentences import Encoder, embedded
@@ -85,7 +87,7 @@ class Collection:
         return np.asarray(self.documents.order)
 
 
-def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, np.ndarray]:
+def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, Dense]:
     """Return the ids and the columns to `keep`, and the other numeric columns as vectors."""
     from harpist import Names
 
@@ -105,7 +107,7 @@ def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, np.ndarray]:
         name: np.array(names.texts(), object)[rows.codes[:, n]]
         for n, (name, (_, names)) in enumerate(kept.items())
     }
-    return rows.per_row(**cells), rows.values
+    return rows.per_row(**cells), rows
 
 
 def _table_of_vectors(job: Job, files: list[File], options: FlockOptions) -> RawTable | None:

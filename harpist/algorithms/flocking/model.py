@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist import Corpus, Result, UserError
+from harpist import Corpus, Given, Result, UserError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -21,7 +21,13 @@ class FlockModel:
 
     Args:
         result: A result of `flock`, as `harpist.load` gives it.
+
+    Attributes:
+        columns: The names of the columns that it needs, if a table of vectors was clustered.
+        predicts: The name of the column that `harpist predict` writes.
     """
+
+    predicts = "cluster"
 
     def __init__(self, result: Result) -> None:
         from harpist.algorithms.flocking.space.placing import Space
@@ -30,31 +36,49 @@ class FlockModel:
         Tree.saved_in(result)  # It refuses a result without a model.
         self._result = result
         self._space, self._centres = Space.saved_in(result), result["centres"]
+        self.columns: list[str] | None = result.get("columns")
 
     def predict(self, rows: Iterable[str] | ArrayLike) -> np.ndarray:
         """Find the clusters of new documents.
 
         Args:
-            rows: Texts or, if vectors of your own were clustered, a matrix of such vectors.
+            rows: Texts, a data frame with their column, or a SciPy matrix of counts. If vectors of
+                your own were clustered, a matrix or a data frame of such vectors.
 
         Returns:
             Each one's cluster, or -1 if it is empty or like no document that the model knows.
         """
         from harpist.algorithms.flocking.tree import nearest_centres
 
-        vectors = self._place([rows] if isinstance(rows, str) else rows)
+        vectors = self._place(rows)
         return np.where(vectors.any(axis=1), nearest_centres(vectors, self._centres)[0], -1)
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        if isinstance(self._space.anchors, np.ndarray) and not self._result.options.get("embed"):
+            return {"predict": {"rows": [[1.0] * len(self._space.scaling)]}}
+        words = self._corpus.spellings or self._corpus.vocabulary
+        return {"predict": {"rows": [" ".join(words[:5])]}}
 
     def _place(self, rows: Iterable[str] | ArrayLike) -> np.ndarray:
         """Give each text or row its vector, or zeros."""
         from harpist.algorithms.flocking.space.placing import unit_float32
 
-        space = self._space
+        space, column = self._space, self._result.options.get("text_column") or "text"
         if not isinstance(space.anchors, np.ndarray):
-            return space.place(self._corpus.counts_of(_texts(rows)))
+            if (texts := Given(rows, [column])).is_sparse:
+                return space.place(texts.numbers(self._corpus.vocabulary))
+            return space.place(self._corpus.counts_of(texts.texts(column)))
         if self._result.options.get("embed"):
-            rows = self._encoder(_texts(rows))
-        given = _matrix(rows, len(space.scaling))
+            rows = self._encoder(Given(rows, [column]).texts(column))
+        names = self.columns or [f"column_{n + 1}" for n in range(len(space.scaling))]
+        given = Given(rows, names).numbers(names)
+        if not isinstance(given, np.ndarray) or np.isnan(given).any():
+            raise UserError(f"the model takes rows of {len(names):,} numbers, none of them missing")
         vectors = np.zeros((len(given), self._centres.shape[1]), np.float32)
         vectors[given.any(axis=1)] = space.place(unit_float32(given[given.any(axis=1)]))
         return vectors
@@ -70,24 +94,3 @@ class FlockModel:
         from harpist.algorithms.flocking.space.sentences import Encoder
 
         return Encoder(self._result.options["embed"])
-
-
-def _texts(rows: Iterable[str] | ArrayLike) -> list[str]:
-    """Check that the rows are texts."""
-    texts = list(rows)  # type: ignore[arg-type]
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise UserError(f"the model takes texts, but row {number} is {type(text).__name__}")
-    return texts  # type: ignore[return-value]
-
-
-def _matrix(rows: Iterable[str] | ArrayLike, width: int) -> np.ndarray:
-    """Check that the rows are vectors of this width."""
-    problem = UserError(f"the model takes rows of {width:,} numbers, none of them missing")
-    try:
-        given = np.array(rows, np.float64, ndmin=2)
-    except (TypeError, ValueError):
-        raise problem from None
-    if given.shape[1:] != (width,) or not np.isfinite(given).all():
-        raise problem
-    return given

@@ -9,7 +9,7 @@ from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
 from harpist.algorithms.flocking.model import FlockModel
-from harpist.algorithms.flocking.report import sections
+from harpist.algorithms.flocking.report import METRICS, sections
 
 _RECORDED = 3000  # About so many birds' positions are kept for the report's animation.
 
@@ -21,7 +21,13 @@ _Resolution = Annotated[
 ]
 
 
-@plugin(steps="generations", model=FlockModel, report=sections)
+@plugin(
+    steps="generations",
+    model=FlockModel,
+    report=sections,
+    title="Clusters by flocking",
+    metrics=METRICS,
+)
 def flock(
     job: Job,
     collection: Annotated[Collection, "texts, counts, a result of `harpist corpus`, or vectors"],
@@ -78,6 +84,9 @@ def flock(
         bool | None,
         "weigh neighbours by how alike or unlike they are (default: yes; published: no)",
     ] = None,
+    excerpts: Annotated[
+        bool, "store how the documents of the animation begin, for the report"
+    ] = True,
 ) -> Outputs:
     """Cluster documents or vectors without choosing how many clusters (document flocking)."""
     from harpist.algorithms.flocking import outputs
@@ -110,6 +119,11 @@ def flock(
     frames = flight.fly(job, birds, generations, recorded)
     return {
         **outputs.of_flight(job, collection, found, birds, rules, clusters, resolution, recorded),
+        **(
+            collection.corpus.excerpts(job, [] if job.rank else recorded)
+            if excerpts and collection.corpus is not None
+            else {}
+        ),
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
         "threshold": (2 - 2 * similar) ** 0.5,
@@ -117,6 +131,7 @@ def flock(
     }
 
 
+@plugin(title="Clusters by flocking, cut anew", metrics=METRICS)
 def flock_cut(
     job: Job,
     model: Annotated[Result, "a result of `harpist flock`"],

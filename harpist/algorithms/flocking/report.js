@@ -1,14 +1,14 @@
 "use strict";
 // The flight as an animation, beside the clusters.
 
-SECTIONS.flight = ({ places, generations, ids, members, clusters }) => {
+SECTIONS.flight = ({ places, generations, ids, excerpts, members, clusters }) => {
   const size = 1000, last = generations.length - 1;
   const cells = new Uint16Array(Uint8Array.from(atob(places), (sign) => sign.charCodeAt(0)).buffer);
-  const canvas = make("canvas", { width: size, height: size, onpointermove: point, onpointerdown: point });
+  const canvas = make("canvas", { width: size, height: size, onpointermove: point, onpointerdown: point, onkeydown: step, tabindex: 0, role: "application", "aria-label": "The sky. The arrow keys choose a bird." });
   const slider = make("input", { type: "range", min: 0, max: last, step: "any", value: last, "aria-label": "Generation", oninput: () => (pause(), draw()) });
   const button = make("button", { onclick: () => (timer ? pause() : play()) }, "Play");
-  const label = make("output"), tip = make("p", { class: "tip" }, "Point at a bird to see its id.");
-  let timer = null, chosen = null;
+  const label = make("output"), tip = make("p", { class: "tip chosen", "aria-live": "polite" }, "Point at a bird, or use the arrow keys in the sky, to read about it.");
+  let timer = null, chosen = null, picked = null;
 
   // Between two frames a bird takes the shorter way round the sky.
   function place(bird) {
@@ -28,13 +28,31 @@ SECTIONS.flight = ({ places, generations, ids, members, clusters }) => {
       pen.arc(...place(bird), ids.length < 300 ? 8 : 4, 0, 7);
       pen.fill();
     });
+    if (picked !== null) {
+      Object.assign(pen, { globalAlpha: 1, lineWidth: 4, strokeStyle: getComputedStyle(canvas).color });
+      pen.beginPath();
+      pen.arc(...place(picked), 16, 0, 7);
+      pen.stroke();
+    }
     label.textContent = `generation ${generations[Math.round(slider.value)]}`;
   }
   function point({ offsetX, offsetY }) {
     const [x, y] = [offsetX, offsetY].map((offset) => (offset * size) / canvas.clientWidth);
     const distances = ids.map((_, bird) => place(bird)).map(([a, b]) => Math.hypot(a - x, b - y));
     const bird = distances.indexOf(Math.min(...distances));
-    if (distances[bird] < 30) tip.replaceChildren(swatch(colour(members[bird])), `${ids[bird]}, in cluster ${members[bird]}`);
+    if (distances[bird] < 50) pickBird(bird);
+  }
+  function step(event) {
+    const by = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+    if (!by) return;
+    event.preventDefault();
+    pickBird(picked === null ? 0 : (picked + by + ids.length) % ids.length);
+  }
+  function pickBird(bird) {
+    const cluster = members[bird], about = clusters[cluster] ? `: ${clusters[cluster][1]}` : "";
+    picked = bird;
+    tip.replaceChildren(swatch(colour(cluster)), make("strong", {}, `${ids[bird]}, in cluster ${cluster}`), about, make("br"), excerpts[bird]);
+    draw();
   }
   function play() {
     if (slider.value >= last) slider.value = 0;
@@ -55,5 +73,5 @@ SECTIONS.flight = ({ places, generations, ids, members, clusters }) => {
     pick([n]) { chosen = chosen === n ? null : n; draw(); },
   });
   draw();
-  return make("div", { class: "columns" }, make("div", {}, canvas, make("p", { class: "controls" }, button, slider, label), tip), table);
+  return make("div", { class: "columns" }, make("div", {}, canvas, make("p", { class: "controls" }, button, slider, label)), make("div", {}, tip, table));
 };

@@ -94,7 +94,8 @@ def similar_cosine(job: Job, vectors: Vectors) -> float:
 
 def _matching_rows(job: Job, collection: Collection, table: RawTable) -> np.ndarray:
     """Read the table, and bring its row n to the worker that has document n."""
-    rows, values = read_vectors(table, [])
+    rows, read = read_vectors(table, [])
+    values = read.values
     count, documents = job.allreduce((len(values), len(collection.documents)))
     if count != documents:
         raise UserError(f"--vectors has {count:,} rows, but there are {documents:,} documents")

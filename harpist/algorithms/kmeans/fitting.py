@@ -7,6 +7,7 @@ import numpy as np
 from harpist import Dense, Frame, Job, Outputs, Table, UserError
 from harpist.algorithms.kmeans.lloyd import Lloyd, Replicated, Rotating
 from harpist.algorithms.kmeans.points import Points, as_array, of_table, of_texts
+from harpist.algorithms.kmeans.preview import preview
 from harpist.algorithms.kmeans.reading import Source
 from harpist.algorithms.kmeans.seeding import seeds
 from harpist.spill import SpillStore
@@ -145,7 +146,7 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
     summary = {"cluster": np.arange(len(order)), "size": best.sizes[order], "inertia": inertias}
     share = slice(None) if isinstance(lloyd, Rotating) else slice(job.rank, None, job.size)
     own, centres = numbers[lloyd.own[share]], best.centres[share] + points.means * points.is_dense
-    ids, distances = points.ids, np.sqrt(squares)
+    ids, distances, sample = points.ids, np.sqrt(squares), preview(job, points, labels)
     if source.corpus is not None:
         lifted = np.argsort(points.means - centres, kind="stable")[:, :_TERMS]
         mine = {
@@ -168,6 +169,7 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
         "assignments": per_document(ids, cluster=labels, distance=distances),
         "clusters.csv": Frame(summary),
         "columns.csv": Frame({"column": points.columns[:], "mean": points.means}),
+        "preview": sample,
         "inertia": best.inertia,
         "clusters": len(order),
         "passes": best.passes,

@@ -11,12 +11,18 @@ class KMeansModel:
 
     Args:
         result: A result of `kmeans`, as `harpist.load` gives it.
+
+    Attributes:
+        columns: The names of the columns, or the words, that it knows.
+        predicts: The name of the column that `harpist predict` writes.
     """
+
+    predicts = "cluster"
 
     def __init__(self, result: Result) -> None:
         result.require("kmeans", package="harpist")
         self._result, self._centres = result, result["centres"]
-        self._names, self._means = result["columns"]["column"].tolist(), result["columns"]["mean"]
+        self.columns, self._means = result["columns"]["column"].tolist(), result["columns"]["mean"]
         self._corpus = Corpus.pipeline_of(result) if "rarity" in result else None
 
     def predict(self, rows: object) -> np.ndarray:
@@ -33,12 +39,25 @@ class KMeansModel:
 
         if self._corpus is not None:
             column = self._result.options.get("text_column") or "text"
-            counts = self._corpus.counts_of(Given(rows, [column]).texts(column))
+            if (given := Given(rows, [column])).is_sparse:
+                counts = given.numbers(self.columns)
+            else:
+                counts = self._corpus.counts_of(given.texts(column))
             values = tf_idf(counts, self._result["rarity"])
             return np.where(np.diff(counts.indptr), finder(self._centres, values)(values)[0], -1)
-        values = Given(rows, self._names).numbers(self._names)
+        values = Given(rows, self.columns).numbers(self.columns)
         if isinstance(values, np.ndarray):
             values = np.where(np.isnan(values), self._means, values)
         else:
             values.data = np.where(np.isnan(values.data), self._means[values.indices], values.data)
         return finder(self._centres, values)(values)[0]
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        if self._corpus is not None:
+            return {"predict": {"rows": [" ".join(self.columns[:5])]}}
+        return {"predict": {"rows": [dict(zip(self.columns, self._means.tolist(), strict=True))]}}

@@ -5,11 +5,17 @@ from typing import Annotated, Literal
 from harpist import Job, Outputs, Range, UserError, plugin
 from harpist.algorithms.kmeans.model import KMeansModel
 from harpist.algorithms.kmeans.reading import Source
-from harpist.algorithms.kmeans.report import sections
+from harpist.algorithms.kmeans.report import METRICS, sections
 from harpist.spill import SpillStore
 
 
-@plugin(steps="iterations", model=KMeansModel, report=sections)
+@plugin(
+    steps="iterations",
+    model=KMeansModel,
+    report=sections,
+    title="Clusters by k-means",
+    metrics=METRICS,
+)
 def kmeans(
     job: Job,
     source: Annotated[Source, "a dense or sparse table, or texts"],

@@ -2,5 +2,6 @@
 
 from harpist.algorithms.lda.plugin import lda, lda_infer
 from harpist.algorithms.lda.pyldavis import pyldavis_arrays
+from harpist.algorithms.lda.topic_model import TopicModel
 
-__all__ = ["lda", "lda_infer", "pyldavis_arrays"]
+__all__ = ["TopicModel", "lda", "lda_infer", "pyldavis_arrays"]

@@ -38,6 +38,30 @@ def expected_counts(job: Job, corpus: Corpus, model: Model) -> csr_array:
     return vstack(pieces, format="csr")
 
 
+def mixtures(
+    counts: csr_array,
+    word_topic: tuple[np.ndarray, np.ndarray, np.ndarray],
+    alpha: np.ndarray,
+    beta: float,
+    scale: np.ndarray,
+) -> np.ndarray:
+    """Give each document's shares of the topics, by a whole model in the arrays of a `_Matrix`."""
+    seen, expected = _matrix(counts, counts.indices), np.zeros((counts.shape[0], len(alpha)))
+    nothing = seen._replace(offsets=np.zeros_like(seen.offsets))
+    _fit(
+        seen,
+        nothing,
+        _Matrix(*word_topic),
+        alpha,
+        beta,
+        scale,
+        expected,
+        *np.empty((2, len(alpha))),
+    )
+    expected += alpha
+    return expected / expected.sum(axis=1, keepdims=True)
+
+
 def split_tokens(job: Job, corpus: Corpus) -> tuple[csr_array, csr_array]:
     """Split the counts into two random halves, in a way that no worker count changes."""
     counts = corpus.values

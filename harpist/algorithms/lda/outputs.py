@@ -21,6 +21,7 @@ def of_training(
     comparison: Frame,
     top_words: int,
     top_documents: int,
+    keeps_excerpts: bool,
 ) -> Outputs:
     """Show the topics of a trained model, and return its files and metrics."""
     model, is_held_out = fit.model, split.is_held_out
@@ -34,6 +35,7 @@ def of_training(
     weights = _weights(corpus, expected, model)
 
     words = top(job, model.word_topic, model.words, max(top_words, _LABEL_WORDS))
+    best = top(job, weights, corpus.row_ids, top_documents)
     summary = _summary(corpus, fit, words)
     job.show(Frame({name: summary[name][:_SHOWN_TOPICS] for name in ("topic", "share", "words")}))
     if len(summary) > _SHOWN_TOPICS:
@@ -45,9 +47,8 @@ def of_training(
         "topics": _topic_words(corpus, model, Ranking(*(a[:, :top_words] for a in words))),
         "topic_summary": summary,
         "doc_topics": _main_topics(corpus, weights),
-        "top_documents": _top_documents(
-            job, corpus, top(job, weights, corpus.row_ids, top_documents)
-        ),
+        "top_documents": _top_documents(job, corpus, best),
+        **(corpus.excerpts(job, [] if job.rank else best.ids) if keeps_excerpts else {}),
         "documents": corpus.per_row(tokens=corpus.lengths, held_out=is_held_out),
         "topic_word": Sparse(model.word_topic, model.words, is_transposed=True),
         "doc_topic": Sparse(counts, corpus.row_ids),

@@ -4,13 +4,22 @@ from typing import Annotated, Literal
 
 from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin
 from harpist.algorithms.lda.reading import TrainingCorpus
-from harpist.algorithms.lda.report import sections
-from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings
+from harpist.algorithms.lda.report import METRICS, sections
+from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
+from harpist.algorithms.lda.topic_model import TopicModel
 
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
 
 
-@plugin(steps="iterations", curves_by="topics", report=sections)
+@plugin(
+    steps="iterations",
+    curves_by="topics",
+    model=TopicModel,
+    predictor="lda-infer",
+    report=sections,
+    title="Topics",
+    metrics=METRICS,
+)
 def lda(
     job: Job,
     corpus: Annotated[TrainingCorpus, "texts, ready counts, or a result of `harpist corpus`"],
@@ -50,6 +59,7 @@ def lda(
     ] = 0.0,
     top_words: Annotated[int, "words to list for each topic", Range(1, 1000)] = 20,
     top_documents: Annotated[int, "documents to list for each topic", Range(1, 1000)] = 10,
+    excerpts: Annotated[bool, "store how the top documents begin, for the report"] = True,
 ) -> Outputs:
     """Find the topics of a collection of texts (latent Dirichlet allocation)."""
     from harpist.algorithms.lda import outputs, selection, updating
@@ -73,17 +83,20 @@ def lda(
     if holdout is None and not test and len(counts) > 1:
         holdout = 0.1
     split = selection.split(job, corpus, holdout or 0, test)
-    warm_up = min(60, iterations // 3) if warm_up is None else warm_up
+    warm_up = warm_up_of(warm_up, iterations)
     settings = LdaSettings(
         iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early
     )
     best, comparison = selection.best_of(job, split, counts, settings, past)
-    files = outputs.of_training(job, corpus, split, best, comparison, top_words, top_documents)
+    files = outputs.of_training(
+        job, corpus, split, best, comparison, top_words, top_documents, excerpts
+    )
     if before:
         return {**files, "moved": updating.movements(job, before, best.model, corpus.vocabulary)}
     return files
 
 
+@plugin(title="The topics of new documents")
 def lda_infer(
     job: Job,
     model: Annotated[Result, "a result of `harpist lda`"],

@@ -42,7 +42,15 @@ class TrainingCorpus(Corpus):
         if not job.allreduce(int(new.lengths.sum())):
             raise UserError("the new documents hold no word for the model to learn from")
         spellings = known.spellings and known.spellings + new.vocabulary[len(known.vocabulary) :]
-        return cls(new.values, new.documents, new.vocabulary, new.cleaning, spellings, earlier)
+        return cls(
+            new.values,
+            new.documents,
+            new.vocabulary,
+            new.cleaning,
+            spellings,
+            earlier,
+            openings=new.openings,
+        )
 
 
 def _refuse_other_cleaning(options: TrainingOptions, earlier: Result) -> None:

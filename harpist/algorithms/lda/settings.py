@@ -16,3 +16,8 @@ class LdaSettings(NamedTuple):
     sampler: str
     sync: str
     stop_early: bool
+
+
+def warm_up_of(asked: int | None, iterations: int) -> int:
+    """Resolve --warm-up."""
+    return min(60, iterations // 3) if asked is None else asked

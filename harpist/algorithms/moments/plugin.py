@@ -8,7 +8,7 @@ from harpist.algorithms.moments.report import sections
 _MOST_QUANTILES = 101
 
 
-@plugin(report=sections)
+@plugin(report=sections, title="The columns of a table")
 def moments(
     job: Job,
     table: Annotated[Chunks[Dense | Sparse], "files, folders or globs"],

@@ -1,10 +1,12 @@
 """Sums each worker's columns, if they fit in memory, and makes the table of statistics."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
+from harpist.algorithms.moments.preview import Sample
 from harpist.algorithms.moments.quantiles import Cells
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
@@ -13,6 +15,8 @@ from harpist.kernels.statistics import ColumnSummary
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
 # For each column: a summary, and the master's row of the result with its name.
 _SUMMARY_BYTES, _RESULT_BYTES = 80, 198
+
+_Keeper = Callable[[np.ndarray], None]  # It sees each chunk's values once.
 
 
 def summarise(
@@ -23,8 +27,9 @@ def summarise(
     backend: str,
 ) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
-    cells = Cells() if quantiles else None
-    total, nonzero = _merged_summary(job, table, texts, cells, backend)
+    cells, sample = Cells() if quantiles else None, Sample(job)
+    keepers = [sample.add, *([cells.keep] if cells else [])]
+    total, nonzero = _merged_summary(job, table, texts, keepers, backend)
     columns, found = table.columns, {}
     if total is not None:
         rows, found = total.rows, total.statistics(len(columns)) | {"nonzero": nonzero}
@@ -32,15 +37,21 @@ def summarise(
     if cells:
         needed = job.broadcast({name: found.get(name) for name in ("count", "minimum", "maximum")})
         found |= cells.quantiles(job, quantiles, **needed)
-    return None if job.rank else {"moments": Frame({"column": columns[:], **found}), "rows": rows}
+    if (preview := sample.summary(columns)) is None:
+        return None
+    return {"moments": Frame({"column": columns[:], **found}), "preview": preview, "rows": rows}
 
 
 def _merged_summary(
-    job: Job, table: Chunks[Dense | Sparse], texts: TextColumns, cells: Cells | None, backend: str
+    job: Job,
+    table: Chunks[Dense | Sparse],
+    texts: TextColumns,
+    keepers: Sequence[_Keeper],
+    backend: str,
 ) -> tuple[ColumnSummary | None, np.ndarray]:
     """Merge all workers' summaries on the master. Only a pass tells a sparse table's width."""
     summaries = Table(combiner=ColumnSummary.merge)
-    summaries[0], nonzero = _own_summary(table, texts, cells, backend, _UNCHECKED_COLUMNS)
+    summaries[0], nonzero = _own_summary(table, texts, keepers, backend, _UNCHECKED_COLUMNS)
     width = len(table.columns)
     job.require_memory(
         width * _column_bytes(job),
@@ -48,7 +59,7 @@ def _merged_summary(
         "Choose some with --columns, use fewer workers, or number the columns without gaps.",
     )
     if width > _UNCHECKED_COLUMNS and not texts.has_columns:
-        summaries[0], nonzero = _own_summary(table, texts, None, backend, math.inf)
+        summaries[0], nonzero = _own_summary(table, texts, (), backend, math.inf)
     total = job.reduce(summaries)
     return None if total is None else total[0], job.reduce(
         np.pad(nonzero, (0, width - len(nonzero)))
@@ -58,7 +69,7 @@ def _merged_summary(
 def _own_summary(
     table: Chunks[Dense | Sparse],
     texts: TextColumns,
-    cells: Cells | None,
+    keepers: Sequence[_Keeper],
     backend: str,
     most: float,
 ) -> tuple[ColumnSummary, np.ndarray]:
@@ -70,8 +81,8 @@ def _own_summary(
     for chunk in table.unnumbered():
         values = chunk.values
         texts.add(len(chunk))
-        if cells:
-            cells.keep(values)
+        for keep in keepers:
+            keep(values)
         if values.shape[1] > most and not texts.has_columns:
             continue
         summary = add(summary, values)

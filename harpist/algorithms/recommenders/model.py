@@ -81,6 +81,8 @@ class Recommender:
         names = self.users.ids if users is None else _texts(users)
         rows, offered = self.users.rows(names), self._offered(top, among, min_ratings)
         ranker = self._ranker if offered is None else self._ranker_of(offered)
+        if len(rows) == 1 and rows[0] >= 0:
+            return self._for_one(names, rows[0], ranker, top, include_rated)
         rated = None if include_rated else self._rated(rows)
         frames = []
         for batch in (slice(n, n + _BATCH) for n in range(0, max(1, len(rows)), _BATCH)):
@@ -163,6 +165,20 @@ class Recommender:
         lists, columns = self._listed(found, scores, "other")
         return Frame({"item": names[lists], **columns})
 
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        users, items = self.users.ids[:1].tolist(), self.items.ids[:1].tolist()
+        return {
+            "recommend": {"users": users, "top": 5},
+            "recommend_for": {"items": items, "top": 5},
+            "similar": {"items": items, "top": 5},
+            "predict": {"users": users, "items": items},
+        }
+
     def scores(self, users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
         """Predict for pairs that are given as rows of the model, and not as ids.
 
@@ -183,6 +199,22 @@ class Recommender:
         known = (users >= 0) & (items >= 0)
         bounds = metrics.get("lowest", -np.inf), metrics.get("highest", np.inf)
         return {"prediction": scores.clip(*bounds), "known": known}
+
+    def _for_one(
+        self, name: np.ndarray, row: int, ranker: Ranker, top: int, include_rated: bool
+    ) -> Frame:
+        """What `recommend` gives for one known user, without the work that a batch needs."""
+        rated = self._result["rated"]
+        seen = rated.indices[rated.indptr[row] : rated.indptr[row + (not include_rated)]]
+        items, scores = ranker.best_for_one(self.users.factors[row], top, seen)
+        columns = {
+            "user": name.repeat(len(items)),
+            "rank": np.arange(1, len(items) + 1),
+            "item": self.items.ids[items],
+            "score": scores + np.float64(self._mean + self.users.biases[row]),
+            "known": np.ones(len(items), bool),
+        }
+        return Frame(columns)
 
     def _rated(self, rows: np.ndarray) -> csr_array:
         """Return which items these users rated. For a few users, the file stays loaded."""

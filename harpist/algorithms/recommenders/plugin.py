@@ -5,14 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
-from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Result, UserError
+from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Result, UserError, plugin
 from harpist.algorithms.recommenders.model import Recommender
+from harpist.algorithms.recommenders.report import METRICS
 from harpist.text import quoted, read_lines
 
 _Model = Annotated[Result, "a result of `harpist mf` or `harpist als`"]
 _ItemsFile = Annotated[Path | None, "a file of the only item ids to offer, one on each line"]
 
 
+@plugin(title="Predicted ratings", metrics=METRICS)
 def mf_predict(
     job: Job,
     model: _Model,
@@ -25,6 +27,7 @@ def mf_predict(
     return predict(job, model, recommender, Pairs.read_like(pairs, model).whole())
 
 
+@plugin(title="Recommendations", metrics=METRICS)
 def mf_recommend(
     job: Job,
     model: _Model,
@@ -70,6 +73,7 @@ def mf_recommend(
     }
 
 
+@plugin(title="Similar items", metrics=METRICS)
 def mf_similar(
     job: Job,
     model: _Model,

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _USERS, _ITEMS = 512, 512  # In a block of scores, which fits the cache.
+_STRIDE, _LOWEST = 128, np.finfo(np.float32).min
 _FEW_SCORES = 1 << 22  # NumPy does these sooner than Numba is imported.
 
 
@@ -27,6 +28,8 @@ class Ranker:
         )
         self._items, self._count = offered[order].astype(np.int64), len(factors)
         self._factors = np.column_stack([factors[self._items], biases[self._items]]).astype("f4")
+        self._places = np.full(self._count, len(self._items), np.int32)  # In `_items`, or past it.
+        self._places[self._items] = np.arange(len(self._items))
         self._most_norms = np.maximum.accumulate(norms[order][::-1])[::-1]
         self._most_biases = np.maximum.accumulate(self._factors[::-1, -1])[::-1]
 
@@ -49,9 +52,7 @@ class Ranker:
         )
         offsets, left_out = np.zeros(len(users) + 1, np.int64), np.empty(0, np.int32)
         if seen is not None:
-            places = np.full(self._count, len(self._items), np.int32)
-            places[self._items] = np.arange(len(self._items))
-            offsets, left_out = seen.indptr.astype(np.int64), places.take(seen.indices)
+            offsets, left_out = seen.indptr.astype(np.int64), self._places.take(seen.indices)
         norms = np.linalg.norm(users[:, :-1], axis=1) * 1.001  # With room for rounding.
         for start in range(0, len(users), _USERS):
             rows = np.arange(start, min(len(users), start + _USERS))
@@ -65,6 +66,28 @@ class Ranker:
         return self._items[np.take_along_axis(items, order, 1)], np.take_along_axis(
             scores, order, 1
         )
+
+    def best_for_one(
+        self, user: np.ndarray, top: int, seen: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return one user's best items but for those `seen`, and their scores.
+
+        The first items set a score to beat, and the rest are scored only as far as any could.
+        """
+        vector, left_out = np.append(user, 1).astype(np.float32), self._places.take(seen)
+        scores = np.empty(len(self._items) + 1, np.float32)
+        first = min(len(self._items), max(_ITEMS, 4 * top))
+        np.matmul(self._factors[:first], vector, out=scores[:first])
+        scores[left_out] = -np.inf
+        least = np.partition(scores[:first], -top)[-top] if top <= first else -np.inf
+        length = 1.001 * float(user @ user) ** 0.5
+        reach = length * self._most_norms[first::_STRIDE] + self._most_biases[first::_STRIDE]
+        end = min(len(self._items), first + _STRIDE * np.count_nonzero(reach >= least))
+        np.matmul(self._factors[first:end], vector, out=scores[first:end])
+        scores[left_out] = -np.inf
+        best = np.flatnonzero(scores[:end] >= max(least, _LOWEST))
+        best = best[np.argsort(-scores[best], kind="stable")[:top]]
+        return self._items[best], scores[best]
 
     def _best_of_all(
         self, users: np.ndarray, top: int, seen: csr_array | None

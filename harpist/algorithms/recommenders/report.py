@@ -7,6 +7,28 @@ from harpist.report import Section, bars, table
 
 _BARS, _SAMPLES, _LISTED = 25, 8, 5
 
+METRICS = {
+    "rmse": "the typical error of a predicted rating",
+    "mae": "the mean size of the errors",
+    "recall": "the share of a user's liked items that the top list finds",
+    "ndcg": "that share with more weight on the first places",
+    "popular_recall": "the recall of just listing popular items",
+    "popular_ndcg": "the nDCG of just listing popular items",
+    "mean": "the mean training rating",
+    "lowest": "the lowest rating, and so prediction",
+    "highest": "the highest rating, and so prediction",
+    "l2": "the penalty on large factors",
+    "rank": "the factors of each user and item",
+    "alpha": "how much more a click counts than none",
+    "weight_scale": "what the logarithms of the counts are scaled by",
+    "min_ratings": "items with fewer ratings are not offered",
+    "user_count": "the different users",
+    "item_count": "the different items",
+    "unknown": "those with an id that training lacked",
+    "ratings": "the pairs of a user and an item",
+    "pairs": "the pairs of a user and an item",
+}
+
 
 def sections(result: Result) -> list[Section]:
     """Return the scores beside popularity's, samples of the model's lists, and the biases."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
@@ -10,16 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
+    import polars
     from pandas import DataFrame
 
 RowChoice = slice | np.ndarray | Sequence[int]  # A slice, a mask, or positions.
+
+_SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_LETTERS = 20, 50, 200  # In a notebook.
 
 
 class Frame:
     """Columns of one length, each of numbers or of text.
 
     `frame[name]` is a column, and `frame[rows]` is a frame of the rows that a slice, a mask or
-    positions pick.
+    positions pick. It speaks the Arrow stream protocol, and shows as a table in a notebook.
 
     Args:
         columns: Values by name. None is a missing value: NaN among numbers, and empty among text.
@@ -67,6 +71,47 @@ class Frame:
         import pandas
 
         return pandas.DataFrame(self._columns)
+
+    def to_polars(self) -> polars.DataFrame:
+        """Convert the frame. This needs Polars.
+
+        Returns:
+            A data frame of the same columns.
+        """
+        import polars
+
+        return polars.DataFrame(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Convert the frame to plain Python values.
+
+        Returns:
+            A dict for each row, from the columns' names to its cells.
+        """
+        rows = zip(*(column.tolist() for column in self._columns.values()), strict=True)
+        return [dict(zip(self._columns, row, strict=True)) for row in rows]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        import pyarrow as pa
+
+        columns = {
+            name: pa.array(column, pa.large_string() if column.dtype.hasobject else None)
+            for name, column in self._columns.items()
+        }
+        return pa.table(columns).__arrow_c_stream__(requested_schema)
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        """The `records`. `pandas.DataFrame(frame)` finds the columns' names in no other form."""
+        return np.array(self.records(), object)
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: Sequence[object]) -> str:
+            texts = (html.escape(str(cell)[:_SHOWN_LETTERS]) for cell in cells[:_SHOWN_COLUMNS])
+            return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
+
+        body = "".join(row("td", [*cells.values()]) for cells in self[:_SHOWN_ROWS].records())
+        size = f"{len(self):,} rows, {len(self._columns):,} columns"
+        return f"<table><thead>{row('th', self.columns)}</thead>{body}</table><p>{size}</p>"
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())))

@@ -95,6 +95,16 @@ class ResultFolder(Mapping[str, Loaded]):
                     self._size_of(path)  # That is all that shows in a result without checksums.
             self._verify(file)
 
+    def stored_files(self) -> Iterator[tuple[str, IO[bytes]]]:
+        """Open in turn each file that a copy of the result needs, and give its relative path."""
+        for path in [
+            MANIFEST,
+            *(p for file in self._entries for p in self._paths_of(file)),
+            MARKER,
+        ]:
+            with self._reading(path), self._open(path) as stream:
+                yield path, stream
+
     def __contains__(self, name: object) -> bool:
         return name in self._files or name in self.metrics
 

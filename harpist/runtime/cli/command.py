@@ -1,6 +1,7 @@
 """The `harpist` command and its subcommands."""
 
 import argparse
+import importlib
 import os
 import signal
 import sys
@@ -93,6 +94,16 @@ def _parser() -> tuple[Parser, list[str]]:
     report.add_argument("folder", metavar="DIR", help="the result")
     report.add_argument("-o", "--output", metavar="FILE", help="(default: DIR/report.html)")
     report.add_argument("--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed")
+    if "serve" not in registered(PLUGINS):  # An installed plugin keeps its name.
+        serve = add("serve", "answer HTTP requests with a model; there is no login", _serve)
+        serve.add_argument("folder", metavar="MODEL", help="a result that holds a model")
+        serve.add_argument("--host", default="127.0.0.1", help="(default: %(default)s)")
+        serve.add_argument(
+            "--port", type=int, default=8000, help="0 takes a free one (default: 8000)"
+        )
+        serve.add_argument(
+            "--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed"
+        )
     sample = add("sample", "write generated data to try things on", _sample)
     sample.add_argument("kind", metavar="KIND", help="such as table, text, ratings or labelled")
     sample.add_argument("folder", metavar="DIR", help="an empty or new folder")
@@ -134,6 +145,12 @@ def _report(given: argparse.Namespace) -> None:
     from harpist.runtime.cli.report import write_report
 
     write(f"{write_report(given.folder, given.output, given.plugin)}\n", sys.stdout)
+
+
+def _serve(given: argparse.Namespace) -> None:
+    """Serve a model. The server builds on the runtime, so it is found only when asked for."""
+    server = importlib.import_module("harpist.models.serve.server")
+    server.serve(given.folder, given.host, given.port, given.plugin)
 
 
 def _sample(given: argparse.Namespace) -> None:

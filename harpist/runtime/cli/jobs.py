@@ -10,7 +10,7 @@ from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.console import Console
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
-from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.plugins.signature import find_plugin, plugin_for
 
 
 def run_jobs(command: str, target: str, words: list[str]) -> int:
@@ -38,4 +38,6 @@ def _requests(command: str, target: str, words: list[str], scratch: str) -> Iter
         yield from requests_of(target, words, scratch)
     else:
         plugin = find_plugin(target)
+        if plugin.applies_any_model and words and not words[0].startswith("-"):
+            plugin = plugin_for(plugin, words[0])  # So that its own flags are known.
         yield prepare(plugin, *parse_arguments(plugin, command, words), scratch)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from harpist.io.formats.documents.base import DocumentFile
 
 _BATCH_BYTES = 1 << 20  # Small blocks are counted together.
+_OPENING_BYTES = 240
 _FORMATS_WITH_COLUMNS = ("csv", "jsonl", "parquet", "registered")
 
 
@@ -41,6 +42,26 @@ class _Detected(NamedTuple):
         return self.files[0].format if self.files else None
 
 
+class Openings(NamedTuple):
+    """How each document that a worker read begins. They stay there, wherever the counts go."""
+
+    documents: Frame
+    texts: list[bytes]
+
+    def of(self, row_ids: np.ndarray) -> Frame:
+        """This worker's part of a table of these documents' ids and excerpts."""
+        mine = np.flatnonzero(np.isin(np.asarray(self.documents.order), row_ids))
+        cut = [self.texts[n] for n in mine]
+        # The cut may have split the last word, or a letter of it.
+        words = [text.decode(errors="ignore").split() for text in cut]
+        excerpts = [
+            " ".join(its if len(text) < _OPENING_BYTES else [*(its[:-1] or its), "..."])
+            for text, its in zip(cut, words, strict=True)
+        ]
+        chosen = self.documents[mine]
+        return Frame({"id": chosen["id"], "excerpt": np.array(excerpts, object)}, chosen.order)
+
+
 class Documents:
     """An input of raw texts or ready counts, or an earlier job's result, that is not yet read.
 
@@ -54,6 +75,7 @@ class Documents:
     def __init__(self, job: Job, files: list[File], options: DocumentOptions) -> None:
         self._job, self._files, self._options = job, files, options
         self.result = _earlier_result(files)
+        self.openings: Openings | None = None  # For the framework, once raw texts are counted.
         self._outcome: _Detected | UserError = _Detected([], "a result", ["id"])
         if self.result is None:
             self._outcome = self._detect()
@@ -137,6 +159,7 @@ class Documents:
             else whole_files(self._files, self._options.encoding)
         )
         scan, places, matrices, texts, size = Scan(self._job, parts), [], [], [], 0
+        openings: list[bytes] = []
         for part, first, block in scan:
             rows = np.arange(first, first + len(block)) if block.rows is None else block.rows
             places.append((part, rows, block.columns))
@@ -144,6 +167,7 @@ class Documents:
                 matrices.append(block.content)
                 continue
             texts += block.content
+            openings += [text[:_OPENING_BYTES] for text in block.content]
             size += sum(map(len, block.content))
             if size >= _BATCH_BYTES:
                 matrices.append(counter(texts))
@@ -164,7 +188,9 @@ class Documents:
         columns: dict[str, np.ndarray] = {"id": row_ids}
         for name in kept_columns:
             columns[name] = np.array([cell for *_, kept in places for cell in kept[name]], object)
-        return counts, Frame(columns, order=row_ids)
+        documents = Frame(columns, order=row_ids)
+        self.openings = counter and Openings(documents, openings)
+        return counts, documents
 
     @property
     def _detected(self) -> _Detected:

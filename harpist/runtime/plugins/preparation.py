@@ -13,7 +13,7 @@ from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
 from harpist.runtime.plugins.settings import JobSettings
-from harpist.runtime.plugins.signature import Input, Plugin
+from harpist.runtime.plugins.signature import Input, Plugin, plugin_for
 from harpist.runtime.result import load
 
 
@@ -38,6 +38,10 @@ def prepare(
     `is_pending` tells those paths. `in_memory` has the checksums of inputs that were saved from
     memory, by path.
     """
+    if plugin.applies_any_model and inputs:
+        model = locate(inputs[0][0], given.get("hdfs_url"))[0]
+        if not (is_pending and is_pending(storage_for(model).absolute(model))):
+            plugin = plugin_for(plugin, model)
     known = [option.name for option in plugin.all_options]
     if unknown := [name for name in given if name not in known]:
         raise UserError(

@@ -1,16 +1,18 @@
 """Reads what a plugin takes from its signature."""
 
 import inspect
+import os
 from dataclasses import dataclass, replace
 from typing import get_type_hints
 
 from harpist.errors import UserError, suggestion
 from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
-from harpist.runtime.discovery import find_function
+from harpist.runtime.discovery import find_function, package_of
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.options import REQUIRED, Option, describe, options_of
 from harpist.runtime.plugins.readers import Reader, reader_for
 from harpist.runtime.plugins.settings import RESERVED, JobSettings
+from harpist.runtime.result import Result, load
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Input:
     def name(self) -> str:
         """The parameter's name."""
         return self.option.name
+
+    @property
+    def takes_texts(self) -> bool:
+        """Whether its reader reads documents."""
+        return any(option.name == "document" for option in self.reader.options)
+
+    @property
+    def takes_tables(self) -> bool:
+        """Whether its reader can read a sparse table."""
+        return any(option.name in ("first_index", "columns") for option in self.reader.options)
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,11 @@ class Plugin:
         return self.origin is not None and ":" not in self.origin
 
     @property
+    def applies_any_model(self) -> bool:
+        """Whether it is Harpist's own `predict`."""
+        return self.name == "predict" and package_of(self.function) == "harpist"
+
+    @property
     def declaration(self) -> Declaration | None:
         """What it declares with `harpist.plugin`, if it uses that."""
         return declaration_of(self.function)
@@ -86,6 +103,14 @@ class Plugin:
 def find_plugin(plugin: str | PluginFunction) -> Plugin:
     """From a function, an installed plugin's name or `file.py:function`."""
     return _from_signature(*find_function(plugin))
+
+
+def plugin_for(plugin: Plugin, first_input: object) -> Plugin:
+    """The plugin itself or, for `predict`, the one that the model's own plugin declares for it."""
+    if not plugin.applies_any_model or not isinstance(first_input, str | os.PathLike | Result):
+        return plugin
+    model = first_input if isinstance(first_input, Result) else load(first_input)
+    return find_plugin(name) if (name := model.declaration.predictor) else plugin
 
 
 def _from_signature(function: PluginFunction, name: str, origin: str | None) -> Plugin:

@@ -1,6 +1,7 @@
 """Counts the words of texts. Python sees each distinct piece of text once; kernels do the rest."""
 
 from array import array
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -62,6 +63,20 @@ class WordCounter:
         count_words(pieces, firsts, starts, piece_words, places, offsets, words, counts)
         arrays = counts[: offsets[-1]].copy(), words[: offsets[-1]].copy(), offsets
         return csr_array(arrays, shape=(len(texts), len(self.words)))
+
+    @property
+    def remembered(self) -> int:
+        """How many words and pieces of text it holds."""
+        return len(self.words) + len(self._pieces)
+
+    def words_from(self, column: int) -> list[str]:
+        """List the words of this column and the later ones."""
+        return [*islice(reversed(self.words), len(self.words) - column)][::-1]
+
+    def forget(self) -> None:
+        """Start afresh, with no word known."""
+        self.words = {}
+        self._forget_pieces()
 
     def _number(self, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """Return each piece's number, after finding the words of those that are new."""

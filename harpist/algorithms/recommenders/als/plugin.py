@@ -6,10 +6,18 @@ from harpist import Chunks, Job, Outputs, Pairs, Range, plugin
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
 from harpist.algorithms.recommenders.rehearsal import rehearsal_of
-from harpist.algorithms.recommenders.report import sections
+from harpist.algorithms.recommenders.report import METRICS, sections
 
 
-@plugin(steps="epochs", model=Recommender, report=sections, rehearsal=rehearsal_of("als"))
+@plugin(
+    steps="epochs",
+    model=Recommender,
+    predictor="mf-predict",
+    report=sections,
+    title="A model of clicks",
+    metrics=METRICS,
+    rehearsal=rehearsal_of("als"),
+)
 def als(
     job: Job,
     pairs: Annotated[Chunks[Pairs], "rows of user and item, perhaps with a count or a weight"],

@@ -7,13 +7,21 @@ from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
 from harpist.algorithms.recommenders.rehearsal import rehearsal_of
-from harpist.algorithms.recommenders.report import sections
+from harpist.algorithms.recommenders.report import METRICS, sections
 from harpist.spill import SpillStore
 
 _USUAL_L2 = 0.03
 
 
-@plugin(steps="epochs", model=Recommender, report=sections, rehearsal=rehearsal_of("mf"))
+@plugin(
+    steps="epochs",
+    model=Recommender,
+    predictor="mf-predict",
+    report=sections,
+    title="A model of ratings",
+    metrics=METRICS,
+    rehearsal=rehearsal_of("mf"),
+)
 def mf(
     job: Job,
     ratings: Annotated[Chunks[Ratings], "rows of user, item and rating, or Matrix Market"],

@@ -53,6 +53,23 @@ class LinearModel:
             raise UserError(f"a model of the {self._schema.loss} loss gives no probabilities")
         return np.exp(self._schema.log_probabilities(self._margins(rows)))
 
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        columns, means = self._schema.columns, self._schema.means.tolist()
+        row: dict[str, object] = dict(zip(columns.numbers, means, strict=False))
+        row |= {
+            name: next(iter(known), "")
+            for name, known in zip(columns.texts, self._numbers, strict=True)
+        }
+        row |= {columns.prose: "some text"} if columns.prose else {}
+        rows: dict[str, object] = {"rows": [row if columns.all else means]}
+        calls = {"predict": rows} | ({"classes": {}} if self.classes else {})
+        return calls | ({"predict_proba": rows} if self._schema.loss == "logistic" else {})
+
     def _margins(self, rows: object) -> np.ndarray:
         """Return rows x outputs. A missing number is the mean, and an unknown text adds nothing."""
         schema, columns, means = self._schema, self._schema.columns, self._schema.means

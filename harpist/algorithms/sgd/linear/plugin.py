@@ -5,12 +5,19 @@ from typing import Annotated, Literal
 from harpist import Formerly, Job, Outputs, Range, RawTable, Result, plugin
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.model import LinearModel
-from harpist.algorithms.sgd.linear.report import sections
+from harpist.algorithms.sgd.linear.report import METRICS, sections
 from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.spill import SpillStore
 
 
-@plugin(steps="epochs", model=LinearModel, report=sections)
+@plugin(
+    steps="epochs",
+    model=LinearModel,
+    predictor="linear-predict",
+    report=sections,
+    title="A linear model",
+    metrics=METRICS,
+)
 def linear(
     job: Job,
     table: Annotated[RawTable, "a table with a column to predict, or LIBSVM"],
@@ -69,6 +76,7 @@ def linear(
     return fit(job, table, test, columns, SpillStore.within(memory), settings)
 
 
+@plugin(title="Predictions", metrics=METRICS)
 def linear_predict(
     job: Job,
     model: Annotated[Result, "a result of `harpist linear`"],

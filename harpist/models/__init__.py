@@ -1,0 +1,1 @@
+"""Puts any plugin's model to use: on files, behind HTTP."""

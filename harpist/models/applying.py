@@ -1,0 +1,99 @@
+"""Calls a model's `predict` or `transform` on each worker's share of an input."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from harpist import (
+    Corpus,
+    Dense,
+    DocumentOptions,
+    Documents,
+    File,
+    Frame,
+    Job,
+    Names,
+    Outputs,
+    RawTable,
+    Result,
+    TableOptions,
+    UserError,
+)
+from harpist.io.data.columns import name_key
+from harpist.io.storage.encoding import decoded
+from harpist.text import per_document
+
+Method = Callable[[Any], Any]
+
+
+def applied(
+    job: Job, result: Result, files: list[File], options: DocumentOptions | TableOptions
+) -> Outputs:
+    """Return `predictions` if the model gives one value for each row, and otherwise `scores`."""
+    model = result.model
+    if (method := getattr(model, "predict", getattr(model, "transform", None))) is None:
+        raise UserError(f"the model of {result.plugin} has neither `predict` nor `transform`")
+    if isinstance(options, DocumentOptions):
+        ids, answers = _of_documents(job, result, method, Documents(job, files, options))
+    else:
+        ids, answers = _of_table(job, result, method, files, options)
+    # A worker without rows learns the answers' type and width from the others.
+    mine = (ids[0][:0], answers[0][:0]) if answers else None
+    no_ids, no_answers = next(each for each in job.allgather(mine) if each is not None)
+    rows, values = Frame.concatenate([no_ids, *ids]), np.concatenate([no_answers, *answers])
+    count = job.allreduce(len(rows))
+    if values.ndim > 1:
+        return {"scores": Dense(values, rows.order), "ids": rows, "rows": count}  # type: ignore[arg-type]
+    name = getattr(model, "predicts", "prediction")
+    return {"predictions": per_document(rows, **{name: values}), "rows": count}
+
+
+def _of_documents(
+    job: Job, result: Result, method: Method, documents: Documents
+) -> tuple[list[Frame], list[np.ndarray]]:
+    """Pass raw texts as a list, and ready counts as a matrix over the model's vocabulary."""
+    documents.use_columns_of(result)
+    if documents.has_counts or documents.result is not None:
+        corpus = Corpus.pipeline_of(result).alike(job, documents)
+        return [corpus.documents], [np.asarray(method(corpus.values))] if len(corpus) else []
+    answers = []
+
+    def answer(texts: list[bytes]) -> csr_array:
+        answers.append(np.asarray(method([decoded(text) for text in texts])))
+        return csr_array((len(texts), 0), dtype=np.int32)
+
+    return [documents.count(answer)[1]], answers
+
+
+def _of_table(
+    job: Job, result: Result, method: Method, files: list[File], options: TableOptions
+) -> tuple[list[Frame], list[np.ndarray]]:
+    """Pass a table as named columns if it has names, and otherwise as a matrix."""
+    table = RawTable(job, files, options).read_like(result)
+    needed = getattr(result.model, "columns", None)
+    if table.is_sparse:
+        chunks, texts = table.chunks(), {}
+    else:
+        named_id = next((name for name in table.columns if name.lower() == "id"), None)
+        id_name = table.id_column or (None if named_id in (needed or [named_id]) else named_id)
+        id_column = table.find(id_name, "--id-column") if id_name else None
+        chosen = [column for column in table.chosen() if column != id_column]
+        keys = {name_key(name) for name in needed or ()}
+        wanted = [column for column in chosen if name_key(table.columns[column]) in keys]
+        chosen = wanted if wanted and len(wanted) == len(keys) else chosen
+        is_text = [] if chosen is wanted else table.text_columns(chosen)
+        texts = {} if needed else {column: Names() for column in is_text}
+        chunks = table.chunks([c for c in chosen if c not in is_text], texts, id_column)
+    ids, answers = [], []
+    for chunk in chunks:
+        rows = chunk.values
+        if not table.is_sparse and (table.has_header or texts or chosen is wanted):
+            rows = dict(zip(chunk.columns, chunk.values.T, strict=True))
+            for place, (column, names) in enumerate(texts.items()):
+                known = names.texts()
+                rows[table.columns[column]] = [known[code] for code in chunk.codes[:, place]]
+        ids.append(chunk.per_row())
+        answers.append(np.asarray(method(rows)))
+    return ids, answers

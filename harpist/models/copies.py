@@ -1,0 +1,29 @@
+"""Private copies of a result, which nothing else changes while a model reads from them."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+from harpist import Result, UserError, load
+
+
+def private_copy(files: Iterable[tuple[str, IO[bytes]]], plugin: str | None = None) -> Result:
+    """Write a result's `stored_files` to a folder that lasts as long as the copy. Check them."""
+    folder = Path(tempfile.mkdtemp(prefix="harpist-")).resolve()
+    try:
+        for name, stream in files:
+            if folder not in (path := (folder / name).resolve()).parents:
+                raise UserError(f"the result names a file outside its folder: {name}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        result = load(folder, plugin)
+        result.verify()
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
+    return result

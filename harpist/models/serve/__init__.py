@@ -1,0 +1,1 @@
+"""`harpist serve`: HTTP over any plugin's model."""

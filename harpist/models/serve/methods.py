@@ -1,0 +1,121 @@
+"""Which of a model's methods are served, and the JSON that each takes."""
+
+import inspect
+import os
+from collections import abc
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+MAX_BATCH = 10_000  # Items in one argument.
+MAX_WHOLE_NUMBER = 1000  # Such an argument, like `top`, multiplies the size of the reply.
+MAX_PRODUCT = 200_000  # Of the two.
+
+_CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, protected_namespaces=())
+_ID = str | int | float
+_BOUNDED = Field(max_length=MAX_BATCH)
+_ROWS = (
+    Annotated[list[Any], _BOUNDED] | dict[str, Annotated[list[Any], _BOUNDED] | _ID | bool | None]
+)
+_SCALARS = {
+    int: Annotated[int, Field(ge=-MAX_WHOLE_NUMBER, le=MAX_WHOLE_NUMBER)],
+    **{kind: kind for kind in (float, bool, str, NoneType)},
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method or an attribute of a model."""
+
+    about: str
+    arguments: type[BaseModel]
+    arrays: frozenset[str]  # The parameters that take NumPy arrays.
+    example: dict[str, object] | None
+
+
+def methods_of(model: object) -> dict[str, Method]:
+    """Those that its `example_calls` names, or else all public ones. None that takes a path."""
+    if declare := getattr(model, "example_calls", None):
+        examples = declare()
+    else:
+        functions = inspect.getmembers(type(model), inspect.isfunction)
+        examples = {name: None for name, _ in functions if not name.startswith("_")}
+    found = {name: _method(name, getattr(model, name), each) for name, each in examples.items()}
+    return {name: method for name, method in found.items() if method}
+
+
+def _method(name: str, member: Any, example: dict[str, object] | None) -> Method | None:
+    """Describe a member by its signature. The first argument is required, as it bounds the work."""
+    if not callable(member):
+        return Method(
+            f"The model's {name}.", create_model(name, __config__=_CONFIG), frozenset(), {}
+        )
+    fields: dict[str, Any] = {}
+    arrays = set()
+    for key, parameter in inspect.signature(member).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        kinds = _kinds_of(member, parameter)
+        if _names_a_file(key, kinds):
+            return None
+        is_required = parameter.default is parameter.empty or (
+            not fields and parameter.default is None
+        )
+        allowed = tuple(_as_json(kind) for kind in kinds if not (is_required and kind is NoneType))
+        fields[key] = Union[allowed], ... if is_required else parameter.default  # noqa: UP007
+        arrays |= {key} if np.ndarray in kinds else set()
+    about = (inspect.getdoc(member) or name).partition("\n")[0]
+    return Method(
+        about, create_model(name, __config__=_CONFIG, **fields), frozenset(arrays), example
+    )
+
+
+def _kinds_of(function: Any, parameter: inspect.Parameter) -> tuple[Any, ...]:
+    """The alternatives of a parameter's annotation, or else the type of its default."""
+    if parameter.annotation is parameter.empty:
+        return (
+            (type(parameter.default),)
+            if parameter.default not in (None, parameter.empty)
+            else (Any,)
+        )
+
+    def alone() -> None:
+        """Carries one annotation, so that another that cannot be resolved does no harm."""
+
+    alone.__annotations__ = {"it": parameter.annotation}
+    try:
+        hint = get_type_hints(alone, inspect.unwrap(function).__globals__)["it"]
+    except NameError:  # It was imported only for type checking.
+        return (os.PathLike,) if "Path" in str(parameter.annotation) else (object,)
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _names_a_file(name: str, kinds: tuple[Any, ...]) -> bool:
+    """Whether a parameter is typed or named like a path."""
+    classes = (get_origin(kind) or kind for kind in kinds)
+    return name.rpartition("_")[2] in (
+        "path",
+        "file",
+        "filename",
+        "folder",
+        "dir",
+        "directory",
+    ) or any(isinstance(kind, type) and issubclass(kind, os.PathLike) for kind in classes)
+
+
+def _as_json(kind: Any) -> Any:
+    """The JSON that stands for a Python type."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    if origin is Literal:
+        return kind
+    if origin in (dict, abc.Mapping):
+        return Annotated[dict[str, _SCALARS.get(inner[1], Any)], _BOUNDED]  # type: ignore[misc]
+    if origin in (list, abc.Iterable, abc.Sequence):
+        item = _ID if inner[0] is object else inner[0] if inner[0] in _SCALARS else Any
+        return Annotated[list[item], _BOUNDED]  # type: ignore[valid-type]
+    return _ROWS | _ID | bool if kind is Any else _ROWS

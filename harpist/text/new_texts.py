@@ -1,0 +1,57 @@
+"""Counts new texts as a model's own were, in one process and a few at a time."""
+
+import threading
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from harpist.errors import UserError
+from harpist.text.cleaning import Cleaning
+from harpist.text.options import CorpusOptions
+from harpist.text.splitting.counter import WordCounter
+from harpist.text.terms import Terms, renumbered
+
+_REMEMBERED = 1 << 18  # Past so many words or pieces of text, all are forgotten.
+
+
+def counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter:
+    """Make a counter with a model's rules. A model of ready counts has none, and drops nothing."""
+    if cleaning is None and all(word.isdigit() for word in vocabulary):
+        raise UserError("the model knows its words only by number, so it needs counts, not text")
+    plain = CorpusOptions(language="none", stop_words="none", min_length=1, keep_digits=True)
+    rules = cleaning or Cleaning.of(plain)
+    return WordCounter(rules, keeps_order=bool(rules.phrases))
+
+
+class KnownWords:
+    """Turns texts into counts over a vocabulary, and remembers what became of each word."""
+
+    def __init__(self, vocabulary: list[str], cleaning: Cleaning | None) -> None:
+        self._counter, self._width = counter_for(cleaning, vocabulary), len(vocabulary)
+        self._ids: dict[str | None, int] = {w: n for n, w in reversed(list(enumerate(vocabulary)))}
+        self._places, self._lock = np.empty(0, np.int32), threading.Lock()
+
+    def __call__(self, texts: list[str]) -> csr_array:
+        """Return a row of counts for each text."""
+        if not texts:
+            return csr_array((0, self._width), dtype=np.int32)
+        with self._lock:
+            rules = self._counter.cleaning
+            if rules.phrases or self._counter.remembered > _REMEMBERED:
+                self._counter.forget()
+                self._places = self._places[:0]
+            counts = self._counter([text.encode(errors="replace") for text in texts])
+            words = self._counter.words_from(len(self._places))
+            if rules.phrases:  # What becomes of a word depends on its neighbours.
+                counts, terms = Terms(words, rules, in_order=True).counts(counts, rules.phrases)
+                return renumbered(counts, self._places_of(terms), self._width)
+            if words:
+                self._places = np.append(self._places, self._places_of(Terms(words, rules).terms))
+            counts = renumbered(counts, self._places, self._width)
+        if rules.stem:
+            counts.sum_duplicates()
+        return counts
+
+    def _places_of(self, terms: list[str] | list[str | None]) -> np.ndarray:
+        """Find each term's place in the vocabulary, or -1."""
+        return np.array([self._ids.get(term, -1) for term in terms], np.int32)
