@@ -1,98 +1,124 @@
-"""Logistic regression against scikit-learn's SGD."""
+"""Logistic regression against scikit-learn: a whole command's time, and scores on real tables."""
 
-import time
-from itertools import product
+import json
+import sys
+import tempfile
+from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
-from harness import CORES, begin, faster, generated, sized
+import pandas
+import polars
+from harness import (
+    HARPIST,
+    HERE,
+    PUBLIC,
+    faster,
+    generated,
+    medians,
+    row,
+    run,
+    run_parts,
+    sized,
+    time_of,
+)
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import harpist
-from harpist import Job, RawTable
 
-
-def timed(job: Job, table: RawTable, *, epochs: int) -> dict[str, float]:
-    """Time the shuffling and the training apart, and return both with the loss."""
-    from harpist.algorithms.sgd.linear import (
-        chunks,
-        columns,
-        scaling,
-        schema,
-        settings,
-        survey,
-        training,
-    )
-    from harpist.spill import SpillStore
-
-    source = columns.Source(table, columns.Columns.of(table, "65", ()), True)
-    pieces, summary = survey.stage(source, SpillStore())
-    found = survey.survey(job, source, summary, "logistic")
-    start, scales = time.perf_counter(), scaling.Scaling(found)
-    dealt, _ = chunks.shuffle_into_chunks(
-        job, pieces, schema.Translator(found.schema, source), scales, SpillStore()
-    )
-    dealing = time.perf_counter() - start
-    trainer = training.Trainer(
-        job, found, scales, settings.LinearSettings("logistic", epochs, None, 0.0, None, "average")
-    )
-    trainer.train(dealt[:1], None)  # Load the kernels.
-    start = time.perf_counter()
-    weights = trainer.train(dealt, None)
-    times = {"seconds": time.perf_counter() - start, "dealing": dealing}
-    return job.broadcast(times | trainer.scores("train", weights, dealt))
-
-
-def ours(path: Path, epochs: int) -> dict[str, float]:
-    """Run `timed` as a job, and return its figures."""
-    return harpist.run(f"{__file__}:timed", path, epochs=epochs, workers=CORES, quiet=True).metrics
+SETTINGS = [
+    ("sgd", 1),
+    ("sgd", 2),
+    *(("lbfgs", t) for t in (1e-2, 1e-3, 1e-4)),
+    ("newton-cholesky", 1e-3),
+]
 
 
 def labelled() -> Path:
-    """Return a .npy file of 64 normal features and a label drawn from a logistic model."""
+    """Return a CSV file of 64 normal features and a label drawn from a logistic model."""
 
     def write(path: Path) -> None:
         random = np.random.default_rng(0)
         features = random.standard_normal((sized(2_000_000, 20_000), 64), np.float32)
         labels = random.logistic(features @ random.normal(0, 0.3, 64)) > 0
-        np.save(path, np.column_stack([features, labels]))
+        polars.DataFrame(features).with_columns(label=labels.astype(int)).write_csv(
+            path, float_precision=4
+        )
 
-    return generated("labelled.npy", write)
+    return generated("labelled.csv", write)
 
 
-def logistic() -> None:
-    """Race to near the least loss. The peer gets float32 in memory, and its fastest schedule."""
-    from sklearn.linear_model import LogisticRegression, SGDClassifier
-    from sklearn.metrics import log_loss
+def speed() -> None:
+    """Race the peer's fastest setting among those that come within 0.1% of our loss."""
+    table = polars.read_csv(path := labelled()).to_numpy()
 
-    table = np.load(path := labelled())
-    features, labels = np.ascontiguousarray(table[:, :-1]), table[:, -1]
-    goal = sized(1.001, 1.5) * log_loss(
-        labels, LogisticRegression().fit(features, labels).predict_proba(features)
-    )
-    schedules = [
-        {"learning_rate": "constant", "eta0": 1e-4},
-        {"learning_rate": "invscaling", "eta0": 0.1},
-        {"alpha": 1e-4},
-    ]
-    times: dict[bool, list[float]] = {True: [], False: []}
-    for shuffle, schedule in product(times, schedules):
-        for epochs in (1, 2, 4):
-            chosen = {"alpha": 1 / len(labels), "shuffle": shuffle, **schedule}
-            model = SGDClassifier("log_loss", max_iter=epochs, tol=None, **chosen)
-            start = time.perf_counter()
-            model.fit(features, labels)
-            seconds = time.perf_counter() - start
-            if log_loss(labels, model.predict_proba(features)) <= goal:
-                times[shuffle].append(seconds)
-                break
-    epochs = next(n for n in range(1, 31) if ours(path, n)["train_loss"] <= goal)
-    runs = [ours(path, epochs) for _ in range(sized(3, 1))]
-    seconds, dealing = (median(found[key] for found in runs) for key in ("seconds", "dealing"))
-    faster("Rows already shuffled", seconds, "SGDClassifier", min(times[False]))
-    faster("With shuffling, and our scaling", seconds + dealing, "SGDClassifier", min(times[True]))
+    def loss(weights: np.ndarray) -> float:
+        return np.logaddexp(
+            0, (table[:, :-1] @ weights[1:] + weights[0]) * (1 - 2 * table[:, -1])
+        ).mean()
+
+    with tempfile.TemporaryDirectory() as folder:
+        (ours := partial(run, HARPIST, "linear", path, "-o", folder, "--overwrite"))()
+        goal, tried = (
+            sized(1.001, 2) * loss(harpist.load(folder)["coefficients"]["coefficient"]),
+            {},
+        )
+        for setting in SETTINGS:
+            peer = partial(
+                run, sys.executable, HERE / "peers/tables.py", "logistic", path, *setting
+            )
+            if loss(np.array(json.loads(peer()))) <= goal:
+                tried[time_of(peer)] = setting[0], peer
+        solver, peer = tried[min(tried)]
+        seconds, theirs = medians(ours, peer, runs=3, warm_up=False)
+    faster("Whole command, CSV of 2M x 64", seconds, f"Polars and scikit-learn ({solver})", theirs)
+
+
+def quality() -> None:
+    """Both sides' defaults. The peer gets scaled numbers, one-hot categories and TF-IDF."""
+    for name in sized(["letter", "sms", "mammography", "adult"], ["sms"]):
+        paths = (PUBLIC / f"labelled/{name}-{part}.csv.gz" for part in ("train", "test"))
+        if name == "adult":  # It has no header, and its test labels end in a full stop.
+            names = [*"abcdefghijklmn", "label"]
+            frames = [
+                pandas.read_csv(path, names=names, comment="|", skipinitialspace=True)
+                for path in paths
+            ]
+            frames[1]["label"] = frames[1]["label"].str.rstrip(".")
+        else:
+            frames = [pandas.read_csv(path, keep_default_na=False) for path in paths]
+        train, test = frames
+        options = {"text_column": "text"} if name == "sms" else {}
+        ours = harpist.run(
+            "linear", train, test=test, loss="logistic", quiet=True, **options
+        ).metrics
+        steps = (
+            [(TfidfVectorizer(), "text")]
+            if options
+            else [
+                (StandardScaler(), make_column_selector(dtype_include="number")),
+                (
+                    OneHotEncoder(handle_unknown="ignore"),
+                    make_column_selector(dtype_exclude="number"),
+                ),
+            ]
+        )
+        peer = make_pipeline(make_column_transformer(*steps), LogisticRegression(max_iter=2000))
+        peer.fit(train.drop(columns="label"), train["label"])
+        accuracy = accuracy_score(test["label"], peer.predict(test))
+        loss = log_loss(test["label"], peer.predict_proba(test))
+        row(
+            f"Test accuracy and log-loss, {name}",
+            f"{ours['test_accuracy']:.4f}, {ours['test_log_loss']:.4f}",
+            f"`LogisticRegression` {accuracy:.4f}, {loss:.4f}",
+            f"{ours['test_accuracy'] - accuracy:+.4f}, {ours['test_log_loss'] - loss:+.4f}",
+        )
 
 
 if __name__ == "__main__":
-    begin("scikit-learn", "numba")
-    logistic()
+    run_parts([speed, quality], [], "scikit-learn", "polars", "numba")

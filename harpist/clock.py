@@ -96,4 +96,5 @@ class Account:
             clock.since = now
             _, start = clock.open.pop()
             if clock.spans is not None:
-                clock.mark(self.phase, self.collective or self.phase, start)
+                name = self.collective if self.phase != WAIT else ""
+                clock.mark(self.phase, name or self.phase, start)

@@ -56,9 +56,11 @@ def test_softmax_weights_and_scores_are_scikit_learns(job, folder):
 @on_workers
 def test_harps_sample_has_the_exact_answer_for_both_targets(job, folder):
     train, test = public("labelled/harp-regression"), public("labelled/harp-regression-test.csv")
-    rows = np.vstack([np.loadtxt(path, delimiter=",") for path in sorted(train.iterdir())])
+    rows = np.vstack(
+        [np.loadtxt(path, delimiter=",", usecols=range(12)) for path in sorted(train.iterdir())]
+    )
     asked, peer = (
-        np.loadtxt(test, delimiter=","),
+        np.loadtxt(test, delimiter=",", usecols=range(12)),
         LinearRegression().fit(rows[:, :10], rows[:, 10:]),
     )
     result, expected = (

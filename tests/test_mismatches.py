@@ -88,7 +88,7 @@ def test_released_weights_of_the_same_shape_for_other_columns_are_refused(saved)
 
     rows = {"a": [1.0, 2.0, 4.0], "b": [3.0, 1.0, 2.0], "y": [0.5, 1.5, 2.0]}
     with patch.object(Job, "state", released_state), pytest.raises(UserError, match="do not fit"):
-        harpist.run("linear", rows, in_process=True)
+        harpist.run("linear", rows, solver="sgd", in_process=True)
 
 
 @on_workers(counts=(1, 3))

@@ -116,9 +116,9 @@ def test_predict_takes_the_flags_and_writes_the_files_of_the_older_commands(tmp_
 def test_models_of_the_first_release_load_without_mpi():
     code = f"""
 import sys, harpist
-lda, mf, linear = (harpist.load("{ROOT}/tests/formats/1/" + n).model for n in ("lda", "mf", "linear"))
+models = [harpist.load("{ROOT}/tests/formats/1/" + n).model for n in ("lda", "mf", "linear")]
 assert "numba" not in sys.modules
-for model in (lda, mf, linear):
+for model in models:
     for name, arguments in model.example_calls().items():
         assert len(getattr(model, name)(**arguments) if arguments else getattr(model, name))
 assert "mpi4py" not in sys.modules
@@ -152,7 +152,7 @@ def test_a_list_of_missing_files_is_not_taken_for_texts():
 
 
 def test_a_frame_converts_to_every_library_and_shows_its_text_as_text():
-    columns = {"name": ["<b>x", "y"], "count": [1, 2], "mean": [0.5, 2.0]}
+    columns = {"name": ["<b>x", "y"], "q0.25": [1, 2], "mean": [0.5, 2.0]}
     frame = Frame(columns)
     assert pd.DataFrame(frame).to_dict("list") == pa.table(frame).to_pydict() == columns
     assert frame.to_polars().to_dict(as_series=False) == columns

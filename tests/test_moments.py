@@ -41,6 +41,8 @@ def twin(values):
 
 def assert_like_twin(found, values):
     expected = twin(values)
+    if "nonzero" in found:  # The job adds it to the kernel's statistics.
+        expected["nonzero"] = (abs(values) > 0).sum(axis=0)
     assert [name for name in found if name != "column"] == list(expected)
     for name, column in expected.items():
         np.testing.assert_allclose(found[name], column, rtol=1e-10, atol=1e-12, err_msg=name)

@@ -24,8 +24,9 @@ TEXTS = {
     "text": [" ".join(RANDOM.choice(SUBJECTS[n % 3], 20)) for n in range(60)],
 }
 TABLE = {HOSTILE: [1.0, 2, 3, None] * 9, "wide": [-50.0, 0, 50, 100] * 9, "y": [2.0, 4, 6, 4.5] * 9}
-CLIPPED_LABELS = """[...document.querySelectorAll("svg text")].filter((text) => {
-  const [inner, outer] = [text, text.closest("svg")].map((node) => node.getBoundingClientRect());
+CLIPPED_LABELS = """
+[...document.querySelectorAll("svg text")].filter((text) => {
+  const [inner, outer] = [text, text.closest("svg")].map((it) => it.getBoundingClientRect());
   return inner.left < outer.left || inner.right > outer.right;
 }).map((text) => text.textContent)"""
 
@@ -146,7 +147,8 @@ def test_a_classifier_shows_its_classes_and_its_predictions(report):
     expect(page.locator("#bars")).to_contain_text("speaks for the class ham")
     expect(page.locator("#figures")).to_contain_text("their right class, on the test data")
     expect(page.locator("#facts")).to_contain_text("input (test)")
-    page.set_content(harpist.run("predict", result, table, in_process=True).report_page())
+    predictions = harpist.run("predict", result, table, in_process=True)
+    page.goto(f"file://{write_report(predictions.path)}")
     expect(page.locator("#table tbody tr").nth(1)).to_contain_text(HOSTILE)
 
 

@@ -15,7 +15,7 @@ from test_models import NEW, TABLE, TEXTS, X, Y
 import harpist
 from harpist.sklearn import LDA, PCA, Flock, KMeans, LinearClassifier, LinearRegressor
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:LDA takes counts")]
 
 ESTIMATORS = [
     LDA(3, max_iter=10),
@@ -25,7 +25,11 @@ ESTIMATORS = [
     LinearClassifier(),
     LinearRegressor(),
 ]
-EXCEPTIONS = {}
+EXCEPTIONS = {
+    LinearClassifier: {
+        "check_class_weight_classifiers": 'class_weight is "balanced" or None, and never a dict'
+    }
+}
 
 
 @parametrize_with_checks(

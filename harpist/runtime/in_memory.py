@@ -65,7 +65,7 @@ def paths_of(
             return [os.fspath(path) for path in value]
         value = {"text": list(value)}
     if is_labelled(value):
-        return [_save_labelled(*value, stem)]
+        return [_save_labelled(value[0], value[1], stem)]
     if hasattr(value, "tocsr"):
         return [
             _save_counts(value, stem)

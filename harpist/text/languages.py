@@ -26,7 +26,8 @@ NAMES = dict(
 )
 _CODES = {name: code for code, name in NAMES.items()} | {code: code for code in NAMES}
 _LEAST_SHARE = 0.02  # Of all tokens, that the stop words of a main language make up.
-_FEWEST_WORDS, _FEWEST_MORE = 3, 12  # Different ones, of the first language and of a further one.
+# Different ones, of the first language and of a further one. The lists hold a few everyday words.
+_FEWEST_WORDS, _FEWEST_MORE = 6, 12
 _MOST_LANGUAGES = 8
 
 

@@ -1,6 +1,7 @@
 """Histograms, quartiles and correlations from a random sample of the rows, for the report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,16 +21,16 @@ class Sample:
         self._rows: list[np.ndarray] = [np.empty((0, COLUMNS))]
         self._seen = self._held = 0
 
-    def add(self, values: np.ndarray) -> None:
+    def add(self, values: Any) -> None:
         """Consider a dense or sparse chunk."""
         self._seen += values.shape[0]
         keys = self._random.random(values.shape[0])
         chosen = np.flatnonzero(keys * self._seen < ROWS)
-        rows, picked = (
-            np.zeros((len(chosen), COLUMNS)),
-            values[chosen][:, :COLUMNS] if hasattr(values, "tocsr") else values[chosen, :COLUMNS],
+        rows, width = np.zeros((len(chosen), COLUMNS)), min(COLUMNS, values.shape[1])
+        is_dense = isinstance(values, np.ndarray)
+        rows[:, :width] = (
+            values[chosen, :width] if is_dense else values[chosen][:, :width].toarray()
         )
-        rows[:, : picked.shape[1]] = picked.toarray() if hasattr(picked, "tocsr") else picked
         self._keys.append(keys[chosen])
         self._rows.append(rows)
         self._held += len(chosen)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, make_dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -101,8 +103,18 @@ class Frame:
         return pa.table(columns).__arrow_c_stream__(requested_schema)
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
-        """The `records`. `pandas.DataFrame(frame)` finds the columns' names in no other form."""
-        return np.array(self.records(), object)
+        """An object for each row, with an attribute for each column.
+
+        `pandas.DataFrame(frame)` asks for this, and finds names only in dataclasses. Their fields
+        are renamed, as a column's name need not be an identifier.
+        """
+        names = [f"column_{n}" for n in range(len(self._columns))]
+        kind = make_dataclass(
+            "Row", names, bases=(SimpleNamespace,), init=False, repr=False, eq=False
+        )
+        for field, name in zip(fields(kind), self._columns, strict=True):
+            field.name = name
+        return np.array([kind(**row) for row in self.records()], object)
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: Sequence[object]) -> str:

@@ -18,8 +18,10 @@ from harpist.version import __version__
 
 MAX_BODY_BYTES = 8 << 20
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
+_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
+)
 
 
 class Reply(BaseModel):

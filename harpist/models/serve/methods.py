@@ -20,7 +20,7 @@ _BOUNDED = Field(max_length=MAX_BATCH)
 _ROWS = (
     Annotated[list[Any], _BOUNDED] | dict[str, Annotated[list[Any], _BOUNDED] | _ID | bool | None]
 )
-_SCALARS = {
+_SCALARS: dict[Any, Any] = {
     int: Annotated[int, Field(ge=-MAX_WHOLE_NUMBER, le=MAX_WHOLE_NUMBER)],
     **{kind: kind for kind in (float, bool, str, NoneType)},
 }

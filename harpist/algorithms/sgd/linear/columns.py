@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-from harpist import Dense, Names, RawTable, Sparse, UserError
+from harpist import Dense, RawTable, Sparse, UserError
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 # Unlike NA, None or null, these are nobody's name for a category.
@@ -127,6 +127,8 @@ class Source:
     def __init__(
         self, table: RawTable, columns: Columns, needs_target: bool, weighs: bool = False
     ) -> None:
+        from harpist import Names  # It brings in Numba, which loading a model must not.
+
         self.table, self.columns, self.prose = table, columns, Names()
         self.weights = [columns.weight] if weighs and columns.weight else []
         self.texts, self.target_texts = [Names() for _ in columns.texts], Names()

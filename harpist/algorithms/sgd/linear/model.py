@@ -67,7 +67,7 @@ class LinearModel:
         }
         row |= {columns.prose: "some text"} if columns.prose else {}
         rows: dict[str, object] = {"rows": [row if columns.all else means]}
-        calls = {"predict": rows} | ({"classes": {}} if self.classes else {})
+        calls = {"predict": rows} | ({"classes": dict[str, object]()} if self.classes else {})
         return calls | ({"predict_proba": rows} if self._schema.loss == "logistic" else {})
 
     def _margins(self, rows: object) -> np.ndarray:

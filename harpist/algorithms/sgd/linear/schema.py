@@ -1,14 +1,19 @@
 """What a model knows of its data, in the user's terms. It is saved with the coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from harpist import Corpus, Names, Outputs, Result
+from harpist import Corpus, Outputs, Result
 from harpist.algorithms.sgd.linear.columns import Columns, RawRows, Source
 from harpist.text import tf_idf
+
+if TYPE_CHECKING:
+    from harpist import Names
 
 Label = str | float  # A value of the target.
 
@@ -31,7 +36,7 @@ class Schema(NamedTuple):
     rarity: np.ndarray = np.empty(0)
 
     @staticmethod
-    def load(result: Result) -> "Schema":
+    def load(result: Result) -> Schema:
         """Read the schema of a stored model."""
         saved = result["schema"]
         return Schema(

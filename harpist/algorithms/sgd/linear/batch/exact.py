@@ -33,7 +33,7 @@ class _Triangle:
     def merge(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Reduce two sets of rows to one triangle."""
         both = np.vstack([left, right])
-        return np.linalg.qr(both, "r") if len(both) else both
+        return np.asarray(np.linalg.qr(both, "r")) if len(both) else both
 
     def terminate(self, triangle: np.ndarray) -> np.ndarray:
         """Scale it so that the rows weigh 1 in all, which the column of ones tells."""

@@ -1,0 +1,169 @@
+"""One text's topics against tomotopy, one user's list against implicit, and the service."""
+
+import http.client
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import corpora
+import numpy as np
+import pandas
+import ratings
+from harness import HARPIST, generated, medians, row, run, run_parts, sized
+
+import harpist
+
+CALLS, CLIENTS, REQUESTS = sized(500, 5), 16, sized(20_000, 160)
+
+
+def race(work: str, ours: Callable, peer: str, theirs: Callable, inputs: list) -> None:
+    """Print the mean time of one call on each side."""
+    loops = (lambda f=f: [f(each) for each in inputs] for f in (ours, theirs))
+    mine, other = (1e6 * seconds / len(inputs) for seconds in medians(*loops, runs=3))
+    row(work, f"{mine:,.0f} µs", f"{peer} {other:,.0f} µs", f"{other / mine:.2f}x as fast")
+
+
+def clicks_model() -> Path:
+    """Return a result of `als` on MovieLens 10M."""
+    train = ratings.movielens("train", as_clicks=True)
+    return generated("clicks-model", lambda path: run(HARPIST, "als", train, "-o", path))
+
+
+def topics() -> None:
+    """We start from raw text. The peer is handed the words that our cleaning keeps."""
+    import tomotopy
+
+    for name, count in (("bbc", 20), ("bbc", 100), ("agnews", 20)):
+        texts = pandas.read_csv(corpora.texts(f"{name}.csv.gz"))["text"].tolist()
+        train, new = texts[CALLS:][: sized(None, 200)], texts[:CALLS]
+        result = harpist.run("lda", {"text": train}, topics=count, iterations=100, quiet=True)
+        corpus, peer = harpist.Corpus.pipeline_of(result), tomotopy.LDAModel(k=count, seed=0)
+        vocabulary = np.array(corpus.vocabulary, object)
+        words = [
+            vocabulary[np.repeat((c := corpus.counts_of([t])).indices, c.data)].tolist()
+            for t in new + train
+        ]
+        for document in filter(None, words[len(new) :]):
+            peer.add_doc(document)
+        peer.train(100, workers=1)
+        race(
+            f"One text of {name}, {count} topics",
+            lambda pair, model=result.model: model.transform([pair[0]]),
+            "tomotopy's `infer`",
+            lambda pair, peer=peer: peer.infer(peer.make_doc(pair[1]), workers=1),
+            [pair for pair in zip(new, words, strict=False) if pair[1]],
+        )
+
+
+def lists() -> None:
+    """Both sides have the same factors, and leave out what the user has clicked."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from scipy.sparse import csr_matrix
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1, "blas")
+    result, peer = harpist.load(clicks_model()), AlternatingLeastSquares(num_threads=1)
+    peer.user_factors, peer.item_factors = result["user_factors"], result["item_factors"]
+    clicks, ids = csr_matrix(result["rated"], dtype=np.float32), result["users"]["id"]
+    race(
+        "One user's top 10, MovieLens 10M",
+        lambda user: result.model.recommend([ids[user]]),
+        "implicit's `recommend`",
+        lambda user: peer.recommend(user, clicks[user]),
+        np.random.default_rng(0).integers(len(ids), size=4 * CALLS).tolist(),
+    )
+    code = "import harpist, sys; harpist.load(sys.argv[1]).model.recommend('1')"
+    [seconds] = medians(partial(run, sys.executable, "-c", code, clicks_model()))
+    row("Starting Python, loading that model, and one list", f"{seconds:.2f} s")
+
+
+def service() -> None:
+    """The clients share the two cores with the server, and so does the job that replaces the model."""
+    train = corpora.texts("agnews.csv.gz")
+    texts = pandas.read_csv(train)["text"].tolist()
+    with tempfile.TemporaryDirectory() as folder:
+        fit = partial(
+            run,
+            HARPIST,
+            "lda",
+            train,
+            "-n",
+            1,
+            "--iterations",
+            50,
+            "-o",
+            folder,
+            "--overwrite",
+            "--topics",
+        )
+        fit(20)
+        command = [HARPIST, "serve", folder, "--port", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                port = int(server.stdout.readline().split(":")[-1].strip("/\n"))
+                send = partial(_requests, port, texts)
+                with ThreadPoolExecutor(CLIENTS + 1) as pool:
+                    list(pool.map(send, [range(20)] * CLIENTS))
+                    before, swap, start = (
+                        _resident(server.pid),
+                        pool.submit(fit, 21),
+                        time.perf_counter(),
+                    )
+                    replies = np.vstack(
+                        list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS)))
+                    )
+                    rate = REQUESTS / (time.perf_counter() - start)
+                    swap.result()
+                    after = _resident(server.pid)
+                    list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS)))
+                    last = _resident(server.pid)
+            finally:
+                server.terminate()
+    median, tail = np.percentile(1000 * replies[:, 0], [50, 99])
+    old, new = ((replies[:, 1] == topics).sum() for topics in (20, 21))
+    row(
+        "Service, 16 clients, a text each",
+        f"median {median:.1f} ms, 99th percentile {tail:.1f} ms",
+        "",
+        f"{rate:,.0f} a second",
+    )
+    row(
+        "Its replies",
+        f"{old:,} by the old model, {new:,} by the new",
+        "",
+        f"{REQUESTS - old - new} failed",
+    )
+    row(
+        "Its memory",
+        f"{after:.0f} MB after those, {last:.0f} MB after as many again",
+        f"before {before:.0f} MB",
+    )
+
+
+def _requests(port: int, texts: list[str], numbers: range) -> list[tuple[float, int]]:
+    """Send texts over one connection. Return each reply's seconds, and its topics or 0."""
+    connection, replies = http.client.HTTPConnection("127.0.0.1", port, timeout=60), []
+    for number in numbers:
+        start = time.perf_counter()
+        connection.request(
+            "POST", "/transform", json.dumps({"texts": [texts[number % len(texts)]]}).encode()
+        )
+        reply = json.load(connection.getresponse())
+        replies.append((time.perf_counter() - start, len(reply.get("result", [[]])[0])))
+    connection.close()
+    return replies
+
+
+def _resident(pid: int) -> float:
+    """A process's resident memory in MB."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+if __name__ == "__main__":
+    run_parts([topics, lists, service], [], "tomotopy", "implicit", "fastapi", "uvicorn")
