@@ -26,6 +26,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -98,7 +99,7 @@ def quality() -> None:
             "linear", train, test=test, loss="logistic", quiet=True, **options
         ).metrics
         steps = (
-            [(TfidfVectorizer(), "text")]
+            [(TfidfVectorizer(sublinear_tf=True), "text")]
             if options
             else [
                 (StandardScaler(), make_column_selector(dtype_include="number")),
@@ -108,7 +109,10 @@ def quality() -> None:
                 ),
             ]
         )
-        peer = make_pipeline(make_column_transformer(*steps), LogisticRegression(max_iter=2000))
+        model = LogisticRegression(max_iter=2000)
+        if options:  # On prose our default chooses the penalty, so the peer may too.
+            model = GridSearchCV(model, {"C": [1, 10, 100, 1000]}, scoring="neg_log_loss")
+        peer = make_pipeline(make_column_transformer(*steps), model)
         peer.fit(train.drop(columns="label"), train["label"])
         accuracy = accuracy_score(test["label"], peer.predict(test))
         loss = log_loss(test["label"], peer.predict_proba(test))

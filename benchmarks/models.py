@@ -84,7 +84,7 @@ def lists() -> None:
 
 
 def service() -> None:
-    """The clients share the two cores with the server, and so does the job that replaces the model."""
+    """The clients, the server and the job that replaces the model all share the two cores."""
     train = corpora.texts("agnews.csv.gz")
     texts = pandas.read_csv(train)["text"].tolist()
     with tempfile.TemporaryDirectory() as folder:

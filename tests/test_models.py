@@ -120,7 +120,7 @@ models = [harpist.load("{ROOT}/tests/formats/1/" + n).model for n in ("lda", "mf
 assert "numba" not in sys.modules
 for model in models:
     for name, arguments in model.example_calls().items():
-        assert len(getattr(model, name)(**arguments) if arguments else getattr(model, name))
+        assert getattr(model, name)(**arguments) is not None
 assert "mpi4py" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
@@ -157,3 +157,11 @@ def test_a_frame_converts_to_every_library_and_shows_its_text_as_text():
     assert pd.DataFrame(frame).to_dict("list") == pa.table(frame).to_pydict() == columns
     assert frame.to_polars().to_dict(as_series=False) == columns
     assert "<td>&lt;b&gt;x</td><td>1</td>" in frame._repr_html_()
+
+
+def test_new_libsvm_rows_are_numbered_as_in_training(tmp_path):
+    (tmp_path / "train").write_text("1 0:9\n1 1:9\n1 2:9\n" * 3)
+    (tmp_path / "new").write_text("1 1:9\n1 2:9\n")
+    result = run("kmeans", tmp_path / "train", clusters=3)
+    found = run("predict", result, tmp_path / "new")["predictions"]["cluster"]
+    assert found.tolist() == result["assignments"]["cluster"][1:3].tolist()

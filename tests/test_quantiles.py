@@ -1,5 +1,7 @@
 """Quantiles, groups and text columns of `moments`, against pandas."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas
 import pytest
@@ -8,7 +10,7 @@ from support import public
 from workers import on_master, on_workers, run_here, write
 
 from harpist import UserError
-from harpist.algorithms.moments import quantiles, texts
+from harpist.algorithms.moments import quantiles, summing, texts
 
 SHARES = [0.5, 0, 0.25, 0.999, 1]
 _RANDOM = np.random.default_rng(0)
@@ -100,3 +102,18 @@ def test_text_columns_are_counted(job, folder):
         25,
         -1,
     ]
+
+
+@on_workers
+def test_brackets_change_no_quantile_even_when_they_miss(job, folder):
+    random, shares = np.random.default_rng(0), [0, 0.25, 0.251, 0.9]
+    values = np.column_stack(
+        [np.sort(random.normal(size=40_000)), *random.standard_cauchy(size=(4, 40_000)).round(1)]
+    )
+    values[::3, 1] = np.nan
+    on_master(job, lambda: np.save(folder / "table.npy", values))
+    expected, real = np.nanquantile(values, shares, axis=0), summing.brackets_of
+    for shift in (0, 0.5):
+        with patch.object(summing, "brackets_of", lambda *given, by=shift: real(*given) + by):
+            found = run_here(job, "moments", folder / "table.npy", quantiles=shares)["moments"]
+        np.testing.assert_allclose([found[f"q{share}"] for share in shares], expected, rtol=1e-14)

@@ -33,7 +33,7 @@ CLIPPED_LABELS = """
 
 @pytest.fixture
 def report(browser, tmp_path):
-    """Opens a job's report at a phone's width, and afterwards checks what must hold at any width."""
+    """Opens a job's report at a phone's width, and then checks what must hold at any width."""
     page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
     problems = []
     page.on("pageerror", lambda error: problems.append(error))
@@ -164,7 +164,7 @@ def own(job: Job):
 
 def test_any_plugin_gets_curves_in_a_notebook_too_and_overwrite_still_works(report):
     page, result = report(own)
-    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: ≈0.0003333")
+    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: ≈ 0.0003333")
     notebook = page.context.new_page()
     notebook.set_content(result._repr_html_())
     expect(notebook.frame_locator("iframe").locator("polyline")).to_have_count(1)

@@ -1,4 +1,4 @@
-"""`kmeans.py PEER FILE CLUSTERS ITERATIONS`: prints the seconds of the fit alone, and the inertia."""
+"""`kmeans.py PEER FILE CLUSTERS ITERATIONS`: prints the fit's seconds, and the inertia."""
 
 import json
 import sys

@@ -1,6 +1,7 @@
 """Calls a model's `predict` or `transform` on each worker's share of an input."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from harpist.io.storage.encoding import decoded
 from harpist.text import per_document
 
 Method = Callable[[Any], Any]
+
+_FROM_ZERO = "LIBSVM with indices from 0"  # As the reader describes such a file.
 
 
 def applied(
@@ -71,6 +74,9 @@ def _of_table(
     job: Job, result: Result, method: Method, files: list[File], options: TableOptions
 ) -> tuple[list[Frame], list[np.ndarray]]:
     """Pass a table as named columns if it has names, and otherwise as a matrix."""
+    # A LIBSVM file may lack the column 0 that showed in training how its columns are numbered.
+    if options.first_index is None and any(_FROM_ZERO in note for note in result.notes):
+        options = replace(options, first_index=0)
     table = RawTable(job, files, options).read_like(result)
     needed = getattr(result.model, "columns", None)
     if table.is_sparse:

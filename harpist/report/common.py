@@ -99,8 +99,9 @@ def _first_rows(result: ResultFolder) -> list[Section]:
 def _curves(result: ResultFolder, curves_by: str | None, marks: Sequence[object]) -> list[Section]:
     """Chart the history. Training and test values share a chart, and so do a job's loops."""
     charts: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    has_loops = any("loop" in row for row in result.history)
     for place, row in enumerate(result.history, 1):
-        loop = f"loop {row['loop']}" if "loop" in row else ""
+        loop = f"loop {row.get('loop', 1)}" if has_loops else ""
         loop = f"{row[curves_by]} {curves_by}" if curves_by in row else loop
         for name in (name for name in row if name not in ("step", "loop", curves_by)):
             measure = name.removeprefix("train_").removeprefix("test_").removeprefix("held_out_")

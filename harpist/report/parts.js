@@ -23,7 +23,7 @@ function digitsOf(value, digits) {
 function shown(value, digits = 4) {
   if (typeof value !== "number") return value === null ? "–" : String(value);
   const text = digitsOf(value, digits);
-  return Number(text.replaceAll(",", "")) === value ? text : `≈${text}`;
+  return Number(text.replaceAll(",", "")) === value ? text : `≈\u00a0${text}`;
 }
 
 // Past these, hues cannot be told apart, so all others are grey.
@@ -43,7 +43,7 @@ function barList(bars) {
   return make("div", { class: "bars" }, bars.flatMap(([name, size, label = size]) => {
     const width = (Math.abs(size) / most) * (1 - zero);
     const bar = stretch(size < 0 ? zero - width : zero, width, colour(size < 0 ? 1 : 0));
-    return [make("span", {}, String(name)), make("span", { class: "track" }, bar), make("span", { class: "number" }, shown(label, 3))];
+    return [make("span", {}, String(name)), make("span", { class: "track" }, bar), make("span", { class: "number" }, shown(label))];
   }));
 }
 

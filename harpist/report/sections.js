@@ -32,7 +32,7 @@ const SECTIONS = {
   heatmap({ rows, columns, cells }) {
     const most = Math.max(...cells.flat().map(Math.abs)) || 1;
     const tint = (value) => `background:color-mix(in srgb, ${colour(value < 0 ? 1 : 0)} ${(65 * Math.abs(value)) / most}%, transparent)`;
-    const text = (value) => (Number.isInteger(value) || value === null ? shown(value, 15) : `≈${value.toFixed(2)}`);
+    const text = (value) => (Number.isInteger(value) || value === null ? shown(value, 15) : `≈\u00a0${value.toFixed(2)}`);
     return scrolling(
       make("thead", {}, make("tr", {}, make("td"), columns.map((name) => make("th", { class: "number", scope: "col" }, String(name))))),
       make("tbody", {}, rows.map((name, r) => make("tr", {}, make("th", { scope: "row" }, String(name)),

@@ -10,8 +10,8 @@ from harpist import Corpus, Documents, Frame, Job, Snapshot, Table, UserError
 from harpist.algorithms.lda import coherence, inference
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, log_likelihood
+from harpist.algorithms.lda.sampling.training import train
 from harpist.algorithms.lda.settings import LdaSettings
-from harpist.algorithms.lda.training import train
 from harpist.kernels.dealing import uniform_draws
 
 _FEWEST_A_TOPIC = 2  # Documents, and words. With fewer, the run warns.

@@ -1,6 +1,5 @@
 """Histograms, quartiles and correlations from a random sample of the rows, for the report."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,19 +36,11 @@ class Sample:
         if self._held > 1.5 * ROWS:
             self._thin(self._seen)
 
-    def summary(self, names: Sequence[str]) -> dict[str, object] | None:
-        """Describe all workers' samples, on the master."""
+    def gathered(self, width: int) -> np.ndarray | None:
+        """Return all workers' rows on the master, given the table's width."""
         self._thin(self._job.allreduce(self._seen))
-        if not (parts := self._job.gather(self._rows[0][:, : len(names)])):
-            return None
-        rows = np.concatenate(parts)
-        rows[~(abs(rows) < 1e150)] = np.nan
-        columns = [_described(column[~np.isnan(column)]) for column in rows.T]
-        return {
-            "rows": len(rows),
-            "columns": columns,
-            "correlations": _correlations(rows[:, :CORRELATED]),
-        }
+        parts = self._job.gather(self._rows[0][:, :width])
+        return np.concatenate(parts) if parts else None
 
     def _thin(self, rows: int) -> None:
         """Keep the share of the sample that suits a table of so many rows."""
@@ -57,6 +48,16 @@ class Sample:
         self._keys = [np.concatenate([a[mask] for a, mask in zip(self._keys, kept, strict=True)])]
         self._rows = [np.concatenate([a[mask] for a, mask in zip(self._rows, kept, strict=True)])]
         self._held = len(self._keys[0])
+
+
+def preview_of(sample: np.ndarray) -> dict[str, object]:
+    """Describe the rows of a sample."""
+    rows = np.where(abs(sample) < 1e150, sample, np.nan)
+    return {
+        "rows": len(rows),
+        "columns": [_described(column[~np.isnan(column)]) for column in rows.T],
+        "correlations": _correlations(rows[:, :CORRELATED]),
+    }
 
 
 def _described(values: np.ndarray) -> dict[str, object] | None:

@@ -2,6 +2,7 @@
 
 A series is one column's cells in one group. The parsed cells are kept, mostly on disk. Histograms
 narrow the range in which each wanted rank lies, until the cells in those ranges can be sorted.
+Brackets from a sample may first leave out most cells; what they lead to is checked.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 from numba import int64, uint64
 
 from harpist import Job
+from harpist.algorithms.moments.brackets import Sieve
 from harpist.kernels import helper, kernel
 from harpist.spill import SpillStore, Stored, read_ahead
 
@@ -71,6 +73,7 @@ class Cells:
         count: np.ndarray,
         minimum: np.ndarray,
         maximum: np.ndarray,
+        brackets: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
         """Return a column for each quantile, given each series' statistics on all workers."""
         places = np.maximum(count - 1, 0)[:, None] * np.array(shares)
@@ -83,10 +86,11 @@ class Cells:
             is_zero = (negative <= ranks) & (ranks < negative + zeros)
             ranks = np.where(ranks < negative, ranks, np.maximum(ranks - zeros, negative))
             ranks = ranks.clip(0, np.maximum(stored - 1, 0))
-        order = np.argsort(ranks, axis=1)
-        keys = self._select(job, np.take_along_axis(ranks, order, 1), stored, minimum, maximum)
-        keys = np.take_along_axis(keys, np.argsort(order, axis=1), 1)
-        values = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+        values = None
+        if brackets is not None and stored is count:
+            values = self._within(job, brackets, ranks, count, minimum, maximum)
+        if values is None:
+            values = self._at(job, ranks, stored, minimum, maximum)
         low, high = np.hsplit(np.where(is_zero, 0.0, values), 2)
         with np.errstate(invalid="ignore"):
             part = places - np.floor(places)
@@ -96,6 +100,38 @@ class Cells:
             found = np.where(low == high, low, np.where(np.isinf(high - low), low + high, found))
         found[count == 0] = np.nan
         return {f"q{share:.15g}": found[:, n] for n, share in enumerate(shares)}
+
+    def _at(
+        self, job: Job, ranks: np.ndarray, count: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> np.ndarray:
+        """Find the value at each of a series' ranks."""
+        order = np.argsort(ranks, axis=1)
+        keys = self._select(job, np.take_along_axis(ranks, order, 1), count, low, high)
+        keys = np.take_along_axis(keys, np.argsort(order, axis=1), 1)
+        return np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+
+    def _within(
+        self,
+        job: Job,
+        brackets: np.ndarray,
+        ranks: np.ndarray,
+        count: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+    ) -> np.ndarray | None:
+        """Do that among the cells inside the brackets, or return None if any bracket misses."""
+        inner, sieve, sizes = Cells(), Sieve(brackets), np.zeros_like(count)
+        for bits, _ in self._read():
+            kept, columns = sieve(bits.view(np.float64))
+            inner.keep(kept[:, None], columns)
+            sizes += np.bincount(columns, minlength=len(sizes))
+        below, sizes = job.allreduce((sieve.below, sizes))
+        ranks, is_empty = ranks - np.tile(below.T, 2), count[:, None] == 0
+        if not (is_empty | ((ranks >= 0) & (ranks < sizes[:, None]))).all():
+            return None
+        values = inner._at(job, ranks, sizes, low, high)
+        lows, highs = (np.tile(bounds.T, 2) for bounds in brackets)
+        return values if (is_empty | ((lows <= values) & (values <= highs))).all() else None
 
     def _signs(self, series: int) -> tuple[np.ndarray, np.ndarray]:
         """Count each series' stored cells below zero, and all that are not missing."""

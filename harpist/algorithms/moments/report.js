@@ -17,8 +17,7 @@ SECTIONS.ranges = ({ columns, rows }) => {
 SECTIONS.histograms = ({ columns }) => make("div", { class: "cards" }, columns.filter(([, column]) => column).map(([name, column]) => {
   const { counts, quantiles: [low, first, median, third, high], stand_in: standIn } = column, most = Math.max(...counts);
   const bins = counts.map((count, n) => make("rect", { x: n, y: 1 - count / most, width: 0.9, height: count / most, fill: colour(0) }));
-  const hint = standIn && `${shown(100 * standIn[1], 2)}% of its values are ${standIn[0]}, which may stand for a missing one. `
-    + `They are left out here and in the correlations, but not in the table above. If so, pass --missing=${standIn[0]}.`;
+  const hint = standIn && `${standIn[0]} fills ${shown(100 * standIn[1], 2)}% and is left out here. If it means missing, pass --missing=${standIn[0]}.`;
   return make("figure", {}, make("figcaption", {}, name),
     make("svg", { class: "histogram", viewBox: `0 0 ${counts.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": `Histogram of ${name}` }, bins),
     make("p", { class: "ends tip" }, make("span", {}, shown(low)), make("span", {}, shown(high))),

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
-from harpist.algorithms.moments.preview import Sample
+from harpist.algorithms.moments.brackets import brackets_of
+from harpist.algorithms.moments.preview import Sample, preview_of
 from harpist.algorithms.moments.quantiles import Cells
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
@@ -34,12 +35,16 @@ def summarise(
     if total is not None:
         rows, found = total.rows, total.statistics(len(columns)) | {"nonzero": nonzero}
     del total  # The columns' names take its memory.
+    sampled = sample.gathered(len(columns))
     if cells:
-        needed = job.broadcast({name: found.get(name) for name in ("count", "minimum", "maximum")})
-        found |= cells.quantiles(job, quantiles, **needed)
-    if (preview := sample.summary(columns)) is None:
+        needed = {name: found.get(name) for name in ("count", "minimum", "maximum")}
+        if sampled is not None and len(sampled) < rows and sampled.shape[1] == len(columns):
+            needed["brackets"] = brackets_of(sampled, quantiles)
+        found |= cells.quantiles(job, quantiles, **job.broadcast(needed))
+    if sampled is None:
         return None
-    return {"moments": Frame({"column": columns[:], **found}), "preview": preview, "rows": rows}
+    moments = Frame({"column": columns[:], **found})
+    return {"moments": moments, "preview": preview_of(sampled), "rows": rows}
 
 
 def _merged_summary(

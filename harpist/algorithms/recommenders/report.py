@@ -25,6 +25,10 @@ METRICS = {
     "user_count": "the different users",
     "item_count": "the different items",
     "unknown": "those with an id that training lacked",
+    "unknown_users": "users that training lacked",
+    "unknown_items": "items that training lacked",
+    "repeated_pairs": "pairs that the input has more than once",
+    "deviation": "the standard deviation of the training ratings",
     "ratings": "the pairs of a user and an item",
     "pairs": "the pairs of a user and an item",
 }
