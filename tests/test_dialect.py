@@ -119,3 +119,10 @@ def test_a_row_of_totals_gets_a_warning(read, capsys, rows):
     assert "labelled as a total" not in capsys.readouterr().err
     read("name,x\n" + "a,1\n" * rows + f"Total,{rows}\n,\n")
     assert "labelled as a total" in capsys.readouterr().err
+
+
+def test_texts_of_equally_many_words_are_not_split_at_their_spaces(tmp_path):
+    (path := tmp_path / "notes.csv").write_text(
+        'id,text\na,"sold 43 old cars"\n' + 'b,"prices rose again"\n' * 5
+    )
+    assert harpist.run("corpus", path, in_process=True).metrics["document_count"] == 6

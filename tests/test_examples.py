@@ -33,10 +33,10 @@ def test_pca_matches_scikit_learn(job, folder):
     ("plugin", "data"),
     [
         ("pca/harpist_pca.py:pca", POINTS),
-        ("kmeans.py:kmeans", POINTS),
+        ("lloyd.py:lloyd", POINTS),
         ("pagerank.py:pagerank", POINTS[:, :2].astype(int)),
     ],
-    ids=["pca", "kmeans", "pagerank"],
+    ids=["pca", "lloyd", "pagerank"],
 )
 def test_it_passes_the_check(plugin, data):
     check(f"{ROOT}/examples/{plugin}", data, workers=[1, 2])

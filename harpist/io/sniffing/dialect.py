@@ -276,7 +276,9 @@ def _best_separator(tables: dict[str, Rows]) -> str:
     # Spaces also occur inside text, so they must do clearly better than a real separator.
     if numbers.get(" ") and evenness[" "] > 0.5:
         rival = numbers.get(best, 0)
-        if not rival or (numbers[" "] == 1 > rival and evenness[" "] >= evenness[best]):
+        is_as_even = evenness[" "] >= evenness.get(best, 0)
+        is_prose = numbers[" "] < 0.5 and not is_as_even
+        if not (rival or is_prose) or (numbers[" "] == 1 > rival and is_as_even):
             return " "
     return best
 

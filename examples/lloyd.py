@@ -1,4 +1,4 @@
-"""harpist run examples/kmeans.py:kmeans points.csv --k 5"""
+"""harpist run examples/lloyd.py:lloyd points.csv --k 5"""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from harpist import Dense, Job, Outputs, Range, Table, UserError, plugin
 
 
 @plugin(steps="iterations")
-def kmeans(
+def lloyd(
     job: Job,
     points: Dense,
     *,
