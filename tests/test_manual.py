@@ -13,7 +13,7 @@ from support import BIN, ROOT, run
 
 pytestmark = pytest.mark.slow
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|toml)\n(.*?)```", re.DOTALL)
 
 
@@ -51,3 +51,9 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
             assert not anchor or anchor in slugs, (page.name, anchor)
+
+
+@pytest.mark.parametrize("name", ["als", "covariance", "kmeans", "pca"])
+def test_the_config_runs(name, tmp_path):
+    run(BIN / "harpist", "run", ROOT / f"configs/{name}.toml", "-o", tmp_path)
+    assert (tmp_path / "_SUCCESS").exists()
