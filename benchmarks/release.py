@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import corpora
-import flocking
 import linear
 import moments
 import ratings
@@ -44,7 +43,7 @@ def jobs() -> dict[str, tuple[int, tuple[object, ...]]]:
             3,
             ("linear", linear.labelled(), "--target", 65, "--epochs", 5, *both),
         ),
-        "`flock`, BBC": (3, ("flock", flocking.labelled("bbc"), *both)),
+        "`flock`, BBC": (3, ("flock", corpora.texts("bbc.csv.gz"), *both)),
     }
 
 

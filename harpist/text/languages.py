@@ -10,7 +10,7 @@ import numpy as np
 from harpist.errors import UserError, suggestion
 from harpist.runtime.job.job import Job
 from harpist.text.spelling import normalised
-from harpist.text.stop_words import ENGLISH
+from harpist.text.stop_words import ENGLISH, LACKING
 
 NAMES = dict(
     pair.split(":")
@@ -55,7 +55,9 @@ def stop_words_of(code: str) -> frozenset[str]:
     """A language's stop words. The English ones are our own, as the library's hold subjects."""
     import stopwordsiso
 
-    return ENGLISH if code == "en" else frozenset(map(normalised, stopwordsiso.stopwords(code)))
+    if code == "en":
+        return ENGLISH
+    return frozenset(map(normalised, [*stopwordsiso.stopwords(code), *LACKING.get(code, ())]))
 
 
 def detect(job: Job, words: Sequence[str], occurrences: np.ndarray) -> list[str]:

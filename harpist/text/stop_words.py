@@ -1,4 +1,4 @@
-"""English words that say nothing of a text's subject: function words, and the emptiest others."""
+"""Words that say nothing of a text's subject: function words, and the emptiest others."""
 
 ENGLISH = frozenset(
     """
@@ -30,3 +30,18 @@ ENGLISH = frozenset(
     two three four five six seven eight nine ten mr mrs ms
     """.split()  # noqa: SIM905
 )
+
+# Modal verbs, particles and prepositions that the lists of Stopwords ISO lack, by language.
+LACKING = {
+    "de": frozenset(
+        """
+        könnten könntest müsse müssten müsste solle sollten wolle dürfe dürfte dürften möchten
+        hätten wären würden seien gebe lässt lassen ließ ließen
+        allerdings bereits beinahe bislang bisher dennoch derzeit ebenfalls eher etwa fast freilich
+        hingegen immerhin indes insgesamt inzwischen jedenfalls jedoch jeweils lediglich mehrere
+        mehreren mittlerweile nämlich ohnehin somit sogar sowohl stets trotz weiterhin ziemlich
+        zudem zuletzt zumindest zuvor angesichts anstatt aufgrund außerhalb innerhalb laut per pro
+        samt zufolge
+        """.split()  # noqa: SIM905
+    )
+}

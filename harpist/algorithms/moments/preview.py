@@ -16,60 +16,68 @@ class Sample:
 
     def __init__(self, job: Job) -> None:
         self._job, self._random = job, np.random.default_rng([job.seed, job.rank])
-        self._keys: list[np.ndarray] = [np.empty(0)]
-        self._rows: list[np.ndarray] = [np.empty((0, COLUMNS))]
+        self._keys, self._rows = np.empty(2 * ROWS), np.zeros((0, 0))
         self._seen = self._held = 0
 
     def add(self, values: Any) -> None:
         """Consider a dense or sparse chunk."""
         self._seen += values.shape[0]
-        keys = self._random.random(values.shape[0])
-        chosen = np.flatnonzero(keys * self._seen < ROWS)
-        rows, width = np.zeros((len(chosen), COLUMNS)), min(COLUMNS, values.shape[1])
-        is_dense = isinstance(values, np.ndarray)
-        rows[:, :width] = (
-            values[chosen, :width] if is_dense else values[chosen][:, :width].toarray()
-        )
-        self._keys.append(keys[chosen])
-        self._rows.append(rows)
-        self._held += len(chosen)
-        if self._held > 1.5 * ROWS:
+        keys, width = self._random.random(values.shape[0]), min(COLUMNS, values.shape[1])
+        chosen = (keys < ROWS / max(1, self._seen)).nonzero()[0]
+        if self._held + len(chosen) > len(self._keys):
             self._thin(self._seen)
+        self._widen(width)
+        places = slice(self._held, self._held + len(chosen))
+        picked = (
+            values[chosen, :width]
+            if isinstance(values, np.ndarray)
+            else values[chosen][:, :width].toarray()
+        )
+        self._keys[places], self._rows[places, :width], self._held = (
+            keys[chosen],
+            picked,
+            places.stop,
+        )
 
     def gathered(self, width: int) -> np.ndarray | None:
         """Return all workers' rows on the master, given the table's width."""
         self._thin(self._job.allreduce(self._seen))
-        parts = self._job.gather(self._rows[0][:, :width])
+        self._widen(min(COLUMNS, width))
+        parts = self._job.gather(self._rows[: self._held])
         return np.concatenate(parts) if parts else None
+
+    def _widen(self, width: int) -> None:
+        """Make room for so many columns. A sparse chunk may have more than those before it."""
+        if width > self._rows.shape[1]:
+            rows, self._rows = self._rows[: self._held], np.zeros((len(self._keys), width))
+            self._rows[: len(rows), : rows.shape[1]] = rows
 
     def _thin(self, rows: int) -> None:
         """Keep the share of the sample that suits a table of so many rows."""
-        kept = [keys * rows < ROWS for keys in self._keys]
-        self._keys = [np.concatenate([a[mask] for a, mask in zip(self._keys, kept, strict=True)])]
-        self._rows = [np.concatenate([a[mask] for a, mask in zip(self._rows, kept, strict=True)])]
-        self._held = len(self._keys[0])
+        kept = (self._keys[: self._held] * rows < ROWS).nonzero()[0]
+        self._keys[: len(kept)], self._rows[: len(kept)] = self._keys[kept], self._rows[kept]
+        self._rows[len(kept) : self._held], self._held = 0, len(kept)
 
 
 def preview_of(sample: np.ndarray) -> dict[str, object]:
-    """Describe the rows of a sample."""
-    rows = np.where(abs(sample) < 1e150, sample, np.nan)
-    return {
-        "rows": len(rows),
-        "columns": [_described(column[~np.isnan(column)]) for column in rows.T],
-        "correlations": _correlations(rows[:, :CORRELATED]),
-    }
+    """Describe the rows of a sample, without any stand-in for a missing value."""
+    columns, found = np.where(abs(sample) < 1e150, sample, np.nan).T.copy(), []
+    for column in columns:
+        values = np.sort(column[~np.isnan(column)])
+        if (stand_in := _stand_in(values)) is not None:
+            column[column == stand_in] = np.nan
+        found.append(_described(values, stand_in) if len(values) else None)
+    correlations = _correlations(columns[:CORRELATED].T)
+    return {"rows": len(sample), "columns": found, "correlations": correlations}
 
 
-def _described(values: np.ndarray) -> dict[str, object] | None:
-    """Give one column's histogram and quantiles, without any stand-in for a missing value."""
-    if not len(values):
-        return None
-    stand_in = _stand_in(values)
+def _described(values: np.ndarray, stand_in: float | None) -> dict[str, object]:
+    """Give the histogram and the quantiles of sorted values."""
     rest = values if stand_in is None else values[values != stand_in]
-    quantiles = np.quantile(rest, [0, 0.25, 0.5, 0.75, 1])
-    places = (rest - quantiles[0]) / (quantiles[-1] - quantiles[0] or 1)
+    quantiles = np.interp(np.linspace(0, len(rest) - 1, 5), np.arange(len(rest)), rest)
+    starts = rest.searchsorted(np.linspace(rest[0], rest[-1], _BINS, endpoint=False))
     return {
-        "counts": np.histogram(places, _BINS, (0, 1))[0].tolist(),
+        "counts": np.diff(starts, append=len(rest)).tolist(),
         "quantiles": quantiles.tolist(),
         "stand_in": None if stand_in is None else [stand_in, 1 - len(rest) / len(values)],
     }
@@ -77,7 +85,8 @@ def _described(values: np.ndarray) -> dict[str, object] | None:
 
 def _stand_in(values: np.ndarray) -> float | None:
     """Find a repeated whole number at either end that lies far off, or is the only one below 0."""
-    distinct, counts = np.unique(values, return_counts=True)
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf))  # The values are sorted.
+    distinct, counts = values[firsts], np.diff(firsts, append=len(values))
     if len(distinct) <= _FEWEST_VALUES:
         return None
     for end, near, far in ((0, 1, -1), (-1, -2, 0)):
@@ -93,13 +102,11 @@ def _stand_in(values: np.ndarray) -> float | None:
 
 @np.errstate(all="ignore")
 def _correlations(rows: np.ndarray) -> list[list[float | None]]:
-    """Correlate each two columns over the rows that have both, and no stand-in."""
-    rows = rows.copy()
-    for column in rows.T:
-        column[column == _stand_in(column[~np.isnan(column)])] = np.nan
+    """Correlate each two columns over the rows that have both."""
     has = 1.0 - np.isnan(rows)
     rows = np.nan_to_num(rows - np.fmin.reduce(rows, initial=np.inf))
     counts, sums = has.T @ has, rows.T @ has
     spreads = np.sqrt(np.square(rows).T @ has - sums**2 / counts)
+    spreads[spreads == 0] = np.nan
     found = ((rows.T @ rows - sums * sums.T / counts) / spreads / spreads.T).round(4)
-    return [[float(np.clip(r, -1, 1)) if np.isfinite(r) else None for r in row] for row in found]
+    return [[r if r == r else None for r in row] for row in found.clip(-1, 1).tolist()]
