@@ -210,7 +210,7 @@ def test_texts_are_clustered_in_spite_of_repeats_and_the_result_is_cut_and_appli
     assert result.model.predict(texts).tolist() == found.tolist()
     assert (result.model.predict(subjects(60, seed=1)) == found[:60]).mean() > 0.9
     assert result.model.predict("unheard of").tolist() == [-1]
-    with pytest.raises(UserError, match="takes texts, but row 1 is list"):
+    with pytest.raises(UserError, match="takes texts, but row 1 is float"):
         result.model.predict([[1.0]])
 
     asked = run_here(job, "flock", path, generations=60, clusters=3)

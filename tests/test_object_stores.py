@@ -95,7 +95,7 @@ def test_workers_read_formats_and_write_a_result_whose_marker_comes_last(s3):
     done = command("moments", "s3://data/in", "-n", 3, "-o", "s3://data/out/")
     written = [path for method, path, _ in s3.requests if method == "PUT" and ".lock" not in path]
     assert written[-1] == "/data/out/_SUCCESS"
-    assert s3.keys("out") == ["/_SUCCESS", "/moments.csv", "/result.json"]
+    assert s3.keys("out") == ["/_SUCCESS", "/moments.csv", "/preview.value.json", "/result.json"]
     assert harpist.load("s3://data/out")["moments"]["sum"].tolist() == [3 * 499_500, 3 * 2997]
     assert "report.html" in command("report", "s3://data/out").stdout
     said = (

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from kmeans import kmeans
+from lloyd import lloyd
 from pagerank import pagerank
 from scipy.cluster.vq import kmeans2
 from workers import on_master, on_workers, resumed, run_here
@@ -23,7 +23,7 @@ LINKS = np.random.default_rng(0).integers(0, [40, 50], (300, 2)) * 1000 - 7000
 
 @on_workers
 def test_kmeans_matches_scipy_from_the_same_start(job, folder):
-    result = run_here(job, kmeans, saved(job, folder / "p.npy", POINTS), k=4, iterations=100)
+    result = run_here(job, lloyd, saved(job, folder / "p.npy", POINTS), k=4, iterations=100)
     with harpist.connect(job.comm) as fresh:
         start = POINTS[np.sort(fresh.random("seeds").choice(400, 4, replace=False))]
     centres, labels = kmeans2(POINTS, start, 100, minit="matrix")
@@ -48,7 +48,7 @@ def test_pagerank_matches_the_linear_system(job, folder):
 
 @on_workers(counts=(3,))
 def test_the_examples_saved_at_two_workers_restore_at_three(job, folder):
-    for plugin, data, name in ((kmeans, POINTS, "centres"), (pagerank, LINKS, "ranks")):
+    for plugin, data, name in ((lloyd, POINTS, "centres"), (pagerank, LINKS, "ranks")):
         path = saved(job, folder / f"{name}.npy", data)
         whole = run_here(job, plugin, path, iterations=6)
         again = resumed(job, folder / name, plugin, path, iterations=6, after=3)

@@ -72,9 +72,9 @@ class FlockModel:
         if not isinstance(space.anchors, np.ndarray):
             if (texts := Given(rows, [column])).is_sparse:
                 return space.place(texts.numbers(self._corpus.vocabulary))
-            return space.place(self._corpus.counts_of(texts.texts(column)))
+            return space.place(self._corpus.counts_of(texts.documents(column)))
         if self._result.options.get("embed"):
-            rows = self._encoder(Given(rows, [column]).texts(column))
+            rows = self._encoder(Given(rows, [column]).documents(column))
         names = self.columns or [f"column_{n + 1}" for n in range(len(space.scaling))]
         given = Given(rows, names).numbers(names)
         if not isinstance(given, np.ndarray) or np.isnan(given).any():

@@ -42,7 +42,7 @@ class KMeansModel:
             if (given := Given(rows, [column])).is_sparse:
                 counts = given.numbers(self.columns)
             else:
-                counts = self._corpus.counts_of(given.texts(column))
+                counts = self._corpus.counts_of(given.documents(column))
             values = tf_idf(counts, self._result["rarity"])
             return np.where(np.diff(counts.indptr), finder(self._centres, values)(values)[0], -1)
         values = Given(rows, self.columns).numbers(self.columns)

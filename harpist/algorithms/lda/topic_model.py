@@ -41,7 +41,7 @@ class TopicModel:
 
         given = Given(texts, [self._column])
         if not given.is_sparse:
-            counts = self._corpus.counts_of(given.texts(self._column))
+            counts = self._corpus.counts_of(given.documents(self._column))
         elif not ((counts := given.numbers(self._corpus.vocabulary)).data >= 0).all():
             raise UserError("counts of words cannot be negative or missing")
         return mixtures(counts, self._words, self._alpha, self._beta, self._scale)

@@ -88,6 +88,21 @@ class Given:
             raise UserError(f"each cell of column {column!r} must be one text")
         return as_text(cells).tolist()
 
+    def documents(self, column: str) -> list[str]:
+        """Take a column of prose, in which anything but text or a missing cell is an error.
+
+        Args:
+            column: Its name.
+
+        Returns:
+            As for `texts`.
+        """
+        texts = self.texts(column)
+        for row, (cell, text) in enumerate(zip(self._column(column), texts, strict=True), 1):
+            if text and not isinstance(cell, str):
+                raise UserError(f"the model takes texts, but row {row} is {type(cell).__name__}")
+        return texts
+
     def __len__(self) -> int:
         if self._has_names:
             return len(self._rows[next(iter(self._rows))])
