@@ -359,3 +359,12 @@ def test_the_gpu_kernels_compile_to_ptx(monkeypatch):
         kernels.update: (floats, floats, int64, int64, rules),
     }.items():
         assert ".entry" in cuda.compile_ptx(kernel.py_func, signature, cc=(8, 0))[0]
+
+
+def test_the_threshold_comes_from_a_small_sample_however_many_documents_there_are(monkeypatch):
+    sizes, real = [], np.triu_indices
+    monkeypatch.setattr("harpist.algorithms.flocking.space.anchors._MOST_DENSE_ANCHORS", 2000)
+    monkeypatch.setattr(np, "triu_indices", lambda n, *rest: sizes.append(n) or real(n, *rest))
+    rows = np.random.default_rng(0).normal(size=(10_000, 32))
+    harpist.run("flock", rows, generations=0, clusters=2, in_process=True)
+    assert 800 < sizes[0] < 1200

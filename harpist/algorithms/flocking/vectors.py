@@ -84,8 +84,10 @@ def _note_repeats(job: Job, anchors: Anchors, documents: int) -> None:
 
 def similar_cosine(job: Job, vectors: Vectors) -> float:
     """Find the cosine that `SIMILAR_SHARE` of the pairs in a sample of anchors reach."""
-    anchors = vectors.ids[np.isin(vectors.ids, vectors.anchors.ids)]
-    mine = np.isin(vectors.ids, sample(job, anchors, _SAMPLE))
+    anchors = vectors.anchors
+    # A smaller sample of all ids lies within that of the anchors, less its repeats.
+    size = _SAMPLE * (1 + len(anchors.repeats) / len(anchors.ids))
+    mine = np.isin(vectors.ids, np.intersect1d(anchors.ids, sample(job, vectors.ids, size)))
     rows = job.allgather(Table.from_rows(vectors.ids[mine], vectors.values[mine])).rows
     cosines = (rows @ rows.T)[np.triu_indices(len(rows), 1)]
     found = np.quantile(cosines, 1 - SIMILAR_SHARE) if len(cosines) else 0

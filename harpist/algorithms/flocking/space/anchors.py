@@ -30,8 +30,11 @@ class Anchors(NamedTuple):
     space: Space
 
 
-def sample(job: Job, ids: np.ndarray, size: int) -> np.ndarray:
-    """Pick about `size` of all workers' ids, ascending, in a way that no worker count changes."""
+def sample(job: Job, ids: np.ndarray, size: float) -> np.ndarray:
+    """Pick about `size` of all workers' ids, ascending, in a way that no worker count changes.
+
+    Every call draws alike, so a smaller sample of the same ids is part of a larger one.
+    """
     salt, count = int(job.random("sample").integers(2**63)), job.allreduce(len(ids))
     return np.sort(np.concatenate(job.allgather(ids[uniform_draws(salt, ids) < size / count])))
 
