@@ -8,7 +8,7 @@ from harpist.version import __version__ as __version__
 if TYPE_CHECKING:
     from harpist.collective import Partition, Table
     from harpist.errors import CollectiveError, JobError, UserError
-    from harpist.io.data.frame import Frame
+    from harpist.io.data.frame import Coded, Frame
     from harpist.io.data.given import Given
     from harpist.io.data.names import Names
     from harpist.io.data.rows import Dense, Sparse
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Chunks",
+    "Coded",
     "CollectiveError",
     "Corpus",
     "Dataset",
@@ -68,7 +69,7 @@ __all__ = [
 _HOMES = {
     "collective": ("Partition", "Table"),
     "errors": ("CollectiveError", "JobError", "UserError"),
-    "io.data.frame": ("Frame",),
+    "io.data.frame": ("Coded", "Frame"),
     "io.data.given": ("Given",),
     "io.data.names": ("Names",),
     "io.data.rows": ("Dense", "Sparse"),

@@ -14,7 +14,7 @@ from workers import on_workers, run_here
 
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, Sparse, Table, UserError
-from harpist.io.results import checksums, csv_tables
+from harpist.io.results import checksums, csv_tables, numerals
 from harpist.runtime.worker import shards
 
 TEXTS = ["=1+1", "+a", "-5", "-x", "@a", "\tx", "\rx", "'q", 'a,"b"\nc', "", "NA", "007", " é "]
@@ -189,7 +189,7 @@ def test_long_columns_are_spelled_as_short_ones_are():
     frame = harpist.Frame({f"c{n}": column for n, column in enumerate(columns)})[::2]
     spelled = {"": '""', "=1+1": "'=1+1", 'é"': '"é"""', "x,\ny": '"x,\ny"'}
     expected = [
-        f"{a.item()!r},{b!s},{c},{d},{spelled.get(e, e)}\n".encode()
+        f"{a.item()!r},{float(str(b))!r},{c},{d},{spelled.get(e, e)}\n".encode()
         for a, b, c, d, e in zip(*(frame[name] for name in frame), strict=True)
     ]
     for many in (1, 10**9):
@@ -197,6 +197,35 @@ def test_long_columns_are_spelled_as_short_ones_are():
             batches = list(csv_tables.batches_of_lines(frame, escape=True))
         assert b"".join(lines.text for lines in batches) == b"".join(expected)
         assert [n for lines in batches for n in lines.lengths] == [*map(len, expected)]
+
+
+def test_floats_get_the_digits_that_python_gives_them():
+    random = np.random.default_rng(0)
+    for values in [
+        random.integers(0, 2**64, 30_000, np.uint64).view("f8"),
+        random.integers(0, 2**32, 30_000, np.uint32).view("f4"),
+        2.0 ** np.arange(-1074, 1024),
+        np.array([float(f"{d}e{e}") for e in range(-324, 310) for d in (1, 5, 9, 123)]),
+        np.arange(-500, 500) / 100,
+    ]:
+        cells = numerals.spelled(values)
+        texts = [cells.data[start:stop].tobytes().decode() for start, stop in cells.bounds]
+        assert texts == [repr(float(str(value))) for value in values]
+
+
+@pytest.mark.parametrize("many", [1, 10**9])
+def test_coded_texts_are_written_and_read_as_plain_ones(many):
+    texts, codes = ["a", "=1", "", "'x,y"], np.arange(300) % 4
+    plain = harpist.Frame({"text": [texts[code] for code in codes]})
+    coded = harpist.Frame({"text": harpist.Coded(texts, codes)})
+    with patch.object(csv_tables, "_MANY_CELLS", many):
+        [lines] = csv_tables.batches_of_lines(coded[::-1], escape=True)
+    assert (lines.text, lines.escapes) == (b'"\'\'x,y"\n""\n\'=1\na\n' * 75, 150)
+    assert coded[[3, 0]].records() == plain[[3, 0]].records()
+    assert coded.to_pandas().equals(plain.to_pandas())
+    for wrong in ([4], [-1], [0.5]):
+        with pytest.raises(ValueError, match="codes must be"):
+            harpist.Coded(texts, wrong)
 
 
 def test_the_checksums_of_two_pieces_give_that_of_the_whole():

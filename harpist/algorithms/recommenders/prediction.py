@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.sparse import coo_array
 
-from harpist import Frame, Job, Outputs, Pairs, Result
+from harpist import Coded, Frame, Job, Outputs, Pairs, Result
 from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.model import Recommender, Side
 
+_BATCH = 1 << 15  # Pairs that are scored at once, so that the work stays in the cache.
 _COMPARED_RATINGS = 1 << 20  # The most of training's that a worker loads to look for overlap.
 
 
@@ -16,12 +17,21 @@ def predict(job: Job, model: Result, recommender: Recommender, asked: Pairs) -> 
         np.array(names.texts(), object) for names in (asked.user_names, asked.item_names)
     )
     user_rows, item_rows = recommender.users.rows(users), recommender.items.rows(items)
-    rows = user_rows[asked.users], item_rows[asked.items]
-    scores, is_rated = recommender.scores(*rows), ~np.isnan(asked.values)
-    is_rated &= model.plugin == "mf"  # Weights are not what `als` predicts.
-    errors = (scores["prediction"] - asked.values)[is_rated]
+    scores = {"prediction": np.empty(len(asked)), "known": np.empty(len(asked), bool)}
+
+    def score(pairs: slice) -> tuple[int, float]:
+        """Fill in some pairs' scores. Returns how many are rated, and their squared error."""
+        found = recommender.scores(user_rows[asked.users[pairs]], item_rows[asked.items[pairs]])
+        for name, column in scores.items():
+            column[pairs] = found[name]
+        errors = found["prediction"] - asked.values[pairs]
+        errors = errors[~np.isnan(errors) & (model.plugin == "mf")]  # `als` predicts no weights.
+        return len(errors), errors @ errors
+
+    batches = job.map(score, [slice(n, n + _BATCH) for n in range(0, len(asked) + 1, _BATCH)])
+    rated, squares = (sum(each) for each in zip(*batches, strict=True))
     count, unknown, rated, squares = job.allreduce(
-        (len(asked), int((~scores["known"]).sum()), len(errors), errors @ errors)
+        (len(asked), int(np.count_nonzero(~scores["known"])), rated, squares)
     )
     note_constant(job, model)
     if unknown:
@@ -30,14 +40,13 @@ def predict(job: Job, model: Result, recommender: Recommender, asked: Pairs) -> 
         note_unknown(job, "user", recommender.users, users, user_rows)
         note_unknown(job, "item", recommender.items, items, item_rows)
     if rated:
-        lowest = job.allreduce(asked.values[is_rated].min(initial=np.inf), "min")
-        highest = job.allreduce(asked.values[is_rated].max(initial=-np.inf), "max")
+        lowest = job.allreduce(np.fmin.reduce(asked.values, initial=np.inf), "min")
+        highest = job.allreduce(np.fmax.reduce(asked.values, initial=-np.inf), "max")
         rating_checks.note_constant_test(job, rated, lowest, highest)
-        scored = is_rated & scores["known"]
-        _note_overlap(job, model, rows[0][scored], rows[1][scored], rated)
-    columns = {"user": users[asked.users], "item": items[asked.items], **scores}
+        _note_overlap(job, model, asked, (user_rows, item_rows), rated)
+    ids = {"user": Coded(users, asked.users), "item": Coded(items, asked.items)}
     return {
-        "predictions": Frame(columns, order=asked.row_ids),
+        "predictions": Frame({**ids, **scores}, order=asked.row_ids),
         "pairs": count,
         "unknown": unknown,
         **({"rmse": (squares / rated) ** 0.5} if rated else {}),
@@ -59,18 +68,23 @@ def note_unknown(job: Job, name: str, side: Side, ids: np.ndarray, rows: np.ndar
 
 
 def _note_overlap(
-    job: Job, model: Result, users: np.ndarray, items: np.ndarray, total: int
+    job: Job, model: Result, asked: Pairs, rows: tuple[np.ndarray, np.ndarray], total: int
 ) -> None:
-    """Warn of scored pairs that were trained on. In a large model, only some users are compared."""
-    distinct = np.flatnonzero(np.bincount(users))
+    """Warn of rated pairs that were trained on. In a large model, only some users are compared.
+
+    `rows` has the model's row for each code of a user, and for each code of an item.
+    """
+    distinct = np.sort(rows[0][rows[0] >= 0])
     ratings = model["users"]["ratings"]
     compared = distinct[:: int(ratings[distinct].sum()) // _COMPARED_RATINGS + 1]
     count, first = 0, list[tuple[int, int]]()
     if len(compared):
-        trained, is_compared = model.take("rated", compared), np.isin(users, compared)
-        places = np.searchsorted(compared, users[is_compared]), items[is_compared]
-        asked = coo_array((np.ones(len(places[0]), np.int64), places), trained.shape)
-        count, first = rating_checks.shared_pairs(trained, asked.tocsr(), compared)
+        pairs = np.flatnonzero(np.isin(rows[0], compared)[asked.users])
+        pairs = pairs[(rows[1][asked.items[pairs]] >= 0) & ~np.isnan(asked.values[pairs])]
+        users, items = rows[0][asked.users[pairs]], rows[1][asked.items[pairs]]
+        trained, places = model.take("rated", compared), (np.searchsorted(compared, users), items)
+        matrix = coo_array((np.ones(len(pairs), np.int64), places), trained.shape)
+        count, first = rating_checks.shared_pairs(trained, matrix.tocsr(), compared)
     count, left_out = job.allreduce((count, len(distinct) - len(compared)))
     if count:
         user, item = min(pair for pairs in job.allgather(first) for pair in pairs)

@@ -21,6 +21,39 @@ RowChoice = slice | np.ndarray | Sequence[int]  # A slice, a mask, or positions.
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_LETTERS = 20, 50, 200  # In a notebook.
 
 
+class Coded:
+    """A column of a `Frame` whose texts repeat. It is made and written much sooner than the texts.
+
+    The frame gives it back as an ordinary array of texts.
+
+    Args:
+        texts: The texts that the rows choose from, such as those of `Names.texts`.
+        codes: Each row's position in `texts`.
+    """
+
+    dtype = np.dtype(object)
+
+    def __init__(self, texts: Sequence[str] | np.ndarray, codes: ArrayLike) -> None:
+        self.texts, self.codes = as_text(np.asarray(texts, object)), np.asarray(codes)
+        self.shape = self.codes.shape
+        if not self.codes.size:
+            self.codes = self.codes.astype(np.intp)
+        elif self.codes.dtype.kind not in "iu":
+            raise ValueError(f"codes must be whole numbers, not {self.codes.dtype}")
+        elif not 0 <= self.codes.min() <= self.codes.max() < len(self.texts):
+            raise ValueError(f"codes must be positions among the {len(self.texts):,} texts")
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: RowChoice) -> np.ndarray | Coded:
+        codes = self.codes[rows]
+        return Coded(self.texts, codes) if codes.size > len(self.texts) else self.texts[codes]
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        return self.texts[self.codes]
+
+
 class Frame:
     """Columns of one length, each of numbers or of text.
 
@@ -28,7 +61,8 @@ class Frame:
     positions pick. It speaks the Arrow stream protocol, and shows as a table in a notebook.
 
     Args:
-        columns: Values by name. None is a missing value: NaN among numbers, and empty among text.
+        columns: Values by name, or `Coded` texts. None is a missing value: NaN among numbers, and
+            empty among text.
         order: A whole number for each row. With it, the frame is this worker's part of a larger
             one, written by ascending `order`. Without, it must be the same on every worker.
 
@@ -37,21 +71,21 @@ class Frame:
     """
 
     def __init__(self, columns: Mapping[str, ArrayLike], order: ArrayLike | None = None) -> None:
-        held = {str(name): _column(values) for name, values in columns.items()}
-        if len(held) < len(columns):
+        checked = {str(name): _column(values) for name, values in columns.items()}
+        if len(checked) < len(columns):
             raise ValueError(f"a frame's columns need distinct names, not {list(columns)}")
-        self._hold(held, order)
+        self._hold(checked, order)
 
     @staticmethod
-    def _of(columns: dict[str, np.ndarray], order: np.ndarray | None) -> Frame:
+    def _of(columns: Mapping[str, np.ndarray | Coded], order: np.ndarray | None) -> Frame:
         """A frame of other frames' columns, whose cells need no second look."""
         frame = Frame.__new__(Frame)
         frame._hold(columns, order)  # noqa: SLF001
         return frame
 
-    def _hold(self, columns: dict[str, np.ndarray], order: ArrayLike | None) -> None:
+    def _hold(self, columns: Mapping[str, np.ndarray | Coded], order: ArrayLike | None) -> None:
         """Keep the columns and the order, after checking their lengths."""
-        self._columns = columns
+        self._columns = dict(columns)
         self.order = None if order is None else whole_numbers(order, "a frame's order")
         shapes = {name: column.shape for name, column in self._columns.items()}
         if self.order is not None:
@@ -72,7 +106,7 @@ class Frame:
         """
         import pandas
 
-        return pandas.DataFrame(self._columns)
+        return pandas.DataFrame({name: self[name] for name in self})
 
     def to_polars(self) -> polars.DataFrame:
         """Convert the frame. This needs Polars.
@@ -90,15 +124,15 @@ class Frame:
         Returns:
             A dict for each row, from the columns' names to its cells.
         """
-        rows = zip(*(column.tolist() for column in self._columns.values()), strict=True)
+        rows = zip(*(self[name].tolist() for name in self), strict=True)
         return [dict(zip(self._columns, row, strict=True)) for row in rows]
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         import pyarrow as pa
 
         columns = {
-            name: pa.array(column, pa.large_string() if column.dtype.hasobject else None)
-            for name, column in self._columns.items()
+            name: pa.array(self[name], pa.large_string() if self[name].dtype.hasobject else None)
+            for name in self
         }
         return pa.table(columns).__arrow_c_stream__(requested_schema)
 
@@ -139,10 +173,11 @@ class Frame:
 
     def __getitem__(self, key: Any) -> np.ndarray | Frame:
         if isinstance(key, str):
-            return self._columns[key]
+            column = self._columns[key] = np.asarray(self._columns[key])
+            return column
         order = None if self.order is None else self.order[key]
         return Frame._of(
-            {name: np.asarray(column[key]) for name, column in self._columns.items()}, order
+            {name: _rows_of(column, key) for name, column in self._columns.items()}, order
         )
 
     def __repr__(self) -> str:
@@ -164,6 +199,11 @@ class Frame:
         return Frame._of(columns, np.concatenate(orders) if orders else None)
 
 
+def held(frame: Frame, name: str) -> np.ndarray | Coded:
+    """A frame's column, without spelling out one that is coded."""
+    return frame._columns[name]  # noqa: SLF001
+
+
 def whole_numbers(values: ArrayLike, name: str) -> np.ndarray:
     """The values as int64. It is an error, which calls them `name`, if that would change any."""
     given = np.asarray(values)
@@ -179,14 +219,21 @@ def as_text(column: np.ndarray) -> np.ndarray:
     return np.array([_spelled(cell) for cell in column.tolist()], object)
 
 
+def _rows_of(column: np.ndarray | Coded, rows: RowChoice) -> np.ndarray | Coded:
+    """Some rows of a column."""
+    return picked if isinstance(picked := column[rows], Coded) else np.asarray(picked)
+
+
 def _joined(columns: list[np.ndarray]) -> np.ndarray:
     """Columns one after another, as text if any of them is."""
     is_mixed = len({column.dtype.hasobject for column in columns}) > 1
     return np.concatenate([as_text(column) for column in columns] if is_mixed else columns)
 
 
-def _column(values: ArrayLike) -> np.ndarray:
+def _column(values: ArrayLike) -> np.ndarray | Coded:
     """Numbers, or else Python strings, so that one long text costs only itself."""
+    if isinstance(values, Coded):
+        return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = values.tolist()
     is_listed = isinstance(values, list | tuple)

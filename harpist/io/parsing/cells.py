@@ -31,7 +31,7 @@ class Cells:
     def of_texts(texts: Sequence[str]) -> Cells:
         """Encode Python strings."""
         raw = [text.encode() for text in texts]
-        return Cells._end_to_end(b"".join(raw), np.cumsum([0, *map(len, raw)]))
+        return Cells.end_to_end(b"".join(raw), np.cumsum([0, *map(len, raw)]))
 
     @staticmethod
     def of_fields(records: Records, fields: np.ndarray) -> Cells:
@@ -69,14 +69,14 @@ class Cells:
         offsets = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
         # A slice shares its buffer with the rest of its column.
         data = memoryview(data or b"")[offsets[0] : offsets[-1]]
-        cells = Cells._end_to_end(data, offsets - offsets[0])
+        cells = Cells.end_to_end(data, offsets - offsets[0])
         if texts.null_count:  # Arrow may leave any bytes under a null.
             is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
             cells.bounds[is_valid[texts.offset :][: len(texts)] == 0] = 0
         return cells
 
     @staticmethod
-    def _end_to_end(data: bytes | memoryview, offsets: np.ndarray) -> Cells:
+    def end_to_end(data: bytes | memoryview, offsets: np.ndarray) -> Cells:
         """Copy texts that follow one another in `data`, each from its offset to the next."""
         buffer = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SPARE, np.uint8)])
         return Cells(buffer, np.stack([offsets[:-1], offsets[1:]], axis=1))

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from harpist.io.data.frame import Frame
+from harpist.io.data.frame import Coded, Frame, held
 from harpist.io.results.entries import FileEntry
 from harpist.io.results.spreadsheet import escaped, unescaped
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from harpist.io.parsing.cells import Cells
+
 _BATCH_CELLS = 1 << 17
 _CSV_BLOCK_BYTES = 1 << 26  # It must hold any one row.
-_MANY_CELLS, _LONG_COLUMN = 1 << 20, 1 << 10  # Less would not repay pyarrow's time and memory.
+_MANY_CELLS, _MANY_ROWS = 1 << 17, 64  # Fewer would not repay the kernels.
 
 
 class Lines(NamedTuple):
@@ -35,9 +37,16 @@ def header(columns: list[str], escape: bool) -> Lines:
 def batches_of_lines(frame: Frame, escape: bool) -> Iterator[Lines]:
     """Format a frame's rows, some thousands at a time."""
     step = max(1, _BATCH_CELLS // len(frame.columns))
-    format = _lines_by_arrow if len(frame) * len(frame.columns) >= _MANY_CELLS else _lines
-    for first in range(0, len(frame), step):
-        yield format([frame[name][first : first + step] for name in frame], escape)
+    batches = [slice(first, first + step) for first in range(0, len(frame), step)]
+    if len(frame) * len(frame.columns) < _MANY_CELLS or min(step, len(frame)) < _MANY_ROWS:
+        yield from (_lines([frame[name][rows] for name in frame], escape) for rows in batches)
+        return
+    from harpist.io.results.numerals import joined
+
+    spellers = [_speller(held(frame, name), escape) for name in frame]
+    for rows in batches:
+        columns, escapes = zip(*(spell(rows) for spell in spellers), strict=True)
+        yield Lines(*joined(list(columns)), sum(escapes))
 
 
 def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None) -> Frame:
@@ -66,7 +75,7 @@ def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None
     if seen != entry["rows"]:
         raise ValueError(f"it has {seen:,} rows, but {entry['rows']:,} were written")
     table = pa.Table.from_batches(kept, pa.schema(types))
-    columns = {name: table[name].to_numpy().copy() for name in types}
+    columns = {name: _as_array(table[name].combine_chunks()) for name in types}
     for name, kind in entry["columns"].items():
         if kind == "text" and entry["escaped"]:
             columns[name] = unescaped(columns[name].tolist())
@@ -75,31 +84,46 @@ def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None
 
 def _lines(columns: list[np.ndarray], escape: bool) -> Lines:
     """Format rows in Python."""
-    fields = [_texts(c, escape) if c.dtype.hasobject else (_numerals(c), 0) for c in columns]
+    fields = [_fields(column, escape) for column in columns]
     rows = zip(*(cells for cells, _ in fields), strict=True)
     text, lengths = _encoded([",".join(row) + "\n" for row in rows])
     return Lines(text, lengths, sum(escapes for _, escapes in fields))
 
 
-def _lines_by_arrow(columns: list[np.ndarray], escape: bool) -> Lines:
-    """What `_lines` gives, several times as fast."""
-    if len(columns[0]) < _LONG_COLUMN:
-        return _lines(columns, escape)
-    import pyarrow.compute as pc
+def _speller(column: np.ndarray | Coded, escape: bool) -> Callable[[slice], tuple[Cells, int]]:
+    """Make a function that gives some rows of a column as fields, and how many it escaped."""
+    from harpist.io.parsing.cells import Cells
+    from harpist.io.results.numerals import spelled
 
-    fields, escapes = [], 0
-    for column in columns:
-        if column.dtype.hasobject:
-            cells, count = _texts(column, escape)
-            fields.append(_arrow_texts(cells))
-            escapes += count
-        else:
-            fields.append(_arrow_numerals(column))
-    comma, line_end, nothing = _arrow_texts([",", "\n", ""])
-    fields[-1] = pc.binary_join_element_wise(fields[-1], nothing, line_end)
-    _, offsets, text = pc.binary_join_element_wise(*fields, comma).buffers()
-    ends = np.frombuffer(offsets, np.int64, len(columns[0]) + 1)
-    return Lines(text[: ends[-1]].to_pybytes(), np.diff(ends), escapes)
+    def as_cells(texts: list[str]) -> Cells:
+        text, lengths = _encoded(texts)
+        return Cells.end_to_end(text, np.append(0, lengths.cumsum()))
+
+    if column.dtype == bool:
+        column = Coded(["False", "True"], np.asarray(column).view(np.uint8))
+    if isinstance(column, Coded):  # Each text is formatted once, however many rows have it.
+        texts, codes = _texts(column.texts, escape)[0], column.codes
+        cells = as_cells(texts)
+        is_escaped = np.array([escape and text.startswith(("'", "\"'")) for text in texts])
+        return lambda rows: (
+            Cells(cells.data, cells.bounds.take(codes[rows], axis=0)),
+            int(np.count_nonzero(is_escaped.take(codes[rows]))),
+        )
+
+    def spell(rows: slice) -> tuple[Cells, int]:
+        if column.dtype.kind in "iu":
+            return Cells.of_numbers(column[rows]), 0
+        if column.dtype in (np.float32, np.float64):
+            return spelled(column[rows]), 0
+        texts, escapes = _fields(column[rows], escape)
+        return as_cells(texts), escapes
+
+    return spell
+
+
+def _fields(column: np.ndarray, escape: bool) -> tuple[list[str], int]:
+    """Any column as fields, and how many of them were escaped."""
+    return _texts(column, escape) if column.dtype.hasobject else (_numerals(column), 0)
 
 
 def _texts(column: np.ndarray, escape: bool) -> tuple[list[str], int]:
@@ -112,51 +136,17 @@ def _texts(column: np.ndarray, escape: bool) -> tuple[list[str], int]:
 def _numerals(column: np.ndarray) -> list[str]:
     """The shortest digits that read back as the same value."""
     if column.dtype == np.float32:
-        return column.astype(str).tolist()
+        column = column.astype(str).astype(np.float64)
     return list(map(repr, column.tolist()))
 
 
-def _arrow_numerals(column: np.ndarray) -> pa.Array:
-    """What `_numerals` gives, as an Arrow array."""
-    import pyarrow as pa
-
-    if column.dtype == bool:
-        return _arrow_texts(["False", "True"]).take(_arrow_numbers(column.astype(np.int8)))
-    if column.dtype.kind == "f" and column.dtype not in (np.float32, np.float64):
-        return _arrow_texts(_numerals(column))
-    texts = _arrow_numbers(column).cast(pa.large_string())
-    if column.dtype.kind != "f":
-        return texts
-    # Arrow spells whole numbers and exponents in its own way.
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(column)
-        others = np.flatnonzero(~((sizes > 1e-3) & (sizes < 1e6) & (sizes != np.floor(sizes))))
-    if not len(others):
-        return texts
-    distinct, places = np.unique(column[others].view(f"u{column.itemsize}"), return_inverse=True)
-    choices = np.arange(len(column))
-    choices[others] = len(column) + places
-    both = pa.concat_arrays([texts, _arrow_texts(_numerals(distinct.view(column.dtype)))])
-    return both.take(_arrow_numbers(choices))
-
-
-def _arrow_numbers(column: np.ndarray) -> pa.Array:
-    """Numbers as an Arrow array. This goes by buffers, as `pa.array` would import pandas."""
-    import pyarrow as pa
-
-    buffer = pa.py_buffer(np.ascontiguousarray(column, column.dtype.newbyteorder("=")))
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(column.dtype.type), len(column), [None, buffer]
-    )
-
-
-def _arrow_texts(cells: list[str]) -> pa.Array:
-    """Likewise for texts."""
-    import pyarrow as pa
-
-    text, lengths = _encoded(cells)
-    buffers = [None, pa.py_buffer(np.concatenate([[0], lengths.cumsum()])), pa.py_buffer(text)]
-    return pa.Array.from_buffers(pa.large_string(), len(cells), buffers)
+def _as_array(column: pa.Array) -> np.ndarray:
+    """Copy a column that has no nulls. Its own `to_numpy` would import pandas."""
+    if column.type == "large_string":
+        return np.array(column.to_pylist(), object)
+    if column.type == "bool":
+        return np.from_dlpack(column.cast("uint8")).astype(bool)
+    return np.from_dlpack(column).copy()
 
 
 def _needs_quotes(text: str) -> bool:

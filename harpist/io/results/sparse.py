@@ -76,8 +76,9 @@ def take_from_npz(stream: IO[bytes], entry: FileEntry, rows: np.ndarray) -> csr_
     def wanted(name: str) -> np.ndarray:
         kept, seen = [], 0
         for piece in pieces(name):
-            owners = np.searchsorted(offsets, np.arange(seen, seen + len(piece)), side="right") - 1
-            kept.append(piece[is_wanted[owners]])
+            first, last = np.searchsorted(offsets, [seen, seen + len(piece)], side="right") - 1
+            sizes = np.diff(offsets[first + 1 : last + 1], prepend=seen, append=seen + len(piece))
+            kept.append(piece[is_wanted[first : last + 1].repeat(sizes)])
             seen += len(piece)
         return np.concatenate(kept)
 

@@ -1,6 +1,7 @@
 """The `harpist` command and its subcommands."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -28,6 +29,7 @@ harpist run job.toml [--set NAME=VALUE] [--dry-run] [--force] [options]
 
 def main() -> NoReturn:
     """Run the command line, and exit with its status."""
+    gc.set_threshold(100_000)  # Imports make many objects and next to no garbage.
     for name in machine.THREAD_VARIABLES:
         os.environ.setdefault(name, "1")  # Else each library takes every core in every worker.
     for stop in (signal.SIGTERM, signal.SIGHUP):
@@ -41,6 +43,7 @@ def main() -> NoReturn:
         complain(message)
     finally:
         write("", sys.stdout)
+    gc.freeze()  # Python then exits without a last search for garbage.
     sys.exit(status)
 
 

@@ -17,7 +17,7 @@ from harpist.runtime.plugins.settings import JobSettings, hosts_of
 _FORWARDED = re.compile(
     r"(HARPIST|HADOOP|HDFSCLI|NUMBA|MPI4PY|PYTHON|UCX|FI)_?.*|.*_NUM_THREADS|(LD_LIBRARY_)?PATH"
     r"|(OMPI|PMIX)_MCA_.*|KRB5.*|(REQUESTS|CURL)_CA_BUNDLE|SSL_CERT_.*|(?i:(https?|all|no)_proxy)"
-    r"|(AWS|AZURE|FSSPEC|GCSFS|GOOGLE)_.*|STORAGE_EMULATOR_HOST"
+    r"|(AWS|AZURE|FSSPEC|GCSFS|GOOGLE)_.*|STORAGE_EMULATOR_HOST|GLIBC_TUNABLES"
 )
 
 
@@ -50,10 +50,16 @@ def worker_command(
 def worker_environment(settings: JobSettings) -> dict[str, str]:
     """The environment for `worker_command`."""
     environment = machine.worker_environment(settings.threads)
+    # With huge pages, filling fresh memory takes a fraction of the time. The user's setting wins.
+    tunables = "glibc.malloc.hugetlb=1", os.getenv("GLIBC_TUNABLES")
+    environment["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
     if settings.mpi == "system":
         environment |= machine.site_mpi_settings()
         # Else the bundled library would be found first.
         environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _library_of(_system())
+    elif not hosts_of(settings):
+        # UCX's hooks on memory take 40 ms to set up, and serve only network cards.
+        environment.setdefault("UCX_MEM_EVENTS", "no")
     return environment
 
 

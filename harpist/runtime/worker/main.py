@@ -23,7 +23,7 @@ def main() -> None:
     """Run the launcher's jobs, of which only a session has several, and end the process."""
     if limits.process_room() > _AMPLE_BYTES:  # Else a crash most likely means a lack of memory.
         faulthandler.enable()
-    gc.set_threshold(100_000)  # Importing Numba makes many objects and next to no garbage.
+    gc.set_threshold(500_000)  # Importing Numba makes many objects and next to no garbage.
     machine.keep_freed_memory()
     os.environ[machine.WORKER_VARIABLE] = "1"
     rank, _ = machine.advertised_world()

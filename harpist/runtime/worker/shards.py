@@ -8,7 +8,7 @@ import numpy as np
 
 from harpist.collective import Table
 from harpist.errors import CollectiveError, JobError
-from harpist.io.data.frame import Frame, as_text
+from harpist.io.data.frame import Frame, as_text, held
 from harpist.io.data.rows import Dense, Rows, Sparse, widened
 from harpist.io.results.parquet_parts import ORDER_COLUMN, value_columns
 from harpist.runtime.job.job import Job
@@ -93,11 +93,14 @@ def agreed_frame(job: Job, name: str, frame: Frame) -> tuple[Frame, int]:
     if ORDER_COLUMN in frame.columns:
         raise JobError(f"the column name {ORDER_COLUMN} of {name!r} is Harpist's own; rename it")
     types = column_types(frame)
-    blanks = {column for column in frame if types[column] == "text" and not any(frame[column])}
+    blanks = {column for column in frame if types[column] == "text" and _is_blank(frame, column)}
     everyone = job.allgather((len(frame), types, blanks))
     filled = [(types, blanks) for rows, types, blanks in everyone if rows] or [everyone[0][1:]]
     if any(list(types) != list(filled[0][0]) for types, _ in filled):
         raise JobError(f"the columns of {name!r} differ between workers")
+    total = sum(rows for rows, _, _ in everyone)
+    if len(frame) and all(each == (types, set()) for each in filled):
+        return frame, total
     columns = {}
     for column in filled[0][0]:
         kinds = {types[column] for types, blanks in filled if column not in blanks} or {"text"}
@@ -110,12 +113,18 @@ def agreed_frame(job: Job, name: str, frame: Frame) -> tuple[Frame, int]:
         else:
             dtype = np.result_type(*kinds, *[np.nan] * has_blanks)
             columns[column] = cells.astype(dtype, copy=False)
-    return Frame(columns, frame.order), sum(rows for rows, _, _ in everyone)
+    return Frame(columns, frame.order), total
+
+
+def _is_blank(frame: Frame, column: str) -> bool:
+    """Whether a column of text has only empty cells. Its first nearly always tells."""
+    return not any(np.asarray(held(frame, column)[:1])) and not any(frame[column])
 
 
 def column_types(frame: Frame) -> dict[str, str]:
     """For each column, "text" or the name of its NumPy type."""
-    return {c: "text" if frame[c].dtype.hasobject else frame[c].dtype.name for c in frame}
+    types = {column: held(frame, column).dtype for column in frame}
+    return {column: "text" if kind.hasobject else kind.name for column, kind in types.items()}
 
 
 def in_order(job: Job, rows: Sparse) -> Iterator[Sparse]:
