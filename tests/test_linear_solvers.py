@@ -120,3 +120,16 @@ def test_lbfgs_resumes_exactly(job, folder):
         resumed(job, folder / "r", "linear", path, after=3),
     )
     np.testing.assert_array_equal(*(it["coefficients"]["scaled"] for it in (whole, again)))
+
+
+@on_workers
+def test_correlated_columns_and_rare_categories_take_few_steps(job, folder):
+    twin, kind = X[:, 0] + 0.03 * NOISE, np.minimum(1 / WEIGHTS, 30).astype(int)
+    labels = X[:, 1] + NOISE + (kind % 2) + 4 * WEIGHTS[::-1] > 4
+    path = saved(job, folder, twin=twin, kind=kind, label=labels.astype(int))
+    result = run_here(job, "linear", path, categories=["kind"], l2=1e-5)
+    design = np.column_stack([X, twin / twin.std(), pandas.get_dummies(kind)])
+    peer = LogisticRegression(C=1 / (1e-5 * len(X)), solver="newton-cholesky", tol=1e-10)
+    best = metrics.log_loss(labels, peer.fit(design, labels).predict_proba(design))
+    assert result["train_log_loss"] == pytest.approx(best, rel=1e-4)
+    assert len(result.history) <= 20

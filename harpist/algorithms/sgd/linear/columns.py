@@ -113,6 +113,8 @@ class RawRows(NamedTuple):
     @staticmethod
     def joined(pieces: list["RawRows"]) -> "RawRows":
         """Stack pieces into one. Sparse ones are widened to the widest."""
+        if len(pieces) == 1:
+            return pieces[0]
         numbers, *others = zip(*pieces, strict=True)
         if isinstance(numbers[0], np.ndarray):
             return RawRows(*map(np.concatenate, (numbers, *others)))

@@ -51,7 +51,7 @@ def _trained(
     """Train a model, and return its schema, its plain and scaled coefficients, and its metrics."""
     source = Source(table, columns, needs_target=True, weighs=True)
     test_source = test and Source(test, columns, needs_target=True)
-    pieces, summary = stage(source, store.staging())
+    pieces, summary = stage(source, store.staging(), settings)
     found = survey(job, source, pieces, summary, settings)
     settings = settings._replace(solver=chosen_solver(job, found, settings))
     is_sgd, scaling = settings.solver == "sgd", Scaling(found)
@@ -75,7 +75,7 @@ def _trained(
     stored, rows = scaled(source, pieces)
     sets, found = {"train": stored}, found._replace(schema=schema, rows=rows)
     if test_source:
-        sets["test"], _ = scaled(test_source, stage(test_source, store.staging())[0])
+        sets["test"], _ = scaled(test_source, stage(test_source, store.staging(), settings)[0])
     if is_sgd:
         trainer = Trainer(job, found, scaling, settings)
         weights, metrics = trainer.train(stored, sets.get("test")), dict[str, object]()

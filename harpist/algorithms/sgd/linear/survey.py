@@ -42,8 +42,11 @@ class WorkerSummary(NamedTuple):
     width: int  # The number of numeric columns.
 
 
-def stage(source: Source, store: SpillStore) -> tuple[list[Stored[RawRows]], WorkerSummary]:
-    """Store this worker's rows in small pieces, and summarise them for `survey`."""
+def stage(
+    source: Source, store: SpillStore, settings: LinearSettings
+) -> tuple[list[Stored[RawRows]], WorkerSummary]:
+    """Store this worker's rows, in small pieces if SGD may shuffle them, and summarise them."""
+    is_cut = settings.may_descend or source.table.is_sparse or bool(source.texts)
     numbers, targets = ColumnSummary.empty(), ColumnSummary.empty()
     pieces, values, width = [], np.empty(0), 0
     for _, raw in source.rows():
@@ -54,6 +57,7 @@ def stage(source: Source, store: SpillStore) -> tuple[list[Stored[RawRows]], Wor
         if len(values) <= MAX_CLASSES + 1:
             values = np.union1d(values, raw.targets)
         step = max(1, _PIECE_CELLS * len(raw.targets) // max(1, raw.numbers.size + raw.codes.size))
+        step = step if is_cut else max(1, len(raw.targets))
         pieces += [
             store.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
         ]

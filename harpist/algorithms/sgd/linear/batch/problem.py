@@ -41,6 +41,16 @@ class Problem:
         slopes[own] -= 1
         return -logs[own], slopes
 
+    def bends(self, margins: np.ndarray) -> np.ndarray:
+        """Return the second derivative of each row's loss by each margin."""
+        if self.schema.classes is None:
+            return np.ones_like(margins)
+        if self.schema.outputs == 1:
+            odds = np.exp(-abs(margins))
+            return odds / (1 + odds) ** 2
+        chances = np.exp(self.schema.log_probabilities(margins))
+        return chances * (1 - chances).clip(0)
+
 
 class Gradient:
     """The aggregate that gives the mean loss and its gradient, without the penalty."""

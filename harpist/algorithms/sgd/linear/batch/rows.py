@@ -14,7 +14,7 @@ from harpist.algorithms.sgd.linear.schema import Schema, Translator
 from harpist.spill import SpillStore, Stored
 
 FOLDS = 5
-_BATCH_BYTES = 1 << 21
+_BATCH_BYTES = 1 << 20
 
 
 class Batch(NamedTuple):
@@ -35,6 +35,11 @@ class Batch(NamedTuple):
         )
         targets = chunk.targets.astype(float)[:, None]
         return Batch(chunk.dense, sparse, targets, np.ones(shape[0]), np.zeros(shape[0]))
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Return the rows at some positions."""
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return Batch(self.dense[rows], sparse, *(part[rows] for part in self[2:]))
 
     def margins(self, weights: np.ndarray) -> np.ndarray:
         """Apply weights of outputs x (dense, sparse, intercept), and return rows x outputs."""

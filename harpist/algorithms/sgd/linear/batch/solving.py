@@ -1,5 +1,6 @@
 """Chooses a solver and a penalty, and finds the weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from harpist import Frame, Job, UserError
 from harpist.algorithms.sgd.linear.batch import exact, lbfgs
+from harpist.algorithms.sgd.linear.batch.curvature import Curvature
 from harpist.algorithms.sgd.linear.batch.problem import Gradient, Problem
 from harpist.algorithms.sgd.linear.batch.rows import FOLDS, Batch
 from harpist.algorithms.sgd.linear.scaling import Scaling
@@ -16,6 +18,7 @@ from harpist.spill import Stored, read_ahead
 
 _EXACT_FEATURES, _EXACT_ROWS_A_FEATURE = 500, 10
 _LBFGS_COEFFICIENTS = 2_000_000  # It holds some 30 copies of them, and SGD a few.
+_WARM_SHARE = 0.1  # A sample below this share of the rows is solved first, as a start.
 _PROSE_ROWS, _PROSE_PENALTIES = 100_000, (1, 0.1, 0.01, 0.001)  # Each is over the rows.
 
 
@@ -79,8 +82,15 @@ def solved(
         f"L-BFGS with {start.size:,} coefficients",
         "Pass --solver sgd.",
     )
+    curvature = None if is_exact else Curvature.of(job, problem, survey.rows)
+
+    def solve(part: Problem, start: np.ndarray) -> np.ndarray:
+        return (
+            exact.solve(job, part)[0] if is_exact else lbfgs.minimise(job, part, start, curvature)
+        )
+
     if choices:
-        losses = _held_out_losses(job, problem, choices, start, is_exact) * unit
+        losses = _held_out_losses(job, problem, choices, start, solve) * unit
         problem = replace(problem, l2=choices[losses.argmin()])
         files["comparison"] = Frame({"l2": np.array(choices), "held_out_loss": losses})
         job.note(
@@ -94,7 +104,10 @@ def solved(
                 "equally good answers, the one with the smallest scaled coefficients is given."
             )
     else:
-        weights = lbfgs.minimise(job, problem, start, settings.epochs or lbfgs.MOST_STEPS, unit)
+        if curvature and curvature.share < _WARM_SHARE:
+            start = solve(curvature.on_sample(problem), start)
+        steps = settings.epochs or lbfgs.MOST_STEPS
+        weights = lbfgs.minimise(job, problem, start, curvature, steps, unit)
     return weights, files | {"l2": problem.l2}
 
 
@@ -108,7 +121,11 @@ def _class_totals(job: Job, batches: list[Stored[Batch]], classes: int) -> np.nd
 
 
 def _held_out_losses(
-    job: Job, problem: Problem, choices: tuple[float, ...], start: np.ndarray, is_exact: bool
+    job: Job,
+    problem: Problem,
+    choices: tuple[float, ...],
+    start: np.ndarray,
+    solve: Callable[[Problem, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """Train without each fold in turn, and average the loss on that fold for each penalty."""
     losses = np.zeros(len(choices))
@@ -116,7 +133,7 @@ def _held_out_losses(
         weights, others = start, tuple(n for n in range(FOLDS) if n != fold)
         for choice in np.argsort(choices)[::-1]:  # Each starts from the next simpler model.
             part = replace(problem, l2=choices[choice], folds=others)
-            weights = exact.solve(job, part)[0] if is_exact else lbfgs.minimise(job, part, weights)
+            weights = solve(part, weights)
             held_out = Gradient(replace(problem, folds=(fold,)), weights)
             losses[choice] += job.aggregate(held_out, read_ahead(problem.batches))[0] / FOLDS
     return job.broadcast(losses)
