@@ -32,6 +32,7 @@ __all__ = [
     "choose_lane",
     "choose_row",
     "lane",
+    "lane_min",
     "lane_numbers",
     "lane_sum",
     "prefix_sum",
@@ -143,6 +144,26 @@ def transpose(
             builder.store(vector, place(args[3], number(row * size)), align=1)
 
     return types.void(array, types.intp, types.intp, array, lanes), emit
+
+
+@intrinsic
+def lane_min(_: TypingContext, vector: Vector) -> Lowering:
+    """Find the least of a vector's lanes.
+
+    Args:
+        vector: Floats, none of which is NaN.
+
+    Returns:
+        The least.
+    """
+
+    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
+        name = f"llvm.vector.reduce.fmin.v{vector.lanes}f{vector.dtype.bitwidth}"
+        least = call_llvm(builder, name, args[0].type.element, [args[0]])
+        least.fastmath.add("nnan")
+        return least
+
+    return vector.dtype(vector), emit
 
 
 @intrinsic

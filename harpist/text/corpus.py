@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from harpist.errors import UserError
 from harpist.io.data.frame import Frame
+from harpist.io.data.given import Given
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.documents import Documents, Openings
 from harpist.runtime.inputs.keeping import dataset_of, kept
@@ -127,16 +129,23 @@ class Corpus:
         wanted = job.allreduce(np.asarray(row_ids, np.int64).ravel(), "concat")
         return {} if self.openings is None else {"excerpts": self.openings.of(wanted)}
 
-    def counts_of(self, texts: Iterable[str]) -> csr_array:
+    def counts_of(self, texts: object, column: str | None = None) -> csr_array:
         """Count texts with this corpus's cleaning rules and vocabulary. It needs no job.
 
         Args:
-            texts: The new texts.
+            texts: A list of new texts, a data frame with their column, or a SciPy matrix that has
+                their counts already.
+            column: The name of that column, if it is not `text`.
 
         Returns:
             A SciPy CSR array with a row for each text, and a column for each word.
         """
-        return self._counter(list(texts))
+        given = Given(texts, [column := column or "text"])
+        if not given.is_sparse:
+            return self._counter(given.documents(column))
+        if not ((counts := given.numbers(self.vocabulary)).data >= 0).all():
+            raise UserError("counts of words cannot be negative or missing")
+        return counts
 
     @cached_property
     def _counter(self) -> Callable[[list[str]], csr_array]:

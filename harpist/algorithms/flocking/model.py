@@ -70,9 +70,7 @@ class FlockModel:
 
         space, column = self._space, self._result.options.get("text_column") or "text"
         if not isinstance(space.anchors, np.ndarray):
-            if (texts := Given(rows, [column])).is_sparse:
-                return space.place(texts.numbers(self._corpus.vocabulary))
-            return space.place(self._corpus.counts_of(texts.documents(column)))
+            return space.place(self._corpus.counts_of(rows, column))
         if self._result.options.get("embed"):
             rows = self._encoder(Given(rows, [column]).documents(column))
         names = self.columns or [f"column_{n + 1}" for n in range(len(space.scaling))]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist.kernels import helper, kernel
-from harpist.kernels.lanes import lane_sum
+from harpist.kernels.lanes import lane_min, lane_sum
 from harpist.kernels.simd import Vector, load, multiply_add, splat, store, where
 from harpist.kernels.words import at
 
-LANES, GROUP = 8, 32
+LANES, GROUP = 16, 32
 _SLACK = 1.0002  # Bounds are this much too wide, so that rounding never decides.
 
 
@@ -38,8 +38,8 @@ class Tiles(NamedTuple):
         )
 
     def scratch(self) -> np.ndarray:
-        """Make room for one row's distance from each centre, and then for a vector."""
-        return np.empty(len(self.groups) * GROUP + LANES, self.centres.dtype)
+        """Make room for one row's distance from each centre."""
+        return np.empty(len(self.groups) * GROUP, self.centres.dtype)
 
 
 @kernel
@@ -131,15 +131,17 @@ def _square(rows: np.ndarray, row: int, centres: np.ndarray, centre: int) -> flo
 def _measure(rows: np.ndarray, row: int, groups: np.ndarray, group: int, into: np.ndarray) -> float:
     """Write a row's squared distances from a group's centres, and return the least."""
     width = rows.shape[1]
-    a = b = c = d = splat(rows.dtype.type(0), LANES)
-    for column in range(width):
-        x, start = at(rows, row * width + column), (group * width + column) * GROUP
+    a = b = c = d = splat(rows.dtype.type(0), LANES)  # Four sums, so that none waits for another.
+    for column in range(0, width - 1, 2):
+        x, y = at(rows, row * width + column), at(rows, row * width + column + 1)
+        start = (group * width + column) * GROUP
         a, b = _added(a, x, groups, start), _added(b, x, groups, start + LANES)
-        c, d = _added(c, x, groups, start + 2 * LANES), _added(d, x, groups, start + 3 * LANES)
-    store(into, group * GROUP, a)
-    store(into, group * GROUP + LANES, b)
-    store(into, group * GROUP + 2 * LANES, c)
-    store(into, group * GROUP + 3 * LANES, d)
+        c, d = _added(c, y, groups, start + GROUP), _added(d, y, groups, start + GROUP + LANES)
+    if width % 2:
+        x, start = at(rows, (row + 1) * width - 1), ((group + 1) * width - 1) * GROUP
+        a, b = _added(a, x, groups, start), _added(b, x, groups, start + LANES)
+    store(into, group * GROUP, a + c)
+    store(into, group * GROUP + LANES, b + d)
     return _least(into, group * GROUP)
 
 
@@ -152,13 +154,6 @@ def _added(sums: Vector, x: float, groups: np.ndarray, start: int) -> Vector:
 
 @helper
 def _least(scratch: np.ndarray, start: int) -> float:
-    """Return the least of a group's values. The last LANES of `scratch` are overwritten."""
-    lanes, end = load(scratch, start, LANES), len(scratch) - LANES
-    for first in range(start + LANES, start + GROUP, LANES):
-        others = load(scratch, first, LANES)
-        lanes = where(others < lanes, others, lanes)
-    store(scratch, end, lanes)
-    least = at(scratch, end)
-    for lane in range(1, LANES):
-        least = min(least, at(scratch, end + lane))
-    return least
+    """Return the least of a group's values."""
+    first, second = load(scratch, start, LANES), load(scratch, start + LANES, LANES)
+    return lane_min(where(second < first, second, first))

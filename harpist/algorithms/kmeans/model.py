@@ -38,11 +38,7 @@ class KMeansModel:
         from harpist.algorithms.kmeans.nearest import finder
 
         if self._corpus is not None:
-            column = self._result.options.get("text_column") or "text"
-            if (given := Given(rows, [column])).is_sparse:
-                counts = given.numbers(self.columns)
-            else:
-                counts = self._corpus.counts_of(given.documents(column))
+            counts = self._corpus.counts_of(rows, self._result.options.get("text_column"))
             values = tf_idf(counts, self._result["rarity"])
             return np.where(np.diff(counts.indptr), finder(self._centres, values)(values)[0], -1)
         values = Given(rows, self.columns).numbers(self.columns)

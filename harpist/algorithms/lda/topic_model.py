@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harpist import Corpus, Given, Result, UserError
+from harpist import Corpus, Result
 
 
 class TopicModel:
@@ -15,7 +15,7 @@ class TopicModel:
     def __init__(self, result: Result) -> None:
         result.require("lda", package="harpist")
         self._corpus = Corpus.pipeline_of(result)
-        self._column = result.options.get("text_column") or "text"
+        self._column = result.options.get("text_column")
         self._alpha, self._beta = result["alpha"], float(result.metrics["beta"])
         counts = result["topic_word"].T.tocsr()
         counts.sort_indices()
@@ -39,11 +39,7 @@ class TopicModel:
         """
         from harpist.algorithms.lda.inference import mixtures
 
-        given = Given(texts, [self._column])
-        if not given.is_sparse:
-            counts = self._corpus.counts_of(given.documents(self._column))
-        elif not ((counts := given.numbers(self._corpus.vocabulary)).data >= 0).all():
-            raise UserError("counts of words cannot be negative or missing")
+        counts = self._corpus.counts_of(texts, self._column)
         return mixtures(counts, self._words, self._alpha, self._beta, self._scale)
 
     def example_calls(self) -> dict[str, dict[str, object]]:

@@ -7,12 +7,14 @@ import numpy as np
 from harpist import Chunks, Dense, Frame, Job, Names, Outputs, Sparse, UserError
 from harpist.algorithms.moments.quantiles import Cells
 from harpist.algorithms.moments.texts import TextColumns
-from harpist.kernels import kernel
+from harpist.kernels import helper, kernel
+from harpist.kernels.simd import REGISTER_BYTES, load, splat, store, where
 from harpist.kernels.statistics import ColumnSummary
 
 MOST_SERIES = 100_000_000  # Groups times columns, which are the result's rows.
 # From LOW on, these are what `ColumnSummary.from_sums` takes. CENTRE is a series' first value.
 COUNT, NONZERO, LOW, HIGH, SUM, SUM_SQUARES, CENTRE, RESIDUAL, SQUARES = _FIELDS = range(9)
+_LANES = REGISTER_BYTES // 8
 
 Key = tuple[str, ...]
 
@@ -71,7 +73,7 @@ def _own_sums(
             _require_few(count * sums.shape[2])
             more = max(count, len(rows) * 3 // 2) - len(rows)
             sums, rows = np.pad(sums, [(0, more), (0, 0), (0, 0)]), np.pad(rows, (0, more))
-        _add(chunk.values, groups, sums, rows)
+        _add(np.ascontiguousarray(chunk.values, np.float64), groups, sums, rows)
         if cells:
             cells.keep(chunk.values, groups)
     names = [column.texts() for column in by]
@@ -123,23 +125,36 @@ def _merged(
 @kernel
 def _add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
     """Add each row to its group's sums."""
+    width = values.shape[1]
+    whole = width - width % _LANES
     for row, group in enumerate(groups):
         rows[group] += 1
-        own = sums[group]
-        for column in range(values.shape[1]):
-            x = values[row, column]
-            if x != x:
-                continue
-            if own[COUNT, column] == 0:
-                own[LOW, column] = own[HIGH, column] = own[CENTRE, column] = x
-            offset = x - own[CENTRE, column]
-            own[COUNT, column] += 1
-            own[NONZERO, column] += x != 0
-            own[LOW, column], own[HIGH, column] = (
-                min(own[LOW, column], x),
-                max(own[HIGH, column], x),
-            )
-            own[SUM, column] += x
-            own[SUM_SQUARES, column] += x * x
-            own[RESIDUAL, column] += offset
-            own[SQUARES, column] += offset * offset
+        own = group * len(_FIELDS) * width
+        for column in range(0, whole, _LANES):
+            _add_cells(values, row * width + column, sums, own + column, _LANES)
+        for column in range(whole, width):
+            _add_cells(values, row * width + column, sums, own + column, 1)
+
+
+@helper
+def _add_cells(values: np.ndarray, cell: int, sums: np.ndarray, first: int, lanes: int) -> None:
+    """Add a constant number of a row's cells to their sums, whose counts start at `first`."""
+    x, width = load(values, cell, lanes), values.shape[1]
+    count, is_given = load(sums, first, lanes), x == x
+    is_first = count == 0.0
+    low, high = load(sums, first + LOW * width, lanes), load(sums, first + HIGH * width, lanes)
+    centre = where(is_first & is_given, x, load(sums, first + CENTRE * width, lanes))
+    store(sums, first + LOW * width, where(is_first & is_given | (x < low), x, low))
+    store(sums, first + HIGH * width, where(is_first & is_given | (x > high), x, high))
+    store(sums, first + CENTRE * width, centre)
+    x, offset = where(is_given, x, 0.0), where(is_given, x - centre, 0.0)
+    one = splat(1.0, lanes)
+    for field, amount in (
+        (COUNT, where(is_given, one, 0.0)),
+        (NONZERO, where(x != 0.0, one, 0.0)),
+        (SUM, x),
+        (SUM_SQUARES, x * x),
+        (RESIDUAL, offset),
+        (SQUARES, offset * offset),
+    ):
+        store(sums, first + field * width, load(sums, first + field * width, lanes) + amount)

@@ -15,7 +15,7 @@ class Sample:
     """The rows whose random keys are the lowest, in their first columns."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._random = job, np.random.default_rng([job.seed, job.rank])
+        self._job, self._random = job, job.random("preview", job.rank)
         self._keys, self._rows = np.empty(2 * ROWS), np.zeros((0, 0))
         self._seen = self._held = 0
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def is_frame(value: object) -> bool:
     """Whether this is any library's data frame or series, lazy or not, or a dict of columns."""
-    marks = "__arrow_c_stream__", "__arrow_c_array__", "collect_schema", "iloc"
+    marks = "__arrow_c_stream__", "__arrow_c_array__", "collect_schema", "schema", "iloc"
     return isinstance(value, Mapping) or any(hasattr(type(value), mark) for mark in marks)
 
 

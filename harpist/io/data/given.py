@@ -83,10 +83,7 @@ class Given:
         Returns:
             Its cells as text. A missing one is blank.
         """
-        cells = self._column(column)
-        if cells.ndim != 1 or any(isinstance(cell, list | dict) for cell in cells):
-            raise UserError(f"each cell of column {column!r} must be one text")
-        return as_text(cells).tolist()
+        return _texts(self._column(column), column)
 
     def documents(self, column: str) -> list[str]:
         """Take a column of prose, in which anything but text or a missing cell is an error.
@@ -97,8 +94,8 @@ class Given:
         Returns:
             As for `texts`.
         """
-        texts = self.texts(column)
-        for row, (cell, text) in enumerate(zip(self._column(column), texts, strict=True), 1):
+        texts = _texts(cells := self._column(column), column)
+        for row, (cell, text) in enumerate(zip(cells, texts, strict=True), 1):
             if text and not isinstance(cell, str):
                 raise UserError(f"the model takes texts, but row {row} is {type(cell).__name__}")
         return texts
@@ -126,6 +123,13 @@ class Given:
         if rows.shape[1:] != (width,):
             raise UserError(f"the model takes rows of {width:,} columns, not of shape {rows.shape}")
         return rows[:, self._names.index(name)]
+
+
+def _texts(cells: np.ndarray, column: str) -> list[str]:
+    """Spell a column's cells as text."""
+    if any(isinstance(cell, list | dict) for cell in cells):
+        raise UserError(f"each cell of column {column!r} must be one text")
+    return as_text(cells).tolist()
 
 
 def _plain(rows: Any) -> Any:

@@ -68,7 +68,7 @@ def tabulated(frame: Frame, width: int | None) -> str:
 
 
 def _preview(file: str, entry: FileEntry, value: object, width: int | None) -> str:
-    """A file's name and size, and the start of its value."""
+    """A file's name and size, and the start of its value. A bare name would tell nothing."""
     size = (
         counted(entry["rows"], "row")
         if "rows" in entry
@@ -82,7 +82,7 @@ def _preview(file: str, entry: FileEntry, value: object, width: int | None) -> s
         return f"{title}\n{tabulated(head, width)}" + (f"\n... and {rest:,} more" if rest else "")
     if isinstance(value, np.ndarray):
         return f"{title}\n{np.array2string(value, width or 100, precision=6, threshold=200)}"
-    return title
+    return title if size else ""
 
 
 def _text(cell: str) -> str:
