@@ -129,7 +129,7 @@ def _add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndar
     whole = width - width % _LANES
     for row, group in enumerate(groups):
         rows[group] += 1
-        own = group * len(_FIELDS) * width
+        own = group * sums.shape[1] * width
         for column in range(0, whole, _LANES):
             _add_cells(values, row * width + column, sums, own + column, _LANES)
         for column in range(whole, width):
