@@ -108,7 +108,7 @@ def test_text_columns_are_counted(job, folder):
 def test_brackets_change_no_quantile_even_when_they_miss(job, folder):
     random, shares = np.random.default_rng(0), [0, 0.25, 0.251, 0.9]
     values = np.column_stack(
-        [np.sort(random.normal(size=40_000)), *random.standard_cauchy(size=(4, 40_000)).round(1)]
+        [np.sort(random.normal(size=100_000)), *random.standard_cauchy(size=(4, 100_000)).round(1)]
     )
     values[::3, 1] = np.nan
     on_master(job, lambda: np.save(folder / "table.npy", values))

@@ -222,6 +222,9 @@ def test_coded_texts_are_written_and_read_as_plain_ones(many):
         [lines] = csv_tables.batches_of_lines(coded[::-1], escape=True)
     assert (lines.text, lines.escapes) == (b'"\'\'x,y"\n""\n\'=1\na\n' * 75, 150)
     assert coded[[3, 0]].records() == plain[[3, 0]].records()
+    parts = [harpist.Frame({"text": cells}) for cells in (harpist.Coded(["b", "c"], [1, 0]), [7])]
+    joined = harpist.Frame.concatenate([coded, *parts, coded])["text"].tolist()
+    assert joined == [*plain["text"], "c", "b", "7", *plain["text"]]
     assert coded.to_pandas().equals(plain.to_pandas())
     for wrong in ([4], [-1], [0.5]):
         with pytest.raises(ValueError, match="codes must be"):

@@ -11,6 +11,7 @@ import numpy as np
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import lane_min, lane_sum
+from harpist.kernels.memory import aligned_zeros
 from harpist.kernels.simd import Vector, load, multiply_add, splat, store, where
 from harpist.kernels.words import at
 
@@ -32,7 +33,8 @@ class Tiles(NamedTuple):
         count, width = -(-len(centres) // GROUP), centres.shape[1]
         whole = np.full((count * GROUP, width), np.inf, centres.dtype)
         whole[: len(centres)] = centres
-        groups = np.ascontiguousarray(whole.reshape(count, GROUP, width).transpose(0, 2, 1))
+        groups = aligned_zeros((count, width, GROUP), whole.dtype)
+        groups[:] = whole.reshape(count, GROUP, width).transpose(0, 2, 1)
         return Tiles(
             centres, groups, np.zeros((0, count), whole.dtype), np.zeros(count, whole.dtype)
         )

@@ -5,6 +5,7 @@ import numpy as np
 from harpist.kernels import kernel
 from harpist.kernels.words import put
 
+SAMPLE_ROWS = 40_000  # With so many, the brackets of quartiles hold about 6% of the cells.
 _DEVIATIONS = 4  # Of a rank in the sample, that a bracket reaches on each side.
 _RUN = 256
 _MOST_INSIDE = 0.4  # With a larger share of the cells inside, brackets save nothing.

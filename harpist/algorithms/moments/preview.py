@@ -12,18 +12,18 @@ _RAREST_STAND_IN, _FEWEST_VALUES = 0.002, 10
 
 
 class Sample:
-    """The rows whose random keys are the lowest, in their first columns."""
+    """The rows, about `size` in all, whose random keys are the lowest, in their first columns."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._random = job, job.random("preview", job.rank)
-        self._keys, self._rows = np.empty(2 * ROWS), np.zeros((0, 0))
+    def __init__(self, job: Job, size: int) -> None:
+        self._job, self._size, self._random = job, size, job.random("preview", job.rank)
+        self._keys, self._rows = np.empty(2 * size), np.zeros((0, 0))
         self._seen = self._held = 0
 
     def add(self, values: Any) -> None:
         """Consider a dense or sparse chunk."""
         self._seen += values.shape[0]
         keys, width = self._random.random(values.shape[0]), min(COLUMNS, values.shape[1])
-        chosen = (keys < ROWS / max(1, self._seen)).nonzero()[0]
+        chosen = (keys < self._size / max(1, self._seen)).nonzero()[0]
         if self._held + len(chosen) > len(self._keys):
             self._thin(self._seen)
         self._widen(width)
@@ -54,13 +54,14 @@ class Sample:
 
     def _thin(self, rows: int) -> None:
         """Keep the share of the sample that suits a table of so many rows."""
-        kept = (self._keys[: self._held] * rows < ROWS).nonzero()[0]
+        kept = (self._keys[: self._held] * rows < self._size).nonzero()[0]
         self._keys[: len(kept)], self._rows[: len(kept)] = self._keys[kept], self._rows[kept]
         self._rows[len(kept) : self._held], self._held = 0, len(kept)
 
 
 def preview_of(sample: np.ndarray) -> dict[str, object]:
     """Describe the rows of a sample, without any stand-in for a missing value."""
+    sample = sample[:: max(1, round(len(sample) / ROWS))]
     columns, found = np.where(abs(sample) < 1e150, sample, np.nan).T.copy(), []
     for column in columns:
         values = np.sort(column[~np.isnan(column)])

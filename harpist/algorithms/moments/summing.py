@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
-from harpist.algorithms.moments.brackets import brackets_of
-from harpist.algorithms.moments.preview import Sample, preview_of
+from harpist.algorithms.moments.brackets import SAMPLE_ROWS, brackets_of
+from harpist.algorithms.moments.preview import ROWS, Sample, preview_of
 from harpist.algorithms.moments.quantiles import Cells
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
@@ -28,7 +28,8 @@ def summarise(
     backend: str,
 ) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
-    cells, sample = Cells() if quantiles else None, Sample(job)
+    cells = Cells() if quantiles else None
+    sample = Sample(job, SAMPLE_ROWS if quantiles else ROWS)
     keepers = [sample.add, *([cells.keep] if cells else [])]
     total, nonzero = _merged_summary(job, table, texts, keepers, backend)
     columns, found = table.columns, {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist import Frame, Result, UserError
+from harpist import Coded, Frame, Result, UserError
 from harpist.algorithms.recommenders.ranking import Ranker
 from harpist.text import quoted, respelled
 
@@ -93,7 +93,7 @@ class Recommender:
             scores = scores + (self._mean + self.users.biases[mine])[:, None]
             lists, columns = self._listed(items, scores, "item")
             frames.append(
-                Frame({"user": names[batch][lists], **columns, "known": mine[lists] >= 0})
+                Frame({"user": _picked(names[batch], lists), **columns, "known": mine[lists] >= 0})
             )
         return Frame.concatenate(frames)
 
@@ -259,10 +259,13 @@ class Recommender:
 
     def _listed(
         self, items: np.ndarray, scores: np.ndarray, name: str
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    ) -> tuple[np.ndarray, dict[str, np.ndarray | Coded]]:
         """Turn lists of items and scores into columns, and also return each entry's list."""
         lists, ranks = np.nonzero(scores > -np.inf)
-        ids, scores = self.items.ids[items[lists, ranks]], scores[lists, ranks].astype(np.float64)
+        ids, scores = (
+            _picked(self.items.ids, items[lists, ranks]),
+            scores[lists, ranks].astype(float),
+        )
         return lists, {"rank": ranks + 1, name: ids, "score": scores}
 
     def _from_clicks(
@@ -353,3 +356,8 @@ def _texts(ids: object) -> np.ndarray:
     return np.array(
         [str(int(id) if isinstance(id, float) and id % 1 == 0 else id) for id in many], object
     )
+
+
+def _picked(ids: np.ndarray, rows: np.ndarray) -> np.ndarray | Coded:
+    """Make a column of the ids at these rows, which is coded if they must repeat."""
+    return Coded(ids, rows) if len(rows) > len(ids) else ids[rows]

@@ -195,7 +195,7 @@ class Frame:
         """
         frames = [frame for frame in frames if len(frame)] or frames[:1]
         orders = [frame.order for frame in frames if frame.order is not None]
-        columns = {name: _joined([frame[name] for frame in frames]) for name in frames[0]}
+        columns = {name: _joined([held(frame, name) for frame in frames]) for name in frames[0]}
         return Frame._of(columns, np.concatenate(orders) if orders else None)
 
 
@@ -224,10 +224,16 @@ def _rows_of(column: np.ndarray | Coded, rows: RowChoice) -> np.ndarray | Coded:
     return picked if isinstance(picked := column[rows], Coded) else np.asarray(picked)
 
 
-def _joined(columns: list[np.ndarray]) -> np.ndarray:
-    """Columns one after another, as text if any of them is."""
-    is_mixed = len({column.dtype.hasobject for column in columns}) > 1
-    return np.concatenate([as_text(column) for column in columns] if is_mixed else columns)
+def _joined(columns: list[np.ndarray | Coded]) -> np.ndarray | Coded:
+    """Columns one after another, as text if any of them is, and coded if any of them is."""
+    if any(isinstance(column, Coded) for column in columns):
+        coded = [c if isinstance(c, Coded) else Coded(as_text(c), range(len(c))) for c in columns]
+        firsts = np.cumsum([0, *(len(part.texts) for part in coded[:-1])])
+        codes = [part.codes.astype(np.intp) + n for part, n in zip(coded, firsts, strict=True)]
+        return Coded(np.concatenate([part.texts for part in coded]), np.concatenate(codes))
+    arrays = [np.asarray(column) for column in columns]
+    is_mixed = len({array.dtype.hasobject for array in arrays}) > 1
+    return np.concatenate([as_text(array) for array in arrays] if is_mixed else arrays)
 
 
 def _column(values: ArrayLike) -> np.ndarray | Coded:
