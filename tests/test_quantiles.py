@@ -117,3 +117,26 @@ def test_brackets_change_no_quantile_even_when_they_miss(job, folder):
         with patch.object(summing, "brackets_of", lambda *given, by=shift: real(*given) + by):
             found = run_here(job, "moments", folder / "table.npy", quantiles=shares)["moments"]
         np.testing.assert_allclose([found[f"q{share}"] for share in shares], expected, rtol=1e-14)
+
+
+@on_workers
+def test_wide_groups_are_pandas_and_lookalikes_are_noted(job, folder):
+    random = np.random.default_rng(1)
+    values = 1e6 + random.normal(size=(400, 19))
+    values[random.random(values.shape) < 0.3] = np.nan
+    values[random.random(values.shape) < 0.1] = 0
+    frame = pandas.DataFrame(values).add_prefix("c").assign(g=["Köln", "KÖLN", "b", "c"] * 100)
+    result = run_here(
+        job, "moments", write(job, folder / "t.csv", frame.to_csv(index=False)), by=["g"]
+    )
+    found, groups = result["moments"], frame.groupby("g")
+    for name, expected in {
+        "count": groups.count(),
+        "minimum": groups.min(),
+        "maximum": groups.max(),
+        "sum": groups.sum(),
+        "variance": groups.var(),
+        "nonzero": groups.agg(lambda cells: (cells.abs() > 0).sum()),
+    }.items():
+        np.testing.assert_allclose(found[name], expected.to_numpy().ravel(), rtol=1e-10)
+    assert sum("'KÖLN' and 'Köln' look alike" in note for note in result.notes) == 1

@@ -12,7 +12,8 @@ from workers import on_workers, resumed, run_here, write
 
 import harpist
 from harpist import UserError
-from harpist.algorithms.recommenders import ranking, solvers
+from harpist.algorithms.recommenders import solvers
+from harpist.algorithms.recommenders.scoring import ranking
 
 
 def clicks(seed, count):

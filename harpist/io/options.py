@@ -3,8 +3,8 @@
 The text in each annotation is the option's `--help`.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, fields
+from typing import Annotated, Literal, Self
 
 from harpist.errors import UserError
 from harpist.registry import FORMATS, AlsoRegistered
@@ -62,6 +62,19 @@ class DialectOptions:
             raise UserError(
                 f"--encoding must be a name such as utf-8 or cp1251, not {self.encoding!r}"
             ) from None
+
+    @classmethod
+    def like(cls, other: "DialectOptions") -> Self:
+        """Convert another reader's options, for an input that may be read in either way.
+
+        Args:
+            other: Those options.
+
+        Returns:
+            Options of this class, with the other's values wherever both have the same name.
+        """
+        names = [field.name for field in fields(cls) if hasattr(other, field.name)]
+        return cls(**{name: getattr(other, name) for name in names})
 
     @property
     def separator_sign(self) -> str | None:

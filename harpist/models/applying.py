@@ -1,6 +1,6 @@
 """Calls a model's `predict` or `transform` on each worker's share of an input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -78,28 +78,37 @@ def _of_table(
     if options.first_index is None and any(_FROM_ZERO in note for note in result.notes):
         options = replace(options, first_index=0)
     table = RawTable(job, files, options).read_like(result)
-    needed = getattr(result.model, "columns", None)
+    given: Iterator[tuple[Any, object]]
     if table.is_sparse:
-        chunks, texts = table.chunks(), {}
+        given = ((chunk, chunk.values) for chunk in table.chunks())
     else:
-        named_id = next((name for name in table.columns if name.lower() == "id"), None)
-        id_name = table.id_column or (None if named_id in (needed or [named_id]) else named_id)
-        id_column = table.find(id_name, "--id-column") if id_name else None
-        chosen = [column for column in table.chosen() if column != id_column]
-        keys = {name_key(name) for name in needed or ()}
-        wanted = [column for column in chosen if name_key(table.columns[column]) in keys]
-        chosen = wanted if wanted and len(wanted) == len(keys) else chosen
-        is_text = [] if chosen is wanted else table.text_columns(chosen)
-        texts = {} if needed else {column: Names() for column in is_text}
-        chunks = table.chunks([c for c in chosen if c not in is_text], texts, id_column)
+        given = _dense_rows(table, getattr(result.model, "columns", None))
     ids, answers = [], []
-    for chunk in chunks:
-        rows = chunk.values
-        if not table.is_sparse and (table.has_header or texts or chosen is wanted):
-            rows = dict(zip(chunk.columns, chunk.values.T, strict=True))
-            for place, (column, names) in enumerate(texts.items()):
-                known = names.texts()
-                rows[table.columns[column]] = [known[code] for code in chunk.codes[:, place]]
+    for chunk, rows in given:
         ids.append(chunk.per_row())
         answers.append(np.asarray(method(rows)))
     return ids, answers
+
+
+def _dense_rows(table: RawTable, needed: Sequence[str] | None) -> Iterator[tuple[Dense, object]]:
+    """Yield each chunk, and its rows for a model that has or has not declared `needed` columns."""
+    named_id = next((name for name in table.columns if name.lower() == "id"), None)
+    id_name = table.id_column or (named_id if needed and named_id not in needed else None)
+    id_column = table.find(id_name, "--id-column") if id_name else None
+    chosen = [column for column in table.chosen() if column != id_column]
+    keys = {name_key(name) for name in needed or ()}
+    numbers = [column for column in chosen if name_key(table.columns[column]) in keys]
+    has_needed, texts = bool(numbers) and len(numbers) == len(keys), {}
+    if not has_needed:
+        text_columns = table.text_columns(chosen)
+        numbers = [column for column in chosen if column not in text_columns]
+        texts = {} if needed else {column: Names() for column in text_columns}
+    for chunk in table.chunks(numbers, texts, id_column):
+        if not (table.has_header or texts or has_needed):
+            yield chunk, chunk.values
+            continue
+        rows = dict(zip(chunk.columns, chunk.values.T, strict=True))
+        for place, (column, names) in enumerate(texts.items()):
+            known = names.texts()
+            rows[table.columns[column]] = [known[code] for code in chunk.codes[:, place]]
+        yield chunk, rows

@@ -1,7 +1,7 @@
 """The `predict` command, for models whose plugin declares no predictor of its own."""
 
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from harpist import DocumentOptions, File, Job, Outputs, Result, TableOptions, plugin
 
@@ -28,11 +28,6 @@ class Unopened:
         """Keep the files and the options for later."""
         return cls(files, options)
 
-    def options_as(self, kind: type[DocumentOptions] | type[TableOptions]) -> Any:
-        """Those of the options that one kind of reader has."""
-        names = [field.name for field in fields(kind) if hasattr(self.options, field.name)]
-        return kind(**{name: getattr(self.options, name) for name in names})
-
 
 @plugin(title="Predictions", metrics={"rows": "the rows or documents that were read"})
 def predict(
@@ -46,6 +41,5 @@ def predict(
     """
     from harpist.models.applying import applied
 
-    if "vocabulary" in model:
-        return applied(job, model, rows.files, rows.options_as(DocumentOptions))
-    return applied(job, model, rows.files, rows.options_as(TableOptions))
+    kind = DocumentOptions if "vocabulary" in model else TableOptions
+    return applied(job, model, rows.files, kind.like(rows.options))

@@ -1,6 +1,6 @@
 """What `flock` takes: documents, or a table with a vector in each row."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -116,20 +116,17 @@ def _table_of_vectors(job: Job, files: list[File], options: FlockOptions) -> Raw
     Unless the options say otherwise, a NumPy array holds vectors, and so does a table of mostly
     numeric columns that has none named `text`.
     """
-    shared = {
-        f.name: getattr(options, f.name) for f in fields(TableOptions) if hasattr(options, f.name)
-    }
     is_table = options.format in (None, "csv", "parquet")
     with files[0].open() as stream:
         is_array = stream.read(6) == b"\x93NUMPY"
     if options.holds == "vectors" or is_array:
-        return RawTable(job, files, TableOptions(**shared))
+        return RawTable(job, files, TableOptions.like(options))
     is_named_so = any(kind in files[0].name.lower() for kind in (".csv", ".tsv", ".parquet"))
     if options.holds or options.text_column or options.document or not (is_table and is_named_so):
         return None
     if any(file.name == "result.json" for file in files):
         return None
-    table = RawTable(job, files, TableOptions(**shared))
+    table = RawTable(job, files, TableOptions.like(options))
     if table.is_sparse or "text" in (name.strip().lower() for name in table.columns):
         return None
     texts = len(table.text_columns(range(len(table.columns))))

@@ -1,6 +1,6 @@
 """What `kmeans` takes: a table, or documents."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from harpist import Chunks, Corpus, Dense, File, Job, RawTable, Sparse, TableOptions, UserError
@@ -49,10 +49,8 @@ class Source:
 
 def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | None:
     """Open the input as a table, or return None if it holds texts."""
-    names = [field.name for field in fields(TableOptions) if hasattr(options, field.name)]
-    shared = {name: getattr(options, name) for name in names}
     if options.holds == "numbers" or options.columns:
-        return RawTable(job, files, TableOptions(**shared))
+        return RawTable(job, files, TableOptions.like(options))
     is_text = options.holds or options.text_column or options.document
     if is_text or options.format not in (None, "csv", "parquet", "jsonl", "orc"):
         return None
@@ -60,7 +58,7 @@ def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | No
         return None
     is_named_table = any(kind in files[0].name.lower() for kind in (".csv", ".tsv", ".parquet"))
     try:
-        table = RawTable(job, files, TableOptions(**shared))
+        table = RawTable(job, files, TableOptions.like(options))
     except UserError:
         if is_named_table:
             raise

@@ -1,6 +1,7 @@
 """The statistics of each group of rows. A group's sums are merged by one worker."""
 
 import math
+import unicodedata
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import REGISTER_BYTES, load, splat, store, where
 from harpist.kernels.statistics import ColumnSummary
+from harpist.text import quoted
 
 MOST_SERIES = 100_000_000  # Groups times columns, which are the result's rows.
 # From LOW on, these are what `ColumnSummary.from_sums` takes. CENTRE is a series' first value.
@@ -32,6 +34,8 @@ def summarise_groups(
     mine = [tuple("" if text in table.missing_marks else text for text in key) for key in mine]
     keys = _ordered({key for share in job.allgather(mine) for key in share})
     _require_few(len(keys) * width)
+    if job.rank == 0:
+        _note_lookalikes(job, list(by), keys)
     numbers = {key: number for number, key in enumerate(keys)}
     groups = np.array([numbers[key] for key in mine], np.int64)
     run = -(-len(keys) // job.size)
@@ -85,6 +89,20 @@ def _require_few(series: int) -> None:
     """Refuse a result of too many rows."""
     if series > MOST_SERIES:
         raise UserError(f"--by: groups times columns may be {MOST_SERIES:,} at most; see --columns")
+
+
+def _note_lookalikes(job: Job, names: list[str], keys: list[Key]) -> None:
+    """Show, for each column, the first two of its texts that may be spellings of one group."""
+    for name, texts in zip(names, zip(*keys, strict=True), strict=False):
+        firsts: dict[str, str] = {}
+        for text in dict.fromkeys(texts):
+            folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            if (first := firsts.setdefault(folded, text)) != text:
+                job.note(
+                    f"In column {quoted(name)}, {quoted(first)} and {quoted(text)} look alike, "
+                    "but are spelled differently. Each is a group of its own."
+                )
+                break
 
 
 def _ordered(keys: set[Key]) -> list[Key]:

@@ -10,8 +10,8 @@ from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.fitted import Rows
 from harpist.algorithms.recommenders.ids import id_of
 from harpist.algorithms.recommenders.pairs import Triples
-from harpist.algorithms.recommenders.ranking import Ranker
 from harpist.algorithms.recommenders.reading import Parsed
+from harpist.algorithms.recommenders.scoring.ranking import Ranker
 
 Seen = Iterable[tuple[csr_array, np.ndarray]]  # Batches of who rated what, with the users' numbers.
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harpist import Coded, Frame, Result, UserError
-from harpist.algorithms.recommenders.ranking import Ranker
-from harpist.text import quoted, respelled
+from harpist.algorithms.recommenders.scoring.newcomers import Newcomers
+from harpist.algorithms.recommenders.scoring.ranking import Ranker
+from harpist.algorithms.recommenders.scoring.side import Side
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,6 +35,7 @@ class Recommender:
         self._result, self._is_of_clicks = result, result.plugin == "als"
         result.require("als" if self._is_of_clicks else "mf", package="harpist")
         self.users, self.items = Side(result, "user"), Side(result, "item")
+        self._new = Newcomers(result, self.users, self.items)
         self._mean = result.metrics.get("mean", 0.0)
 
     def predict(self, users: Iterable[object], items: Iterable[object]) -> Frame:
@@ -119,7 +121,7 @@ class Recommender:
         if not len(rows):
             raise UserError("a new user needs at least one item; `recommend` serves one with none")
         values = _finite(items.values()) if isinstance(items, Mapping) else None
-        fold_in = self._from_clicks if self._is_of_clicks else self._from_ratings
+        fold_in = self._new.from_clicks if self._is_of_clicks else self._new.from_ratings
         factors, bias = fold_in(rows, values)
         offered = self._offered(top, among, None)
         ranker = self._ranker if offered is None else self._ranker_of(offered)
@@ -262,84 +264,8 @@ class Recommender:
     ) -> tuple[np.ndarray, dict[str, np.ndarray | Coded]]:
         """Turn lists of items and scores into columns, and also return each entry's list."""
         lists, ranks = np.nonzero(scores > -np.inf)
-        ids, scores = (
-            _picked(self.items.ids, items[lists, ranks]),
-            scores[lists, ranks].astype(float),
-        )
-        return lists, {"rank": ranks + 1, name: ids, "score": scores}
-
-    def _from_clicks(
-        self, rows: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, float]:
-        """Solve for a new user's factors as `als` does for any."""
-        metrics, weights = self._result.metrics, np.ones(len(rows)) if weights is None else weights
-        if weights.min() < 0:
-            raise UserError(f"a weight is a count, so it cannot be {weights.min():g}")
-        rows, places = np.unique(rows, return_inverse=True)
-        weights = (
-            metrics["alpha"] * metrics["weight_scale"] * np.log1p(np.bincount(places, weights))
-        )
-        y = self.items.factors[rows].astype(np.float64)
-        matrix = self._item_products + (y.T * weights) @ y + metrics["l2"] * np.eye(y.shape[1])
-        return np.linalg.solve(matrix, ((weights > 0) + weights) @ y), 0.0
-
-    @cached_property
-    def _item_products(self) -> np.ndarray:
-        """The sum of all items' outer products."""
-        return (self.items.factors.T @ self.items.factors).astype(np.float64)
-
-    def _from_ratings(
-        self, rows: np.ndarray, ratings: np.ndarray | None
-    ) -> tuple[np.ndarray, float]:
-        """Find a new user's likeliest factors and bias, if new users are like the model's own."""
-        metrics, (usual, spread) = self._result.metrics, self._user_prior
-        y = np.column_stack([self.items.factors[rows], np.ones(len(rows))])
-        if ratings is None:  # Liking these says nothing of how generous the user is.
-            ratings, spread = np.full(len(rows), metrics["highest"]), spread.copy()
-            spread[-1], spread[:, -1] = 0, 0
-        errors = ratings - self._mean - self.items.biases[rows] - y @ usual
-        noise = (
-            max(metrics["train_rmse"], 1e-3 * (metrics["highest"] - metrics["lowest"]), 1e-9) ** 2
-        )
-        shift = np.linalg.solve(
-            spread @ y.T @ y + noise * np.eye(len(usual)), spread @ y.T @ errors
-        )
-        return (usual + shift)[:-1], float((usual + shift)[-1])
-
-    @cached_property
-    def _user_prior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the covariance of the users' factors and bias."""
-        rows = np.column_stack([self.users.factors, self.users.biases])[:-1]
-        return rows.mean(axis=0), np.cov(rows, rowvar=False, bias=True)
-
-
-class Side:
-    """The ids, biases and factors of the users or the items. Row -1 is zero, for unknown ids."""
-
-    def __init__(self, result: Result, side: str) -> None:
-        table, factors = result[f"{side}s"], result[f"{side}_factors"]
-        self.ids: np.ndarray = table["id"]
-        self.counts: np.ndarray = table["ratings"]
-        self.biases = np.append(table["bias"], 0)
-        self.factors = np.concatenate([factors, np.zeros_like(factors[:1])])
-
-    def rows(self, ids: Iterable[str]) -> np.ndarray:
-        """Return each id's row, or -1 for an unknown one."""
-        return np.array([self._rows.get(id, -1) for id in ids], np.int64)
-
-    def known_rows(self, ids: np.ndarray) -> np.ndarray:
-        """Return each item's row, or raise `UserError` for one that the model does not know."""
-        if len(unknown := ids[(rows := self.rows(ids)) < 0]):
-            pair = respelled(unknown.tolist(), self.ids.tolist())
-            hint = f" Training spelled {quoted(pair[0])} as {quoted(pair[1])}." if pair else ""
-            more = f", nor {len(unknown) - 1:,} more" * (len(unknown) > 1)
-            raise UserError(f"the model does not know the item {quoted(unknown[0])}{more}.{hint}")
-        return rows
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        """The row of each known id."""
-        return {id: row for row, id in enumerate(self.ids.tolist())}
+        ids = _picked(self.items.ids, items[lists, ranks])
+        return lists, {"rank": ranks + 1, name: ids, "score": scores[lists, ranks].astype(float)}
 
 
 def _finite(values: Iterable[float]) -> np.ndarray:

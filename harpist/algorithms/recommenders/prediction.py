@@ -5,7 +5,8 @@ from scipy.sparse import coo_array
 
 from harpist import Coded, Frame, Job, Outputs, Pairs, Result
 from harpist.algorithms.recommenders import rating_checks
-from harpist.algorithms.recommenders.model import Recommender, Side
+from harpist.algorithms.recommenders.model import Recommender
+from harpist.algorithms.recommenders.scoring.side import Side
 
 _BATCH = 1 << 15  # Pairs that are scored at once, so that the work stays in the cache.
 _COMPARED_RATINGS = 1 << 20  # The most of training's that a worker loads to look for overlap.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Chunk = TypeVar("Chunk")
 
 # Unlike NA, None or null, these are nobody's name for a category.
-_MISSING_MARKS = frozenset(["", "?", "\\N", "#N/A", "<NA>", "NaN", "-nan"])
+MISSING_MARKS = frozenset(["", "?", "\\N", "#N/A", "<NA>", "NaN", "-nan"])
 
 
 class Chunks(ABC, Generic[Chunk]):
@@ -55,7 +55,7 @@ class Chunks(ABC, Generic[Chunk]):
     @property
     def missing_marks(self) -> frozenset[str]:
         """The texts that stand for a missing cell in a text column, `--missing` included."""
-        return _MISSING_MARKS
+        return MISSING_MARKS
 
     def with_texts(
         self, named: Sequence[str] = (), flag: str = ""

@@ -11,7 +11,7 @@ from harpist.io.data.columns import Selection, find_column, name_key
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
-from harpist.runtime.inputs.chunks import Chunks
+from harpist.runtime.inputs.chunks import MISSING_MARKS, Chunks
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class RawTable:
         first_index: The number of a LIBSVM file's first column, or None for other formats.
         id_column: The value of `--id-column`, or None.
         missing: The spellings that `--missing` gave, without the usual ones.
+        missing_marks: Those, and the usual ones that are nobody's name for a category.
     """
 
     def __init__(self, job: Job, files: list[File], options: TableOptions) -> None:
@@ -55,6 +56,7 @@ class RawTable:
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
         self.id_column = options.id_column
         self.missing = frozenset(options.missing or ())
+        self.missing_marks = MISSING_MARKS | self.missing
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: TableOptions) -> RawTable:

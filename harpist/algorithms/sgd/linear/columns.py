@@ -9,8 +9,6 @@ from scipy.sparse import csr_array, hstack, vstack
 from harpist import Dense, RawTable, Sparse, UserError
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
-# Unlike NA, None or null, these are nobody's name for a category.
-_MISSING_MARKS = frozenset(["", "?", "\\N", "#N/A", "<NA>", "NaN", "-nan"])
 
 
 class Columns(NamedTuple):
@@ -142,7 +140,6 @@ class Source:
         self._places = {} if table.is_sparse else self._match(needs_target)
         self.has_target = table.is_sparse or all(name in self._places for name in columns.targets)
         self._extras = [*columns.more_targets, *self.weights] if self.has_target else []
-        self.missing_marks = _MISSING_MARKS | table.missing  # Of the text columns.
 
     def rows(self, numbered: bool = False) -> Iterator[tuple[Dense | Sparse, RawRows]]:
         """Yield each chunk twice: as the table gives it, with ids if `numbered`, and by role."""

@@ -157,7 +157,7 @@ class Translator:
         A word such as NA is a category if training had it as one, and is otherwise missing.
         """
         numbers = {text: n for n, text in enumerate(known)}
-        numbers |= dict.fromkeys(self._source.missing_marks, MISSING)
+        numbers |= dict.fromkeys(self._source.table.missing_marks, MISSING)
         is_missing = self._source.table.is_missing
         found = (numbers.get(t, MISSING if is_missing(t) else UNKNOWN) for t in names.texts())
         return np.fromiter(found, np.int64, len(names))

@@ -1,12 +1,11 @@
 """Reads the training data once, and works out the schema and the scales from it."""
 
-import re
-import shlex
 from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Corpus, Job, Numbering, UserError
+from harpist.algorithms.sgd.linear.advice import advise_on_prose, warn_of_ids
 from harpist.algorithms.sgd.linear.columns import RawRows, Source
 from harpist.algorithms.sgd.linear.losses import find_loss
 from harpist.algorithms.sgd.linear.schema import Label, Schema, as_label, output_count
@@ -19,8 +18,6 @@ from harpist.text import CorpusOptions, rarity_of
 MAX_CLASSES, MAX_CATEGORIES = 1000, 10_000_000
 _PIECE_CELLS = 1 << 14  # Pieces are shuffled first and rows later, so sorted input does no harm.
 _FEW_CLASSES = 10
-_PROSE_WORDS = 4  # On average, in the cells of a column that is taken for prose.
-_ID_NAME = re.compile(r"(.*[ _.-])?(id|Id|ID)|.*[a-z](Id|ID)")
 
 
 class Survey(NamedTuple):
@@ -97,8 +94,8 @@ def survey(
         for numbering, column in zip(numberings, columns.texts, strict=True)
     ]
     categories = [texts for texts, _ in found]
-    _warn_of_ids(job, source, statistics, list(map(len, categories)), rows)
-    _advise_on_prose(job, columns.texts, categories, rows)
+    warn_of_ids(job, source, statistics, list(map(len, categories)), rows)
+    advise_on_prose(job, columns.texts, categories, rows)
     if found:
         kinds = [
             f"{name!r} ({len(texts):,})"
@@ -128,17 +125,6 @@ def _words(job: Job, source: Source) -> Corpus:
         stop_words="none", min_length=1, keep_digits=True, min_documents=2, max_share=1
     )
     return Corpus.of_texts(job, texts, options)
-
-
-def _advise_on_prose(job: Job, names: list[str], categories: list[list[str]], rows: int) -> None:
-    """Note the text columns whose cells mostly differ, and have several words."""
-    for name, texts in zip(names, categories, strict=True):
-        some = texts[:: 1 + len(texts) // 1000]
-        if 2 * len(texts) > rows and np.mean([len(t.split()) for t in some]) >= _PROSE_WORDS:
-            job.note(
-                f"Column {name!r} looks like prose, but each whole text was taken as a category. "
-                f"To learn from its words, pass --text-column {shlex.quote(name)}."
-            )
 
 
 def _require_memory(
@@ -217,7 +203,9 @@ def _distinct(
 ) -> tuple[list[str], np.ndarray]:
     """Return a column's sorted categories and their counts, and note any that may mean missing."""
     texts = np.array(numbering.texts(), object)
-    is_kept = np.fromiter((text not in source.missing_marks for text in texts), bool, len(texts))
+    is_kept = np.fromiter(
+        (text not in source.table.missing_marks for text in texts), bool, len(texts)
+    )
     texts, counts = texts[is_kept], numbering.counts[is_kept]
     order = np.argsort(texts, kind="stable")
     categories, counts = texts[order].tolist(), counts[order]
@@ -260,25 +248,3 @@ def _task(
             f"{place} has more than {MAX_CLASSES:,} classes. For a number, pass --loss squared."
         )
     return loss, labels
-
-
-def _warn_of_ids(
-    job: Job, source: Source, statistics: dict[str, np.ndarray], distinct: list[int], rows: int
-) -> None:
-    """Note columns that look like ids: nearly unique texts, row numbers, or names such as id."""
-    counts_rows = (statistics["maximum"] - statistics["minimum"] == rows - 1) & np.isclose(
-        statistics["variance"], rows * (rows + 1) / 12, rtol=1e-9
-    )
-    numbers = zip(source.columns.numbers, counts_rows, strict=False)
-    suspects = [
-        name for name, counts in numbers if (counts and rows >= 20) or _ID_NAME.fullmatch(name)
-    ]
-    suspects += [
-        name
-        for name, n in zip(source.columns.texts, distinct, strict=True)
-        if n > max(20, 0.9 * rows)
-    ]
-    for name in suspects[:10]:
-        job.note(
-            f"Column {name!r} looks like an id. To leave it out, see --id-column and --exclude."
-        )

@@ -44,7 +44,7 @@ class Ranker:
         users = np.column_stack([users, np.ones(len(users))]).astype(np.float32)
         if len(users) * len(self._items) <= _FEW_SCORES or not top:
             return self._best_of_all(users, top, seen)
-        from harpist.algorithms.recommenders.shortlist import merge_into
+        from harpist.algorithms.recommenders.scoring.shortlist import merge_into
 
         items, scores = (
             np.zeros((len(users), top), np.int64),
