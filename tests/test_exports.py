@@ -171,6 +171,7 @@ def test_stored_rules_without_the_new_field_strip_as_before():
     assert list(counter.words) == ["low", "valve", "list"]
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_late_rows_are_not_lost_or_garbled(job, folder):
     rows = "# about\nk,text\n" + "a,owl\n" * 25_000

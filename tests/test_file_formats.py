@@ -245,6 +245,7 @@ def test_ratings_and_documents_come_from_every_new_format(job, folder):
     assert documents(job, write(job, folder / "s.json", '["a", "b"]')) == [("a", 0), ("b", 1)]
 
 
+@pytest.mark.slow
 @on_workers(counts=BOTH)
 def test_an_archive_is_read_like_a_folder(job, folder):
     head, first, *rest = CSV.splitlines(keepends=True)

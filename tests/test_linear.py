@@ -38,6 +38,7 @@ def coefficients(model, column="coefficient"):
     return dict(zip(model["coefficients"]["feature"], model["coefficients"][column], strict=True))
 
 
+@pytest.mark.slow
 @on_workers
 def test_coefficients_match_exact_solvers_in_the_users_units(job, folder):
     path = saved(job, folder / "t", FRAME)
@@ -80,6 +81,7 @@ def test_penalties_match_ridge_and_the_lasso(job, folder):
         assert found[2] == 0
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_several_classes_and_new_rows_matched_by_name(job, folder):
     path = saved(job, folder / "t", FRAME)

@@ -100,6 +100,7 @@ def test_penalties_collinear_columns_and_bad_input(job, folder):
             run_here(job, "linear", path, **options)
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_prose_gets_advice_and_then_features(job, folder):
     train, test = (public(f"labelled/sms-{part}.csv.gz") for part in ("train", "test"))

@@ -110,6 +110,7 @@ def test_an_infinite_value_is_not_hidden():
     assert found["mean"] == found["maximum"] == np.inf and np.isnan(found["variance"])
 
 
+@pytest.mark.slow
 @on_workers
 def test_public_tables_match_their_known_statistics(job, folder):
     for name, columns in json.loads(public("tables/expected.json").read_text()).items():
