@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import public
 
-from harpist.io.parsing.records import Records, Syntax
+from harpist.io.parsing.records import PADDING, Records, Syntax
 
 
 def rows_of(text, syntax=Syntax()):  # noqa: B008
@@ -59,3 +59,20 @@ def test_the_csv_spectrum_cases_parse_as_given():
 )
 def test_untidy_records(text, syntax, rows):
     assert rows_of(text, syntax) == rows
+
+
+@given(
+    st.lists(
+        st.sampled_from(["1,22", "333,,4", ",", "5,6,7", "8", "", " "]), min_size=20, max_size=90
+    ),
+    st.floats(0, 1),
+)
+def test_short_unquoted_rows_are_split_up_to_any_stop(lines, share):
+    whole = Records.of(text := "".join(f"{line}\n" for line in lines).encode(), Syntax())
+    stop = 1 + int(share * (len(text) - 1))
+    part = Records.split(whole.data, Syntax(), PADDING, PADDING + stop, whole.end)
+    begun = lines[: text[: stop - 1].count(b"\n") + 1]
+    rows = [line.split(",") for line in begun if line.strip()]
+    assert [part.row(row) for row in range(len(part))] == rows
+    assert (part.lines, part.skipped) == (len(begun), len(begun) - len(rows))
+    assert part.end == PADDING + sum(len(line) + 1 for line in begun)

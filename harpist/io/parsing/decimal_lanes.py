@@ -1,11 +1,10 @@
 """Reads several cells like -12.345 at once: one in each 64-bit lane, eight characters a step."""
 
 import numpy as np
-from numba import float64, int64, uint8, uint16, uint32, uint64
+from numba import float64, int32, int64, uint8, uint16, uint32, uint64
 
 from harpist.kernels import helper
 from harpist.kernels.simd import (
-    REGISTER_BYTES,
     Vector,
     bits,
     convert,
@@ -16,8 +15,8 @@ from harpist.kernels.simd import (
     where,
 )
 
-LANES = REGISTER_BYTES // 8
-_MOST_WORDS = 3
+LANES = 8  # Without AVX-512 they fill two registers, whose long chains of steps then overlap.
+_BYTES, _MOST_WORDS = 8 * LANES, 3
 _ZERO, _MINUS = b"0-"
 _MARGIN = 2.0**-40
 
@@ -28,7 +27,16 @@ def read_lanes(data: np.ndarray, bounds: Vector, point: int) -> tuple[Vector, in
     stop = view(bounds >> 32, int64)
     length = stop - view(bounds & 0xFFFFFFFF, int64)
     stop = where(length > 0, stop, 8 * _MOST_WORDS)  # A lane past the last cell has no place.
-    words = 1 + (bits(length > 8) != 0) + (bits(length > 16) != 0)
+    if not bits(length > 8):  # With a constant here, the compiler drops the loop and much else.
+        return _read_words(data, stop, length, point, int64(1))
+    return _read_words(data, stop, length, point, 2 + (bits(length > 16) != 0))
+
+
+@helper
+def _read_words(
+    data: np.ndarray, stop: Vector, length: Vector, point: int, words: int
+) -> tuple[Vector, int]:
+    """Do that for the cells that end at `stop`, given the 8-byte words that the longest fills."""
     mantissa = wrong = signs = points = splat(uint64(0), LANES)
     scale = splat(1.0, LANES)
 
@@ -55,13 +63,15 @@ def read_lanes(data: np.ndarray, bounds: Vector, point: int) -> tuple[Vector, in
         scale = where(dot & 0x0000000001010101 != 0, scale * 1e4, scale)
         signs, points = signs | minus, points | dot
 
-    value = convert(view(mantissa, int64), float64) / scale  # Exact over exact: rounded once.
+    exact = view(mantissa, int64)  # Without AVX-512, only 32 bits convert in one instruction.
+    value = convert(convert(exact, int32), float64) if words == 1 else convert(exact, float64)
+    value /= scale  # Exact over exact: rounded once.
     digit_count = (
         length - where(signs != 0, splat(1, LANES), 0) - where(points != 0, splat(1, LANES), 0)
     )
     failures = bits((wrong != 0) | ((digit_count == 0) & (length > 0)))
     if words == _MOST_WORDS:
-        value, doubts = _refined(value, view(mantissa, int64), scale)
+        value, doubts = _refined(value, exact, scale)
         failures |= doubts | bits((length > 8 * _MOST_WORDS) | (scale > 1e22))
     value = view(view(value, uint64) | where(signs != 0, splat(uint64(1), LANES) << 63, 0), float64)
     return where(length > 0, value, np.nan), failures
@@ -84,7 +94,7 @@ def _refined(quotient: Vector, mantissa: Vector, scale: Vector) -> tuple[Vector,
 @helper
 def _ones_at(words: Vector, byte: int) -> Vector:
     """Put 1 in each byte that equals `byte`, and 0 in the others."""
-    return view(where(view(words, uint8) == byte, splat(uint8(1), REGISTER_BYTES), 0), uint64)
+    return view(where(view(words, uint8) == byte, splat(uint8(1), _BYTES), 0), uint64)
 
 
 @helper

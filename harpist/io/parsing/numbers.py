@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from harpist.io.parsing.decimal_lanes import LANES
 from harpist.io.parsing.decimals import read_numbers
 from harpist.io.parsing.records import Records
+from harpist.kernels import kernel
+from harpist.kernels.words import at, put
 
 MISSING = frozenset(
     ["", "?", "\\N", "#N/A", "<NA>", "-nan", "None", "NaN", "Null", "NAN"]
@@ -72,21 +74,31 @@ class Notation:
         columns = np.asarray(columns, np.intp)
         bounds = records.bounds.view(np.uint64).reshape(-1)
         is_all = len(firsts) * len(columns) == len(bounds) and (np.diff(columns) == 1).all()
-        fields = None if is_all else np.add.outer(firsts, columns).reshape(-1)
-        bounds = bounds if fields is None else bounds.take(fields)
+        if not is_all:
+            bounds, every = np.empty(len(firsts) * len(columns), np.uint64), bounds
+            _pick(every, firsts.astype(np.int32, copy=False), columns, bounds)
         room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
         words, sentinels = _missing_forms(self)
         count = read_numbers(records.data, bounds, ord(self.point), words, room, unread)
         values = room[: len(bounds)].reshape(len(firsts), len(columns))
         unread = unread[:count]
         if count:
-            cells = records.texts(unread if fields is None else fields[unread])
+            rows, places = np.divmod(unread, len(columns))
+            cells = records.texts(firsts[rows] + columns[places])
             plain = ["nan" if self.is_missing(cell) else self.plain(cell) for cell in cells]
             values.flat[unread] = _read_with_arrow([text or "nan" for text in plain])
             unread = unread[[text is None for text in plain]]
         for sentinel in sentinels:
             values[values == sentinel] = np.nan
         return values, unread
+
+
+@kernel
+def _pick(bounds: np.ndarray, firsts: np.ndarray, columns: np.ndarray, picked: np.ndarray) -> None:
+    """Copy the bounds of the fields firsts[r] + columns[c], row after row."""
+    for row, first in enumerate(firsts):
+        for place, column in enumerate(columns):
+            put(picked, row * len(columns) + place, at(bounds, first + column))
 
 
 def _without_unit(cell: str) -> str:

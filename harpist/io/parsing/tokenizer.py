@@ -5,7 +5,7 @@ from numba import int64, uint64
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import bits, load
-from harpist.kernels.words import at, put, trailing_zeros
+from harpist.kernels.words import at, count_ones, leading_zeros, put, trailing_zeros
 
 STRIDE = 64  # Bytes looked at in one step. The data must be readable this far past its end.
 PLAIN, QUOTED, COMMENT, STRAY_QUOTE = range(4)
@@ -43,15 +43,28 @@ def split_records(
         window = load(data, base, STRIDE)
         valid = ~uint64(0) >> uint64(max(0, base + STRIDE - end))
         separators = bits((window == separator) | (window == also_separator)) & valid
-        others = (window == _LF) | (window == _CR) | (window == quote) | (window == comment)
-        events = separators | (bits(others) & valid)
+        feeds = bits(window == _LF) & valid
+        others = (window == _CR) | (window == quote) | (window == comment)
+        events = separators | feeds | (bits(others) & valid)
 
-        if events == separators and state == PLAIN and not (aligned or doubled):  # The usual case.
+        # The usual case: nothing but separators, and line feeds that end rows of several fields.
+        if (
+            events == separators | feeds
+            and state == PLAIN
+            and not (aligned or doubled or lines_in_quotes)
+            and base + STRIDE < stop
+            and not feeds & _firsts_of_lines(events, feeds, fields == row_start)
+        ):
             while events:
-                index = base + trailing_zeros(events)
+                offset = trailing_zeros(events)
                 events &= events - uint64(1)
-                fields = _add_field(bounds, fields, field_start, index)
-                field_start = index + 1
+                fields = _add_field(bounds, fields, field_start, base + offset)
+                field_start = base + offset + 1
+                put(row_ends, rows, fields)
+                rows += int64(feeds >> uint64(offset) & uint64(1))
+            if feeds:
+                lines, row_start = lines + count_ones(feeds), at(row_ends, rows - 1)
+                position = base + STRIDE - leading_zeros(feeds)
             continue
 
         while events:
@@ -105,6 +118,12 @@ def split_records(
                     fields = _add_field(bounds, fields, field_start, index)
                 field_start = index + 1
     return rows, position, lines, skipped, state
+
+
+@helper
+def _firsts_of_lines(events: int, feeds: int, starts_line: bool) -> int:
+    """Keep each line's first event. A bit added at the line's start carries up to it."""
+    return (~events + (feeds << uint64(1) | uint64(starts_line))) & events
 
 
 @helper
