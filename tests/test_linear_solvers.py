@@ -1,5 +1,7 @@
 """L-BFGS, exact least squares, prose, weights and scores, against scikit-learn."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas
 import pytest
@@ -9,6 +11,7 @@ from support import public
 from workers import on_workers, resumed, run_here, write
 
 from harpist import UserError
+from harpist.algorithms.sgd.linear.columns import Source
 
 _RANDOM = np.random.default_rng(0)
 X = _RANDOM.normal(size=(600, 4))
@@ -134,3 +137,17 @@ def test_correlated_columns_and_rare_categories_take_few_steps(job, folder):
     best = metrics.log_loss(labels, peer.fit(design, labels).predict_proba(design))
     assert result["train_log_loss"] == pytest.approx(best, rel=1e-4)
     assert len(result.history) <= 20
+
+
+@on_workers(counts=(1,))
+def test_rows_that_wait_for_their_scales_hold_no_more_than_their_own_cells(job, folder):
+    real, seen = Source.rows, []
+
+    def rows(source):
+        for chunk, raw in real(source):
+            seen.extend(part.base is None for part in raw)
+            yield chunk, raw
+
+    with patch.object(Source, "rows", rows):
+        run_here(job, "linear", saved(job, folder, label=NOISE > 0))
+    assert seen and all(seen)

@@ -173,7 +173,7 @@ class Source:
             targets,
             chunk.values[:, len(columns.numbers) :][:, : len(self._extras)],
         )
-        return RawRows(*map(np.ascontiguousarray, parts))
+        return RawRows(*(part.copy() for part in parts))  # Even an empty view would hold the chunk.
 
     def _sparse(self, chunk: Sparse) -> RawRows:
         """Take a LIBSVM chunk's entries and labels, with the indices numbered as in training."""
