@@ -27,7 +27,6 @@ from harness import (
     run_parts,
     scales,
     sized,
-    time_of,
 )
 from peers import mallet
 
@@ -107,7 +106,6 @@ def races() -> None:
     """Race tomotopy on real text. The short races, which are the noisiest, get three seeds."""
     race("AP", 16, seeds=3)
     race("AP", 100, seeds=3)
-    race("AP", 1000)
     race("20 newsgroups", 16, seeds=3)
     race("20 newsgroups", 100)
 
@@ -118,7 +116,8 @@ def against_mallet() -> None:
 
 
 def more_topics() -> None:
-    """Race tomotopy with many topics on the larger real corpus."""
+    """Race tomotopy with many topics."""
+    race("AP", 1000)
     race("20 newsgroups", 1000)
 
 
@@ -141,7 +140,9 @@ def whole_command() -> None:
             flags = "--topics", topics, *FIXED, "-o", folder, "--overwrite", "-n", CORES
             train = partial(run, HARPIST, "lda", path, *flags, "--iterations")
             train(1)  # Compile.
-            seconds = time_of(partial(train, sweeps))
+            [seconds] = medians(
+                partial(train, sweeps), runs=3 if topics < 1000 else 1, warm_up=False
+            )
             theirs, goal = tomotopy(path, topics, sweeps, 0)
             gain = harpist.load(folder).metrics["log_likelihood"] - goal
         row(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import corpora
-import flocking
+import flight
 import numpy as np
 import ratings
 from harness import begin, duration, generated, header, row, sized
@@ -85,7 +85,7 @@ def models() -> dict[str, Model]:
             lambda p: 2 * math.log2(p),
         ),
         "Flocking, 48 dimensions": Model(
-            runner("flock", flocking.documents(20_000), "generations"),
+            runner("flock", flight.documents(20_000), "generations"),
             200,
             2e4,
             1e8,
