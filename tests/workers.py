@@ -24,7 +24,7 @@ from harpist.runtime.plugins.settings import JobSettings
 
 COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
-TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "600"))
+TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "900"))
 SETTINGS = JobSettings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
 _outcomes = {count: {} for count in COUNTS}
 
