@@ -25,9 +25,25 @@ use_environment() {
             python=$(find_python)
             "$python" -m venv "$venv" >&2
         fi
-        "$venv/bin/python" -m pip install --quiet --editable "$root${extra:+[$extra]}" >&2
-        "$venv/bin/python" -m compileall -q "$root/harpist" >&2 || true  # As pip does for a wheel.
+        "$venv/bin/python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}" >&2
+        # pip would compile on one core, and the libraries' own tests too.
+        "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' "$root/harpist" "$venv/lib" || true
         echo "$wanted" | tee "$venv/installed" >"$stamp"
     fi
     export PATH="$venv/bin:$PATH"
+}
+
+# The report's tests need a browser. Where that cannot be installed unasked, they skip.
+install_browser() {
+    if ! command -v chromium >/dev/null && ((EUID == 0)) && command -v apt-get >/dev/null; then
+        echo "Installing Chromium." >&2
+        (apt-get update && apt-get install --yes --no-install-recommends chromium fonts-dejavu-core) >/dev/null
+    fi
+}
+
+use_test_environment() {
+    install_browser &
+    local browser=$!
+    use_environment dev
+    wait "$browser"
 }
