@@ -22,6 +22,7 @@ from harpist.kernels.simd import (
     call_llvm,
     convert,
     load_like,
+    suffix,
     view,
     where,
 )
@@ -146,6 +147,18 @@ def transpose(
     return types.void(array, types.intp, types.intp, array, lanes), emit
 
 
+def _reduction(vector: Vector, operation: str, flag: str, *start: float) -> Lowering:
+    """Build one of LLVM's reductions, with a fast-math flag, and a start value if it takes one."""
+
+    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
+        kind, name = args[0].type.element, f"llvm.vector.reduce.{operation}.{suffix(vector)}"
+        reduced = call_llvm(builder, name, kind, [*map(kind, start), args[0]])
+        reduced.fastmath.add(flag)
+        return reduced
+
+    return vector.dtype(vector), emit
+
+
 @intrinsic
 def lane_min(_: TypingContext, vector: Vector) -> Lowering:
     """Find the least of a vector's lanes.
@@ -156,14 +169,7 @@ def lane_min(_: TypingContext, vector: Vector) -> Lowering:
     Returns:
         The least.
     """
-
-    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
-        name = f"llvm.vector.reduce.fmin.v{vector.lanes}f{vector.dtype.bitwidth}"
-        least = call_llvm(builder, name, args[0].type.element, [args[0]])
-        least.fastmath.add("nnan")
-        return least
-
-    return vector.dtype(vector), emit
+    return _reduction(vector, "fmin", "nnan")
 
 
 @intrinsic
@@ -176,15 +182,7 @@ def lane_sum(_: TypingContext, vector: Vector) -> Lowering:
     Returns:
         The sum.
     """
-
-    def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
-        kind = args[0].type.element
-        name = f"llvm.vector.reduce.fadd.v{vector.lanes}f{vector.dtype.bitwidth}"
-        total = call_llvm(builder, name, kind, [kind(-0.0), args[0]])
-        total.fastmath.add("reassoc")
-        return total
-
-    return vector.dtype(vector), emit
+    return _reduction(vector, "fadd", "reassoc", -0.0)
 
 
 @helper

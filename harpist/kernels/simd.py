@@ -104,7 +104,7 @@ def address(
     return builder.gep(array.data, [index])
 
 
-def _suffix(vector: Vector) -> str:
+def suffix(vector: Vector) -> str:
     """Spell a vector type as the names of LLVM's intrinsics do, such as v8f32."""
     kind = "f" if isinstance(vector.dtype, types.Float) else "i"
     return f"v{vector.lanes}{kind}{vector.dtype.bitwidth}"
@@ -218,7 +218,7 @@ def load_first(
         limit = _spread(context, builder, args[2], types.intp, Vector(types.int32, vector.lanes))
         mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
         operands = [builder.bitcast(start, kind.as_pointer()), _INT(1), mask, kind(None)]
-        return call_llvm(builder, f"llvm.masked.load.{_suffix(vector)}.p0", kind, operands)
+        return call_llvm(builder, f"llvm.masked.load.{suffix(vector)}.p0", kind, operands)
 
     return vector(array, types.intp, types.intp, lanes), emit
 
@@ -269,7 +269,7 @@ def gather(
         pointers.indices = [args[1]]
         pointers.type = ir.VectorType(data.type, vector.lanes)
         every = ir.VectorType(ir.IntType(1), vector.lanes)([1] * vector.lanes)
-        name = f"llvm.masked.gather.{_suffix(vector)}.v{vector.lanes}p0"
+        name = f"llvm.masked.gather.{suffix(vector)}.v{vector.lanes}p0"
         return call_llvm(builder, name, kind, [pointers, _INT(1), every, kind(None)])
 
     return vector(array, indices, kind), emit
@@ -373,7 +373,7 @@ def _multiply_add(instruction: str, *kinds: Operand) -> Lowering:
     def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> ir.Value:
         assert vector
         operands = _operands(context, builder, signature.args, args, vector)
-        return call_llvm(builder, f"{instruction}.{_suffix(vector)}", operands[0].type, operands)
+        return call_llvm(builder, f"{instruction}.{suffix(vector)}", operands[0].type, operands)
 
     return (vector(*kinds), emit) if vector else None
 

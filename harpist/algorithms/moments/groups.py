@@ -159,11 +159,11 @@ def _add_cells(values: np.ndarray, cell: int, sums: np.ndarray, first: int, lane
     """Add a constant number of a row's cells to their sums, whose counts start at `first`."""
     x, width = load(values, cell, lanes), values.shape[1]
     count, is_given = load(sums, first, lanes), x == x
-    is_first = count == 0.0
+    is_first = (count == 0.0) & is_given
     low, high = load(sums, first + LOW * width, lanes), load(sums, first + HIGH * width, lanes)
-    centre = where(is_first & is_given, x, load(sums, first + CENTRE * width, lanes))
-    store(sums, first + LOW * width, where(is_first & is_given | (x < low), x, low))
-    store(sums, first + HIGH * width, where(is_first & is_given | (x > high), x, high))
+    centre = where(is_first, x, load(sums, first + CENTRE * width, lanes))
+    store(sums, first + LOW * width, where(is_first | (x < low), x, low))
+    store(sums, first + HIGH * width, where(is_first | (x > high), x, high))
     store(sums, first + CENTRE * width, centre)
     x, offset = where(is_given, x, 0.0), where(is_given, x - centre, 0.0)
     one = splat(1.0, lanes)

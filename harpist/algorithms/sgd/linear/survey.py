@@ -53,11 +53,9 @@ def stage(
         targets = targets.add(raw.targets.astype(float)[:, None])
         if len(values) <= MAX_CLASSES + 1:
             values = np.union1d(values, raw.targets)
-        step = max(1, _PIECE_CELLS * len(raw.targets) // max(1, raw.numbers.size + raw.codes.size))
-        step = step if is_cut else max(1, len(raw.targets))
-        pieces += [
-            store.keep(raw.take(slice(n, n + step))) for n in range(0, len(raw.targets), step)
-        ]
+        rows, cells = len(raw.targets), max(1, raw.numbers.size + raw.codes.size)
+        step = max(1, _PIECE_CELLS * rows // cells if is_cut else rows)
+        pieces += [store.keep(raw.take(slice(n, n + step))) for n in range(0, rows, step)]
     return pieces, WorkerSummary(numbers, targets, values[: MAX_CLASSES + 2], width)
 
 
