@@ -29,8 +29,9 @@ MODULES = [
     "harpist.io.storage",
     "harpist.kernels",
     *(
-        f"harpist.kernels.{path.stem}"
-        for path in sorted(ROOT.glob("harpist/kernels/[!_]*.py"))
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for pattern in ("kernels/[!_]*.py", "learn/**/*.py", "models/__init__.py")
+        for path in sorted(ROOT.glob(f"harpist/{pattern}"))
         if "\n__all__ = " in path.read_text()
     ),
     "harpist.algorithms.covariance",

@@ -1,0 +1,1 @@
+"""What learners share: the way from a table to features, and splits, scores and computations."""
