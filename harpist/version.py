@@ -1,3 +1,3 @@
 """The version of Harpist, where any layer can import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

@@ -54,14 +54,6 @@ def test_every_block_is_visited_once_and_never_by_two_threads():
     assert len({block for blocks in rounds for block in blocks}) == 9
 
 
-def test_the_names_of_the_first_release_still_work():
-    from harpist.kernels.blocks import BlockSchedule
-    from harpist.kernels.dealing import chances
-
-    assert BlockSchedule(2).each(lambda thread, share: thread + share, [10, 20]) == [10, 21]
-    assert chances(3, np.arange(5)).tolist() == uniform_draws(3, np.arange(5)).tolist()
-
-
 def test_a_column_summary_takes_rows_after_another_librarys_sums():
     sums = np.array([[1.0, 3, 4, 10, 2, 0, 2], [0] * 7]).T  # Of the columns (1, 3) and (NaN, NaN).
     summary = ColumnSummary.from_sums(2, np.array([2, 0]), sums).add(np.array([[8.0, 5.0]]))

@@ -65,6 +65,3 @@ def uniform_draws(salt: int, *keys: np.ndarray) -> np.ndarray:
             mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
         mixed ^= mixed >> np.uint64(31)
     return (mixed >> np.uint64(11)) * 2.0**-53
-
-
-chances = uniform_draws  # Its name in release 0.1.0.
