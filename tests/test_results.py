@@ -74,7 +74,7 @@ def test_the_folder_has_the_documented_form(tmp_path):
     harpist.run(everything, output=tmp_path / "out", seed=7, in_process=True)
     manifest = json.loads((tmp_path / "out/result.json").read_text(), parse_constant=pytest.fail)
     assert [manifest[key] for key in ("format", "plugin", "seed", "workers", "threads")] == [
-        1,
+        2,
         "everything",
         7,
         1,
@@ -171,7 +171,7 @@ def test_load_refuses_what_is_not_a_whole_result_of_a_known_format(tmp_path):
     (tmp_path / "frame.csv").write_text("'=text,x,flag\na,1,True\n")
     with pytest.raises(UserError, match=r"frame.csv of the result .* is damaged"):
         harpist.load(tmp_path)["frame"]
-    (tmp_path / "result.json").write_text('{"format": 2}')
+    (tmp_path / "result.json").write_text('{"format": 3}')
     with pytest.raises(UserError, match="newer Harpist"):
         harpist.load(tmp_path)
     (tmp_path / "_SUCCESS").unlink()

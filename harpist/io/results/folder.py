@@ -24,7 +24,7 @@ from harpist.io.results.entries import FileEntry, returned_shape
 from harpist.io.results.output import MANIFEST, MARKER
 from harpist.io.storage.schemes import storage_for
 
-FORMAT = 1
+FORMAT = 2
 
 Loaded: TypeAlias = Any  # A Frame, an array, a CSR array, a list or a JSON value, by its kind.
 

@@ -25,7 +25,7 @@ from harpist.runtime import faults
 from harpist.runtime.checkpoints.folder import MANIFEST
 from harpist.runtime.job.job import Job
 
-FORMAT = 1
+FORMAT = 2
 _SHARED = "shared.npz"
 _DAMAGE = OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, NotImplementedError
 
