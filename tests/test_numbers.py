@@ -1,6 +1,8 @@
-"""The compiled parser and pyarrow both agree with Python's `float`, to the bit."""
+"""The compiled parser agrees with Python's `float`, to the bit."""
 
 import math
+import subprocess
+import sys
 from decimal import Decimal
 from unittest.mock import patch
 
@@ -9,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harpist.io.parsing import numbers
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import Records, Syntax
 
@@ -24,9 +25,6 @@ def assert_exact(cells):
     expected = np.array([float(cell) for cell in cells]).tobytes()
     values, bad = read(cells)
     assert not bad and values.tobytes() == expected
-    assert (
-        numbers._read_with_arrow([Notation().plain(cell) for cell in cells]).tobytes() == expected
-    )
 
 
 DECIMALS = st.from_regex(
@@ -48,7 +46,7 @@ def test_usual_forms_are_exact_and_need_no_fallback(form):
     values = random.normal(size=30_000) * 10.0 ** random.integers(-8, 6, 30_000)
     cells = [form.format(value) for value in values.tolist()]
     assert_exact(cells)
-    with patch.object(numbers, "_read_with_arrow", side_effect=AssertionError):
+    with patch.object(Notation, "plain", side_effect=AssertionError):
         read(cells)
 
 
@@ -108,3 +106,11 @@ def test_untidy_numbers_and_missing_values():
     values, bad = read(["", " ", '""', "NA", "n/a", "NaN", "null", "?", "\\N"])
     assert np.isnan(values).all() and not bad
     assert read(["1,33", "12,34,567"])[1] == [0, 1] and read(["1.5"], ",")[1] == [0]
+
+
+def test_a_cell_can_be_read_without_numba():
+    code = (
+        "import sys; from harpist.io.parsing.numbers import Notation, unit_of; "
+        "print(Notation().plain('1,250%'), unit_of('($5)'), 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1250 $ False\n"

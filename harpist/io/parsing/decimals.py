@@ -8,6 +8,7 @@ import numpy as np
 from numba import int64, uint64
 
 from harpist.io.parsing.decimal_lanes import LANES, read_lanes
+from harpist.io.parsing.records import Records
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import load_first, store
 from harpist.kernels.words import (
@@ -39,6 +40,28 @@ def _power_of_five(exponent: int) -> tuple[int, int]:
 _FIVES = np.array([_power_of_five(e) for e in range(_LOWEST, _HIGHEST + 1)], np.uint64)
 _TENS = np.array([float(10**e) for e in range(23)])
 _WHOLE_TENS = np.array([10**e for e in range(9)], np.uint64)
+
+
+def read_fields(
+    records: Records, firsts: np.ndarray, columns: np.ndarray, point: str, missing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Read the fields firsts[r] + columns[c]. Also returns the flat positions of those unread."""
+    bounds = records.bounds.view(np.uint64).reshape(-1)
+    is_all = len(firsts) * len(columns) == len(bounds) and (np.diff(columns) == 1).all()
+    if not is_all:
+        bounds, every = np.empty(len(firsts) * len(columns), np.uint64), bounds
+        _pick(every, firsts.astype(np.int32, copy=False), columns, bounds)
+    room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
+    count = read_numbers(records.data, bounds, ord(point), missing, room, unread)
+    return room[: len(bounds)].reshape(len(firsts), len(columns)), unread[:count]
+
+
+@kernel
+def _pick(bounds: np.ndarray, firsts: np.ndarray, columns: np.ndarray, picked: np.ndarray) -> None:
+    """Copy the bounds of the fields firsts[r] + columns[c], row after row."""
+    for row, first in enumerate(firsts):
+        for place, column in enumerate(columns):
+            put(picked, row * len(columns) + place, at(bounds, first + column))
 
 
 @kernel

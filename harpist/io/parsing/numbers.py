@@ -1,17 +1,18 @@
-"""Reads cells as numbers: with the kernel first, and with pyarrow for whatever that leaves."""
+"""How numbers are written. Only `Notation.read` needs Numba, so a loaded model can use the rest."""
+
+from __future__ import annotations
 
 import functools
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from harpist.io.parsing.decimal_lanes import LANES
-from harpist.io.parsing.decimals import read_numbers
-from harpist.io.parsing.records import Records
-from harpist.kernels import kernel
-from harpist.kernels.words import at, put
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from harpist.io.parsing.records import Records
 
 MISSING = frozenset(
     ["", "?", "\\N", "#N/A", "<NA>", "-nan", "None", "NaN", "Null", "NAN"]
@@ -71,34 +72,34 @@ class Notation:
 
         Also returns the flat positions of the cells that are not numbers.
         """
-        columns = np.asarray(columns, np.intp)
-        bounds = records.bounds.view(np.uint64).reshape(-1)
-        is_all = len(firsts) * len(columns) == len(bounds) and (np.diff(columns) == 1).all()
-        if not is_all:
-            bounds, every = np.empty(len(firsts) * len(columns), np.uint64), bounds
-            _pick(every, firsts.astype(np.int32, copy=False), columns, bounds)
-        room, unread = np.empty(len(bounds) + LANES), np.empty(len(bounds), np.int32)
+        return self.read_with_units(records, firsts, columns)[:2]
+
+    def read_with_units(
+        self, records: Records, firsts: np.ndarray, columns: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Like `read`, but also return each number's `unit_of`, or None if no number has one."""
+        from harpist.io.parsing.decimals import read_fields
+
+        columns, units = np.asarray(columns, np.intp), None
         words, sentinels = _missing_forms(self)
-        count = read_numbers(records.data, bounds, ord(self.point), words, room, unread)
-        values = room[: len(bounds)].reshape(len(firsts), len(columns))
-        unread = unread[:count]
-        if count:
+        values, unread = read_fields(records, firsts, columns, self.point, words)
+        if len(unread):
             rows, places = np.divmod(unread, len(columns))
             cells = records.texts(firsts[rows] + columns[places])
-            plain = ["nan" if self.is_missing(cell) else self.plain(cell) for cell in cells]
-            values.flat[unread] = _read_with_arrow([text or "nan" for text in plain])
-            unread = unread[[text is None for text in plain]]
+            plain = {c: "nan" if self.is_missing(c) else self.plain(c) for c in {*cells}}
+            values.flat[unread] = [float(plain[cell] or "nan") for cell in cells]
+            if signs := {c: sign for c in plain if plain[c] and (sign := unit_of(c))}:
+                units = np.zeros(values.shape, "U3")
+                units.flat[unread] = [signs.get(cell, "") for cell in cells]
+            unread = unread[[plain[cell] is None for cell in cells]]
         for sentinel in sentinels:
             values[values == sentinel] = np.nan
-        return values, unread
+        return values, unread, units
 
 
-@kernel
-def _pick(bounds: np.ndarray, firsts: np.ndarray, columns: np.ndarray, picked: np.ndarray) -> None:
-    """Copy the bounds of the fields firsts[r] + columns[c], row after row."""
-    for row, first in enumerate(firsts):
-        for place, column in enumerate(columns):
-            put(picked, row * len(columns) + place, at(bounds, first + column))
+def unit_of(number: str) -> str:
+    """Return the per cent or currency sign of a cell that holds a number, or "" if it has none."""
+    return sign[0] if (sign := UNIT.search(number)) else ""
 
 
 def _without_unit(cell: str) -> str:
@@ -132,14 +133,3 @@ def _missing_forms(notation: Notation) -> tuple[np.ndarray, list[float]]:
     texts = [text for text in notation.missing if text.lower() not in BOOLEANS]
     numbers = [notation.plain(t) or Notation().plain(t) for t in texts if not UNIT.search(t)]
     return np.array(words, np.uint64), [float(number) for number in numbers if number]
-
-
-def _read_with_arrow(texts: list[str]) -> np.ndarray:
-    """Convert plainly written numbers to the nearest doubles."""
-    import pyarrow as pa
-
-    # From buffers, because `pa.array` would import pandas.
-    offsets = np.cumsum([0, *map(len, texts)])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer("".join(texts).encode())]
-    doubles = pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.float64())
-    return np.frombuffer(doubles.buffers()[1], np.float64, len(texts))

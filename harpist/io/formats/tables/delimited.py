@@ -1,7 +1,9 @@
 """CSV and its relatives."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart, last_line
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
-from harpist.io.parsing.numbers import UNIT
+from harpist.io.parsing.numbers import unit_of
 from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import Dialect, detect
 from harpist.io.sniffing.footer import Footer
@@ -34,6 +36,7 @@ class DelimitedFile(TableFile):
 
     format = "csv"
     dialect: Dialect
+    units: Mapping[str, str] = MappingProxyType({})  # The % or currency sign of sampled columns.
     _layout: TextLayout
     _is_lenient = False
     _opening: tuple[bytes, str | None, Encoding] | None = None  # If later files may go by this one.
@@ -96,7 +99,7 @@ class DelimitedFile(TableFile):
 
     def _sample_columns(self, rows: Rows) -> None:
         """Find what each column holds, and describe what a user may not expect."""
-        dialect, dates, booleans, units = self.dialect, set(), set(), []
+        dialect, dates, booleans, units = self.dialect, set(), set(), {}
         self.type_counts = np.zeros((2, dialect.width), np.int64)
         for column, cells in zip(range(dialect.width), zip(*rows, strict=False), strict=False):
             if not (given := [cell for cell in cells if not dialect.notation.is_missing(cell)]):
@@ -107,11 +110,11 @@ class DelimitedFile(TableFile):
                 dates |= {name} if are_dates(given) else set()
             elif are_booleans(given):
                 booleans.add(name)
-            elif signs := sorted(set(UNIT.findall(" ".join(given)))):
-                units.append(f"{' and '.join(signs)} in {name}")
-        self.dates, self.booleans = dates, booleans
-        if units:
-            self.description += f", signs dropped from numbers ({listing(units)})"
+            elif sign := unit_of(" ".join(given)):
+                units[name] = sign
+        self.dates, self.booleans, self.units = dates, booleans, units
+        if signs := [f"{sign} in {name}" for name, sign in units.items()]:
+            self.description += f", signs dropped from numbers ({listing(signs)})"
         labels = [row[0] for row in rows if any(row)]
         if dialect.names and labels and are_row_labels(dialect.names[0], labels):
             self.row_labels = self.names[:1]
