@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harpist.errors import UserError, listing
+from harpist.io.data.arrow import spelled
 from harpist.io.data.foreign import as_arrow, is_frame
 from harpist.io.results.checksums import checksum_of
 from harpist.runtime.result import Result
@@ -110,8 +111,14 @@ def _are_texts(items: Sequence[Data]) -> bool:
 
 def _save_table(table: Data, stem: str) -> str:
     """Save an Arrow table as Parquet. Returns the path, as do the functions below."""
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
+    for position, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):  # Parquet keeps only those of strings as categories.
+            table = table.set_column(
+                position, field.name, spelled(table[position]).dictionary_encode()
+            )
     rows = max(1024, (1 << 21) // max(1, table.num_columns))
     pq.write_table(table, f"{stem}.parquet", rows, compression="none", use_dictionary=False)
     return f"{stem}.parquet"

@@ -9,6 +9,9 @@ import numpy as np
 from harpist.errors import UserError, listing, suggestion
 from harpist.io.options import TableOptions
 
+Kind = Literal["number", "boolean", "date", "duration", "text", "blank"]
+"""What a column holds. A date may have a time of day, and a blank column has no value at all."""
+
 
 class NumberedColumns(Sequence[str]):
     """The names column_1, column_2 and so on, without a string in memory for each of millions."""

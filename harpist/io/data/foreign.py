@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from harpist.errors import UserError
+from harpist.io.data.arrow import as_column, spelled
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,13 +24,38 @@ def as_arrow(frame: Any) -> pa.Table:
 
     try:
         if hasattr(frame, "iloc"):
-            frame = (frame.to_frame() if frame.ndim == 1 else frame).rename(columns=str)
-            return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame)
+        if isinstance(frame, Mapping):
+            return pa.table([*map(_column_of, frame.values())], names=[*map(str, frame)])
         if isinstance(frame, pa.Array):
             frame = pa.chunked_array([frame])
         return pa.table(eager(frame))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UserError(f"cannot use the data frame as an input: {error}") from error
+
+
+def _of_pandas(frame: Any) -> pa.Table:
+    """Convert pandas' frame, whose columns of objects may hold values of several types."""
+    import pandas as pd
+    import pyarrow as pa
+
+    frame = frame.rename(columns=str)
+    for position, kind in enumerate(frame.dtypes):
+        if isinstance(kind, pd.CategoricalDtype):
+            cells = frame.iloc[:, position].cat
+            codes = pa.array(cells.codes, mask=cells.codes.to_numpy() < 0)
+            column = spelled(as_column(cells.categories)).take(codes).dictionary_encode()
+        elif kind == "object" or isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
+            column = as_column(frame.iloc[:, position])
+        else:
+            continue
+        frame.isetitem(position, pd.arrays.ArrowExtensionArray(column))
+    return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+
+
+def _column_of(cells: Any) -> pa.Array | pa.ChunkedArray:
+    """Convert one value of a dict of columns, which may be any library's series."""
+    return as_arrow(cells).column(0) if is_frame(cells) else as_column(cells)
 
 
 def eager(frame: Any) -> Any:

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
 from harpist.errors import UserError
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.options import RatingOptions, TableOptions
@@ -19,6 +17,7 @@ from harpist.runtime.job.job import Job
 def read_ahead(job: Job, files: list[File], options: dict[str, object]) -> None:
     """Parse ratings, or a table of numbers. Anything else waits for the first job that reads it."""
     from harpist.io.formats.tables.ratings import named_roles
+    from harpist.runtime.inputs.kinds import Kinds
     from harpist.runtime.inputs.tables import open_table, probe_table
 
     def given(kind: type) -> dict[str, Any]:
@@ -31,14 +30,14 @@ def read_ahead(job: Job, files: list[File], options: dict[str, object]) -> None:
     chunks: Iterator[object]
     with guessing(), suppress(UserError):  # That job reports the fault, if it is one for it.
         table = probe_table(job, files, as_table)
-        roles = named_roles(table.names, as_ratings)
+        roles, width = named_roles(table.names, as_ratings), len(table.names)
         if {"user", "item"} <= roles:
             chunks = (
                 (Ratings if "rating" in roles else Pairs)
                 .stream(job, files, as_ratings)
                 .unnumbered()
             )
-        elif table.is_sparse or np.greater(*table.type_counts()).mean() >= 0.5:
+        elif table.is_sparse or 2 * Kinds(job, table)(range(width)).count("number") >= width:
             chunks = open_table(job, files, as_table, {Dense, Sparse}).unnumbered()
         else:
             return

@@ -185,10 +185,14 @@ class _RatingChunks(Chunks[Ratings]):
     def _selection(self) -> Selection:
         """The columns to read, of which the user is told."""
         from harpist.io.formats.tables import ratings
+        from harpist.runtime.inputs.kinds import Kinds
         from harpist.runtime.inputs.tables import announce
 
         selection = ratings.select(
-            announce(self._job, self.table), self._options, self._needs_values
+            announce(self._job, self.table),
+            self._options,
+            self._needs_values,
+            Kinds(self._job, self.table),
         )
         roles = zip(("Users", "items", "ratings"), self._names_of(selection), strict=False)
         self._job.note(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harpist.errors import listing, printable
-from harpist.io.data.columns import Selection, find_column, name_key
+from harpist.io.data.columns import Kind, Selection, find_column, name_key
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
@@ -38,12 +38,15 @@ class RawTable:
         has_header: Whether the names come from the files, and are not column_1, column_2 and so on.
         is_sparse: Whether the files are in a sparse format.
         first_index: The number of a LIBSVM file's first column, or None for other formats.
+        decimal: The decimal mark of the numbers that the first file holds as text.
+        vectors: For the name of each column of vectors, the positions of its elements.
         id_column: The value of `--id-column`, or None.
         missing: The spellings that `--missing` gave, without the usual ones.
         missing_marks: Those, and the usual ones that are nobody's name for a category.
     """
 
     def __init__(self, job: Job, files: list[File], options: TableOptions) -> None:
+        from harpist.runtime.inputs.kinds import Kinds
         from harpist.runtime.inputs.tables import probe_table  # A launcher must not import kernels.
 
         self._job, self._files, self._options = job, files, options
@@ -54,6 +57,15 @@ class RawTable:
         self.has_header = first.has_names
         self.columns: Sequence[str] = () if self.is_sparse else self._table.names
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
+        self.decimal: str = (
+            first.dialect.notation.point if hasattr(first, "dialect") else options.decimal or "."
+        )
+        self.vectors: dict[str, list[int]] = {}
+        if self._table.vectors:
+            positions = {name: column for column, name in enumerate(self.columns)}
+            self.vectors = {n: [positions[e] for e in es] for n, es in self._table.vectors.items()}
+        self._kinds = Kinds(job, self._table)
+        self._is_sampled = False
         self.id_column = options.id_column
         self.missing = frozenset(options.missing or ())
         self.missing_marks = MISSING_MARKS | self.missing
@@ -131,8 +143,37 @@ class RawTable:
         """
         return list(self._table.choose(self._options).numbers)
 
+    def kinds(self, among: Sequence[int]) -> list[Kind]:
+        """Tell what some columns hold. All workers must call.
+
+        A file's own type decides. Strings, and the cells of a text file, are judged by what most of
+        the first ones spell. A categorical column is text, whatever it holds.
+
+        Args:
+            among: The positions of the columns to look at.
+
+        Returns:
+            For each, "number", "boolean", "date", "duration" or "text", or "blank" if it has no
+            value in the whole input.
+        """
+        return self._kinds(among, finds_blanks=True)
+
+    def sample(self, column: int) -> list[str]:
+        """Give a column's first cells that are not missing. All workers must call.
+
+        Args:
+            column: Its position.
+
+        Returns:
+            Up to 2,000 cells as text, and fewer in a wide table. They are the same at any worker
+            count, and there are none only if the column is blank.
+        """
+        others = [] if self._is_sampled else self.chosen()  # One look at the files serves all.
+        self._is_sampled = True
+        return self._kinds.samples([column, *others])[column]
+
     def text_columns(self, among: Sequence[int]) -> list[int]:
-        """Find the columns in which most sampled cells are not numbers. All workers must call.
+        """Find the columns whose `kinds` are neither "number" nor "blank". All workers must call.
 
         Args:
             among: The positions of the columns to look at.
@@ -140,9 +181,8 @@ class RawTable:
         Returns:
             The positions of those that hold text.
         """
-        from harpist.runtime.inputs.tables import text_columns
-
-        return text_columns(self._job, self._table, among)
+        kinds = zip(among, self._kinds(among), strict=True)
+        return [column for column, kind in kinds if kind not in ("number", "blank")]
 
     def is_missing(self, cell: str) -> bool:
         """Tell whether a text stands for a missing value, such as NA or one from `--missing`.

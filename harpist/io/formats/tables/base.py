@@ -8,12 +8,14 @@ from typing import ClassVar
 import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.data.columns import Selection
+from harpist.io.data.columns import Kind, Selection
 from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
 from harpist.io.sniffing.head import Head
+from harpist.io.sniffing.header import is_number
+from harpist.io.sniffing.kinds import are_booleans, are_dates
 
 MAX_SPARSE_COLUMNS = 2**25
 
@@ -33,6 +35,8 @@ class TableFile(ABC):
     row_labels: Collection[str] = ()
     dates: Collection[str] = ()
     booleans: Collection[str] = ()
+    # What the file's own types say of some columns, by name.
+    declared: Mapping[str, Kind] = MappingProxyType({})
     # Shape (2, columns): how many sampled cells are numbers, and how many are text.
     type_counts: np.ndarray | None = None  # None if all are numbers.
 
@@ -64,6 +68,16 @@ class TableFile(ABC):
             raise UserError(
                 f"{head.file.path} is {self.format} inside {head.compression}; decompress it first"
             )
+
+
+def kind_of_cells(cells: Sequence[str], is_strict: bool = False) -> Kind:
+    """Judge a column by some cells that are not missing. If strict, one text makes it text."""
+    if not cells:
+        return "blank"
+    texts = len(cells) - sum(map(is_number, cells))
+    if texts and (is_strict or 2 * texts > len(cells)):
+        return "date" if are_dates(cells) else "text"
+    return "boolean" if are_booleans(cells) else "number"
 
 
 def select_columns(block: np.ndarray, selection: Selection) -> Uncoded:

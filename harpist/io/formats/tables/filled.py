@@ -66,13 +66,11 @@ class Filling:
         return rows, extent
 
     def _number(self, column: int, notation: Notation) -> float:
-        """Read a constant as the selection asks, and remember if it is not a number."""
+        """Read a constant, and remember if it is not a number."""
         text = self._constants[column]
         if notation.is_missing(text):
-            return 0 if self._selection.counts_types else np.nan
+            return np.nan
         plain = notation.plain(text)
-        if self._selection.counts_types:
-            return -1 if plain is None else 1
         if plain is None:
             self._problem = (
                 f"its folder gives column '{printable(self._names[column])}' the value "

@@ -9,23 +9,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harpist.errors import UserError, printable
+from harpist.io.data.arrow import (
+    BadRow,
+    as_matrix,
+    as_numbers,
+    element_names,
+    is_numeric,
+    kind_of,
+    may_be_vector,
+    spelled,
+)
 from harpist.io.data.columns import Selection, unique_names
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.columnar import as_objects, format_of, open_columnar
 from harpist.io.formats.parts import Part, RowPart
-from harpist.io.formats.tables.arrow import (
-    as_cells,
-    as_matrix,
-    as_numbers,
-    date_columns,
-    element_names,
-    is_numeric,
-    may_be_vector,
-)
 from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.registered import read_numbers
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
-from harpist.io.parsing.records import BadData
+from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.sniffing.head import Head
 
 if TYPE_CHECKING:
@@ -61,13 +63,13 @@ class ParquetFile(TableFile):
                 self.vectors[name] = elements
                 self.elements |= {len(names) + n: (name, n) for n in range(len(elements))}
                 names += elements
-        self.dates = date_columns(schema)
         self.row_labels, ranges = _pandas_index(schema, sum(self.groups))
         self.ranges = dict(enumerate(ranges.values(), len(names)))
         self.names = [*names, *ranges]
-        has_numbers = np.ones(len(self.names), bool)
-        has_numbers[: len(schema)] = [is_numeric(field.type) for field in schema]
-        self.type_counts = np.array([has_numbers, ~has_numbers], np.int64)
+        kinds = [*map(kind_of, schema.types), *["number"] * (len(self.names) - len(schema))]
+        self.declared = {n: kind for n, kind in zip(self.names, kinds, strict=True) if kind}
+        self.type_counts = np.zeros((2, len(self.names)), np.int64)
+        self.notation = Notation(options.decimal or ".", MISSING.union(options.missing or ()))
         self.missing_numbers = [float(text) for text in options.missing or () if _is_float(text)]
 
     @staticmethod
@@ -118,8 +120,8 @@ class _RowGroup(RowPart):
                     matrices = {
                         n: as_matrix(batch[n], printable(n), len(table.vectors[n])) for n in vectors
                     }
-                except BadData as fault:
-                    row = first + fault.line + 1
+                except BadRow as fault:
+                    row = first + fault.row + 1
                     raise UserError(f"{self.file.path}, row {row:,}: {fault.problem}") from None
                 yield self._convert(batch, matrices, first)
                 first += batch.num_rows
@@ -160,7 +162,7 @@ class _RowGroup(RowPart):
         import pyarrow as pa
 
         try:
-            return as_cells(column)
+            return Cells.of_arrow(spelled(column))
         except pa.ArrowException as error:
             raise UserError(
                 f"{self.file.path}: column '{printable(name)}' holds {column.type}, not text"
@@ -168,15 +170,15 @@ class _RowGroup(RowPart):
 
     def _numbers(self, column: pa.Array, name: str) -> np.ndarray:
         """Convert a column to numbers, or raise an error that names it."""
-        import pyarrow as pa
-
-        try:
+        if is_numeric(column.type):
             return as_numbers(column)
-        except pa.ArrowException as error:
+        values, is_bad = read_numbers(column, self._table.notation)
+        if is_bad.any():
             raise UserError(
-                f"{self.file.path}: column '{printable(name)}' does not hold numbers ({error}). "
+                f"{self.file.path}: column '{printable(name)}' does not hold numbers. "
                 "To leave it out, use --exclude."
-            ) from error
+            )
+        return values
 
 
 def _ids(column: pa.Array) -> np.ndarray:

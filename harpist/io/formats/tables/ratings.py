@@ -1,11 +1,11 @@
 """Sees a file of ratings as a table, and finds its user, item and rating columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 
 from harpist.errors import UserError, listing
-from harpist.io.data.columns import Selection, find_column
+from harpist.io.data.columns import Kind, Selection, find_column
 from harpist.io.formats.excel import as_csv
 from harpist.io.formats.registered import RegisteredFile
 from harpist.io.formats.tables import choice
@@ -20,6 +20,8 @@ from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import is_number
 from harpist.io.storage.file import File
+
+KindsOf = Callable[[Sequence[int]], list[Kind]]
 
 _ROLES = {
     "user": re.compile(r"(user|customer|client|reviewer|member|visitor|u)[ _-]?(id|name)?", re.I),
@@ -76,14 +78,13 @@ def _header_is_data(table: DelimitedFile, options: RatingOptions) -> bool:
     )
 
 
-def _is_wide(table: TableInput, options: RatingOptions) -> bool:
+def _is_wide(table: TableInput, options: RatingOptions, kinds: KindsOf) -> bool:
     """Say whether every column after the first seems to hold the ratings of one item."""
     first, names = table.files[0], table.names[1:]
     patterns = (*_ROLES.values(), _NO_ROLE) if len(names) < _MANY_ITEMS else [_ROLES["rating"]]
     if len(names) < 3 or any(pattern.fullmatch(name) for pattern in patterns for name in names):
         return False
-    numbers, texts = table.type_counts()
-    if (texts > numbers)[1:].any():
+    if not {*kinds(range(1, len(table.names)))} <= {"number", "boolean", "blank"}:
         return False
     if not isinstance(first, DelimitedFile):
         return len(names) >= (4 if first.has_names else _MANY_ITEMS)
@@ -101,10 +102,12 @@ def _largest(cells: list[str], notation: Notation) -> float:
     return max((abs(float(notation.plain(cell) or 0)) for cell in cells), default=0)
 
 
-def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Selection:
+def select(
+    table: TableInput, options: RatingOptions, needs_values: bool, kinds: KindsOf
+) -> Selection:
     """Choose the user, item and rating columns: by a flag, else by their names, else in order."""
     names, first = list(table.names), table.files[0]
-    if not (options.item_column or options.rating_column) and _is_wide(table, options):
+    if not (options.item_column or options.rating_column) and _is_wide(table, options, kinds):
         raise UserError(
             f"{first.file.path} looks like a wide table, with a row for each user and a column for "
             f"each item ({listing(names[1:], 3)}). Ratings need a row for each user, item and "
@@ -124,10 +127,9 @@ def select(table: TableInput, options: RatingOptions, needs_values: bool) -> Sel
         free = [column for column in free if not _NO_ROLE.fullmatch(names[column])]
     if len(free) > 3 - len(found) and first.has_names and names[free[0]].lower() == "id":
         del free[0]  # The row's own.
-    numbers, texts = table.type_counts()
     for role in (role for role in _ROLES if role not in found):
         if role == "rating" and not needs_values:
-            free = [column for column in free[:1] if numbers[column] > texts[column]]
+            free = [column for column in free[:1] if kinds([column])[0] in ("number", "boolean")]
         if free:
             found[role] = free.pop(0)
         elif role != "rating" or needs_values:

@@ -8,30 +8,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harpist.errors import printable
+from harpist.io.data.arrow import (
+    BadRow,
+    as_matrix,
+    as_numbers,
+    element_names,
+    is_numeric,
+    kind_of,
+    may_be_vector,
+    spelled,
+)
 from harpist.io.data.columns import NumberedColumns, Selection
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import BadCells, Extent, Part, RowPart
 from harpist.io.formats.registered import RegisteredFile
-from harpist.io.formats.tables.arrow import (
-    as_cells,
-    as_matrix,
-    as_numbers,
-    date_columns,
-    element_names,
-    is_numeric,
-    may_be_vector,
-)
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.parsing.cells import Cells
 from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.parsing.records import BadData
 from harpist.io.sniffing.head import Head
-from harpist.io.sniffing.header import is_number
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_SAMPLE_CELLS, _FEWEST_ROWS = 20_000, 4
 
 
 class RegisteredTable(TableFile):
@@ -46,18 +44,18 @@ class RegisteredTable(TableFile):
         if (sample := source.sample()) is None:
             return
         self.names = self.stored_names = sample.schema.names
-        self.description, self.dates = source.layout, date_columns(sample.schema)
+        self.description = source.layout
         self.has_names = NumberedColumns(len(self.names)) != self.names
-        sample = sample.slice(0, max(_FEWEST_ROWS, _SAMPLE_CELLS // len(self.names)))
-        types = np.array([_cell_types(column, self.notation) for column in sample.columns])
-        self.type_counts = np.array([(types > 0).sum(axis=1), (types < 0).sum(axis=1)])
         self.vectors = {}
         for name in (field.name for field in sample.schema if may_be_vector(field.type)):
             if elements := element_names(name, sample[name], self.names):
                 self.vectors[name], self.names = elements, [*self.names, *elements]
-                self.type_counts = np.c_[
-                    self.type_counts, [[1] * len(elements), [0] * len(elements)]
-                ]
+        kinds = [
+            *map(kind_of, sample.schema.types),
+            *["number"] * (len(self.names) - sample.num_columns),
+        ]
+        self.declared = {n: kind for n, kind in zip(self.names, kinds, strict=True) if kind}
+        self.type_counts = np.zeros((2, len(self.names)), np.int64)
 
     @staticmethod
     def recognises(head: Head) -> bool:
@@ -92,6 +90,8 @@ class _Batches(RowPart):
                 rows = self._convert(self._with_elements(batch, vectors) if vectors else batch)
             except BadData as fault:
                 raise self._source.error(first + fault.line, fault.problem) from None
+            except BadRow as fault:
+                raise self._source.error(first + fault.row, fault.problem) from None
             yield rows
             first += len(batch)
 
@@ -116,10 +116,7 @@ class _Batches(RowPart):
         is_bad = np.zeros(values.shape, bool)
         for position, column in enumerate(selection.numbers):
             cells = batch[self._names[column]]
-            if selection.counts_types:
-                values[:, position] = _cell_types(cells, self._notation)
-            else:
-                values[:, position], is_bad[:, position] = _read_numbers(cells, self._notation)
+            values[:, position], is_bad[:, position] = read_numbers(cells, self._notation)
 
         kept, bad = np.arange(len(batch)), None
         is_lenient = self._source.options.bad_values == "missing"
@@ -159,46 +156,23 @@ class _Batches(RowPart):
 
         cells = batch[self._names[column]]
         try:
-            return as_cells(cells)
+            return Cells.of_arrow(spelled(cells))
         except pa.ArrowException:
             problem = f"column '{printable(self._names[column])}' holds {cells.type}, not text"
             raise BadData(int(_is_valid(cells).argmax()), problem) from None
 
 
-def _read_numbers(column: pa.Array, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
+def read_numbers(column: pa.Array, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
     """Return a column's numbers, with NaN for the other cells, and which of those are bad."""
     is_bad = np.zeros(len(column), bool)
     if is_numeric(column.type):
         values = as_numbers(column)
         return np.where(np.isin(values, notation.missing_numbers), np.nan, values), is_bad
-    if not _is_string(column.type):
-        return np.full(len(column), np.nan), _is_valid(column)
-    values, bad = notation.read(as_cells(column).as_records(), np.arange(len(column)))
+    values, bad = notation.read(
+        Cells.of_arrow(spelled(column)).as_records(), np.arange(len(column))
+    )
     is_bad[bad] = True
     return values[:, 0], is_bad
-
-
-def _cell_types(column: pa.Array, notation: Notation) -> np.ndarray:
-    """Mark each cell with 1 if it is a number, -1 if it is text and 0 if it is missing."""
-    from pyarrow import types
-
-    values, is_bad = _read_numbers(column, notation)
-    marks = np.where(is_bad, -1, ~np.isnan(values))
-    if _is_string(column.type) and types.is_dictionary(column.type):
-        return -np.abs(marks)
-    if _is_string(column.type):
-        # A number with the other decimal mark must be an error later, and not skipped as text.
-        texts, rows = column.to_pylist(), np.flatnonzero(is_bad)
-        marks[rows] = [1 if is_number(texts[row]) else -1 for row in rows]
-    return marks
-
-
-def _is_string(kind: pa.DataType) -> bool:
-    """Say whether a type holds strings, dictionary-encoded or not."""
-    from pyarrow import types
-
-    kind = kind.value_type if types.is_dictionary(kind) else kind
-    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
 def _is_valid(column: pa.Array) -> np.ndarray:

@@ -7,11 +7,11 @@ from typing import cast
 import numpy as np
 
 from harpist.errors import UserError, counted, listing, printable
-from harpist.io.data.columns import Selection, choose, find_column, name_key, positions_in
+from harpist.io.data.columns import Kind, Selection, choose, find_column, name_key, positions_in
 from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.excel import described
 from harpist.io.formats.parts import Part
-from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.base import TableFile, kind_of_cells
 from harpist.io.formats.tables.filled import FilledPart, Filling
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import MISSING, Notation
@@ -36,7 +36,8 @@ class TableInput:
         self.kept_as = kept_as  # A session's dataset, and the options that it was opened with.
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse
-        self._notation = Notation(".", MISSING.union(missing or ()))
+        self.notation = Notation(".", MISSING.union(missing or ()))
+        self.vectors = {name: each for file in files for name, each in file.vectors.items()}
         self._positions = [self._matched(file) for file in files if not self.is_sparse]
         self._constants: list[dict[int, str]] = []  # For each file, the columns it does not store.
         if not self.is_sparse:
@@ -53,7 +54,7 @@ class TableInput:
 
         A vector's name stands for its elements, and row labels are read only if they are named.
         """
-        vectors = {name: elements for file in self.files for name, elements in file.vectors.items()}
+        vectors = self.vectors
 
         def expanded(names: list[str] | None, flag: str) -> list[str]:
             found = (self.names[find_column(name, self.names, flag)] for name in names or ())
@@ -104,12 +105,21 @@ class TableInput:
             is_stored = np.asarray(positions) != _ABSENT
             counts = [[1], [0]] if file.type_counts is None else file.type_counts[:, positions]
             total += is_stored * counts
+        return total[0], total[1]
+
+    def declared(self) -> dict[int, Kind]:
+        """Find the kinds that need no sample: those of typed columns, and of partition folders."""
+        folders: dict[int, list[str]] = {}
         for constants in self._constants:
             for column, text in constants.items():
-                if not self._notation.is_missing(text):  # One text makes a partition's column text.
-                    is_text = self._notation.plain(text) is None
-                    total[int(is_text), column] += len(self.files) if is_text else 1
-        return total[0], total[1]
+                if not self.notation.is_missing(text):
+                    folders.setdefault(column, []).append(text)
+        found = {column: kind_of_cells(texts, is_strict=True) for column, texts in folders.items()}
+        for file, positions in zip(self.files[::-1], self._positions[::-1], strict=False):
+            for column, position in enumerate(positions if file.declared else ()):
+                if position != _ABSENT and (kind := file.declared.get(file.names[position])):
+                    found[column] = kind
+        return found
 
     def parts(self, selection: Selection) -> list[Part[Rows]]:
         """List the parts of all the files, in order."""
@@ -122,7 +132,7 @@ class TableInput:
             if not constants:
                 parts += file.parts(selection.through(positions))
                 continue
-            filling = Filling(selection, constants, self.names, self._notation)
+            filling = Filling(selection, constants, self.names, self.notation)
             stored = cast(list[Part[Uncoded]], file.parts(filling.stored.through(positions)))
             parts += (cast(Part[Rows], FilledPart(part, filling)) for part in stored)
         return parts

@@ -1,0 +1,266 @@
+"""Arrow columns as numbers, texts and vectors, so that a value has one spelling from any source."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harpist.errors import UserError, printable
+from harpist.io.data.columns import Kind
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    Column = pa.Array | pa.ChunkedArray
+
+MAX_VECTOR_LENGTH = 100_000
+_SPARK_VECTOR = ["type", "size", "indices", "values"]  # Type 0 is sparse, and type 1 is dense.
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # In a second.
+_TIME_SPELLINGS = [
+    (r"(\.\d*[1-9])0*|\.0+", r"\1"),
+    (" 00:00:00$", ""),
+    ("Z$", "+0000"),
+    (r"([-+]\d\d)(\d\d)$", r"\1:\2"),
+]
+
+
+class BadRow(UserError):
+    """A `problem` in a `row` of a column, which counts from 0."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(int(row), problem)
+        self.row, self.problem = int(row), problem
+
+    def __str__(self) -> str:
+        return f"row {self.row + 1:,}: {self.problem}"
+
+
+def kind_of(kind: pa.DataType) -> Kind | None:
+    """Say what a type holds. Strings and nulls give None, because only their cells can tell."""
+    from pyarrow import types
+
+    if is_string(kind) or types.is_null(kind):
+        return None
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return "number"
+    if types.is_date(kind) or types.is_timestamp(kind):
+        return "date"
+    return (
+        "boolean" if types.is_boolean(kind) else "duration" if types.is_duration(kind) else "text"
+    )
+
+
+def is_string(kind: pa.DataType) -> bool:
+    """Say whether a type holds plain strings."""
+    from pyarrow import types
+
+    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    """Say whether `as_numbers` takes a type: numbers, booleans, durations, or only nulls."""
+    from pyarrow import types
+
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    return types.is_null(kind) or kind_of(kind) in ("number", "boolean", "duration")
+
+
+def as_column(cells: Iterable[Any], point: str = ".") -> pa.Array:
+    """Convert Python's values. Those without a common type are spelled, with this decimal mark."""
+    import pyarrow as pa
+
+    if isinstance(cells, str | bytes):
+        raise TypeError("a column is a list or an array of cells, not one text")
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells if isinstance(cells, pa.Array) else cells.combine_chunks()
+    if not (isinstance(cells, np.ndarray) and cells.ndim == 1 and not cells.dtype.hasobject):
+        cells = list(cells)
+    kinds = {*map(type, cells)} if isinstance(cells, list) else set()
+    # Arrow would make True a number among numbers, or a time a date among dates.
+    is_fragile = not kinds.isdisjoint({bool, date, datetime, timedelta})
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        if not is_fragile or len({type(cell) for cell in cells if not _is_missing(cell)}) == 1:
+            return pa.array(cells, from_pandas=True)
+    return _strings([spell(c).replace(".", point) if type(c) is float else spell(c) for c in cells])
+
+
+def as_numbers(column: Column) -> np.ndarray:
+    """Convert what `is_numeric` to doubles, with NaN for a null. Durations become seconds."""
+    import pyarrow as pa
+
+    if isinstance(column, pa.ChunkedArray):
+        return np.concatenate([np.empty(0), *map(as_numbers, column.chunks)])
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_duration(column.type):
+        return as_numbers(column.cast(pa.int64())) / _TICKS[column.type.unit]
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # The direct cast is not correctly rounded.
+    doubles = column.cast(pa.float64(), safe=False)
+    # From the buffers, because `to_numpy` would import pandas.
+    validity, data = doubles.buffers()
+    values = np.frombuffer(data or b"", np.float64, len(doubles), 8 * doubles.offset)
+    if not doubles.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+    return np.where(is_valid[doubles.offset :][: len(doubles)], values, np.nan)
+
+
+def as_texts(column: Column) -> list[str]:
+    """Spell a column of any type as Python's strings, with a blank for a null."""
+    return [text or "" for text in spelled(column).to_pylist()]
+
+
+def spelled(column: Column) -> pa.Array:
+    """Spell a column of any type as large strings, in the way of `spell`. A null stays one."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind, types, strings = column.type, pa.types, pa.large_string()
+    if isinstance(column, pa.ChunkedArray):
+        return pa.concat_arrays([pa.nulls(0, strings), *map(spelled, column.chunks)])
+    if types.is_dictionary(kind):
+        return spelled(column.dictionary).take(column.indices)
+    if kind_of(kind) in (None, "boolean") or types.is_integer(kind):
+        return column.cast(strings)
+    if kind_of(kind) == "date" or types.is_time(kind):
+        texts = column.cast(strings)
+        for pattern, replacement in _TIME_SPELLINGS:
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        return texts
+    if types.is_floating(kind) or types.is_duration(kind):
+        numbers = as_numbers(column)
+        given = numbers[~np.isnan(numbers)]
+        are_whole = (np.abs(given) < 1e18).all() and (np.floor(given) == given).all()
+        if are_whole and types.is_floating(kind) and len(given) + column.null_count == len(column):
+            return column.cast(pa.int64()).cast(strings)
+        if types.is_float32(kind):  # By its own shortest digits, so that 0.1 stays 0.1.
+            is_whole = np.floor(numbers) == numbers
+            numbers = np.where(is_whole, numbers, as_numbers(column.cast(strings)))
+        cells = numbers.tolist()
+    elif getattr(kind, "extension_name", "").startswith("pandas."):  # Intervals and periods.
+        cells = column.to_pandas().tolist()
+    else:
+        cells = column.to_pylist()
+    return _strings([*map(spell, cells)])
+
+
+def spell(cell: object) -> str:
+    """Write a value as text: `true`, `7` for 7.0, ISO dates, seconds, and a blank if missing."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float):
+        return "" if cell != cell else str(int(cell) if cell.is_integer() else float(cell))
+    if _is_missing(cell):
+        return ""
+    if isinstance(cell, date | time | timedelta | np.generic):
+        import pyarrow as pa
+
+        return as_texts(pa.array(np.array([cell]) if isinstance(cell, np.generic) else [cell]))[0]
+    if isinstance(cell, Decimal):
+        digits = format(cell, "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, bool | list | tuple | dict | np.ndarray):
+        return json.dumps(
+            cell.tolist() if isinstance(cell, np.ndarray) else cell,
+            ensure_ascii=False,
+            default=spell,
+        )
+    return str(cell)
+
+
+def _is_missing(cell: object) -> bool:
+    """Say whether a cell is None, NaN, or one of pandas' marks for a missing value."""
+    is_nan = isinstance(cell, float | Decimal) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _strings(texts: list[str]) -> pa.Array:
+    """Make large strings, with nulls for blanks. `pa.array` would import pandas."""
+    import pyarrow as pa
+
+    raw = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, raw)])
+    parts = np.packbits(np.diff(offsets) > 0, bitorder="little"), offsets, b"".join(raw)
+    return pa.Array.from_buffers(pa.large_string(), len(raw), [*map(pa.py_buffer, parts)])
+
+
+def may_be_vector(kind: pa.DataType) -> bool:
+    """Say whether a type is Spark's vector, or a list of numbers."""
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return [field.name for field in kind] == _SPARK_VECTOR and may_be_vector(kind[3].type)
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return is_list and is_numeric(kind.value_type)
+
+
+def element_names(name: str, sample: Column, taken: Collection[str]) -> list[str]:
+    """Name a vector's elements, from 0. Lists of several lengths are no vector, and have none."""
+    lengths = _vector_lengths(as_column(sample))
+    distinct = np.unique(lengths[~np.isnan(lengths)])
+    if len(distinct) != 1 or distinct[0] > MAX_VECTOR_LENGTH:
+        return []
+    names = [f"{name}_{element}" for element in range(int(distinct[0]))]
+    return names if {*taken}.isdisjoint(names) else [f"{name}[{n}]" for n in range(len(names))]
+
+
+def as_matrix(column: Column, name: str, length: int) -> np.ndarray:
+    """Convert vectors to rows, with NaNs for a null. Raises `BadRow` for one that does not fit."""
+    import pyarrow as pa
+
+    def fault(row: np.integer, problem: str) -> BadRow:
+        return BadRow(
+            int(row), f"column '{printable(name)}' {problem}. To leave it out, use --exclude."
+        )
+
+    column = as_column(column)
+    matrix = np.full((len(column), length), np.nan)
+    if column.null_count == len(column):
+        return matrix
+    if not may_be_vector(column.type):
+        raise fault(as_numbers(column.is_valid()).argmax(), "does not hold a list of numbers")
+    lengths = _vector_lengths(column)
+    is_given = ~np.isnan(lengths)
+    if len(wrong := np.flatnonzero(is_given & (lengths != length))):
+        problem = f"holds {lengths[wrong[0]]:,.0f} numbers, but the first rows hold {length:,}"
+        raise fault(wrong[0], problem)
+    if not pa.types.is_struct(column.type):
+        matrix[is_given] = as_numbers(column.flatten()).reshape(-1, length)
+        return matrix
+
+    kinds, _, indices, values = column.flatten()
+    counts, is_sparse = _list_lengths(values), as_numbers(kinds) == 0
+    if len(wrong := np.flatnonzero(_list_lengths(indices) != counts * is_sparse)):
+        raise fault(wrong[0], "holds a vector whose indices and values do not match")
+    rows = np.repeat(np.arange(len(column)), counts)
+    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    places[is_sparse[rows]] = np.nan_to_num(as_numbers(indices.flatten()), nan=-1)
+    if len(wrong := rows[(places < 0) | (places >= length)]):
+        raise fault(wrong[0], f"holds a vector with an index outside its size of {length:,}")
+    matrix[is_given] = 0
+    matrix[rows, places] = as_numbers(values.flatten())
+    return matrix
+
+
+def _vector_lengths(column: pa.Array) -> np.ndarray:
+    """Return each vector's length, with NaN for a null."""
+    import pyarrow as pa
+
+    if not pa.types.is_struct(column.type):
+        return as_numbers(column.value_lengths())
+    kinds, sizes, _, values = column.flatten()
+    return np.where(as_numbers(kinds) == 0, as_numbers(sizes), as_numbers(values.value_lengths()))
+
+
+def _list_lengths(lists: pa.Array) -> np.ndarray:
+    """Return each list's length, with 0 for a null."""
+    return np.nan_to_num(as_numbers(lists.value_lengths())).astype(np.intp)
