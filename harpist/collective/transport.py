@@ -1,19 +1,46 @@
 """Moves values between workers. The only file that imports mpi4py, which starts MPI."""
 
+import atexit
 import functools
 import os
+import site
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import ArrayLike
 
 from harpist.clock import Clock
 from harpist.collective.combiners import Value
 from harpist.collective.message import SHORT_FRAME_BYTES, Message, allocate
+
+
+@contextmanager
+def _starting_mpi() -> Iterator[None]:
+    """Have mpi4py load the chosen library or none, and keep a fork's exit from shutting it down."""
+    if {"mpi4py.MPI", "mpi4py.run"} & sys.modules.keys():  # The program has set MPI up itself.
+        yield
+        return
+    import mpi4py
+
+    mpi4py.rc.finalize, starter = False, os.getpid()
+    # Left to search, mpi4py would go on to the system's library if the bundled one fails to load.
+    places = (f"{prefix}/lib/libmpi.so.12" for prefix in (sys.prefix, site.getuserbase()))
+    bundled = None if "MPI4PY_LIBMPI" in os.environ else next(filter(os.path.exists, places), None)
+    try:
+        os.environ.update({"MPI4PY_LIBMPI": bundled} if bundled else {})
+        yield
+    finally:
+        if bundled:
+            del os.environ["MPI4PY_LIBMPI"]
+    atexit.register(lambda: os.getpid() != starter or MPI.Is_finalized() or MPI.Finalize())
+
+
+with _starting_mpi():
+    from mpi4py import MPI
 
 Communicator = MPI.Comm
 
