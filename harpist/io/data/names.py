@@ -1,6 +1,6 @@
 """The distinct texts of a column, such as ids or categories, as one worker meets them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -10,17 +10,21 @@ from harpist.kernels.interner import Interner
 from harpist.kernels.words import add_at, at, put
 
 _NEVER = np.iinfo(np.int64).max
+# A place orders all cells. From its top bits down it has the source, the part, and the cell there.
+_SOURCE_SHIFT, _PART_SHIFT = 57, 36
 
 
 class Names:
     """The distinct texts that this worker has read from a column. It is empty until they are read.
 
     A text's code is its position here, and `len(names)` is the number of codes. Codes differ from
-    worker to worker; `Numbering` gives numbers that all workers share.
+    worker to worker; `Numbering` gives numbers that all workers share. Columns that are given
+    the same `Names`, such as both ends of an edge, share their codes and numbers.
     """
 
     def __init__(self) -> None:
         self.encoder = Encoder()  # For the framework. It is no part of the public API.
+        self.sources: dict[Hashable, int] = {}  # Likewise: the columns that fill it, in order.
 
     def __len__(self) -> int:
         return len(self.encoder)
@@ -55,6 +59,31 @@ class Names:
         return self.encoder.cells().texts()
 
 
+class TextColumns:
+    """Encodes some columns of a table, each into its `Names`. All workers make it together.
+
+    `table` tells this table from others, and `columns` are positions in it.
+    """
+
+    def __init__(self, table: Hashable, columns: Sequence[int], names: Sequence[Names]) -> None:
+        sharers: dict[Names, list[int]] = {}
+        for column, each in zip(columns, names, strict=True):
+            sharers.setdefault(each, []).append(column)
+        self._columns = []
+        for column, each in zip(columns, names, strict=True):
+            source = each.sources.setdefault((table, *sharers[each]), len(each.sources))
+            start = source << _SOURCE_SHIFT | sharers[each].index(column)
+            self._columns.append((each, start, len(sharers[each])))
+
+    def codes(self, cells: Sequence[Cells], rows: int, part: int, first: int) -> np.ndarray:
+        """Return the codes, as rows x columns, of a block that starts at row `first` of a part."""
+        codes = np.empty((rows, len(self._columns)), np.int32, order="F")
+        for column, (names, start, stride) in enumerate(self._columns):
+            place = start + (part << _PART_SHIFT) + first * stride
+            codes[:, column] = names.encoder.encode(cells[column], place, stride)
+        return codes
+
+
 class Encoder:
     """Gives each distinct text a code, and records how often and where it first occurs."""
 
@@ -70,7 +99,7 @@ class Encoder:
         """Return the text of each code."""
         return Cells(*self.interner.bounded())
 
-    def encode(self, cells: Cells, place: int) -> np.ndarray:
+    def encode(self, cells: Cells, place: int, stride: int = 1) -> np.ndarray:
         """Return the codes of a block at this place in the input. A block is counted only once."""
         codes = self.interner.number(cells.data, cells.bounds)
         if len(self) > len(self.tallies):
@@ -78,13 +107,13 @@ class Encoder:
             self.tallies = np.concatenate([self.tallies, more])
         if place not in self._places:
             self._places.add(place)
-            _tally(codes, place, self.tallies)
+            _tally(codes, place, stride, self.tallies)
         return codes
 
 
 @kernel
-def _tally(codes: np.ndarray, place: int, tallies: np.ndarray) -> None:
+def _tally(codes: np.ndarray, place: int, stride: int, tallies: np.ndarray) -> None:
     """Count each code, and keep the earliest place at which it occurs."""
     for row, code in enumerate(codes):
         add_at(tallies, 2 * code, 1)
-        put(tallies, 2 * code + 1, min(at(tallies, 2 * code + 1), place + row))
+        put(tallies, 2 * code + 1, min(at(tallies, 2 * code + 1), place + row * stride))
