@@ -59,16 +59,16 @@ class Identity:
         code, mentioned = _code_contents(plugin)
         named = {path: path for value in options.values() for path in _named_files(value)}
         own = [*plugin.options, *plugin.reader_options] if fixed["package"] == "harpist" else []
-        defaults = {option.name: _as_json(option.default) for option in own}
+        defaults = {option.name: _as_json((option.formerly or option).default) for option in own}
         changed = [o for o in [*plugin.options, *plugin.reader_options] if o.name not in given]
         formerly = {option.name: option.formerly.default for option in changed if option.formerly}
         return Identity(fixed, _fingerprints(named) | code, mentioned, defaults, formerly)
 
     def former_defaults(self, manifest: Manifest) -> dict[str, OptionValue]:
-        """The earlier defaults, if an earlier run had them all, and otherwise nothing."""
+        """The earlier defaults: all if an earlier run had them all, else those that it lacked."""
         then = manifest["options"]
         had_them = all(then.get(name, value) == value for name, value in self.formerly.items())
-        return self.formerly if had_them else {}
+        return {n: value for n, value in self.formerly.items() if had_them or n not in then}
 
     def with_options(self, options: Mapping[str, OptionValue]) -> "Identity":
         """This identity with some options changed."""
