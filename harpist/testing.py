@@ -37,6 +37,7 @@ def check(
 
     It runs at each worker count, with a worker that gets no rows, and killed and resumed both after
     its second step and after its final one. Every error says in which scenario it came.
+    It also finds a number that each worker passes to `job.report` for its own rows alone.
 
     Args:
         plugin: As for `harpist.run`.
@@ -62,7 +63,8 @@ def check(
                 result.report_page()
             return result
 
-        by_count = {count: ran(_with(count), count) for count in dict.fromkeys([*workers, 2])}
+        with _fault(faults.AUDIT):
+            by_count = {count: ran(_with(count), count) for count in dict.fromkeys([*workers, 2])}
         first, others = by_count[workers[0]], {_with(n): result for n, result in by_count.items()}
         with _fault(faults.IDLE):
             others["with an empty worker"] = ran("with an empty worker", max(by_count))
@@ -81,6 +83,7 @@ def check(
             else:  # It has too few checkpoints to be killed.
                 _require_alike("with the same seed twice", again, by_count[2], 0, None)
                 break
+        _require_joint_reports(by_count, again, tolerance)
 
 
 def _with(workers: int) -> str:
@@ -122,6 +125,23 @@ def _require_alike(
     ]:
         if not _are_alike(ours, theirs, tolerance):
             raise AssertionError(f"{name!r} differs {case}: {ours!r} against {theirs!r}")
+
+
+def _require_joint_reports(by_count: dict[int, Result], again: Result, tolerance: float) -> None:
+    """Raise AssertionError for a reported number that stands for the master's rows alone."""
+
+    def curve(result: Result, name: str) -> np.ndarray:
+        return np.array([row[name] for row in result.history if name in row], float)
+
+    for name in by_count[2].manifest.get("uneven", ()):
+        kept = curve(by_count[2], name)
+        is_repeatable = _are_alike(curve(again, name), kept, 0)  # Unlike a time that is measured.
+        is_whole = 1 in by_count and _are_alike(curve(by_count[1], name), kept, tolerance)
+        if is_repeatable and not is_whole:
+            raise AssertionError(
+                f"job.report is given each worker's own {name!r} {_with(2)}, but keeps only that "
+                "of worker 0. Combine it with allreduce first."
+            )
 
 
 def _are_alike(ours: Loaded, theirs: Loaded, tolerance: float) -> bool:

@@ -34,6 +34,9 @@ def regroup_rows(
     """Send each row to the owner of its key, which is in the first of the arrays."""
     with together(transport):
         keys = np.asarray(rows[0])
+        is_rounded = keys.dtype.kind == "f" and isinstance(rows[0], list | tuple)
+        if is_rounded and all(isinstance(key, int | np.integer) for key in rows[0]):
+            keys = _whole_numbers([np.array([int(key) for key in rows[0]], object)])
         if keys.ndim != 1:
             raise ValueError(f"regroup_rows takes a key for each row, not an array of {keys.shape}")
         _count(rows := (keys, *rows[1:]))
@@ -99,9 +102,23 @@ def _concatenate(parts: list[Value]) -> Value:
     if isinstance(first, list):
         return [row for part in parts for row in part]
     if isinstance(first, np.ndarray):
-        return np.concatenate([part for part in parts if len(part)] or [first])
+        parts = [part for part in parts if len(part)] or [first]
+        is_mixed = {part.dtype.kind for part in parts} == {"i", "u"}
+        return _whole_numbers(parts) if is_mixed else np.concatenate(parts)
     if hasattr(first, "tocsr"):
         from scipy.sparse import vstack
 
         return vstack(parts, format="csr")
     return first.concatenate(parts)  # Dense, Sparse and the like.
+
+
+def _whole_numbers(parts: list[np.ndarray]) -> np.ndarray:
+    """Join signed and unsigned numbers exactly, where NumPy would make floats of them."""
+    ends = [int(end(initial=0)) for part in parts for end in (part.min, part.max)]
+    for kind in (np.int64, np.uint64):
+        if np.iinfo(kind).min <= min(ends) and max(ends) <= np.iinfo(kind).max:
+            return np.concatenate(parts, dtype=kind, casting="unsafe")
+    raise ValueError(
+        f"no type of whole number holds both {min(ends)} and {max(ends)}, so give the rows the "
+        "same type on every worker"
+    )

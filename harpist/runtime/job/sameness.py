@@ -12,6 +12,7 @@ from harpist.collective.combiners import Value
 from harpist.errors import CollectiveError
 from harpist.io.data.frame import Frame
 from harpist.io.data.rows import Rows
+from harpist.runtime.job.log import HistoryRow
 
 
 def is_sharded(value: object) -> bool:
@@ -52,6 +53,18 @@ def require_same(job: Collectives, values: Mapping[str, object], where: str) -> 
             "allreduce or broadcast, or keep each worker's part in a Table or, if it has a value "
             "for each row, in Dense(values, row_ids)."
         )
+
+
+def uneven_reports(job: Collectives, history: list[HistoryRow]) -> list[str]:
+    """The names under which another worker reported numbers that are not the master's."""
+    curves: dict[str, list[float]] = {}
+    for name, value in chain.from_iterable(row.items() for row in history):
+        if not np.isnan(value):
+            curves.setdefault(name, []).append(value)
+    everyone = job.allgather(curves)
+    return [
+        n for n, curve in everyone[0].items() if any(c.get(n, curve) != curve for c in everyone)
+    ]
 
 
 def require_disjoint(job: Collectives, name: str, ids: np.ndarray) -> None:

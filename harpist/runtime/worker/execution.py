@@ -14,12 +14,13 @@ from harpist.io.results.archive import Nested
 from harpist.io.results.checksums import Manifest, sealed
 from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
-from harpist.runtime import machine
+from harpist.runtime import faults, machine
 from harpist.runtime.events import Listener, Summary
 from harpist.runtime.in_memory import is_saved_input
 from harpist.runtime.inputs import changes
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
+from harpist.runtime.job.sameness import uneven_reports
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker import summary
 from harpist.runtime.worker.hosts import require_same_view
@@ -79,9 +80,10 @@ def execute(
     if settings.trace:
         with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:
             write_trace(job, stream)
+    uneven = uneven_reports(job, parts.log.history) if faults.is_set(faults.AUDIT) else []
     if job.rank != 0:
         return
-    manifest = _manifest(job, request, saver, profile)
+    manifest = _manifest(job, request, saver, profile) | ({"uneven": uneven} if uneven else {})
     with request.output.create(MANIFEST) as stream:
         stream.write(sealed(_finite(manifest)))
     request.output.commit()
