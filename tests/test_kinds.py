@@ -1,6 +1,7 @@
 """A column has one kind and a value has one spelling, wherever it came from."""
 
 import datetime as dt
+import gzip
 import subprocess
 import sys
 import uuid
@@ -11,10 +12,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from workers import on_workers
+from workers import on_workers, write
 
 import harpist
-from harpist import Job, RawTable
+from harpist import Job, Names, RawTable
 from harpist.io.data.arrow import as_numbers, as_texts
 from harpist.io.data.foreign import as_arrow
 from harpist.io.options import TableOptions
@@ -112,3 +113,15 @@ def test_categories_in_memory_stay_text():
     assert found["first"] == ["3", "(0, 5]", "1", "90"]
     frame = pl.DataFrame({"code": pl.Series(["7", None], dtype=pl.Categorical)})
     assert harpist.run(looked_at, frame, in_process=True)["found"]["kinds"] == ["text"]
+
+
+@on_workers(counts=(1, 3))
+def test_chunks_can_be_numbered_after_their_pass(job, folder):
+    for n in range(3):
+        rows = "".join(f"{row},{row}%\n" for row in range(100 * n, 100 * n + 100))
+        write(job, folder / f"{n}.csv.gz", gzip.compress(f"row,share\n{rows}".encode()))
+    table = RawTable(job, [*map(File.at, sorted(folder.iterdir()))], TableOptions())
+    assert table.units == {"share": "%"}
+    chunks = table.chunks([0], {0: Names()})
+    for chunk in list(chunks.unnumbered()):
+        assert chunks.first_row(chunk.place) == chunk.values[0, 0]

@@ -30,6 +30,7 @@ class Rows:
     names: np.ndarray | None = None  # From --id-column.
     labels: np.ndarray | None = None
     codes: np.ndarray | None = None
+    place: int = field(default=0, kw_only=True)  # Of a chunk's first row: see `Chunks.first_row`.
 
     def __post_init__(self) -> None:
         self.values = self._as_matrix(self.values)

@@ -69,7 +69,9 @@ class _DealtChunks(Chunks[Rows]):
         return (chunk[np.arange(len(chunk))] for chunk in read_ahead(self._chunks))
 
     def unnumbered(self) -> Iterator[Rows]:
-        return iter(self)
+        for chunk in self:
+            chunk.place = int(chunk.row_ids[0])
+            yield chunk
 
     def whole(self) -> Rows:
         return joined(list(self)) if self._chunks else self._no_rows

@@ -44,6 +44,17 @@ class Chunks(ABC, Generic[Chunk]):
             The chunks without `row_ids`. A sparse one may also lack trailing empty columns.
         """
 
+    def first_row(self, place: int) -> int:
+        """Number a table's chunk that came from `unnumbered`, once that pass has ended.
+
+        Args:
+            place: The chunk's `place`.
+
+        Returns:
+            The number of its first row in the whole input. Its other rows follow that one.
+        """
+        return place
+
     @abstractmethod
     def whole(self) -> Chunk:
         """Read all of this worker's share into memory.

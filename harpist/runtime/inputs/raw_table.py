@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harpist.errors import listing, printable
@@ -34,6 +35,7 @@ class RawTable:
 
     Attributes:
         path: The first file's path, for messages.
+        format: The name of the first file's format, such as "csv" or "parquet".
         columns: The columns' names. A sparse table has none.
         has_header: Whether the names come from the files, and are not column_1, column_2 and so on.
         is_sparse: Whether the files are in a sparse format.
@@ -54,6 +56,7 @@ class RawTable:
         first = self._table.files[0]
         self.path = first.file.path
         self.is_sparse = first.is_sparse
+        self.format = first.format
         self.has_header = first.has_names
         self.columns: Sequence[str] = () if self.is_sparse else self._table.names
         self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
@@ -83,6 +86,17 @@ class RawTable:
             The table.
         """
         return cls(job, files, options)
+
+    def reopened(self, **options: Any) -> RawTable:
+        """Open the same files with some options changed. All workers must call.
+
+        Args:
+            **options: Fields of `TableOptions`, such as `missing` and `decimal`.
+
+        Returns:
+            A new table.
+        """
+        return RawTable(self._job, self._files, replace(self._options, **options))
 
     def read_like(
         self, result: Result, columns: Sequence[str] = (), optional: Sequence[str] = ()
@@ -121,7 +135,7 @@ class RawTable:
             )
             return table
         self._job.note(f"Ids are in '{printable(table.columns[position])}', as in training.")
-        return RawTable(self._job, self._files, replace(options, id_column=table.columns[position]))
+        return table.reopened(id_column=table.columns[position])
 
     def find(self, name: str, flag: str) -> int:
         """Find a column that the user has named, or raise a `UserError`.
@@ -171,6 +185,20 @@ class RawTable:
         others = [] if self._is_sampled else self.chosen()  # One look at the files serves all.
         self._is_sampled = True
         return self._kinds.samples([column, *others])[column]
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """By name, the per cent or currency sign in each chosen column of numbers that has one.
+
+        All workers must ask.
+        """
+        from harpist.io.parsing.numbers import unit_of
+
+        chosen = [] if self.is_sparse else self.chosen()
+        kinds, typed = zip(chosen, self._kinds(chosen), strict=True), self._table.declared()
+        written = [column for column, kind in kinds if kind == "number" and column not in typed]
+        samples = {} if self.format == "npy" else self._kinds.samples(written)
+        return {self.columns[c]: sign for c in samples if (sign := unit_of(" ".join(samples[c])))}
 
     def text_columns(self, among: Sequence[int]) -> list[int]:
         """Find the columns whose `kinds` are neither "number" nor "blank". All workers must call.

@@ -79,7 +79,16 @@ class TableChunks(Chunks[Rows]):
         if self._needs_width():
             self._measure()
         for block in self._blocks(self._scan()):
-            yield from self._converted(block.rows)
+            place = block.part << _PART_BITS | block.first
+            for chunk in self._converted(block.rows):
+                chunk.place, place = place, place + len(chunk)
+                yield chunk
+
+    def first_row(self, place: int) -> int:
+        """Find the number of the row at a place, after a pass."""
+        assert self._counts is not None
+        part, row = divmod(place, 1 << _PART_BITS)
+        return int(self._counts[:part].sum()) + row
 
     def whole(self) -> Rows:
         """Read this worker's share as one chunk."""
