@@ -67,8 +67,10 @@ class Identity:
     def former_defaults(self, manifest: Manifest) -> dict[str, OptionValue]:
         """The earlier defaults: all if an earlier run had them all, else those that it lacked."""
         then = manifest["options"]
-        had_them = all(then.get(name, value) == value for name, value in self.formerly.items())
-        return {n: value for n, value in self.formerly.items() if had_them or n not in then}
+        fixed = {name: value for name, value in self.formerly.items() if not callable(value)}
+        had_them = all(then.get(name, value) == value for name, value in fixed.items())
+        kept = [name for name in self.formerly if had_them or name not in then or name not in fixed]
+        return _as_of(then, {name: self.formerly[name] for name in kept})
 
     def with_options(self, options: Mapping[str, OptionValue]) -> "Identity":
         """This identity with some options changed."""
@@ -82,8 +84,11 @@ class Identity:
     def changes_since(self, manifest: Manifest) -> list[str]:
         """The options and the files in which an earlier run differs. 0.1.0 stored no contents."""
         stored, contents = manifest.get("contents", {}), self.contents | self.mentioned
-        former = self.former_defaults(manifest)
-        now, then = _by_name(self.fixed) | former, self.defaults | former | _by_name(manifest)
+        former, defaults = (
+            self.former_defaults(manifest),
+            _as_of(manifest["options"], self.defaults),
+        )
+        now, then = _by_name(self.fixed) | former, defaults | former | _by_name(manifest)
         changed = {name for name in now | then if now.get(name) != then.get(name)}
         changed -= (
             stored.keys() & now.keys() & then.keys()
@@ -97,6 +102,11 @@ class Identity:
 def stamp_of(file: File) -> File:
     """The file itself or, for a result's folder, its manifest, which changes whenever it does."""
     return File.at(os.path.join(file.path, MANIFEST)) if file.is_folder else file
+
+
+def _as_of(then: Manifest, defaults: Mapping[str, OptionValue]) -> dict[str, OptionValue]:
+    """The defaults, with each that is a function applied to an earlier run's options."""
+    return {name: value(then) if callable(value) else value for name, value in defaults.items()}
 
 
 def _is_file_or_result(path: Path) -> bool:

@@ -75,7 +75,8 @@ class Formerly:
     A run that was begun with all such defaults, or before these options existed, resumes with them.
 
     Attributes:
-        default: The value that gives the earlier behaviour.
+        default: The value that gives the earlier behaviour, or a function that finds it in the
+            `options` of the run that is resumed. Such a function always applies.
     """
 
     default: OptionValue
