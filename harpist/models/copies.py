@@ -1,18 +1,18 @@
 """Private copies of a result, which nothing else changes while a model reads from them."""
 
 import shutil
-import tempfile
-import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from harpist import Result, UserError, load
+from harpist.process import Scratch
 
 
 def private_copy(files: Iterable[tuple[str, IO[bytes]]], plugin: str | None = None) -> Result:
     """Write a result's `stored_files` to a folder that lasts as long as the copy. Check them."""
-    folder = Path(tempfile.mkdtemp(prefix="harpist-")).resolve()
+    scratch = Scratch()
+    folder = Path(scratch.path).resolve()
     try:
         for name, stream in files:
             if folder not in (path := (folder / name).resolve()).parents:
@@ -23,7 +23,7 @@ def private_copy(files: Iterable[tuple[str, IO[bytes]]], plugin: str | None = No
         result = load(folder, plugin)
         result.verify()
     except BaseException:
-        shutil.rmtree(folder)
+        scratch.remove()
         raise
-    weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
+    scratch.tie_to(result)
     return result

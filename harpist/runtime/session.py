@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import secrets
-import shutil
 import sys
-import tempfile
 import threading
 import weakref
+from collections import defaultdict
 from dataclasses import replace
 from typing import Self
 
@@ -17,6 +16,7 @@ from harpist.io.options import DocumentOptions, RatingOptions, TableOptions
 from harpist.io.storage.file import File
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate
+from harpist.process import Scratch
 from harpist.runtime import machine
 from harpist.runtime.api import run_by
 from harpist.runtime.console import Console, write
@@ -42,7 +42,8 @@ class Session:
     """Workers that stay up for many jobs, as in `with harpist.Session(workers=4) as session`.
 
     A job that fails raises as in `harpist.run`, and the session stays usable. Its workers end when
-    it is closed or dropped, and when the calling process ends in any way.
+    it is closed or dropped, and when the calling process ends in any way. A fork of that process
+    starts workers of its own.
 
     Args:
         workers: The number of processes. The default is one for each core, or the hosts' slots.
@@ -60,13 +61,13 @@ class Session:
         usual = sum(slots for _, slots in hosts_of(settings)) or machine.cores() // settings.threads
         self.workers = checked_count(settings.workers or max(1, usual), settings)
         self._options["workers"], self._settings = self.workers, settings
-        self._scratch = tempfile.mkdtemp(prefix="harpist-")
+        self._inputs: weakref.WeakSet[Scratch] = weakref.WeakSet()
         self._crews = [Crew(self.workers, settings)]  # The one that is up, for `_end` to find.
         self._datasets: weakref.WeakValueDictionary[str, Dataset] = weakref.WeakValueDictionary()
         self._checksums: dict[str, int] = {}
         self._modules: dict[str, str] = {}  # Fingerprints of the user's code that workers have run.
-        self._lock = threading.Lock()
-        self._end = weakref.finalize(self, _end, self._crews, self._scratch, os.getpid())
+        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)  # One for each fork.
+        self._end = weakref.finalize(self, _end, self._crews, self._inputs)
 
     def __enter__(self) -> Self:
         return self
@@ -102,14 +103,15 @@ class Session:
         ]
         options = _parsed(options, known, "session.read")
         name, notes = secrets.token_hex(8), list[str]()
-        os.mkdir(folder := os.path.join(self._scratch, name))
+        self._inputs.add(scratch := Scratch())
+        os.mkdir(folder := os.path.join(scratch.path, name))
         paths = [ListedPath(path) for path in paths_of(data, os.path.join(folder, "input"), True)]
         self._checksums |= checksums_in(folder)
         urls = [locate(resolve_sample(path), self._settings.hdfs_url)[0] for path in paths]
         files = list_files(urls, notes, self._settings.require_success)
         paths[0].files = files = [replace(file, dataset=name) for file in files]
         dataset = self._datasets[name] = Dataset(name, list(paths), options)
-        weakref.finalize(dataset, shutil.rmtree, folder, ignore_errors=True)
+        scratch.tie_to(dataset)
         own = {key: self._options[key] for key in _OF_THE_WORKERS if key in self._options}
         run_by(self._launch, _reader_of(files, options), (), own | {"quiet": True})
         for note in () if self._settings.quiet else notes:
@@ -148,7 +150,7 @@ class Session:
 
     def _launch(self, request: Request, console: Console) -> None:
         """Run a prepared job. Jobs from several threads take turns."""
-        with self._lock:
+        with self._locks[os.getpid()]:
             modules = {k: v for k, v in request.identity.contents.items() if k.endswith(".py")}
             if any(
                 self._modules.get(path, content) != content for path, content in modules.items()
@@ -189,8 +191,8 @@ def _parsed(given: dict[str, OptionValue], known: list[Option], who: str) -> dic
     return {name: by_name[name].parse(value) for name, value in given.items()}
 
 
-def _end(crews: list[Crew], scratch: str, owner: int) -> None:
-    """End a session's workers and remove its files, unless this is only a fork of its process."""
-    if os.getpid() == owner:
-        crews[0].end()
-        shutil.rmtree(scratch, ignore_errors=True)
+def _end(crews: list[Crew], inputs: weakref.WeakSet[Scratch]) -> None:
+    """End a session's workers and remove its files."""
+    crews[0].end()
+    for scratch in list(inputs):
+        scratch.remove()

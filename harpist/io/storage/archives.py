@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import re
 import shutil
 import tarfile
@@ -51,10 +52,11 @@ class Member(File):
 
     def open_raw(self) -> BinaryIO:
         """Open the member's bytes as a stream that can seek."""
+        key = self.revision, os.getpid()  # A fork would share the position in an open file.
         with refusing_damage(self.archive):
             if isinstance(self.place, str):
-                return _zip_reader(self.archive, self.revision).open(self.place, self.size)
-            return _tar_reader(self.archive, self.revision).window(self.place, self.size)
+                return _zip_reader(self.archive, key).open(self.place, self.size)
+            return _tar_reader(self.archive, key).window(self.place, self.size)
 
 
 class Allowance:
@@ -326,13 +328,13 @@ class _ZipReader:
 
 
 @functools.lru_cache(MAX_NESTING + 1)
-def _zip_reader(file: File, revision: str) -> _ZipReader:
-    """Open a zip archive, once for all its members. The revision is only a key of the cache."""
+def _zip_reader(file: File, key: object) -> _ZipReader:
+    """Open a zip archive, once for all its members. The key is only for the cache."""
     return _ZipReader(file)
 
 
 @functools.lru_cache(MAX_NESTING + 1)
-def _tar_reader(file: File, revision: str) -> _Store:
+def _tar_reader(file: File, key: object) -> _Store:
     """Open a tar archive, once for all its members, and expand it if it is compressed."""
     source = _Store(file.open_raw())
     if compression_of(source.stream) is None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from harpist.io.storage.base import Entry, Storage
+from harpist.process import unshared
 
 
 class LocalStorage(Storage):
@@ -67,7 +68,7 @@ class LocalStorage(Storage):
     def lock(self, path: str) -> Iterator[bool]:
         """Take an `flock` on the file, trying for two seconds."""
         for _ in range(20):  # A holder that was just killed needs a moment.
-            with open(path, "ab") as file:
+            with unshared(open(path, "ab", 0)) as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
@@ -79,6 +80,7 @@ class LocalStorage(Storage):
                     try:
                         yield True
                     finally:
-                        self.remove(path)
+                        if not file.closed:  # As it is in a fork.
+                            self.remove(path)
                     return
         yield False

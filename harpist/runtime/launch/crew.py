@@ -32,7 +32,7 @@ class Crew:
     """Workers that run one job or, in a session, one after another."""
 
     def __init__(self, count: int, settings: JobSettings) -> None:
-        self._settings = settings
+        self._settings, self._owner = settings, os.getpid()
         self._is_last = self._has_ended = False
         self._failures = 0
         self._is_remote = bool(hosts_of(settings))
@@ -62,7 +62,7 @@ class Crew:
     @property
     def is_ready(self) -> bool:
         """Whether the workers can take another job."""
-        return not self._has_ended and self._process.poll() is None
+        return not self._has_ended and self._owner == os.getpid() and self._process.poll() is None
 
     def run(self, order: Order, settings: JobSettings, listener: Listener) -> None:
         """Run a job to its end. The workers end too, unless they are fit for another order."""
@@ -84,7 +84,7 @@ class Crew:
 
     def end(self) -> None:
         """Leave no process behind. Those on other hosts end when their links close."""
-        if self._has_ended:
+        if self._has_ended or self._owner != os.getpid():
             return
         self._has_ended = True
         for worker in (

@@ -12,6 +12,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from typing import Any, NamedTuple
 
+from harpist.process import unshared
 from harpist.runtime.worker.link import RELAY, Address, Hello, Order, keep_alive
 
 _MAIN_FRAME = re.compile(r'(?s:.*)most recent call first\):\n  File "(.*)", line (\d+)')
@@ -40,7 +41,7 @@ class Hub:
     """Accepts workers and relays, and hears them all. Wait on it as on a file."""
 
     def __init__(self, server: socket.socket, address: Address, workers: int) -> None:
-        self._server, self._address = server, address
+        self._server, self._address = unshared(server), address
         self._selector = selectors.DefaultSelector()
         self._selector.register(server, selectors.EVENT_READ)
         self._channels: dict[Connection, Hello] = {}
@@ -106,11 +107,9 @@ class Hub:
             keep_alive(stream, self._address.patience)
         if key:
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 5, 0))
-        channel = Connection(stream.detach())
+        channel = unshared(Connection(stream.detach()))
         try:
-            if (
-                key
-            ):  # Nothing is unpickled from anyone who lacks it. Without one, the folder is private.
+            if key:  # Nothing is unpickled from anyone who lacks it. Else the folder is private.
                 deliver_challenge(channel, key)
                 answer_challenge(channel, key)
             hello = channel.recv()

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field
 
 from harpist.errors import WORTH_RETRYING, JobError, listing
+from harpist.process import Scratch
 from harpist.runtime import machine
 from harpist.runtime.events import Event, Failure, Listener, Note
 from harpist.runtime.launch.hub import Hub, Left, Pulse
@@ -47,7 +48,7 @@ class Watch:
         self._count = count
         self.workers: dict[int, Worker] = {}
         short = None if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"
-        self._folder = tempfile.TemporaryDirectory(prefix="harpist-", dir=short)
+        self._folder = Scratch(short)
         patience = int(min(1e6, 2 * settings.stall_timeout))
         if is_remote:
             places = machine.addresses(settings.interface)
@@ -56,7 +57,7 @@ class Watch:
             )
             self.address = Address(places, server.getsockname()[1], secrets.token_hex(16), patience)
         else:
-            self.address = Address([os.path.join(self._folder.name, "socket")], 0, "", patience)
+            self.address = Address([os.path.join(self._folder.path, "socket")], 0, "", patience)
             server = socket.create_server(
                 self.address.places[0], family=socket.AF_UNIX, backlog=2 * count
             )
@@ -137,7 +138,7 @@ class Watch:
     def close(self, seconds: float = 0) -> None:
         """Close the links, which ends any worker that is left, waiting so long for that."""
         self.hub.close(seconds)
-        self._folder.cleanup()
+        self._folder.remove()
 
     def _check_pace(self, running: list[Worker]) -> None:
         """Name the workers that the others wait for, and enforce --step-timeout."""

@@ -18,6 +18,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from harpist.errors import WORTH_RETRYING, JobError
+from harpist.process import unshared
 from harpist.runtime.events import Failure
 from harpist.stack import plugin_place
 
@@ -108,6 +109,8 @@ class Link:
         )
         signal.signal(signal.SIGTERM, self._on_signal)
         signal.signal(signal.SIGINT, self._on_signal)
+        # Else a plugin's pool of forks could not be ended.
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         threading.Thread(target=self._follow, daemon=True).start()
 
     def send(self, event: object) -> None:
@@ -233,7 +236,7 @@ def _connect_to_relay(address: Address, hello: Hello) -> Connection:
 
 def _introduced(stream: socket.socket, key: str, hello: Hello) -> Connection:
     """Prove that this worker has the key, if there is one, and say which it is."""
-    channel = Connection(stream.detach())
+    channel = unshared(Connection(stream.detach()))
     if key:
         answer_challenge(channel, key.encode())
         deliver_challenge(channel, key.encode())

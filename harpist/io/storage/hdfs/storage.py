@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import io
-import posixpath
+import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO, TypedDict, cast
 
@@ -50,7 +50,7 @@ class HdfsStorage(Storage):
         """Look up all that is in a folder, with one request."""
         call, name = _call_and_path(folder)
         listed = call(lambda client: client.list(name, status=True))
-        return {child: _entry(posixpath.join(folder, child), status) for child, status in listed}
+        return {child: _entry(os.path.join(folder, child), status) for child, status in listed}
 
     def names(self, folder: str) -> list[str]:
         """List a folder."""
@@ -87,7 +87,7 @@ class HdfsStorage(Storage):
             if not moved or self.find(path) or not self.find(to):
                 raise
         if (
-            self.find(inside := posixpath.join(to, posixpath.basename(path)))
+            self.find(inside := os.path.join(to, os.path.basename(path)))
             and moved
             and moved.is_folder
         ):
@@ -101,25 +101,19 @@ class HdfsStorage(Storage):
 
     def lock(self, path: str) -> AbstractContextManager[bool]:
         """Take a lock file, which is renewed over a connection of its own."""
-        scheme, hosts, name = address.split(path)
-        own = _connected.__wrapped__(scheme, hosts, address.identity(hosts))
-        return lease(HdfsLockFile(functools.partial(own.call, url=path), name))
+        return lease(HdfsLockFile(*_call_and_path(path, user=object())))
 
 
-def _call_and_path(url: str) -> tuple[Call, str]:
+def _call_and_path(url: str, user: object = None) -> tuple[Call, str]:
     """Return a function that calls the URL's cluster, and the path there."""
     scheme, hosts, path = address.split(address.locate(url)[0])
-    return functools.partial(_connection(scheme, hosts).call, url=url), path
+    connection = _connected(scheme, hosts, address.identity(hosts), user or os.getpid())
+    return functools.partial(connection.call, url=url), path
 
 
-def _connection(scheme: str, hosts: str) -> Connection:
-    """Return the connection to a cluster for the current identity."""
-    return _connected(scheme, hosts, address.identity(hosts))
-
-
-@functools.cache
-def _connected(scheme: str, hosts: str, identity: address.Identity) -> Connection:
-    """Connect to a cluster, once for each identity."""
+@functools.lru_cache
+def _connected(scheme: str, hosts: str, identity: address.Identity, user: object) -> Connection:
+    """Connect to a cluster, once for each identity and each process or other user."""
     from harpist.io.storage.hdfs.connection import Connection
 
     return Connection(address.http_urls(scheme, hosts), identity)

@@ -41,12 +41,12 @@ _ERRORS_BY_STATUS = {
 def connection_to(scheme: str) -> Connection:
     """Return the connection for a scheme under the current environment."""
     settings = frozenset(item for item in os.environ.items() if _SETTING.match(item[0]))
-    return _connected(scheme, settings)
+    return _connected(scheme, settings, os.getpid())
 
 
 @functools.cache
-def _connected(scheme: str, settings: frozenset[tuple[str, str]]) -> Connection:
-    """Make a connection, once for each set of settings."""
+def _connected(scheme: str, settings: frozenset[tuple[str, str]], pid: int) -> Connection:
+    """Make a connection, once for each set of settings. A fork needs its own."""
     if not find_spec(package := SERVICES[scheme].package):
         raise UserError(
             f"{scheme}:// needs the package {package}: run "
