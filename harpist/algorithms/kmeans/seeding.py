@@ -5,6 +5,7 @@ import numpy as np
 from harpist import Job, UserError
 from harpist.algorithms.kmeans.kernels import GROUP
 from harpist.algorithms.kmeans.nearest import finder, squared_lengths
+from harpist.algorithms.kmeans.picking import picked
 from harpist.algorithms.kmeans.points import Matrix, Points, stacked
 from harpist.kernels.dealing import uniform_draws
 from harpist.spill import read_ahead
@@ -22,7 +23,7 @@ def seeds(job: Job, points: Points, count: int, start: int) -> Matrix:
         candidates, weights = _candidates(job, points, count, 1, random)
     if len(weights) < count:
         raise UserError(f"--clusters {count}: the data has only {len(weights):,} distinct rows")
-    chosen = job.broadcast(None if job.rank else _picked(candidates, weights, count, random))
+    chosen = job.broadcast(None if job.rank else picked(candidates, weights, count, random))
     return _in_groups(candidates[chosen]) if points.is_dense else candidates[chosen]
 
 
@@ -54,26 +55,6 @@ def _candidates(
             squares, found = np.minimum(nearer, squares), stacked([found, new])
     weights = job.allreduce(np.bincount(labels, None, found.shape[0]))
     return found[weights > 0], weights[weights > 0]
-
-
-def _picked(
-    rows: Matrix, weights: np.ndarray, count: int, random: np.random.Generator
-) -> list[int]:
-    """Run greedy k-means++: of several draws, each step keeps the one that helps most."""
-    rows = rows.astype(np.float64)
-    lengths, tries = squared_lengths(rows), 4 + 2 * int(np.log(count))
-    squares, chosen = np.full(len(weights), np.inf), list[int]()
-    for _ in range(count):
-        odds = weights * (squares + 1e-300) if chosen else weights.astype(float)
-        odds[chosen] = 0
-        tried = random.choice(len(odds), tries if chosen else 1, p=odds / odds.sum())
-        dots = rows[tried] @ rows.T
-        dots = dots if isinstance(dots, np.ndarray) else dots.toarray()
-        after = np.minimum(squares, (lengths[tried, None] + lengths - 2 * dots).clip(0))
-        best = (after @ weights).argmin()
-        squares = after[best]
-        chosen.append(int(tried[best]))
-    return chosen
 
 
 def _in_groups(centres: np.ndarray) -> np.ndarray:
