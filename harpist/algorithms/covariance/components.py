@@ -7,11 +7,12 @@ import numpy as np
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, UserError
 from harpist.algorithms.covariance.products import note_columns, products_of, require_finite
 from harpist.kernels.statistics import ColumnSummary
+from harpist.learn.rounding import is_constant
+from harpist.learn.svd import Axes, axes_of, leading_axes
 from harpist.spill import SpillStore, read_ahead
 
 NARROW = 1000  # Up to so many columns, the covariance is used.
-_USUAL_COMPONENTS, _SPARE_DIRECTIONS = 10, 20
-_MOST_PASSES, _SETTLED = 50, 1e-7  # Passes end when no variance changes by this share.
+_USUAL_COMPONENTS, _SPARE_DIRECTIONS, _MOST_PASSES = 10, 20, 50
 _HELD_BYTES = 1 << 29  # Of parsed rows on each worker. The rest wait on disk.
 
 
@@ -23,9 +24,18 @@ class _Columns(NamedTuple):
     means: np.ndarray
     variances: np.ndarray
 
+    @property
+    def varies(self) -> np.ndarray:
+        """Whether each column varies by more than rounding."""
+        return ~is_constant(self.means, np.sqrt(self.variances))
+
     def scales(self, is_scaled: bool) -> np.ndarray:
         """What each column is divided by."""
-        return np.sqrt(np.where(is_scaled & (self.variances > 0), self.variances, 1))
+        return np.sqrt(np.where(is_scaled & self.varies, self.variances, 1))
+
+    def weights(self, is_scaled: bool) -> np.ndarray:
+        """What each column is multiplied by in the search, which is 0 for a constant one."""
+        return self.varies / self.scales(is_scaled)
 
 
 def principal_components(
@@ -37,20 +47,20 @@ def principal_components(
         raise UserError(f"--components {asked}: the table has only {width:,} numeric columns")
     count = asked or min(_USUAL_COMPONENTS, width)
     if width <= NARROW or backend == "daal":
-        columns, variances, vectors = _by_covariance(job, table, is_scaled, backend)
+        columns, axes = _by_covariance(job, table, is_scaled, backend)
     else:
         job.note(f"With {width:,} columns, the components are found by a randomised method.")
-        columns, variances, vectors = _by_sketch(job, table, count, is_scaled)
+        columns, axes = _by_sketch(job, table, count, is_scaled)
     if asked and asked >= columns.rows:
         raise UserError(f"--components {asked}: {columns.rows:,} rows have {columns.rows - 1:,}")
     scales, count = columns.scales(is_scaled), min(count, columns.rows - 1)
-    if not (whole := (columns.variances / scales**2).sum()):
+    if not (whole := (columns.variances * columns.weights(is_scaled) ** 2).sum()):
         raise UserError("every column is constant or empty, so there are no components")
     gaps = columns.counts < columns.rows
     note_columns(job, table, gaps, "Cells are missing in {}. Each counts as its column's mean.")
-    note_columns(job, table, columns.variances == 0, "Constant or empty, and of no weight: {}.")
+    note_columns(job, table, ~columns.varies, "Constant or empty, and of no weight: {}.")
 
-    variances, vectors = variances[:count].clip(0), vectors[:, :count].T
+    variances, vectors = axes.sizes[:count].clip(0), axes.directions[:, :count].T
     # Loadings that are equal but for rounding, as with two scaled columns, go by their order.
     largest = (abs(vectors) >= (1 - 1e-6) * abs(vectors).max(axis=1, keepdims=True)).argmax(axis=1)
     vectors = vectors * np.sign(vectors[np.arange(count), largest])[:, None] + 0.0
@@ -71,23 +81,22 @@ def principal_components(
 
 def _by_covariance(
     job: Job, table: Chunks[Dense | Sparse], is_scaled: bool, backend: str
-) -> tuple[_Columns, np.ndarray, np.ndarray]:
-    """Return the columns, and the covariance's eigenvalues and vectors from the largest down."""
+) -> tuple[_Columns, Axes]:
+    """Return the columns, and the axes of their covariance."""
     total = products_of(job, table, backend)
     counts, total.centres = total.own(total.counts), np.nan_to_num(total.centres)
     offsets = total.own(total.sums) / np.maximum(counts, 1)
     means, total.centres = total.centres + offsets, 0 * offsets  # The offsets have more digits.
     covariance = total.about(offsets).products / (total.rows - 1)
     columns = _Columns(total.rows, counts, means, covariance.diagonal().clip(0))
-    scales = columns.scales(is_scaled)
-    scaled = covariance / scales / scales[:, None]
-    values, vectors = job.broadcast(None if job.rank else _eigen(scaled))
-    return columns, values, vectors
+    weights = columns.weights(is_scaled)
+    scaled = covariance * weights * weights[:, None]
+    return columns, job.broadcast(None if job.rank else axes_of(scaled))
 
 
 def _by_sketch(
     job: Job, table: Chunks[Dense | Sparse], count: int, is_scaled: bool
-) -> tuple[_Columns, np.ndarray, np.ndarray]:
+) -> tuple[_Columns, Axes]:
     """Do the same by subspace iteration, with each pass over the parsed rows."""
     width = len(table.columns)
     shape = width, min(width, 2 * count + _SPARE_DIRECTIONS)
@@ -108,22 +117,20 @@ def _by_sketch(
     variances = found["sum_squares_centered"] / (rows - 1)
     columns = _Columns(rows, found["count"], np.nan_to_num(found["mean"]), variances)
 
-    scales, values = columns.scales(is_scaled)[:, None], np.zeros(count)
-    image = job.random("sketch").standard_normal(shape)
-    for _ in range(_MOST_PASSES):
-        basis = job.broadcast(None if job.rank else np.linalg.qr(image)[0])
-        product = _Product(columns.means, basis / scales)
-        image = job.aggregate(product, read_ahead(pieces)) / scales / (rows - 1)
-        before, (values, turn) = values, job.broadcast(_eigen(basis.T @ image))
-        change = abs(values - np.resize(before, len(values)))[:count]
-        if (change <= _SETTLED * (values[:count] + 1e-6 * values[0])).all():
-            break
-    else:
+    weights = columns.weights(is_scaled)[:, None]
+
+    def multiply(directions: np.ndarray) -> np.ndarray:
+        product = _Product(columns.means, directions * weights)
+        return job.aggregate(product, read_ahead(pieces)) * weights / (rows - 1)
+
+    start = job.random("sketch").standard_normal(shape)
+    axes = leading_axes(job, multiply, start, _MOST_PASSES, wanted=count)
+    if axes.change:
         job.note(
-            f"After {_MOST_PASSES} passes, a variance still changed by {change.max():.2g} in each. "
+            f"After {_MOST_PASSES} passes, a variance still changed by {axes.change:.2g} in each. "
             "Components of nearly equal variance may be mixed."
         )
-    return columns, values, job.broadcast(basis @ turn)
+    return columns, axes
 
 
 class _Product:
@@ -140,7 +147,8 @@ class _Product:
         """Add a chunk. A sparse one is centred only in effect."""
         image, owed = state
         if isinstance(values, np.ndarray):
-            centred = np.nan_to_num(values - self._means, copy=False)
+            centred = values - self._means
+            centred[np.isnan(centred)] = 0
             image += centred.T @ (centred @ self._directions)
             return
         if (gaps := np.isnan(values.data)).any():
@@ -160,9 +168,3 @@ class _Product:
     def terminate(self, state: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Finish the centring."""
         return state[0] - self._means[:, None] * state[1]
-
-
-def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a symmetric matrix's eigenvalues and eigenvectors, from the largest down."""
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1].copy(), vectors[:, ::-1].copy()

@@ -4,6 +4,7 @@ import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse
 from harpist.algorithms.covariance.products import note_columns, products_of
+from harpist.learn.rounding import is_constant
 
 
 @np.errstate(all="ignore")  # What is undefined becomes NaN.
@@ -13,10 +14,12 @@ def matrices(job: Job, table: Chunks[Dense | Sparse], backend: str) -> Outputs:
     centred = total.products - total.sums * total.sums.T / total.counts
     centred = (centred + centred.T) / 2
     spreads = np.sqrt((total.squares - total.sums**2 / total.counts).clip(0))
+    means = total.centres[:, None] + total.sums / total.counts
+    spreads[is_constant(means, spreads / np.sqrt(total.counts))] = 0
     covariance = np.where(total.counts > 1, centred / (total.counts - 1), np.nan)
     scales = spreads * spreads.T
     correlation = np.where(scales > 0, centred / scales, np.nan).clip(-1, 1)
-    varies = covariance.diagonal() > 0
+    varies = total.own(spreads) > 0
     np.fill_diagonal(correlation, np.where(varies, 1, np.nan))
     has_gaps = total.own(total.counts) < total.rows
     note_columns(

@@ -4,6 +4,7 @@ import numpy as np
 
 from harpist import Job
 from harpist.algorithms.kmeans.points import Points, as_array
+from harpist.learn.svd import axes_of
 
 _ROWS, _COLUMNS = 1500, 300
 
@@ -24,7 +25,7 @@ def preview(job: Job, points: Points, labels: np.ndarray) -> dict[str, object]:
     if parts:
         sample, clusters = map(np.concatenate, zip(*parts, strict=True))
         sample -= sample.mean(axis=0)
-        directions = np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :2]
+        directions = axes_of(sample.T @ sample).directions[:, :2]
         placed = np.pad(sample @ directions, [(0, 0), (0, 2 - directions.shape[1])])
         found = {"points": placed.tolist(), "clusters": clusters.tolist()}
     return job.broadcast(found)

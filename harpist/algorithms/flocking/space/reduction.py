@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from harpist import Job
+from harpist.learn.svd import axes_of, leading_axes
 
 Matrix: TypeAlias = np.ndarray | csr_array
 
@@ -45,16 +46,17 @@ def reduced(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
             f"reducing {width:,} dimensions to {dimensions:,}",
             "Lower --dimensions, or prune the words with --max-words.",
         )
-        basis = job.random("embedding").standard_normal(shape, np.float32)
         # Centred rows sum to zero, so the product with their transpose needs no mean.
-        for _ in range(_POWER_ITERATIONS):
-            basis = job.broadcast(_orthonormal(job.reduce(rows.T @ projected(basis))))
+        basis = leading_axes(
+            job,
+            lambda basis: job.reduce(rows.T @ projected(basis)),
+            job.random("embedding").standard_normal(shape, np.float32),
+            _POWER_ITERATIONS,
+        ).directions
         vectors = projected(basis)
-        gram = job.allreduce((vectors.T @ vectors).astype(np.float64))
-        eigenvectors = job.broadcast(
-            np.linalg.eigh(gram)[1][:, ::-1][:, :dimensions].astype(np.float32)
-        )
-        vectors = vectors @ eigenvectors
+        products = job.allreduce((vectors.T @ vectors).astype(np.float64))
+        turn = job.broadcast(axes_of(products).directions[:, :dimensions].astype(np.float32))
+        vectors = vectors @ turn
     # A row that equals the mean, as when all documents are the same, gets a fixed direction.
     vectors[np.einsum("ij,ij->i", vectors, vectors) < 1e-10] = np.arange(vectors.shape[1]) == 0
     return np.ascontiguousarray(unit_rows(vectors), np.float32)
@@ -71,21 +73,6 @@ def unit_rows(rows: Matrix) -> Matrix:
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         rows /= np.where(lengths > 0, lengths, 1)[:, None]
     return rows
-
-
-def _orthonormal(basis: np.ndarray | None) -> np.ndarray | None:
-    """Make the columns orthonormal through their Gram matrix, which is far quicker than QR.
-
-    Dependent columns become zero. Workers other than the master pass None, and get None.
-    """
-    if basis is None:
-        return None
-    precise = basis.astype(np.float64)
-    eigenvalues, eigenvectors = np.linalg.eigh(precise.T @ precise)
-    is_kept = eigenvalues > 1e-12 * max(eigenvalues[-1], 1e-6)
-    return (precise @ (eigenvectors * is_kept / np.sqrt(np.where(is_kept, eigenvalues, 1)))).astype(
-        np.float32
-    )
 
 
 def summed(rows: Matrix, groups: np.ndarray, count: int) -> Matrix:
