@@ -122,6 +122,18 @@ def test_als_finds_the_tastes_and_its_scores_are_those_of_its_lists(job, folder)
 
 
 @on_workers(counts=(1, 3))
+def test_unknown_users_and_items_are_counted_once_each(job, folder):
+    strangers = pandas.DataFrame({"user": ["x", "y"] * 300, "item": ["i1", "new", "i2"] * 200})
+    train = saved(job, folder / "a", CLICKS.assign(rating=CLICKS.index % 5 + 1))
+    test = saved(job, folder / "b", pandas.concat([strangers, LATER, strangers]).assign(rating=1))
+    for name in ("als", "mf"):
+        result = run_here(job, name, train, test=test, rank=4, epochs=1)
+        counts = [result.metrics[f"test_{n}"] for n in ("unknown_users", "unknown_items", "users")]
+        assert counts == [2, 1, LATER["user"].nunique()]
+        assert "2 of the users (rows: 1,200) and 1 of the items (rows: 400)" in str(result.notes)
+
+
+@on_workers(counts=(1, 3))
 def test_counts_are_repeats_and_bad_clicks_get_a_message(job, folder):
     options = {"rank": 4, "epochs": 3}
     repeats = run_here(job, "als", train := saved(job, folder / "a", CLICKS), **options)
@@ -199,6 +211,7 @@ def test_several_settings_are_compared_on_training_data_alone(job, folder):
         assert rmse(result, TEST) < 1.4 * NOISE
     result = run_here(job, "als", saved(job, folder / "b", CLICKS), rank="1,4", l2="10,30", top=10)
     assert len(result["comparison"]) == 4 and result.metrics["rank"] == 4
+    assert "--rank 4 is the last of the values tried" in str(result.notes)
     assert run_here(job, "mf", train, rank="4", epochs=1).options["rank"] == 4
 
 

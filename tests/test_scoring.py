@@ -169,7 +169,7 @@ def test_the_auc_of_more_rows_than_bins_is_close_and_the_same_on_one_worker(job,
     truth = random.integers(0, 2, 60_000)
     for offset, scale in ((0, 1), (-7, 1e-6), (0, 1e9)):
         margins = offset + scale * (random.normal(size=len(truth)) + truth)
-        with patch.multiple(ranks, _MOST_BINS=2048, _WAITING_SCORES=5000):  # As with 1,000 classes.
+        with patch.multiple(ranks, _MOST_BINS=1024, _WAITING_SCORES=5000):  # As with 1,000 classes.
             shared, whole = (ClassTally(np.arange(2), [1, 1]) for _ in range(2))
             area = tallied(job, shared, truth, margins).model["auc"]
             whole.add(truth, margins)

@@ -18,7 +18,6 @@ def of_training(
     corpus: Corpus,
     split: Split,
     fit: Fit,
-    comparison: Frame,
     top_words: int,
     top_documents: int,
     keeps_excerpts: bool,
@@ -40,9 +39,6 @@ def of_training(
     job.show(Frame({name: summary[name][:_SHOWN_TOPICS] for name in ("topic", "share", "words")}))
     if len(summary) > _SHOWN_TOPICS:
         job.show(f"... and {len(summary) - _SHOWN_TOPICS:,} smaller topics")
-    if len(comparison) > 1:
-        job.show(comparison)
-        job.show(f"Kept the model of {len(summary)} topics, which has the highest NPMI coherence.")
     return {
         "topics": _topic_words(corpus, model, Ranking(*(a[:, :top_words] for a in words))),
         "topic_summary": summary,
@@ -53,7 +49,6 @@ def of_training(
         "topic_word": Sparse(model.word_topic, model.words, is_transposed=True),
         "doc_topic": Sparse(counts, corpus.row_ids),
         "alpha": model.priors.alpha,
-        **({"comparison": comparison} if len(comparison) > 1 else {}),
         **corpus.pipeline(),
         **fit.scores,
         "beta": model.priors.beta,

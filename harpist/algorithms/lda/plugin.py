@@ -96,13 +96,11 @@ def lda(
     settings = LdaSettings(
         iterations, warm_up, alpha, beta, fixed_priors, sampler, sync, stop_early
     )
-    best, comparison = selection.best_of(job, split, counts, settings, past)
-    files = outputs.of_training(
-        job, corpus, split, best, comparison, top_words, top_documents, excerpts
-    )
+    best, compared = selection.best_of(job, split, counts, settings, past)
+    files = outputs.of_training(job, corpus, split, best, top_words, top_documents, excerpts)
     if before:
         return {**files, "moved": updating.movements(job, before, best.model, corpus.vocabulary)}
-    return files
+    return {**files, **compared}
 
 
 @plugin(title="The topics of new documents")

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist import Corpus, Documents, Frame, Job, Snapshot, Table, UserError
+from harpist import Corpus, Documents, Job, Outputs, Snapshot, Table, UserError
 from harpist.algorithms.lda import coherence, inference
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors, log_likelihood
 from harpist.algorithms.lda.sampling.training import train
 from harpist.algorithms.lda.settings import LdaSettings
-from harpist.kernels.dealing import uniform_draws
+from harpist.learn.selection import Comparison
+from harpist.learn.splits import at_random
 
 _FEWEST_A_TOPIC = 2  # Documents, and words. With fewer, the run warns.
 
@@ -36,7 +37,7 @@ class Fit(NamedTuple):
 
 def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> Split:
     """Set aside a share `holdout` of the corpus for perplexity, or else use `test` if given."""
-    is_held_out = uniform_draws(job.seed, corpus.row_ids) < holdout
+    is_held_out = at_random(job.seed, holdout, corpus.row_ids)
     if not holdout:
         halves = inference.split_tokens(job, corpus.alike(job, test)) if test else None
         return Split(corpus, is_held_out, halves)
@@ -56,22 +57,19 @@ def split(job: Job, corpus: Corpus, holdout: float, test: Documents | None) -> S
 
 def best_of(
     job: Job, split: Split, counts: list[int], settings: LdaSettings, past: Model | None
-) -> tuple[Fit, Frame]:
-    """Train with each number of topics, and return the most coherent fit and all the scores.
+) -> tuple[Fit, Outputs]:
+    """Train with each number of topics, and return the most coherent fit and any comparison.
 
     Perplexity does not decide, because it nearly always favours more topics.
     """
     if past is None:
         _warn_of_small_corpus(job, split.training, max(counts))
-    best, rows = None, []
+    comparison = Comparison[Fit]("coherence_npmi", highest=True)
     for topics in counts:
         fit = _fit(job, split, topics, settings, past, is_last=topics == counts[-1])
-        rows.append({"topics": topics, **fit.scores})
-        if best is None or _coherence(fit) > _coherence(best):
-            best = fit
+        comparison.add({"topics": topics}, fit.scores, fit)
         del fit
-    assert best
-    return best, Frame({name: [row[name] for row in rows] for name in rows[0]})
+    return comparison.best, comparison.conclude(job, "has the highest NPMI coherence")
 
 
 def _warn_of_small_corpus(job: Job, corpus: Corpus, topics: int) -> None:
@@ -84,11 +82,6 @@ def _warn_of_small_corpus(job: Job, corpus: Corpus, topics: int) -> None:
             "topics will be empty, or will copy one document. Add documents, or pass --topics "
             f"{max(1, min(documents, words) // _FEWEST_A_TOPIC)} or fewer."
         )
-
-
-def _coherence(fit: Fit) -> float:
-    """Return the score by which fits are compared, in which NaN is the worst."""
-    return np.nan_to_num(fit.scores["coherence_npmi"], nan=-2)  # Below any NPMI.
 
 
 def _fit(

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from harpist import Frame, Job, Outputs, UserError
+from harpist import Job, Outputs, UserError
+from harpist.learn.selection import Comparison
 
 OneOrMany: TypeAlias = Any  # The value of an option that takes several.
 
@@ -38,20 +39,14 @@ def best_of(
     state = job.state(scores=[])
     for step in job.steps(len(settings), "settings"):
         state.scores.append(float(score(settings[step])))
-    scores = np.array(state.scores)
-    if np.isnan(scores).all():
+    if np.isnan(state.scores).all():
         raise UserError("there are too few pairs to hold any out, so give one --rank and one --l2")
-    best = settings[int(np.nanargmin(scores if metric.endswith("rmse") else -scores))]
-    columns = {"rank": [each.rank for each in settings], "l2": [each.l2 for each in settings]}
-    if best.l2 is None:
-        del columns["l2"]
-    table = Frame({**columns, metric: scores})  # type: ignore[dict-item]
-    job.show(table)
-    job.note(
-        f"Kept rank {best.rank}{'' if best.l2 is None else f' and --l2 {best.l2:g}'}, which did "
-        "best on a tenth of the training pairs. It is now trained on all of them."
-    )
-    return best, {"comparison": table}
+    comparison = Comparison[Candidate](metric, highest=not metric.endswith("rmse"))
+    for setting, found in zip(settings, state.scores, strict=True):
+        options = {name: value for name, value in setting._asdict().items() if value is not None}
+        comparison.add(options, {metric: found}, setting)
+    merit = "did best on a tenth of the training pairs, and is now trained on all of them"
+    return comparison.best, comparison.conclude(job, merit)
 
 
 def _distinct(values: OneOrMany) -> list[OneOrMany]:

@@ -29,7 +29,7 @@ def with_their_users(job: Job, test: Triples, users: np.ndarray, count: int) -> 
 def ranking_scores(
     job: Job, users: Rows, items: Rows, seen: Seen, test: Triples, top: int, fewest: int = 0
 ) -> dict[str, float]:
-    """Return the mean recall and nDCG of the model and of popularity, over the known test users.
+    """Return the mean recall and nDCG of the model and of popularity, and the users scored.
 
     `test` has the ratings of this worker's users, and `items` all the items. One with fewer than
     `fewest` ratings is not offered.
@@ -56,7 +56,8 @@ def ranking_scores(
 
     count, *totals = job.allreduce(sum(job.map(sums, batches()), np.zeros(5)))
     names = "recall", "ndcg", "popular_recall", "popular_ndcg"
-    return {name: total / count for name, total in zip(names, totals, strict=True) if count}
+    means = {name: total / count for name, total in zip(names, totals, strict=True) if count}
+    return means | {"users": int(count)}
 
 
 def note_overlap(
@@ -84,23 +85,31 @@ def note_overlap(
 def count_unknown(
     job: Job, test: Parsed, users: Numbering, items: Numbering, consequence: str
 ) -> dict[str, int]:
-    """Count and note the test ratings whose user or item was not in training."""
-    sides = ("user", test.users, users), ("item", test.items, items)
-    masks = [ids.of(names) == len(ids) for _, names, ids in sides]
-    by_users, of_items = counts = job.allreduce(
-        (int(test.users.counts[masks[0]].sum()), int(test.items.counts[masks[1]].sum()))
-    )
-    if by_users or of_items:
-        job.note(
-            f"Test ratings by unknown users: {by_users:,}; of unknown items: {of_items:,}. "
-            + consequence
+    """Count and note the test's users and items that were not in training."""
+    sides = {"user": (test.users, users), "item": (test.items, items)}
+    counts, parts, unknown = {}, [], {}
+    for side, (names, ids) in sides.items():
+        is_unknown = ids.of(names) == len(ids)
+        texts = (
+            np.array(names.texts(), object)[is_unknown] if is_unknown.any() else np.empty(0, object)
         )
-    for (side, names, ids), is_unknown, count in zip(sides, masks, counts, strict=True):
+        [owned] = job.regroup_rows(texts)  # Several workers may have met the same id.
+        count, rows = job.allreduce((len(set(owned)), int(names.counts[is_unknown].sum())))
+        counts[f"test_unknown_{side}s"] = count
+        parts.append(f"{count:,} of the {side}s (rows: {rows:,})")
         if count:
-            unknown = np.array(names.texts(), object)[is_unknown].tolist()
-            known = ids.per_id()["id"].tolist()
-            rating_checks.note_unknown_ids(job, side, unknown, known, not is_unknown.all())
-    return {"test_unknown_users": by_users, "test_unknown_items": of_items}
+            unknown[side] = texts.tolist(), ids.per_id()["id"].tolist(), not is_unknown.all()
+    if unknown:
+        job.note(f"Training lacked {' and '.join(parts)} in --test. {consequence}")
+    for side, found in unknown.items():
+        rating_checks.note_unknown_ids(job, side, *found)
+    return counts
+
+
+def note_scored(job: Job, scores: dict[str, float]) -> dict[str, float]:
+    """Say how many test users `ranking_scores` scored, and return its scores as metrics."""
+    job.note(f"Test users whose lists were scored: {scores['users']:,}.")
+    return {f"test_{name}": score for name, score in scores.items()}
 
 
 def _matrix(test: Triples, users: np.ndarray, width: int) -> csr_array:

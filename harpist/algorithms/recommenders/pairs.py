@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 from harpist import Job, Numbering
 from harpist.algorithms.recommenders.ids import run_of
 from harpist.algorithms.recommenders.reading import Parsed
-from harpist.kernels.dealing import uniform_draws
 from harpist.kernels.grouping import grouped
 from harpist.kernels.memory import aligned_zeros
 from harpist.kernels.random import seeds
+from harpist.learn.splits import at_random
 
 HELD_OUT = 0.1  # The share of the pairs on which settings are compared.
 _ENTRY = np.dtype([("column", np.int32), ("value", np.float32)])
@@ -43,9 +43,13 @@ class Triples(NamedTuple):
 
     def split(self, job: Job) -> tuple["Triples", "Triples"]:
         """Return the ratings to train on and those held out. Repeats of a pair stay together."""
-        salt = int(seeds(job.random("holdout"), 1)[0])
-        is_held = uniform_draws(salt, self.users, self.items) < HELD_OUT
+        is_held = at_random(holdout_seed(job), HELD_OUT, self.users, self.items)
         return self.where(~is_held), self.where(is_held)
+
+
+def holdout_seed(job: Job) -> int:
+    """The seed that decides which pairs are held out."""
+    return int(seeds(job.random("holdout"), 1)[0])
 
 
 def rows_of(

@@ -25,6 +25,7 @@ METRICS = {
     "user_count": "the different users",
     "item_count": "the different items",
     "unknown": "those with an id that training lacked",
+    "users": "the users whose lists were scored",
     "unknown_users": "users that training lacked",
     "unknown_items": "items that training lacked",
     "repeated_pairs": "pairs that the input has more than once",

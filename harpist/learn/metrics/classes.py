@@ -73,7 +73,7 @@ class ClassTally:
             probabilities its margin, is above this. The default predicts the likelier class.
         positive: The number of the positive class, 0 or 1.
         with_auc: Whether to score the AUC, which costs a sort. It is exact for up to 65,536
-            different margins, or fewer with over 32 classes, and otherwise within about 1e-5.
+            different margins, or fewer with over 16 classes, and otherwise within about 1e-5.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from harpist.collective import Table
 from harpist.learn.bits import ordered_bits
 from harpist.runtime.job.job import Job
 
-_BINS_IN_ALL, _FEWEST_BINS, _MOST_BINS = 1 << 21, 1 << 9, 1 << 16  # The last two are of one class.
+_BINS_IN_ALL, _FEWEST_BINS, _MOST_BINS = 1 << 20, 1 << 9, 1 << 16  # The last two are of one class.
 _WAITING_SCORES = 1 << 22  # Sorting many at once is much cheaper than merging each batch.
 
 
@@ -68,11 +68,10 @@ class _Histogram(NamedTuple):
         positive = np.sort(keys[is_positive])
         keys.sort()
         dropped, starts = _bins(keys, room)
-        counts = [
-            np.diff(starts, append=len(keys)),
-            np.diff(positive.searchsorted(keys[starts]), append=len(positive)),
-        ]
-        return _Histogram(room, dropped, keys[starts] >> np.uint64(dropped), np.array(counts))
+        edges = np.empty((2, len(starts) + 1), np.int64)
+        edges[:, :-1] = starts, positive.searchsorted(keys[starts])
+        edges[:, -1] = len(keys), len(positive)
+        return _Histogram(room, dropped, keys[starts] >> np.uint64(dropped), np.diff(edges))
 
     def merged(self, other: "_Histogram") -> "_Histogram":
         """Count the rows of both."""

@@ -73,7 +73,9 @@ def fit(
             chosen, compared = best_of(job, settings, recall, "held_out_recall")
         if chosen.l2 is None:
             rank = chosen.rank
-            l2 = _climbed(part.usual_l2, lambda l2: recall(Candidate(rank, l2), _SEARCH_EPOCHS))
+            l2 = _climbed(
+                job, part.usual_l2, lambda l2: recall(Candidate(rank, l2), _SEARCH_EPOCHS)
+            )
             chosen = Candidate(rank, l2)
 
     clicks = _arranged(job, triples, edges, alpha)
@@ -102,7 +104,7 @@ def fit(
         total = job.allreduce(len(tested.users))
         tested = evaluation.with_their_users(job, tested, own_users, len(users))
         evaluation.note_overlap(job, [(clicks.seen, own_users)], tested, total, users, items)
-        metrics = {f"test_{k}": v for k, v in scores(model, clicks, tested).items()} | unknown
+        metrics = evaluation.note_scored(job, scores(model, clicks, tested)) | unknown
     job.show(
         f"Fitted {chosen.rank} factors. `harpist mf-recommend` and `mf-similar` use the model."
     )
@@ -122,14 +124,17 @@ def fit(
     }
 
 
-def _climbed(start: float, score: Callable[[float], float]) -> float:
-    """Multiply a value, or else divide it, for as long as its score rises."""
+def _climbed(job: Job, start: float, score: Callable[[float], float]) -> float:
+    """Multiply a penalty, or else divide it, for as long as its score rises."""
     best, most = start, score(start)
-    for ratio in (_SEARCH_RATIO, 1 / _SEARCH_RATIO):
+    for ratio, further in ((_SEARCH_RATIO, "higher"), (1 / _SEARCH_RATIO, "lower")):
         for _ in range(_SEARCH_STEPS):
             if not (found := score(best * ratio)) > most:
                 break
             best, most = best * ratio, found
+        else:
+            advice = f"so a {further} one may do better"
+            job.note(f"--l2 {best:.3g} is the last of the values tried, {advice}.")
         if best != start:
             break
     return best
@@ -165,7 +170,7 @@ def _read_test(
     consequence = "The first are left out of the scores, and the second count as misses."
     unknown = evaluation.count_unknown(job, parsed, users, items, consequence)
     triples = Triples.of(parsed, users, items)
-    if unknown["test_unknown_users"] == job.allreduce(len(triples.users)):
+    if not job.allreduce(int((triples.users < len(users)).sum())):
         raise UserError(
             "--test has no user who is in the training pairs, so nothing can be scored. Hold out "
             "some of each user's items, not whole users, and spell the ids alike in both files."

@@ -8,10 +8,11 @@ from harpist import Job
 from harpist.algorithms.recommenders.ids import run_of
 from harpist.algorithms.recommenders.mf.kernels import RATING
 from harpist.algorithms.recommenders.mf.layout import Layout
+from harpist.algorithms.recommenders.pairs import holdout_seed
 from harpist.algorithms.recommenders.reading import Parsed, Scale
-from harpist.kernels.dealing import uniform_draws
 from harpist.kernels.grouping import grouped
 from harpist.kernels.random import seeds
+from harpist.learn.splits import at_random
 from harpist.spill import Space, SpillStore, Stored
 
 # Arrays of RATING, by this worker's bucket and then by group. A rating holds the positions of its
@@ -26,7 +27,7 @@ def into_blocks(
 ) -> tuple[Blocks, Blocks]:
     """Return the blocks to train on, and those of the `holdout` share. Empties `parsed.chunks`."""
     groups, tiles = len(layout.groups), len(layout.groups) * layout.tiles_a_group
-    salt, random = int(seeds(job.random("holdout"), 1)[0]), job.random("tiles", job.rank)
+    seed, random = holdout_seed(job), job.random("tiles", job.rank)
 
     kept, held_out = [], []
     buckets = _regrouped(job, parsed, layout, scale, store.staging())
@@ -35,7 +36,7 @@ def into_blocks(
         ratings = buckets.pop(0).read().view(RATING)
         keys = layout.item_tiles.take(ratings["item"])
         if holdout:
-            keys[uniform_draws(salt, ratings["user"], ratings["item"]) < holdout] += tiles
+            keys[at_random(seed, holdout, ratings["user"], ratings["item"])] += tiles
         ratings["user"] -= shift
         ratings["item"] = layout.item_rows.take(ratings["item"])
         ratings, edges = grouped(ratings, keys, 2 * tiles, seeds(random, 1)[0] | np.uint64(1))

@@ -88,4 +88,4 @@ def _ranked(
     evaluation.note_overlap(job, read_ahead(model.rated), tests, total, users, items)
     all_items, seen = model.items.everyones(job), read_ahead(model.rated)
     scores = evaluation.ranking_scores(job, model.users, all_items, seen, tests, top, fewest)
-    return {f"test_{name}": score for name, score in scores.items()}
+    return evaluation.note_scored(job, scores)

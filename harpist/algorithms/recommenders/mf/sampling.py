@@ -14,6 +14,7 @@ from harpist.algorithms.recommenders.pairs import Halves, Triples, rows_of
 from harpist.algorithms.recommenders.reading import Parsed, Scale
 from harpist.algorithms.recommenders.solvers import LANES
 from harpist.kernels.memory import padded
+from harpist.learn.metrics import NumberTally
 from harpist.spill import SpillStore
 
 _ROW_COST = 50  # Drawing a row takes about as long as this many of its ratings do.
@@ -86,7 +87,7 @@ def _rmse(job: Job, users: Rows, items: Rows, ratings: Triples, scale: Scale) ->
         for side in (users, items)
     )
     user_biases, item_biases = np.append(users.biases, 0), np.append(items.biases, 0)
-    squares = 0.0
+    tally = NumberTally(scale.mean)
     for start in range(0, len(ratings.users), 1 << 14):
         user, item, value = (column[start : start + (1 << 14)] for column in ratings)
         user = np.minimum(user - first, len(users.numbers))
@@ -96,9 +97,8 @@ def _rmse(job: Job, users: Rows, items: Rows, ratings: Triples, scale: Scale) ->
             + item_biases[item]
             + np.einsum("ij,ij->i", p[user], q[item])
         )
-        squares += np.square(scores.clip(scale.lowest, scale.highest) - value).sum()
-    squares, count = job.allreduce((float(squares), len(ratings.users)))
-    return (squares / count) ** 0.5 if count else np.nan
+        tally.add(value, scores.clip(scale.lowest, scale.highest))
+    return tally.scores(job).model["rmse"]
 
 
 def _require_memory(job: Job, triples: Triples, users: int, items: int, rank: int) -> None:
