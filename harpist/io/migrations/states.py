@@ -1,0 +1,15 @@
+"""What the checkpoints of format 1 lack of today's states."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def upgraded(shared: dict[str, Any], manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a factorisation by SGD the `pace` of its release. Only 0.2.0 stored a `recipe`."""
+    for state in shared["states"] if manifest["format"] == 1 else ():
+        values = state["values"]
+        if state["tables"] == ["items", "users"] and "held_out_errors" in values:
+            first = {"usual_rate": 0.04, "many_ratings": 200, "last_share": 0.055}
+            second = {"usual_rate": 0.05, "many_ratings": 2000, "last_share": 0}
+            values["pace"] = second if "recipe" in values else first | {"epochs": manifest["count"]}
+    return shared
