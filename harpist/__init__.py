@@ -7,13 +7,15 @@ from harpist.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from harpist.collective import Partition, Table
-    from harpist.errors import CollectiveError, JobError, UserError
+    from harpist.errors import CollectiveError, DataWarning, JobError, UserError
     from harpist.io.data.frame import Coded, Frame
     from harpist.io.data.given import Given
     from harpist.io.data.names import Names
     from harpist.io.data.rows import Dense, Sparse
     from harpist.io.options import DocumentOptions, TableOptions
     from harpist.io.storage.file import File
+    from harpist.learn.examples import Examples
+    from harpist.models.model import Model
     from harpist.runtime.api import connect, run
     from harpist.runtime.declaration import Outputs, plugin
     from harpist.runtime.in_memory import Dataset
@@ -34,16 +36,19 @@ __all__ = [
     "Coded",
     "CollectiveError",
     "Corpus",
+    "DataWarning",
     "Dataset",
     "Dense",
     "DocumentOptions",
     "Documents",
+    "Examples",
     "File",
     "Formerly",
     "Frame",
     "Given",
     "Job",
     "JobError",
+    "Model",
     "Names",
     "Numbering",
     "Outputs",
@@ -68,13 +73,15 @@ __all__ = [
 # Names are imported when first used, so that a command pays only for what it touches.
 _HOMES = {
     "collective": ("Partition", "Table"),
-    "errors": ("CollectiveError", "JobError", "UserError"),
+    "errors": ("CollectiveError", "DataWarning", "JobError", "UserError"),
     "io.data.frame": ("Coded", "Frame"),
     "io.data.given": ("Given",),
     "io.data.names": ("Names",),
     "io.data.rows": ("Dense", "Sparse"),
     "io.options": ("DocumentOptions", "TableOptions"),
     "io.storage.file": ("File",),
+    "learn.examples": ("Examples",),
+    "models.model": ("Model",),
     "runtime.api": ("connect", "run"),
     "runtime.declaration": ("Outputs", "plugin"),
     "runtime.inputs.chunks": ("Chunks",),

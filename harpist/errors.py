@@ -9,6 +9,10 @@ class UserError(ValueError):
     """The input or the options are at fault. Shown without a traceback, with exit status 2."""
 
 
+class DataWarning(UserWarning):
+    """A model has answered, but has a doubt about the rows, such as a category that it lacks."""
+
+
 class CollectiveError(ValueError):
     """The workers' arguments to a collective do not fit together. Raised on every worker."""
 

@@ -1,114 +1,139 @@
-"""Calls a model's `predict` or `transform` on each worker's share of an input."""
+"""Calls a model's `apply` on each chunk of a worker's share of an input."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from harpist import (
-    Corpus,
-    Dense,
-    DocumentOptions,
-    Documents,
-    File,
-    Frame,
-    Job,
-    Names,
-    Outputs,
-    RawTable,
-    Result,
-    TableOptions,
-    UserError,
-)
-from harpist.io.data.columns import name_key
-from harpist.io.storage.encoding import decoded
-from harpist.text import per_document
+from harpist.io.data.frame import Frame, held
+from harpist.io.data.rows import Dense
+from harpist.learn.doubts import Doubts, gathered_doubts
+from harpist.models.model import Model
+from harpist.runtime.job.job import Job
 
-Method = Callable[[Any], Any]
-
-_FROM_ZERO = "LIBSVM with indices from 0"  # As the reader describes such a file.
+if TYPE_CHECKING:
+    from harpist.runtime.inputs.documents import Documents
+    from harpist.runtime.plugins.options import OptionValue
 
 
-def applied(
-    job: Job, result: Result, files: list[File], options: DocumentOptions | TableOptions
-) -> Outputs:
-    """Return `predictions` if the model gives one value for each row, and otherwise `scores`."""
-    model = result.model
-    if (method := getattr(model, "predict", getattr(model, "transform", None))) is None:
-        raise UserError(f"the model of {result.plugin} has neither `predict` nor `transform`")
-    if isinstance(options, DocumentOptions):
-        ids, answers = _of_documents(job, result, method, Documents(job, files, options))
-    else:
-        ids, answers = _of_table(job, result, method, files, options)
-    # A worker without rows learns the answers' type and width from the others.
-    mine = (ids[0][:0], answers[0][:0]) if answers else None
-    no_ids, no_answers = next(each for each in job.allgather(mine) if each is not None)
-    rows, values = Frame.concatenate([no_ids, *ids]), np.concatenate([no_answers, *answers])
-    count = job.allreduce(len(rows))
-    if values.ndim > 1:
-        return {"scores": Dense(values, rows.order), "ids": rows, "rows": count}  # type: ignore[arg-type]
-    name = getattr(model, "predicts", "prediction")
-    return {"predictions": per_document(rows, **{name: values}), "rows": count}
+class Answers:
+    """Collects what a model answers for one chunk after another, and its doubts about them.
+
+    Args:
+        job: The running job.
+        model: The model.
+        **options: Keyword arguments for its `apply`.
+    """
+
+    def __init__(self, job: Job, model: Model, **options: OptionValue) -> None:
+        self._job, self._model, self._options = job, model, options
+        self._frames, self._doubts = list[Frame](), Doubts()
+
+    def add(self, rows: object, labels: Frame) -> Frame:
+        """Apply the model to a chunk.
+
+        The model may answer with one row for each, in order. If it gives another number, its `id`
+        must hold the positions in the chunk, as it does for rows that have no ids of their own.
+
+        Args:
+            rows: The chunk, as `apply` takes it.
+            labels: A row for each: its row id as the `order`, and the columns to write first, such
+                as its `id`. They replace the model's `id`.
+
+        Returns:
+            What `apply` gave.
+        """
+        self._frames.append(labelled(answer := self.of(rows), labels))
+        return answer
+
+    def of(self, rows: object) -> Frame:
+        """Apply the model and keep its doubts, but not its answer.
+
+        Args:
+            rows: A chunk.
+
+        Returns:
+            What `apply` gave.
+        """
+        return self.doubting(lambda: self._model.apply(rows, **self._options))
+
+    def doubting(self, action: Callable[[], Any]) -> Any:
+        """Do other work whose doubts belong with the model's.
+
+        Args:
+            action: A function without parameters.
+
+        Returns:
+            What it returns.
+        """
+        with gathered_doubts(self._doubts):
+            return action()
+
+    def add_documents(self, documents: Documents) -> None:
+        """Apply the model to all of this worker's documents. All workers must call.
+
+        Args:
+            documents: Texts, which `apply` gets as lists, or counts, which it gets as a matrix.
+        """
+        from scipy.sparse import csr_array
+
+        from harpist.text.corpus import Corpus
+
+        documents.use_columns_of(result := self._model.result)
+        if documents.has_counts or documents.result is not None:
+            corpus = Corpus.pipeline_of(result).alike(self._job, documents)
+            if len(corpus):
+                self.add(corpus.values, corpus.documents)
+            return
+        answers = []
+
+        def answer(texts: list[bytes]) -> csr_array:
+            answers.append((len(texts), self.of([text.decode() for text in texts])))
+            return csr_array((len(texts), 0), dtype=np.int32)
+
+        labels, first = documents.count(answer)[1], 0
+        for count, found in answers:
+            self._frames.append(labelled(found, labels[first : first + count]))
+            first += count
+
+    def frame(self) -> Frame:
+        """Join the answers, and note all workers' doubts. All workers must call.
+
+        Returns:
+            This worker's part of the table, which is written in the input's order.
+        """
+        self._doubts.note(self._job)
+        # A worker without rows learns the columns and their types from the others.
+        mine = self._frames[0][:0] if self._frames else None
+        no_rows = next(each for each in self._job.allgather(mine) if each is not None)
+        return Frame.concatenate([no_rows, *self._frames])
 
 
-def _of_documents(
-    job: Job, result: Result, method: Method, documents: Documents
-) -> tuple[list[Frame], list[np.ndarray]]:
-    """Pass raw texts as a list, and ready counts as a matrix over the model's vocabulary."""
-    documents.use_columns_of(result)
-    if documents.has_counts or documents.result is not None:
-        corpus = Corpus.pipeline_of(result).alike(job, documents)
-        return [corpus.documents], [np.asarray(method(corpus.values))] if len(corpus) else []
-    answers = []
-
-    def answer(texts: list[bytes]) -> csr_array:
-        answers.append(np.asarray(method([decoded(text) for text in texts])))
-        return csr_array((len(texts), 0), dtype=np.int32)
-
-    return [documents.count(answer)[1]], answers
+def labelled(answer: Frame, labels: Frame) -> Frame:
+    """Put the labels in place of an answer's `id`. A column whose name is taken gets `_kept`."""
+    assert labels.order is not None
+    if "id" in answer.columns and answer["id"].dtype.kind == "i" and len(answer) != len(labels):
+        labels = labels[answer["id"]]
+    elif len(answer) != len(labels):
+        raise ValueError(f"`apply` gave {len(answer):,} rows for {len(labels):,}")
+    own = {name: held(answer, name) for name in answer if name != "id"}
+    kept = {f"{name}_kept" if name in own else name: held(labels, name) for name in labels}
+    return Frame._of(kept | own, labels.order)  # noqa: SLF001
 
 
-def _of_table(
-    job: Job, result: Result, method: Method, files: list[File], options: TableOptions
-) -> tuple[list[Frame], list[np.ndarray]]:
-    """Pass a table as named columns if it has names, and otherwise as a matrix."""
-    # A LIBSVM file may lack the column 0 that showed in training how its columns are numbered.
-    if options.first_index is None and any(_FROM_ZERO in note for note in result.notes):
-        options = replace(options, first_index=0)
-    table = RawTable(job, files, options).read_like(result)
-    given: Iterator[tuple[Any, object]]
-    if table.is_sparse:
-        given = ((chunk, chunk.values) for chunk in table.chunks())
-    else:
-        given = _dense_rows(table, getattr(result.model, "columns", None))
-    ids, answers = [], []
-    for chunk, rows in given:
-        ids.append(chunk.per_row())
-        answers.append(np.asarray(method(rows)))
-    return ids, answers
+def score_files(answers: Frame, columns: Sequence[str]) -> dict[str, object]:
+    """Write answers of several numbers as a matrix, for a model's `files`.
 
+    Args:
+        answers: This worker's answers.
+        columns: Those of their columns that hold the numbers.
 
-def _dense_rows(table: RawTable, needed: Sequence[str] | None) -> Iterator[tuple[Dense, object]]:
-    """Yield each chunk, and its rows for a model that has or has not declared `needed` columns."""
-    named_id = next((name for name in table.columns if name.lower() == "id"), None)
-    id_name = table.id_column or (named_id if needed and named_id not in needed else None)
-    id_column = table.find(id_name, "--id-column") if id_name else None
-    chosen = [column for column in table.chosen() if column != id_column]
-    keys = {name_key(name) for name in needed or ()}
-    numbers = [column for column in chosen if name_key(table.columns[column]) in keys]
-    has_needed, texts = bool(numbers) and len(numbers) == len(keys), {}
-    if not has_needed:
-        text_columns = table.text_columns(chosen)
-        numbers = [column for column in chosen if column not in text_columns]
-        texts = {} if needed else {column: Names() for column in text_columns}
-    for chunk in table.chunks(numbers, texts, id_column):
-        if not (table.has_header or texts or has_needed):
-            yield chunk, chunk.values
-            continue
-        rows = dict(zip(chunk.columns, chunk.values.T, strict=True))
-        for place, (column, names) in enumerate(texts.items()):
-            known = names.texts()
-            rows[table.columns[column]] = [known[code] for code in chunk.codes[:, place]]
-        yield chunk, rows
+    Returns:
+        `scores`, the matrix, and `ids`, a table of the other columns.
+    """
+    assert answers.order is not None
+    scores = np.column_stack([answers[name] for name in columns])
+    others = {name: answers[name] for name in answers if name not in columns}
+    return {"scores": Dense(scores, answers.order), "ids": Frame(others, answers.order)}

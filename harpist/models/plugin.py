@@ -3,17 +3,22 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from harpist import DocumentOptions, File, Job, Outputs, Result, TableOptions, plugin
+from harpist import DocumentOptions, Documents, File, Job, Outputs, Result, load, plugin
+from harpist.models.applying import Answers
+from harpist.models.new_rows import NewRowOptions, NewRows
+from harpist.models.plain import model_of, plain_chunks
+from harpist.runtime.plugins.options import OptionValue
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(DocumentOptions):
-    """The options for documents, and those for a table."""
+    """The options for documents, those for a table, and where the model's class is."""
 
     format: Annotated[str | None, "the input's format, if it is not detected"] = None  # type: ignore[assignment]
     first_index: Annotated[
         Literal[0, 1] | None, "whether the columns of a LIBSVM file count from 0 or from 1"
     ] = None
+    plugin: Annotated[str | None, "FILE.py:FUNCTION, if that made the model"] = None
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,20 @@ def predict(
     job: Job,
     model: Annotated[Result, "a result that holds a model"],
     rows: Annotated[Unopened, "texts or a table, like those that the model was trained on"],
+    **options: OptionValue,
 ) -> Outputs:
     """Apply any model to new rows or texts.
 
     A model may bring more flags, which `harpist predict MODEL --help` shows.
     """
-    from harpist.models.applying import applied
-
-    kind = DocumentOptions if "vocabulary" in model else TableOptions
-    return applied(job, model, rows.files, kind.like(rows.options))
+    found = model_of(load(model.path, rows.options.plugin) if rows.options.plugin else model)
+    answers = Answers(job, found, **options)
+    if found.takes_texts:
+        answers.add_documents(Documents(job, rows.files, DocumentOptions.like(rows.options)))
+    else:
+        table = NewRows(job, rows.files, NewRowOptions.like(rows.options))
+        chunks = table.chunks(found.encoder) if "encoder" in model else plain_chunks(found, table)
+        for chunk, labels in chunks:
+            answers.add(chunk, labels)
+    frame = answers.frame()
+    return {**found.files(frame), "rows": job.allreduce(len(frame))}

@@ -66,7 +66,7 @@ def run_by(
 
     `checksums` are those of data that a session has saved from memory.
     """
-    found = plugin_for(find_plugin(plugin), inputs[0] if inputs else None)
+    found, options = plugin_for(find_plugin(plugin), inputs[0] if inputs else None, options)
     scratch, positional = (
         tempfile.mkdtemp(prefix="harpist-"),
         [i for i in found.inputs if i.is_positional],

@@ -1,10 +1,12 @@
 """A finished job as Python sees it: its files, its model and its report."""
 
+import inspect
 import os
 from functools import cached_property
 from typing import Any
 
 from harpist.errors import UserError
+from harpist.io.migrations.models import added_values
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import ResultFolder, damaged_manifest, read_manifest
 from harpist.registry import PLUGINS, registered
@@ -38,6 +40,13 @@ class Result(ResultFolder):
     ) -> None:
         super().__init__(path, manifest)
         self._function = function
+        self._added = added_values(self.manifest)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._added[name](self) if name in self._added else super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._added or super().__contains__(name)
 
     @cached_property
     def model(self) -> Any:
@@ -45,7 +54,7 @@ class Result(ResultFolder):
         if (kind := self.declaration.model) is None:
             raise UserError(
                 f"{self.path} has no model: {self.plugin} declares no model class, or is not "
-                "installed. For a plugin in a file, pass it to harpist.load as `plugin`."
+                "installed. For a plugin in a file, pass --plugin, or `plugin` to harpist.load."
             )
         return kind(self)
 
@@ -79,6 +88,21 @@ class Result(ResultFolder):
         from harpist.report.page import framed
 
         return framed(self.report_page())
+
+    @property
+    def origin(self) -> str | None:
+        """`file.py:function` of the plugin that it was opened with, if that is no installed one."""
+        function = self._function
+        if (
+            function is None
+            or function.__module__ == "__main__"
+            or self.plugin in registered(PLUGINS)
+        ):
+            return None
+        is_in_file = function.__qualname__ == function.__name__ and os.path.isfile(
+            file := inspect.getfile(function)
+        )
+        return f"{file}:{function.__name__}" if is_in_file else None
 
     @property
     def declaration(self) -> Declaration:

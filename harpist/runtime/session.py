@@ -130,7 +130,7 @@ class Session:
             The result.
         """
         self._require_open()
-        found = plugin_for(find_plugin(plugin), inputs[0] if inputs else None)
+        found, options = plugin_for(find_plugin(plugin), inputs[0] if inputs else None, options)
         for option in (o for o in found.job_options if o.name in _OF_THE_WORKERS):
             own = self._options.get(option.name, option.default)
             if option.name in options and option.parse(options[option.name]) != own:

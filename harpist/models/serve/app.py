@@ -25,9 +25,10 @@ _POLICY = (
 
 
 class Reply(BaseModel):
-    """What the method returned. A table is a list of objects, one for each row."""
+    """What the method returned, and its doubts about the input. A table is a list of objects."""
 
     result: Any
+    notes: list[str]
 
 
 class Refusal(BaseModel):

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from harpist import Frame, Result, UserError, load
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import read_manifest
+from harpist.learn.doubts import gathered_doubts
 from harpist.models.copies import private_copy
 from harpist.models.serve.methods import Method, methods_of
 from harpist.runtime.console import write
@@ -26,10 +27,14 @@ class Loaded(NamedTuple):
 
     def answer(self, name: str, arguments: dict[str, object]) -> bytes:
         """Call a served method, and return the JSON of the reply."""
-        arrays, found = self.methods[name].arrays, getattr(self.result.model, name)
-        if callable(found):
-            found = found(**{k: np.asarray(v) if k in arrays else v for k, v in arguments.items()})
-        return to_json({"result": found}, inf_nan_mode="null", fallback=_plain)
+        arrays, found = self.methods[name].arrays, self.methods[name].member
+        with gathered_doubts() as doubts:
+            if callable(found):
+                found = found(
+                    **{k: np.asarray(v) if k in arrays else v for k, v in arguments.items()}
+                )
+        reply = {"result": found, "notes": doubts.notes()}
+        return to_json(reply, inf_nan_mode="null", fallback=_plain)
 
 
 class LiveModel:
@@ -68,7 +73,7 @@ class LiveModel:
     def _loaded(self, original: Result) -> Loaded:
         """Copy a result, as its model may read files later, and make each example call."""
         result = private_copy(original.stored_files(), self._plugin)
-        loaded = Loaded(result, methods_of(result.model))
+        loaded = Loaded(result, methods_of(result))
         if not loaded.methods:
             raise UserError(f"the model of {result.plugin} has no method to serve")
         for name, method in loaded.methods.items():

@@ -3,12 +3,26 @@
 import inspect
 import os
 from collections import abc
+from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    Protocol,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    runtime_checkable,
+)
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from harpist import Result, UserError
+from harpist.models.plain import model_of
 
 MAX_BATCH = 10_000  # Items in one argument.
 MAX_WHOLE_NUMBER = 1000  # Such an argument, like `top`, multiplies the size of the reply.
@@ -30,20 +44,34 @@ _SCALARS: dict[Any, Any] = {
 class Method:
     """A method or an attribute of a model."""
 
+    member: Any
     about: str
     arguments: type[BaseModel]
     arrays: frozenset[str]  # The parameters that take NumPy arrays.
     example: dict[str, object] | None
 
 
-def methods_of(model: object) -> dict[str, Method]:
-    """Those that its `example_calls` names, or else all public ones. None that takes a path."""
-    if declare := getattr(model, "example_calls", None):
-        examples = declare()
+@runtime_checkable
+class _Declares(Protocol):
+    """A model that says which of its methods are served."""
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Give arguments that work, for each."""
+
+
+def methods_of(result: Result) -> dict[str, Method]:
+    """`apply`, and those that `example_calls` names or else all public ones. None takes a path."""
+    model = result.model
+    examples: dict[str, dict[str, object] | None]
+    if isinstance(model, _Declares):
+        examples = {**model.example_calls()}
     else:
         functions = inspect.getmembers(type(model), inspect.isfunction)
         examples = {name: None for name, _ in functions if not name.startswith("_")}
-    found = {name: _method(name, getattr(model, name), each) for name, each in examples.items()}
+    members = {name: getattr(model, name) for name in examples}
+    with suppress(UserError):  # A model need not answer for rows.
+        members = {"apply": model_of(result).apply} | members
+    found = {name: _method(name, it, examples.get(name) or None) for name, it in members.items()}
     return {name: method for name, method in found.items() if method}
 
 
@@ -51,7 +79,7 @@ def _method(name: str, member: Any, example: dict[str, object] | None) -> Method
     """Describe a member by its signature. The first argument is required, as it bounds the work."""
     if not callable(member):
         return Method(
-            f"The model's {name}.", create_model(name, __config__=_CONFIG), frozenset(), {}
+            member, f"The model's {name}.", create_model(name, __config__=_CONFIG), frozenset(), {}
         )
     fields: dict[str, Any] = {}
     arrays = set()
@@ -69,7 +97,7 @@ def _method(name: str, member: Any, example: dict[str, object] | None) -> Method
         arrays |= {key} if np.ndarray in kinds else set()
     about = (inspect.getdoc(member) or name).partition("\n")[0]
     return Method(
-        about, create_model(name, __config__=_CONFIG, **fields), frozenset(arrays), example
+        member, about, create_model(name, __config__=_CONFIG, **fields), frozenset(arrays), example
     )
 
 

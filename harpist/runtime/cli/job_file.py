@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,9 +13,10 @@ from harpist.errors import UserError, listing, suggestion
 from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_url
+from harpist.runtime.declaration import Declaration
 from harpist.runtime.plugins import samples
 from harpist.runtime.plugins.options import OptionValue
-from harpist.runtime.plugins.signature import Plugin, find_plugin
+from harpist.runtime.plugins.signature import Plugin, find_plugin, plugin_for, predictor_for
 
 Toml: TypeAlias = Any  # Any value of a TOML document.
 
@@ -52,7 +53,7 @@ def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
             variables.setdefault(name, str(_filled(value, variables)))
         if "job" in document or "jobs" in document:
             return _batch(document, variables, folder)
-        return [_job(None, _filled(document, variables), {}, folder)]
+        return [_job(None, _filled(document, variables), {}, folder, [])]
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
         with blamed(f"job {number} ({name})"):
             if name in names:
                 raise UserError("an earlier job has that name")
-            jobs.append(_job(name, _filled(table, variables), defaults, folder))
+            jobs.append(_job(name, _filled(table, variables), defaults, folder, jobs))
             if not (output := jobs[-1].options.get("output")):
                 raise UserError("a job of a batch needs an `output`")
         variables[f"{name}.output"] = (
@@ -98,7 +99,11 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
 
 
 def _job(
-    name: str | None, table: dict[str, Toml], defaults: dict[str, Toml], folder: str
+    name: str | None,
+    table: dict[str, Toml],
+    defaults: dict[str, Toml],
+    folder: str,
+    earlier: list[JobEntry],
 ) -> JobEntry:
     """The job that a table of the file describes."""
 
@@ -120,6 +125,11 @@ def _job(
         for g in (inputs if isinstance(inputs, list) else [inputs])
     ]
 
+    options: dict[str, OptionValue] = {}
+    if plugin.applies_any_model and groups:
+        code = table.pop("model_plugin", None) or table.pop("model-plugin", None)
+        code = code and located("model_plugin", code)
+        plugin, options = _for_model(plugin, groups[0][0], code, earlier)
     known = {option.name: option for option in plugin.all_options}
     if strays := [key for key in table if key.replace("-", "_") not in known]:
         raise UserError(
@@ -127,14 +137,28 @@ def _job(
         )
     if twice := [key for key in table if "-" in key and key.replace("-", "_") in table]:
         raise UserError(f"`{twice[0]}` is set twice")
-    options = {}
     for key, value in [*defaults.items(), *table.items()]:
-        if option := known.get(key.replace("-", "_")):
+        if key != "plugin" and (option := known.get(key.replace("-", "_"))):
             is_path = (
                 option.name == "output" or option.item_kind is Path or option in plugin.named_inputs
             )
             options[option.name] = located(key, value) if is_path else option.parse(value)
     return JobEntry(name, plugin, groups, options)
+
+
+def _for_model(
+    predict: Plugin, model: str, code: str | None, earlier: list[JobEntry]
+) -> tuple[Plugin, dict[str, OptionValue]]:
+    """`predict` with the options of a model, which an earlier job may have yet to make."""
+    for job in earlier:
+        if os.path.abspath(job.options["output"]) == os.path.abspath(model):
+            found = predictor_for(predict, job.plugin.declaration or Declaration())
+            needs_code = found.applies_any_model and not job.plugin.is_installed
+            return found, {"plugin": job.plugin.origin} if needs_code else {}
+    given: dict[str, OptionValue] = {"plugin": code} if code else {}
+    with suppress(UserError):  # Preparing the job tells what is wrong with the model.
+        return plugin_for(predict, model, given)
+    return predict, given
 
 
 def _section(document: dict[str, Toml], name: str) -> dict[str, Toml]:

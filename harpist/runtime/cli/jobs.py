@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from harpist.runtime import machine
 from harpist.runtime.cli.arguments import parse_arguments
+from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import Console
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
@@ -39,5 +40,8 @@ def _requests(command: str, target: str, words: list[str], scratch: str) -> Iter
     else:
         plugin = find_plugin(target)
         if plugin.applies_any_model and words and not words[0].startswith("-"):
-            plugin = plugin_for(plugin, words[0])  # So that its own flags are known.
+            parser = Parser(add_help=False, allow_abbrev=False)
+            parser.add_argument("--plugin")
+            given = vars(parser.parse_known_args(words)[0])
+            plugin = plugin_for(plugin, words[0], given)[0]  # So that its own flags are known.
         yield prepare(plugin, *parse_arguments(plugin, command, words), scratch)

@@ -41,7 +41,7 @@ def prepare(
     if plugin.applies_any_model and inputs:
         model = locate(inputs[0][0], given.get("hdfs_url"))[0]
         if not (is_pending and is_pending(storage_for(model).absolute(model))):
-            plugin = plugin_for(plugin, model)
+            plugin, given = plugin_for(plugin, model, given)
     known = [option.name for option in plugin.all_options]
     if unknown := [name for name in given if name not in known]:
         raise UserError(

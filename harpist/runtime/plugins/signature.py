@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import get_type_hints
 
@@ -9,7 +10,7 @@ from harpist.errors import UserError, suggestion
 from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
 from harpist.runtime.discovery import find_function, package_of
 from harpist.runtime.job.job import Job
-from harpist.runtime.plugins.options import REQUIRED, Option, describe, options_of
+from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue, describe, options_of
 from harpist.runtime.plugins.readers import Reader, reader_for
 from harpist.runtime.plugins.settings import RESERVED, JobSettings
 from harpist.runtime.result import Result, load
@@ -90,6 +91,8 @@ class Plugin:
         return declaration_of(self.function)
 
     def __reduce__(self) -> tuple[object, ...]:
+        if self.origin and self.applies_any_model:
+            return _with_options, (self.origin, self.options)
         if self.origin:
             return find_plugin, (self.origin,)
         return Plugin, (self.name, self.function, self.inputs, self.options)
@@ -105,12 +108,31 @@ def find_plugin(plugin: str | PluginFunction) -> Plugin:
     return _from_signature(*find_function(plugin))
 
 
-def plugin_for(plugin: Plugin, first_input: object) -> Plugin:
-    """The plugin itself or, for `predict`, the one that the model's own plugin declares for it."""
+def plugin_for(
+    plugin: Plugin, first_input: object, given: Mapping[str, OptionValue]
+) -> tuple[Plugin, dict[str, OptionValue]]:
+    """The plugin and the options as they are or, for `predict`, as its model has them."""
     if not plugin.applies_any_model or not isinstance(first_input, str | os.PathLike | Result):
-        return plugin
-    model = first_input if isinstance(first_input, Result) else load(first_input)
-    return find_plugin(name) if (name := model.declaration.predictor) else plugin
+        return plugin, dict(given)
+    path = first_input.path if isinstance(first_input, Result) else first_input
+    code = given.get("plugin") or (first_input.origin if isinstance(first_input, Result) else None)
+    return predictor_for(plugin, load(path, code).declaration), {
+        **given,
+        **({"plugin": code} if code else {}),
+    }
+
+
+def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
+    """The plugin that is declared to apply a model, or else `predict` with its options."""
+    if declared.predictor:
+        return find_plugin(declared.predictor)
+    members = dict(inspect.getmembers(declared.model))
+    return replace(predict, options=options_of(members["apply"]) if "apply" in members else [])
+
+
+def _with_options(origin: str, options: list[Option]) -> Plugin:
+    """Find `predict` in another process, and give it a model's options."""
+    return replace(find_plugin(origin), options=options)
 
 
 def _from_signature(function: PluginFunction, name: str, origin: str | None) -> Plugin:
@@ -129,7 +151,8 @@ def _from_signature(function: PluginFunction, name: str, origin: str | None) -> 
         raise refusal("its first parameter must be a harpist.Job")
 
     inputs, options = [], []
-    for parameter in parameters:
+    is_predict = Plugin(name, function, [], []).applies_any_model  # It takes any model's options.
+    for parameter in parameters[: -1 if is_predict else None]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise refusal(f"it takes {parameter}, but each input and option must be named")
         option = describe(parameter, hints.get(parameter.name))

@@ -1,0 +1,89 @@
+"""Gives the models of format 1 an encoder, made from the files that they had in its place."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from harpist.io.data.columns import NumberedColumns, find_column
+from harpist.io.data.matching import are_nameless
+
+Stored: TypeAlias = Any  # A `Result`, which lies in a layer above this one.
+
+_UNSTORED_COLUMNS = 20  # A table without a header may have had so many more after the last number.
+
+
+def added_values(manifest: Mapping[str, Any]) -> dict[str, Callable[[Stored], object]]:
+    """Give what makes each value that today's models store, and this one did not."""
+    files = manifest["files"].keys()
+    if manifest["format"] > 1 or manifest.get("package", "harpist") != "harpist":
+        return {}
+    if {"schema.value.json", "means.npy", "coefficients.csv"} <= files:
+        return {"encoder": _of_schema}
+    if "columns.csv" in files and files & {"components.npy", "preview.value.json"}:
+        is_of_texts = "rarity.npy" in files
+        return {} if is_of_texts else {"encoder": _of_columns, "means": _means}
+    return {}
+
+
+def _of_schema(result: Stored) -> dict[str, object]:
+    """The encoder of a linear model, whose `schema` named its columns by role."""
+    schema = result["schema"]
+    columns, classes = schema["columns"], schema["classes"]
+    names, numbers, prose = columns["all"], columns["numbers"], columns.get("prose")
+    targets = [columns["target"], *columns.get("more_targets", ())]
+    features = {*numbers, *columns["texts"], prose}
+    layouts = [[n for n in names if n in features], [n for n in names if n not in targets], names]
+    outputs = len(classes) if classes and len(classes) > 2 else len(targets)
+    slopes = result["coefficients"]["coefficient"].reshape(outputs, -1)[:, 1:].any(axis=0)
+    unused = [name for name, is_used in zip(numbers, slopes, strict=False) if not is_used]
+    encoder = _encoder(result, numbers, unused, layouts if names else [], columns["first_index"])
+    encoder["texts"] |= {
+        "categories": dict(zip(columns["texts"], schema["categories"], strict=True)),
+        "prose": [prose] if prose else [],
+    }
+    target = {"columns": targets, "classes": classes, "is_text": columns["target_is_text"]}
+    return encoder | {"target": target}
+
+
+def _of_columns(result: Stored) -> dict[str, object]:
+    """The encoder of a model that stored only its numeric columns and their means."""
+    names, first_index = result["columns"]["column"].tolist(), result.manifest.get("first_index")
+    layouts: list[Sequence[str]] = [names]
+    if are_nameless(names):
+        last = max(int(name.removeprefix("column_")) for name in names)
+        layouts += [NumberedColumns(last + more) for more in range(_UNSTORED_COLUMNS)]
+    return _encoder(result, names, [], layouts, first_index)
+
+
+def _means(result: Stored) -> np.ndarray:
+    """Those means."""
+    return result["columns"]["mean"]
+
+
+def _encoder(
+    result: Stored,
+    numbers: list[str],
+    unused: list[str],
+    layouts: Sequence[Sequence[str]],
+    first_index: int | None,
+) -> dict[str, Any]:
+    """An encoder of numbers alone. It knows no units or ranges, and forgives no other spelling."""
+    id_column, names = result.options.get("id_column"), layouts[-1] if layouts else ()
+    if id_column and (id_column.isdecimal() and int(id_column) <= len(names) and len(layouts) > 1):
+        id_column = names[find_column(id_column, names, "--id-column")]
+    return {
+        "numbers": {
+            "names": numbers,
+            "unused": unused,
+            "missing": result.options.get("missing") or [],
+            "decimal": result.options.get("decimal") or ".",
+            "units": None,
+            "first_index": first_index,
+        },
+        "texts": {"dates": {}, "prose": [], "is_forgiving": False},
+        "layouts": layouts,
+        "target": None,
+        "id_column": id_column,
+        "kept": [],
+    }

@@ -1,0 +1,246 @@
+"""A worker's rows of a table with a target, held as they were read until they can be encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from harpist.errors import UserError
+from harpist.io.data.rows import Matrix, Rows, Sparse, widened
+from harpist.learn.doubts import Doubts, doubt, gathered_doubts
+from harpist.learn.encoder import Encoder, Features
+from harpist.learn.encoder.reading import RowReader
+from harpist.learn.encoder.translator import Translator
+from harpist.runtime.inputs.raw_table import RawTable
+from harpist.runtime.job.job import Job
+from harpist.spill import SpillStore, Stored
+
+if TYPE_CHECKING:
+    from harpist.io.data.names import Names
+
+_SMALL_PIECE = 1 << 14  # Cells.
+
+
+class Columns(NamedTuple):
+    """The columns that a source reads."""
+
+    numbers: Sequence[str]
+    texts: Sequence[str]
+    targets: Sequence[str]
+    is_target_text: bool
+    weight: str | None = None
+
+
+class Piece(NamedTuple):
+    """Consecutive rows as they were read."""
+
+    numbers: Matrix  # With NaN for missing cells.
+    codes: np.ndarray  # Rows x the columns that are read as text.
+    extras: np.ndarray  # Rows x the numeric targets, and last the weight if there is one.
+    place: int  # Of its first row, for `Chunks.first_row`.
+
+    def cut(self, rows: slice | np.ndarray) -> Piece:
+        """Take some of the rows."""
+        return Piece(self.numbers[rows], self.codes[rows], self.extras[rows], self.place)
+
+
+class Labelled(NamedTuple):
+    """Encoded rows that have their targets.
+
+    Attributes:
+        features: Their features.
+        targets: Rows x targets. For classes, one column of their numbers, negative if unknown.
+        weights: How much each row counts.
+        row_ids: Each row's number in the whole input.
+    """
+
+    features: Features
+    targets: np.ndarray
+    weights: np.ndarray
+    row_ids: np.ndarray
+
+
+class Source:
+    """This worker's rows of a table. `LabelledTable` makes it, and gives it its encoder.
+
+    Attributes:
+        pieces: The rows that `lots` has not yet given out. They may be put in another order.
+        rows: How many of all workers' rows have a target, once `lots` has given them all.
+    """
+
+    encoder: Encoder
+    rows: int
+
+    def __init__(
+        self,
+        job: Job,
+        table: RawTable,
+        places: Mapping[str, int],
+        columns: Columns,
+        first_index: int | None,
+        is_new: bool = False,
+    ) -> None:
+        self.table, self.columns, self._job = table, columns, job
+        self._places, self._is_new = places, is_new
+        self._extras = [] if columns.is_target_text else [*columns.targets]
+        self._extras += [columns.weight] if columns.weight else []
+        texts = [*columns.texts, *(columns.targets if columns.is_target_text else ())]
+        numbers = () if table.is_sparse else [*columns.numbers, *self._extras]
+        self._reader = RowReader(table, places, numbers, texts, None, first_index)
+        self.pieces: list[Stored[Piece]] = []
+
+    def stage(self, store: SpillStore, in_small_pieces: bool) -> Iterator[Piece]:
+        """Read the rows into a store, and show each chunk on its way. All workers must read all."""
+        is_cut = in_small_pieces or self.table.is_sparse or bool(self.columns.texts)
+        for chunk in self._reader.read(numbered=False):
+            yield (whole := self._piece(chunk))
+            rows, cells = len(chunk), max(1, whole.numbers.size + whole.codes.size)
+            step = max(1, _SMALL_PIECE * rows // cells if is_cut else rows)
+            for n in range(0, rows, step):
+                parts = (part[n : n + step] for part in whole[:3]) if step < rows else whole[:3]
+                self.pieces.append(store.keep(Piece(*parts, whole.place + n)))
+
+    def names(self, column: str) -> Names:
+        """The distinct texts that this worker has met in a column."""
+        return self._reader.names[column]
+
+    def codes(self, piece: Piece, column: str) -> np.ndarray:
+        """Each row's position among those."""
+        return piece.codes[:, self._reader.code_columns[column]]
+
+    def row_ids(self, piece: Piece) -> np.ndarray:
+        """Each row's number in the whole input."""
+        return self._reader.chunks.first_row(piece.place) + np.arange(len(piece.codes))
+
+    def targets(self, piece: Piece) -> np.ndarray:
+        """Rows x the targets, as `Labelled` has them, but with NaN for missing ones."""
+        target, columns = self.encoder.target, self.columns
+        assert target is not None
+        if not columns.is_target_text:
+            return target.of_numbers(piece.extras[:, : len(columns.targets)])
+        codes = self.codes(piece, columns.targets[0])
+        return target.of_texts(self._target_texts, codes, self.table.missing)
+
+    def features(self, piece: Piece) -> Features:
+        """Encode a piece's rows."""
+        numbers, codes = piece.numbers, [self.codes(piece, n) for n in self.encoder.texts.names]
+        if self._is_new:
+            numbers = self.encoder.numbers.checked(numbers, self._units)
+        elif self.table.is_sparse:
+            numbers = widened(numbers, len(self.encoder.means))
+        self._translator.doubt(codes, self._is_new)
+        return self._translator.features(numbers, codes)
+
+    def lots(self, sizes: Sequence[int]) -> Iterator[Labelled]:
+        """Encode the rows that have a target, and free their `pieces`, from the last one back.
+
+        At the end it notes what was skipped or doubtful. All workers must iterate to the end.
+
+        Args:
+            sizes: How many pieces go into each lot. They must add up to all.
+
+        Yields:
+            Each lot's rows, which may be none.
+        """
+        doubts, counts, job = Doubts(), np.zeros(2, np.int64), self._job
+        self._units = (
+            {n: u for n in self.columns.numbers if (u := self._unit_of(n))} if self._is_new else {}
+        )
+        mine = self.pieces[0].get().cut(slice(0)) if self.pieces else None
+        no_rows = next(filter(None, job.allgather(mine)))
+        for size in sizes:
+            lot = [self.pieces.pop().get() for _ in range(size)]
+            row_ids = np.concatenate([np.empty(0, np.int64), *map(self.row_ids, lot)])
+            piece = _joined(lot or [no_rows])
+            del lot
+            with gathered_doubts(doubts):
+                rows = self._labelled(piece, row_ids)
+            del piece
+            counts += len(rows.targets), (~(rows.weights >= 0)).sum()
+            yield rows
+        self.rows, wrong = job.allreduce(counts).tolist()
+        path, columns = self.table.path, self.columns
+        if not self.rows:
+            raise UserError(f"{path}: the target {columns.targets[0]!r} is missing in every row")
+        if wrong:
+            raise UserError(
+                f"{path}: the weight {columns.weight!r} is negative or missing in "
+                f"{wrong:,} of the rows"
+            )
+        doubts.note(job, path if self._is_new else "")
+
+    def lot_sizes(self, size: float) -> list[int]:
+        """Plan lots of about one size.
+
+        Args:
+            size: The bytes that a lot should reach.
+
+        Returns:
+            The `sizes` for `lots`.
+        """
+        counts, held = [0], 0
+        for piece in reversed(self.pieces):
+            if held >= size:
+                counts.append(held := 0)
+            counts[-1], held = counts[-1] + 1, held + piece.size
+        return counts
+
+    def _labelled(self, piece: Piece, row_ids: np.ndarray) -> Labelled:
+        """Encode the rows of a piece that have their targets."""
+        targets = self.targets(piece)
+        if (gaps := np.isnan(targets)).any():
+            for name, count in zip(self.columns.targets, gaps.sum(axis=0), strict=True):
+                doubt("Skipped rows that have no target", count, self._advice, column=name)
+            kept = ~gaps.any(axis=1)
+            piece, targets, row_ids = piece.cut(kept), targets[kept], row_ids[kept]
+        weights = piece.extras[:, -1].copy() if self.columns.weight else np.ones(len(targets))
+        return Labelled(self.features(piece), targets, weights, row_ids)
+
+    @property
+    def _advice(self) -> str:
+        """What to do if a mark that was taken as a missing target is a class."""
+        target, name = self.encoder.target, self.columns.targets[0]
+        may_be_class = target and target.classes and not (target.is_text or self.table.is_sparse)
+        return f"If NA or None is a class, train with --categories {name}." if may_be_class else ""
+
+    def _piece(self, chunk: Rows) -> Piece:
+        """Split a chunk into its parts. They are copies, as even an empty view would hold it."""
+        if self.table.is_sparse:
+            labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
+            return Piece(
+                chunk.values, np.empty((len(chunk), 0), np.int32), labels[:, None], chunk.place
+            )
+        assert chunk.codes is not None
+        numbers, extras = np.hsplit(chunk.values, [len(self.columns.numbers)])
+        return Piece(numbers.copy(), chunk.codes.copy(), extras.copy(), chunk.place)
+
+    def _unit_of(self, column: str) -> str:
+        """The per cent or currency sign of a column, if it has one."""
+        return self.table.units.get(self.table.columns[self._places[column]], "")
+
+    @cached_property
+    def _target_texts(self) -> list[str]:
+        """The distinct cells of a target of text."""
+        return self.names(self.columns.targets[0]).texts()
+
+    @cached_property
+    def _translator(self) -> Translator:
+        """What encodes the columns that were read as text."""
+        columns = self.encoder.texts
+        texts = [self.names(name).texts() for name in columns.names]
+        return Translator(columns, self.encoder.means, texts, self.table.missing)
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    """Stack pieces. Sparse ones are widened to the widest."""
+    if len(pieces) == 1:
+        return pieces[0]
+    numbers, codes, extras, places = zip(*pieces, strict=True)
+    is_dense = isinstance(numbers[0], np.ndarray)
+    matrix = (
+        np.concatenate(numbers) if is_dense else Sparse.concatenate([*map(Sparse, numbers)]).values
+    )
+    return Piece(matrix, np.concatenate(codes), np.concatenate(extras), places[0])

@@ -1,0 +1,74 @@
+"""What every model offers, and `predict`, `serve` and the estimators rely on."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from harpist.io.data.frame import Frame
+from harpist.runtime.declaration import Outputs
+from harpist.runtime.result import Result
+
+if TYPE_CHECKING:
+    from harpist.learn.encoder import Encoder
+
+
+class Model(ABC):
+    """The base of a model class. A subclass needs only `apply`.
+
+    `harpist predict` calls `apply` on each chunk of a file, and `harpist serve` offers it as
+    `POST /apply`, so a row gets one answer everywhere.
+
+    Args:
+        result: The result of the training job.
+
+    Attributes:
+        result: That result.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+    @abstractmethod
+    def apply(self, rows: object) -> Frame:
+        """Answer for some rows. Any keyword-only parameters become flags of `predict`.
+
+        Args:
+            rows: A data frame of any library, a dict of columns, a list of dicts, an array or a
+                SciPy matrix. For a model of texts, a list of those too.
+
+        Returns:
+            The table that `harpist predict` writes, with `id` as its first column.
+        """
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """What turns rows into features, if the plugin returned the `files` of its `Examples`."""
+        from harpist.learn.encoder import Encoder
+
+        return Encoder.saved_in(self.result)
+
+    @property
+    def takes_texts(self) -> bool:
+        """Whether `harpist predict` reads documents, and not a table."""
+        return "vocabulary" in self.result and "encoder" not in self.result
+
+    def files(self, answers: Frame) -> Outputs:
+        """Say what `harpist predict` writes.
+
+        Args:
+            answers: What `apply` gave for this worker's rows, with their `order`.
+
+        Returns:
+            The files by name. By default that is `predictions`.
+        """
+        return {"predictions": answers}
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method. They warm the model and fill the page.
+        """
+        return {"apply": {"rows": [self.encoder.example()]} if "encoder" in self.result else {}}
