@@ -105,7 +105,7 @@ def plain_chunks(model: Model, rows: NewRows) -> Iterator[tuple[object, Frame]]:
         id_column = keys.index("id")
     chosen = [] if table.is_sparse else [c for c in table.chosen() if c != id_column]
     places = {table.columns[column]: column for column in chosen}
-    texts = [table.columns[column] for column in table.text_columns(chosen)]
+    texts = [table.columns[column] for column in chosen and table.text_columns(chosen)]
     numbers = [name for name in places if name not in texts]
     if needed and {*map(name_key, needed)} <= {*keys}:
         numbers = [name for name in numbers if name_key(name) in map(name_key, needed)]

@@ -11,7 +11,6 @@ import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns
-from harpist.learn.constants import is_constant
 from harpist.learn.dates import Order, date_order, telling_dates
 from harpist.learn.encoder.encoder import Encoder
 from harpist.learn.encoder.numbers import Numbers
@@ -21,6 +20,7 @@ from harpist.learn.encoder.texts import Texts
 from harpist.learn.encoder.translator import times_of
 from harpist.learn.roles import Roles
 from harpist.learn.roles.guessing import FEWEST_ROWS
+from harpist.learn.rounding import is_constant
 from harpist.learn.spelling import spelled
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
@@ -65,7 +65,7 @@ def numeric_encoder(
             f"{table.path}: column {names[huge[0]]!r} holds numbers past the limit of about 1e150"
         )
     means = np.nan_to_num(np.where(low < high, found["mean"], low))
-    deviations[~(low < high) | is_constant(means, deviations**2)] = 0
+    deviations[~(low < high) | is_constant(means, deviations)] = 0
     if gaps.any():
         first = int((gaps > 0).argmax())
         place = (
@@ -225,7 +225,7 @@ class TextFitter:
         cells, total = job.allreduce((int(counts.sum()), float(counts @ values)))
         mean = total / max(1, cells)
         variance = job.allreduce(float(counts @ (values - mean) ** 2)) / self._rows
-        deviation = 0 if is_constant(np.array(mean), np.array(variance)) else variance**0.5
+        deviation = 0 if is_constant(np.array(mean), np.sqrt(variance)) else variance**0.5
         return Moments(np.array([mean]), np.array([deviation]), np.ones(1))
 
     def _words(self) -> tuple[Corpus | None, np.ndarray | None, list[Moments]]:
