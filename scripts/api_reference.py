@@ -16,30 +16,37 @@ from docstring_parser import Docstring, DocstringStyle, parse
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/api.md"
 
+
+def _with_public_names(*patterns: str) -> list[str]:
+    """The modules of the package whose paths match, and that have an `__all__`."""
+    return [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for pattern in patterns
+        for path in sorted(ROOT.glob(f"harpist/{pattern}"))
+        if "\n__all__ = " in path.read_text()
+    ]
+
+
 # The names in each one's `__all__` are public.
-MODULES = [
+STABLE = [
     "harpist",
     "harpist.collective",
     "harpist.report",
     "harpist.sklearn",
     "harpist.testing",
     "harpist.text",
-    "harpist.spill",
     "harpist.io.formats",
     "harpist.io.storage",
     "harpist.kernels",
-    *(
-        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        for pattern in ("kernels/[!_]*.py", "learn/**/*.py", "models/__init__.py")
-        for path in sorted(ROOT.glob(f"harpist/{pattern}"))
-        if "\n__all__ = " in path.read_text()
-    ),
+    *_with_public_names("models/__init__.py"),
     "harpist.algorithms.covariance",
     "harpist.algorithms.flocking.model",
     "harpist.algorithms.kmeans",
     "harpist.algorithms.lda",
     "harpist.algorithms.sgd",
 ]
+PROVISIONAL = [*_with_public_names("learn/**/*.py", "kernels/[!_]*.py"), "harpist.spill"]
+MODULES = STABLE + PROVISIONAL
 
 # Members that the framework's own modules call, and that may change.
 INTERNAL = {
@@ -57,9 +64,16 @@ INTERNAL = {
 INTRODUCTION = """\
 # Public API
 
-These names, the commands and flags, and the [result format](results.md) keep working in later
-releases. Anything that is not on this page may change. The built-in algorithms use nothing else.
-`scripts/api_reference.py` makes the page from the docstrings.
+The built-in algorithms use only these names, and so may any plugin. Anything that is not on this
+page may change without notice. `scripts/api_reference.py` makes the page from the docstrings.
+
+| Part | Promise |
+|---|---|
+| [Stable](#stable) | These names, the commands and flags, and the [result format](results.md) \
+keep working in later releases. Any exception has its upgrade step in \
+[the changelog](../CHANGELOG.md) |
+| [Provisional](#provisional) | The toolbox: what learners share, helpers for kernels, and the \
+spill store. Any release may change these names |
 """
 
 
@@ -90,9 +104,14 @@ def entries(module_name: str) -> list[Entry]:
 
 def page() -> str:
     """The text of docs/api.md."""
-    parts, seen = [INTRODUCTION], set()
-    parts.append(" ·\n".join(f"[`{name}`](#{name.replace('.', '')})" for name in MODULES) + "\n")
-    for name in MODULES:
+    return "\n".join([INTRODUCTION, _part("Stable", STABLE), _part("Provisional", PROVISIONAL)])
+
+
+def _part(title: str, modules: list[str]) -> str:
+    """A part of the page, with a section for each module."""
+    parts, seen = [f"# {title}\n"], set()
+    parts.append(" ·\n".join(f"[`{name}`](#{name.replace('.', '')})" for name in modules) + "\n")
+    for name in modules:
         module = importlib.import_module(name)
         about = (module.__doc__ or "").replace(" docs/api.md lists what is public.", "")
         parts.append(f"## {name}\n\n{about.strip()}\n")
