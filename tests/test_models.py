@@ -110,13 +110,13 @@ def test_predict_takes_the_flags_and_writes_the_files_of_the_older_commands(tmp_
     assert (
         harpist.load(tmp_path / "flags-first")["predictions"]["prediction"].tolist() == Y.tolist()
     )
-    assert "has no model" in refusal("predict", ROOT / "tests/formats/1/moments", path)
+    assert "has no model" in refusal("predict", ROOT / "tests/formats/0.1.0/moments", path)
 
 
 def test_models_of_the_first_release_load_without_mpi():
     code = f"""
 import sys, harpist
-models = [harpist.load("{ROOT}/tests/formats/1/" + n).model for n in ("lda", "mf", "linear")]
+models = [harpist.load("{ROOT}/tests/formats/0.1.0/" + n).model for n in ("lda", "mf", "linear")]
 assert "numba" not in sys.modules
 for model in models:
     for name, arguments in model.example_calls().items():

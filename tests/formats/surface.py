@@ -1,13 +1,11 @@
-"""Lists the public names, parameters and flags. `python surface.py` prints them as JSON."""
+"""Lists the public names, parameters and flags of the Harpist that is installed."""
 
 import importlib
 import inspect
-import json
 import re
 import subprocess
 import sys
-
-PLUGINS = "corpus flock lda lda-infer linear linear-predict mf mf-predict mf-recommend moments"
+from importlib.metadata import distribution
 
 
 def found(name):
@@ -38,12 +36,20 @@ def flags(help_text):
     return {flag: choices.split("|") if choices else [] for flag, choices in pairs}
 
 
-if __name__ == "__main__":
-    helps = {
-        plugin: subprocess.check_output([sys.executable, "-m", "harpist", plugin, "-h"], text=True)
-        for plugin in PLUGINS.split()
-    }
-    names = {name: parameters(found(name)) for name in sys.stdin.read().split()}
-    lines = [f'"{key}": {json.dumps(value)}' for key, value in names.items()]
-    lines += [f'"harpist {plugin}": {json.dumps(flags(text))}' for plugin, text in helps.items()]
-    print("{\n" + ",\n".join(lines) + "\n}")
+def stable_names(reference):
+    """The names like harpist:Job.steps in the text of docs/api.md, less its provisional part."""
+    for section in reference.split("\n# Provisional\n")[0].split("\n## ")[1:]:
+        heading, *entries = section.split("\n### `")
+        for entry in entries:
+            name = heading.split()[0] + ":" + re.match(r"\w+", entry)[0]
+            members = re.findall(r"^- (?:`|\*\*`\w+)(\.\w+)", entry, re.MULTILINE)
+            yield from (name + member for member in ["", *members])
+
+
+def of_release(reference):
+    """The parameters of each stable name, and the flags of each command like `harpist lda`."""
+    surface = {name: parameters(found(name)) for name in stable_names(reference)}
+    for point in distribution("harpist").entry_points.select(group="harpist.plugins"):
+        command = [sys.executable, "-m", "harpist", point.name, "--help"]
+        surface[f"harpist {point.name}"] = flags(subprocess.check_output(command, text=True))
+    return surface
