@@ -65,6 +65,17 @@ class Doubts:
         """
         return [self.findings[kind].worded(*kind) for kind in sorted(self.findings)]
 
+    def count(self, what: str) -> int:
+        """Add up one kind of doubt.
+
+        Args:
+            what: As it was given to `doubt`.
+
+        Returns:
+            The sum of its counts.
+        """
+        return sum(it.counts.total() for kind, it in self.findings.items() if kind[0] == what)
+
     def note(self, job: Job, source: str = "") -> None:
         """Add up all workers' doubts, and make them the job's notes. All workers must call.
 

@@ -25,11 +25,14 @@ class Answers:
         job: The running job.
         model: The model.
         **options: Keyword arguments for its `apply`.
+
+    Attributes:
+        doubts: This worker's doubts so far.
     """
 
     def __init__(self, job: Job, model: Model, **options: OptionValue) -> None:
         self._job, self._model, self._options = job, model, options
-        self._frames, self._doubts = list[Frame](), Doubts()
+        self._frames, self.doubts = list[Frame](), Doubts()
 
     def add(self, rows: object, labels: Frame) -> Frame:
         """Apply the model to a chunk.
@@ -68,7 +71,7 @@ class Answers:
         Returns:
             What it returns.
         """
-        with gathered_doubts(self._doubts):
+        with gathered_doubts(self.doubts):
             return action()
 
     def add_documents(self, documents: Documents) -> None:
@@ -104,7 +107,7 @@ class Answers:
         Returns:
             This worker's part of the table, which is written in the input's order.
         """
-        self._doubts.note(self._job)
+        self.doubts.note(self._job)
         # A worker without rows learns the columns and their types from the others.
         mine = self._frames[0][:0] if self._frames else None
         no_rows = next(each for each in self._job.allgather(mine) if each is not None)
