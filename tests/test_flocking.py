@@ -19,9 +19,9 @@ from harpist.algorithms.flocking.flight.all_pairs import AllPairs
 from harpist.algorithms.flocking.flight.birds import initial_birds, poses
 from harpist.algorithms.flocking.flight.region import Region
 from harpist.algorithms.flocking.flight.rules import Rules
-from harpist.algorithms.flocking.space.neighbours import Index
 from harpist.algorithms.flocking.space.reduction import reduced, unit_rows
 from harpist.algorithms.flocking.space.weights import rarities, weighted
+from harpist.learn.nearest import Index
 
 PUBLISHED = Rules(300.0, 30.0, 3.0, 0.35, 5.0, 3.0, 3.0, 0.3, False, 10**6)
 

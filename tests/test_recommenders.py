@@ -13,7 +13,7 @@ from workers import on_workers, resumed, run_here, write
 import harpist
 from harpist import UserError
 from harpist.algorithms.recommenders import solvers
-from harpist.algorithms.recommenders.scoring import ranking
+from harpist.learn.nearest import ranking
 
 
 def clicks(seed, count):

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 from workers import on_master, on_workers, run_here, write
 
+from harpist.learn.nearest import Index, largest_in_columns
 from harpist.learn.rounding import is_constant
 from harpist.learn.svd import leading_axes
 
@@ -77,3 +79,26 @@ def test_seeding_by_regions_finds_each_of_many_planted_clusters(job, folder):
     rows = random.normal(size=(600, 20))[labels] + random.normal(0, 0.05, (len(labels), 20))
     result = run_here(job, "kmeans", saved(job, folder / "p.npy", rows), clusters=600, starts=1)
     assert adjusted_rand_score(labels, result["assignments"]["cluster"]) > 0.995
+
+
+def first_of_the_best(scores, count):
+    """Zero all but each row's highest positive scores. A tie goes to the earlier column."""
+    places = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
+    return np.where(places < count, scores.clip(0), 0)
+
+
+@pytest.mark.parametrize("kind", [np.array, csr_array])
+def test_of_equally_near_rows_the_index_keeps_the_first(kind):
+    rows = np.random.default_rng(0).integers(1, 4, (300, 3)).astype("f4")
+    found = Index(kind(rows)).nearest(kind(rows), 21).toarray()
+    np.testing.assert_array_equal(found, first_of_the_best(rows @ rows.T, 21))
+
+
+@on_workers(counts=(1, 3))
+def test_of_a_columns_equal_entries_the_lowest_ids_are_listed(job, folder):
+    values = np.random.default_rng(0).poisson([0, 0.02, 1, 3], (200, 4))
+    ids = np.arange(job.rank, 200, job.size)
+    found = largest_in_columns(job, csr_array(values[ids]), ids, 15)
+    best = np.argsort(-values.T, axis=1, kind="stable")[:, :15]
+    np.testing.assert_array_equal(found.values, np.take_along_axis(values.T, best, 1))
+    np.testing.assert_array_equal(found.ids, np.where(found.values > 0, best, -1))

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
 
 from harpist import Job
-from harpist.algorithms.flocking.space.neighbours import Index
 from harpist.algorithms.flocking.space.placing import Space, comparable, neighbour_count
 from harpist.algorithms.flocking.space.reduction import Matrix, reduced, unit_rows
 from harpist.algorithms.flocking.space.weights import by_coherence
 from harpist.kernels.dealing import uniform_draws
+from harpist.learn.nearest import Index
 
 MOST_ANCHORS = 25_000
 FEW_ANCHORS = 50  # Fewer cannot show which words matter, nor fly in flocks.

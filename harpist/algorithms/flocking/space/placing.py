@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from harpist import Result
-from harpist.algorithms.flocking.space.neighbours import Index
 from harpist.algorithms.flocking.space.reduction import Matrix, unit_rows
 from harpist.algorithms.flocking.space.weights import weighted
+from harpist.learn.nearest import Index
 
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS, _ANCHORS_EACH = 3, 30, 25
 
