@@ -10,7 +10,8 @@ from support import public
 from workers import on_master, on_workers, run_here, write
 
 from harpist import UserError
-from harpist.algorithms.moments import quantiles, summing, texts
+from harpist.algorithms.moments import texts
+from harpist.learn.quantiles import finder
 
 SHARES = [0.5, 0, 0.25, 0.999, 1]
 _RANDOM = np.random.default_rng(0)
@@ -36,7 +37,7 @@ def budgets():
     ):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in limits.items():
-                patch.setattr(quantiles, name, value)
+                patch.setattr(finder, name, value)
             yield
 
 
@@ -112,9 +113,9 @@ def test_brackets_change_no_quantile_even_when_they_miss(job, folder):
     )
     values[::3, 1] = np.nan
     on_master(job, lambda: np.save(folder / "table.npy", values))
-    expected, real = np.nanquantile(values, shares, axis=0), summing.brackets_of
+    expected, real = np.nanquantile(values, shares, axis=0), finder.brackets_of
     for shift in (0, 0.5):
-        with patch.object(summing, "brackets_of", lambda *given, by=shift: real(*given) + by):
+        with patch.object(finder, "brackets_of", lambda *given, by=shift: real(*given) + by):
             found = run_here(job, "moments", folder / "table.npy", quantiles=shares)["moments"]
         np.testing.assert_allclose([found[f"q{share}"] for share in shares], expected, rtol=1e-14)
 

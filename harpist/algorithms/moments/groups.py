@@ -6,11 +6,12 @@ import unicodedata
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Names, Outputs, Sparse, UserError
-from harpist.algorithms.moments.quantiles import Cells
+from harpist.algorithms.moments.summing import quantile_columns
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import REGISTER_BYTES, load, splat, store, where
 from harpist.kernels.statistics import ColumnSummary
+from harpist.learn.quantiles import QuantileFinder
 from harpist.text import quoted
 
 MOST_SERIES = 100_000_000  # Groups times columns, which are the result's rows.
@@ -29,7 +30,7 @@ def summarise_groups(
     quantiles: list[float],
 ) -> Outputs:
     """Return this worker's part of a table with a row for each group and numeric column."""
-    cells, width = Cells() if quantiles else None, len(table.columns)
+    cells, width = QuantileFinder() if quantiles else None, len(table.columns)
     mine, sums, rows = _own_sums(table, list(by.values()), texts, cells)
     mine = [tuple("" if text in table.missing_marks else text for text in key) for key in mine]
     keys = _ordered({key for share in job.allgather(mine) for key in share})
@@ -52,7 +53,7 @@ def summarise_groups(
         needed = {
             n: np.concatenate(job.allgather(found[n])) for n in ("count", "minimum", "maximum")
         }
-        found |= {n: q[order] for n, q in cells.quantiles(job, quantiles, **needed).items()}
+        found |= quantile_columns(quantiles, cells.find(job, quantiles, **needed)[order])
     found = {"column": np.tile(np.array(table.columns, object), len(owned)), **found}
     labels = np.array(keys, object)[owned].repeat(width, axis=0)
     front = {f"{name}_group" if name in found else name: labels[:, n] for n, name in enumerate(by)}
@@ -61,7 +62,7 @@ def summarise_groups(
 
 
 def _own_sums(
-    table: Chunks[Dense | Sparse], by: list[Names], texts: TextColumns, cells: Cells | None
+    table: Chunks[Dense | Sparse], by: list[Names], texts: TextColumns, cells: QuantileFinder | None
 ) -> tuple[list[Key], np.ndarray, np.ndarray]:
     """Return this worker's groups, with their sums and their numbers of rows."""
     known: dict[tuple[int, ...], int] = {}  # For several columns, the group of each set of codes.

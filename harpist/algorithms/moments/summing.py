@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
-from harpist.algorithms.moments.brackets import SAMPLE_ROWS, brackets_of
 from harpist.algorithms.moments.preview import ROWS, Sample, preview_of
-from harpist.algorithms.moments.quantiles import Cells
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
+from harpist.learn.quantiles import QuantileFinder
 
+_QUANTILE_ROWS = 40_000  # With a sample of so many, about 6% of the cells may be quartiles.
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
 # For each column: a summary, and the master's row of the result with its name.
 _SUMMARY_BYTES, _RESULT_BYTES = 80, 198
@@ -28,8 +28,8 @@ def summarise(
     backend: str,
 ) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
-    cells = Cells() if quantiles else None
-    sample = Sample(job, SAMPLE_ROWS if quantiles else ROWS)
+    cells = QuantileFinder() if quantiles else None
+    sample = Sample(job, _QUANTILE_ROWS if quantiles else ROWS)
     keepers = [sample.add, *([cells.keep] if cells else [])]
     total, nonzero = _merged_summary(job, table, texts, keepers, backend)
     columns, found = table.columns, {}
@@ -39,13 +39,20 @@ def summarise(
     sampled = sample.gathered(len(columns))
     if cells:
         needed = {name: found.get(name) for name in ("count", "minimum", "maximum")}
-        if sampled is not None and len(sampled) < rows and sampled.shape[1] == len(columns):
-            needed["brackets"] = brackets_of(sampled, quantiles)
-        found |= cells.quantiles(job, quantiles, **job.broadcast(needed))
+        helps = sampled is not None and len(sampled) < rows and sampled.shape[1] == len(columns)
+        values = cells.find(
+            job, quantiles, **job.broadcast(needed), sample=sampled if helps else None
+        )
+        found |= quantile_columns(quantiles, values)
     if sampled is None:
         return None
     moments = Frame({"column": columns[:], **found})
     return {"moments": moments, "preview": preview_of(sampled), "rows": rows}
+
+
+def quantile_columns(shares: list[float], values: np.ndarray) -> dict[str, np.ndarray]:
+    """Name the columns of a matrix of quantiles."""
+    return {f"q{share:.15g}": column for share, column in zip(shares, values.T, strict=True)}
 
 
 def _merged_summary(

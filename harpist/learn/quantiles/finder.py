@@ -7,15 +7,15 @@ Brackets from a sample may first leave out most cells; what they lead to is chec
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 
 from harpist import Job
-from harpist.algorithms.moments.brackets import Sieve
 from harpist.kernels import helper, kernel
+from harpist.learn.quantiles.brackets import Sieve, brackets_of
 from harpist.spill import SpillStore, Stored, read_ahead
 
 if TYPE_CHECKING:
@@ -45,8 +45,12 @@ class _Ranges(NamedTuple):
         return (self.sizes * (is_new & (self.lows < self.highs))).sum(axis=1)
 
 
-class Cells:
-    """This worker's numbers, kept for further passes."""
+class QuantileFinder:
+    """Keeps this worker's numbers, mostly on disk, and finds the quantiles of all workers'.
+
+    `keep` each chunk while adding it to a `ColumnSummary`, and then call `find`. A series is a
+    column or, if rows have groups, one column of one group.
+    """
 
     def __init__(self) -> None:
         self._store, self._is_sparse = SpillStore(HELD_BYTES), False
@@ -54,7 +58,12 @@ class Cells:
         self._renumbering: np.ndarray | None = None
 
     def keep(self, values: np.ndarray | csr_array, groups: np.ndarray | None = None) -> None:
-        """Keep a chunk, with each row's group if there are groups."""
+        """Keep a chunk.
+
+        Args:
+            values: Dense or sparse rows. NaN is a missing cell.
+            groups: Each dense row's group, as this worker numbers them. See `renumber`.
+        """
         if isinstance(values, np.ndarray):
             firsts = np.zeros(len(values)) if groups is None else groups
         else:
@@ -63,19 +72,36 @@ class Cells:
         self._pieces.append(self._store.keep(piece))
 
     def renumber(self, firsts: np.ndarray) -> None:
-        """Say which series is the first of each of this worker's groups."""
+        """Give this worker's groups the numbers that all workers share, before `find`.
+
+        Args:
+            firsts: For each group, the series of its first column. The other columns follow it.
+        """
         self._renumbering = firsts
 
-    def quantiles(
+    def find(
         self,
         job: Job,
-        shares: list[float],
+        shares: Sequence[float],
         count: np.ndarray,
         minimum: np.ndarray,
         maximum: np.ndarray,
-        brackets: np.ndarray | None = None,
-    ) -> dict[str, np.ndarray]:
-        """Return a column for each quantile, given each series' statistics on all workers."""
+        sample: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Find the quantiles, interpolated as NumPy's are by default.
+
+        Args:
+            job: Every worker calls this, with the same values but for `sample`.
+            shares: The quantiles to find, from 0 to 1.
+            count: Each series' number of cells that are not missing, on all workers together.
+            minimum: Each series' least value.
+            maximum: Its greatest.
+            sample: On the master, some 40,000 random rows of a larger table without groups. They
+                only make the search shorter.
+
+        Returns:
+            An array of series x shares, on every worker. A series without values has NaN.
+        """
         places = np.maximum(count - 1, 0)[:, None] * np.array(shares)
         ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64)
         job.require_memory(120 * ranks.size, f"{places.size:,} quantiles", "Ask for fewer.")
@@ -87,6 +113,7 @@ class Cells:
             ranks = np.where(ranks < negative, ranks, np.maximum(ranks - zeros, negative))
             ranks = ranks.clip(0, np.maximum(stored - 1, 0))
         values = None
+        brackets = job.broadcast(None if sample is None else brackets_of(sample, shares))
         if brackets is not None and stored is count:
             values = self._within(job, brackets, ranks, count, minimum, maximum)
         if values is None:
@@ -99,7 +126,7 @@ class Cells:
             )
             found = np.where(low == high, low, np.where(np.isinf(high - low), low + high, found))
         found[count == 0] = np.nan
-        return {f"q{share:.15g}": found[:, n] for n, share in enumerate(shares)}
+        return found
 
     def _at(
         self, job: Job, ranks: np.ndarray, count: np.ndarray, low: np.ndarray, high: np.ndarray
@@ -120,7 +147,7 @@ class Cells:
         high: np.ndarray,
     ) -> np.ndarray | None:
         """Do that among the cells inside the brackets, or return None if any bracket misses."""
-        inner, sieve, sizes = Cells(), Sieve(brackets), np.zeros_like(count)
+        inner, sieve, sizes = QuantileFinder(), Sieve(brackets), np.zeros_like(count)
         for bits, _ in self._read():
             kept, columns = sieve(bits.view(np.float64))
             inner.keep(kept[:, None], columns)

@@ -1,17 +1,18 @@
 """Ranges that very likely hold the quantiles, by which most cells can be set aside in one pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harpist.kernels import kernel
 from harpist.kernels.words import put
 
-SAMPLE_ROWS = 40_000  # With so many, the brackets of quartiles hold about 6% of the cells.
 _DEVIATIONS = 4  # Of a rank in the sample, that a bracket reaches on each side.
 _RUN = 256
 _MOST_INSIDE = 0.4  # With a larger share of the cells inside, brackets save nothing.
 
 
-def brackets_of(sample: np.ndarray, shares: list[float]) -> np.ndarray | None:
+def brackets_of(sample: np.ndarray, shares: Sequence[float]) -> np.ndarray | None:
     """Return the lows and the highs, each quantiles x columns, or None if they are of no use."""
     found, share, inside = np.empty((2, len(shares), sample.shape[1])), np.array(shares), 0
     for column, cells in enumerate(sample.T):
