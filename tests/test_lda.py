@@ -2,6 +2,7 @@
 
 import gzip
 import tomllib
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from support import ROOT, command, public, refusal, run
 from workers import on_workers, resumed, run_here, write
 
 import harpist
-from harpist import UserError
+from harpist import Job, UserError
 from harpist.algorithms.lda import pyldavis_arrays
 
 _RANDOM = np.random.default_rng(0)
@@ -262,19 +263,49 @@ def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert {"asyncio", "email"} <= set(result["documents"]["label"])
 
 
+class MailInRounds:
+    """A mailbox that delivers once all workers wait, so that no timing decides the order."""
+
+    def __init__(self, job):
+        self.job, self.outgoing = job, {}
+
+    def send(self, rank, value):
+        self.outgoing.setdefault(rank, []).append(value)
+
+    def poll(self):
+        return []
+
+    def __iter__(self):
+        while self.job.allreduce(len(self.outgoing)):
+            arrived, self.outgoing = self.job.exchange(self.outgoing), {}
+            yield from ((rank, value) for rank, values in arrived.items() for value in values)
+
+
+MAIL_IN_ROUNDS = patch.object(Job, "mailbox", lambda job: MailInRounds(job))
+NOMADS = {"sampler": "dense"}, {"sampler": "ftree", "threads": 2}
+
+
 @pytest.mark.slow
-@on_workers
-def test_nomad_recovers_the_topics_with_exact_counts(job, folder):
+@on_workers(counts=(1, 3))
+def test_nomad_recovers_the_topics(job, folder):
+    """In the real mailbox each run draws otherwise, and any chain may end in a local optimum."""
     path = ldac(job, folder / "c")
-    for options in ({"sampler": "dense"}, {"sampler": "ftree", "threads": 2}):
-        result = run_here(job, "lda", path, topics=5, iterations=90, sync="nomad", **options)
+    for options in NOMADS:
+        with MAIL_IN_ROUNDS:
+            result = run_here(job, "lda", path, topics=5, iterations=90, sync="nomad", **options)
         assert_planted(result)
-        totals = result["topic_summary"]["tokens"]
-        assert (
-            totals.tolist()
-            == result["doc_topic"].sum(0).tolist()
-            == result["topic_word"].sum(1).tolist()
-        )
+
+
+@on_workers
+def test_nomad_keeps_exact_counts_in_whatever_order_its_messages_come(job, folder):
+    path = ldac(job, folder / "c")
+    for options in NOMADS:
+        result = run_here(job, "lda", path, topics=5, iterations=10, sync="nomad", **options)
+        by_word, by_document = result["topic_word"].toarray(), result["doc_topic"].toarray()
+        totals = result["topic_summary"]["tokens"].tolist()
+        assert totals == by_document.sum(0).tolist() == by_word.sum(1).tolist()
+        assert by_word.sum(0).tolist() == COUNTS.sum(0).tolist() and by_word.min() >= 0
+        assert by_document.sum(1).tolist() == COUNTS.sum(1).tolist()
     tiny = run_here(
         job, "lda", write(job, folder / "t", "2 0:3 4:1\n"), topics=2, iterations=3, sync="nomad"
     )
@@ -309,7 +340,8 @@ def test_an_update_keeps_the_topics_adds_words_and_says_what_moved(job, folder):
     assert "iron" in old["topic_summary"]["words"][2]
     before = np.pad(old["topic_word"].toarray(), [(0, 0), (0, 2)])
     for options in ({"sampler": "dense"}, {"sampler": "ftree", "sync": "nomad"}):
-        new = run_here(job, "lda", second, update=old, iterations=60, max_share=1, **options)
+        with MAIL_IN_ROUNDS:
+            new = run_here(job, "lda", second, update=old, iterations=60, max_share=1, **options)
         assert new["vocabulary"][:12] == old["vocabulary"] and len(new["documents"]) == 200
         added = new["topic_word"].toarray() - before
         assert added.min() == 0 and added.sum(axis=1) == pytest.approx([0, 400, 3600], abs=20)

@@ -58,7 +58,7 @@ def sweep(
     """Take every batch round its route and home again, calling `visit` at each worker.
 
     Meanwhile the topic totals pass round in a message of their own, to which each worker adds its
-    moves. At the end `totals` is exact on every worker.
+    moves, until a whole round brings none. At the end `totals` is exact on every worker.
     """
     mailbox, before = job.mailbox(), totals.copy()
     seen, own_moves = totals.copy(), np.zeros_like(totals)  # As of their last arrival here.
@@ -74,11 +74,12 @@ def sweep(
             else:
                 held.append(message)
             return
-        theirs, hops = content
+        theirs, hops, idle = content
+        idle = 0 if (totals != seen).any() else idle + 1
         own_moves[:] += totals - seen
         seen[:] = totals[:] = theirs + totals - seen
-        if hops:
-            mailbox.send(next_rank, (_TOTALS, (totals.copy(), hops - 1)))
+        if hops and idle < job.size:
+            mailbox.send(next_rank, (_TOTALS, (totals.copy(), hops - 1, idle)))
 
     def sample_held() -> None:
         """Sample each batch that is waiting here, and send it to the next worker on its route."""
@@ -96,7 +97,7 @@ def sweep(
                 receive(message)
 
     if job.rank == 0 and job.size > 1:
-        mailbox.send(next_rank, (_TOTALS, (totals.copy(), len(routes))))
+        mailbox.send(next_rank, (_TOTALS, (totals.copy(), len(routes), 0)))
     sample_held()
     for _, message in mailbox:
         receive(message)
