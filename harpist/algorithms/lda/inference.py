@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harpist import Corpus, Job, UserError
+from harpist import Corpus, Frame, Job, UserError
 from harpist.algorithms.lda.model import Model
+from harpist.algorithms.lda.priors import Priors
 from harpist.kernels import helper, kernel
 from harpist.kernels.dealing import cut_by_weight, uniform_draws
 from harpist.kernels.words import at, put
 
 _MOST_ROUNDS, _SETTLED = 100, 1e-3  # EM stops once less than this share of the tokens moved.
 _CHUNK_CELLS = 1 << 22
+_MAIN_WEIGHT = 0.05  # A document's main topics are its largest, and any others with this much.
 _NEGLIGIBLE = 1e-3  # A topic with a smaller share of a document's tokens is left out.
 
 
@@ -29,37 +31,60 @@ class _Matrix(NamedTuple):
     values: np.ndarray
 
 
+class WholeModel:
+    """All of a model's counts in one process, from a matrix of topics x words."""
+
+    def __init__(self, topic_word: csr_array, priors: Priors) -> None:
+        counts = topic_word.T.tocsr()
+        counts.sort_indices()
+        scale = 1 / (counts.sum(axis=0, dtype=np.int64) + counts.shape[0] * priors.beta)
+        self.alpha, self._fixed = priors.alpha, (_matrix(counts, counts.indices), *priors, scale)
+
+    def expected_counts(self, counts: csr_array) -> np.ndarray:
+        """Estimate each document's tokens of each topic."""
+        seen, topics = _matrix(counts, counts.indices), len(self.alpha)
+        nothing = seen._replace(offsets=np.zeros_like(seen.offsets))
+        expected = np.zeros((counts.shape[0], topics))
+        _fit(seen, nothing, *self._fixed, expected, *np.empty((2, topics)))
+        return expected
+
+    def weights(self, counts: csr_array) -> csr_array:
+        """Estimate each document's shares of the topics, leaving out negligible topics."""
+        step = max(1, _CHUNK_CELLS // len(self.alpha))
+        chunks = (counts[first : first + step] for first in range(0, counts.shape[0] or 1, step))
+        expected = vstack([_pruned(self.expected_counts(it)) for it in chunks], format="csr")
+        return weights_of(expected, counts.sum(axis=1, dtype=np.float64), self.alpha)
+
+
 def expected_counts(job: Job, corpus: Corpus, model: Model) -> csr_array:
     """Estimate each document's tokens of each topic, leaving out negligible topics."""
-    pieces = []
-    for counts, _ in _fit_chunks(job, model, corpus.values, corpus.values[:, :0]):
-        floor = np.minimum(_NEGLIGIBLE * counts.sum(axis=1), counts.max(axis=1))
-        pieces.append(csr_array(np.where(counts >= floor[:, np.newaxis], counts, 0)))
-    return vstack(pieces, format="csr")
+    fits = _fit_chunks(job, model, corpus.values, corpus.values[:, :0])
+    return vstack([_pruned(counts) for counts, _ in fits], format="csr")
 
 
-def mixtures(
-    counts: csr_array,
-    word_topic: tuple[np.ndarray, np.ndarray, np.ndarray],
-    alpha: np.ndarray,
-    beta: float,
-    scale: np.ndarray,
-) -> np.ndarray:
-    """Give each document's shares of the topics, by a whole model in the arrays of a `_Matrix`."""
-    seen, expected = _matrix(counts, counts.indices), np.zeros((counts.shape[0], len(alpha)))
-    nothing = seen._replace(offsets=np.zeros_like(seen.offsets))
-    _fit(
-        seen,
-        nothing,
-        _Matrix(*word_topic),
-        alpha,
-        beta,
-        scale,
-        expected,
-        *np.empty((2, len(alpha))),
+def weights_of(counts: csr_array, lengths: np.ndarray, alpha: np.ndarray) -> csr_array:
+    """Compute the posterior mean share of each topic that a document has tokens of."""
+    wholes = np.repeat(lengths + alpha.sum(), np.diff(counts.indptr))
+    shares = (counts.data + alpha[counts.indices]) / wholes
+    return csr_array((shares, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def main_topics(weights: csr_array, ids: np.ndarray, order: np.ndarray | None = None) -> Frame:
+    """Make `doc_topics.csv`, in which an empty document has one row, with topic -1."""
+    sizes = np.diff(weights.indptr)
+    empty, starts = np.flatnonzero(sizes == 0), weights.indptr[:-1][sizes > 0]
+    largest = np.maximum.reduceat(weights.data, starts)
+    cells = np.flatnonzero(
+        weights.data >= np.repeat(np.minimum(largest, _MAIN_WEIGHT), sizes[sizes > 0])
     )
-    expected += alpha
-    return expected / expected.sum(axis=1, keepdims=True)
+    rows = np.append(np.searchsorted(weights.indptr, cells, side="right") - 1, empty)
+    columns = {
+        "id": ids[rows],
+        "topic": np.append(weights.indices[cells], np.full(len(empty), -1)),
+        "weight": np.append(weights.data[cells], np.zeros(len(empty))),
+    }
+    table = Frame(columns, order=None if order is None else order[rows])
+    return table[np.lexsort((-columns["weight"], rows))]
 
 
 def split_tokens(job: Job, corpus: Corpus) -> tuple[csr_array, csr_array]:
@@ -107,6 +132,12 @@ def _fit_chunks(
         seen_here, hidden_here = (_matrix(p, np.searchsorted(words, p.indices)) for p in parts)
         fixed = _matrix(rows, rows.indices), model.priors.alpha, model.priors.beta, model.scale
         yield counts, _fit(seen_here, hidden_here, *fixed, counts, *np.empty((2, topics)))
+
+
+def _pruned(counts: np.ndarray) -> csr_array:
+    """Drop each document's negligible topics."""
+    floor = np.minimum(_NEGLIGIBLE * counts.sum(axis=1), counts.max(axis=1))
+    return csr_array(np.where(counts >= floor[:, np.newaxis], counts, 0))
 
 
 def _matrix(matrix: csr_array, columns: np.ndarray) -> _Matrix:

@@ -4,12 +4,11 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from harpist import Corpus, Frame, Job, Outputs, Sparse
-from harpist.algorithms.lda.inference import expected_counts
+from harpist.algorithms.lda.inference import expected_counts, main_topics, weights_of
 from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.ranking import Ranking, top
 from harpist.algorithms.lda.selection import Fit, Split
 
-MAIN_WEIGHT = 0.05  # A document's main topics are its largest, and any others with this much.
 _LABEL_WORDS, _SHOWN_TOPICS = 10, 100
 
 
@@ -31,7 +30,7 @@ def of_training(
         inferred = expected_counts(job, corpus[is_held_out], model)
         expected = vstack([counts, inferred], format="csr")[order]
         counts = vstack([counts, csr_array(inferred.shape, dtype=np.int32)], format="csr")[order]
-    weights = _weights(corpus, expected, model)
+    weights = weights_of(expected, corpus.lengths, model.priors.alpha)
 
     words = top(job, model.word_topic, model.words, max(top_words, _LABEL_WORDS))
     best = top(job, weights, corpus.row_ids, top_documents)
@@ -42,7 +41,7 @@ def of_training(
     return {
         "topics": _topic_words(corpus, model, Ranking(*(a[:, :top_words] for a in words))),
         "topic_summary": summary,
-        "doc_topics": _main_topics(corpus, weights),
+        "doc_topics": main_topics(weights, corpus.documents["id"], corpus.row_ids),
         "top_documents": _top_documents(job, corpus, best),
         **(corpus.excerpts(job, [] if job.rank else best.ids) if keeps_excerpts else {}),
         "documents": corpus.per_row(tokens=corpus.lengths, held_out=is_held_out),
@@ -55,41 +54,6 @@ def of_training(
         "topic_count": len(summary),
         **corpus.sizes(job),
     }
-
-
-def of_inference(job: Job, corpus: Corpus, model: Model) -> Outputs:
-    """Infer the topics of new documents, and return their files and metrics."""
-    weights = _weights(corpus, expected_counts(job, corpus, model), model)
-    return {
-        "doc_topics": _main_topics(corpus, weights),
-        "documents": corpus.per_row(tokens=corpus.lengths),
-        **corpus.sizes(job),
-    }
-
-
-def _weights(corpus: Corpus, counts: csr_array, model: Model) -> csr_array:
-    """Compute the posterior mean share of each topic that a document has tokens of."""
-    alpha = model.priors.alpha
-    wholes = np.repeat(corpus.lengths + alpha.sum(), np.diff(counts.indptr))
-    shares = (counts.data + alpha[counts.indices]) / wholes
-    return csr_array((shares, counts.indices, counts.indptr), shape=counts.shape)
-
-
-def _main_topics(corpus: Corpus, weights: csr_array) -> Frame:
-    """Make `doc_topics.csv`, in which an empty document has one row, with topic -1."""
-    sizes = np.diff(weights.indptr)
-    empty, starts = np.flatnonzero(sizes == 0), weights.indptr[:-1][sizes > 0]
-    largest = np.maximum.reduceat(weights.data, starts)
-    cells = np.flatnonzero(
-        weights.data >= np.repeat(np.minimum(largest, MAIN_WEIGHT), sizes[sizes > 0])
-    )
-    rows = np.append(np.searchsorted(weights.indptr, cells, side="right") - 1, empty)
-    columns = {
-        "id": corpus.documents["id"][rows],
-        "topic": np.append(weights.indices[cells], np.full(len(empty), -1)),
-        "weight": np.append(weights.data[cells], np.zeros(len(empty))),
-    }
-    return Frame(columns, order=corpus.row_ids[rows])[np.lexsort((-columns["weight"], rows))]
 
 
 def _topic_words(corpus: Corpus, model: Model, ranking: Ranking) -> Frame:

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin, run
+from harpist import Corpus, Documents, Frame, Job, Outputs, Range, Result, UserError, plugin, run
 from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
 from harpist.algorithms.lda.topic_model import TopicModel
+from harpist.models import Answers
 
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
+_INFERRED_AT_ONCE = 1 << 13  # Documents.
 
 
 def _rehearse(options: dict[str, Any]) -> None:
@@ -110,10 +112,14 @@ def lda_infer(
     documents: Annotated[Documents, "texts or counts"],
 ) -> Outputs:
     """The topics of new documents, by a trained LDA model."""
-    from harpist.algorithms.lda import outputs
-    from harpist.algorithms.lda.model import Model
-
-    model.require("lda", package="harpist")
+    topics = TopicModel(model)
     documents.use_columns_of(model)
-    corpus = Corpus.pipeline_of(model).alike(job, documents)
-    return outputs.of_inference(job, corpus, Model.load(job, model))
+    corpus, answers = Corpus.pipeline_of(model).alike(job, documents), Answers(job, topics)
+    for first in range(0, len(corpus), _INFERRED_AT_ONCE):
+        chunk = corpus[first : first + _INFERRED_AT_ONCE]
+        answers.add(chunk.values, Frame({"id": chunk.documents["id"]}, chunk.row_ids))
+    return {
+        **topics.files(answers.frame()),
+        "documents": corpus.per_row(tokens=corpus.lengths),
+        **corpus.sizes(job),
+    }

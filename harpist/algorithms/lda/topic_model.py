@@ -1,11 +1,20 @@
 """The model of `lda`, as users load it."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from harpist import Corpus, Result
+from harpist import Corpus, Frame, Given, Model, Outputs, Result
+from harpist.learn.doubts import doubt
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
-class TopicModel:
+class TopicModel(Model):
     """The model of a result of `lda`, which is also its `result.model`.
 
     Args:
@@ -13,21 +22,36 @@ class TopicModel:
     """
 
     def __init__(self, result: Result) -> None:
+        from harpist.algorithms.lda.inference import WholeModel
+        from harpist.algorithms.lda.priors import Priors
+
+        super().__init__(result)
         result.require("lda", package="harpist")
         self._corpus = Corpus.pipeline_of(result)
-        self._column = result.options.get("text_column")
-        self._alpha, self._beta = result["alpha"], float(result.metrics["beta"])
-        counts = result["topic_word"].T.tocsr()
-        counts.sort_indices()
-        self._scale = 1 / (counts.sum(axis=0, dtype=np.int64) + counts.shape[0] * self._beta)
-        self._words = (
-            counts.indptr.astype(np.int64),
-            counts.indices.astype(np.int32),
-            counts.data.astype(float),
-        )
+        self._column = result.options.get("text_column") or "text"
+        priors = Priors(result["alpha"], float(result.metrics["beta"]))
+        self._whole = WholeModel(result["topic_word"], priors)
+
+    def apply(self, rows: object) -> Frame:
+        """List the main topics of documents, as `harpist predict` does.
+
+        Args:
+            rows: As the `texts` of `transform`.
+
+        Returns:
+            The table of `doc_topics.csv`: `id`, `topic` and `weight`, for a document's largest
+            topic and any others of at least 0.05. One without a known word has topic -1, with a
+            `DataWarning`. The ids are those of a data frame, or else count from 0.
+        """
+        from harpist.algorithms.lda.inference import main_topics
+
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        counts = self._counts(rows, "They get topic -1.")
+        ids = Given(rows, [self._column]).ids(self.result.options.get("id_column"))
+        return main_topics(self._whole.weights(counts), ids)
 
     def transform(self, texts: object) -> np.ndarray:
-        """Infer the topics of documents, as `harpist predict` does.
+        """Infer the shares of all topics in documents.
 
         Args:
             texts: A list of texts, a data frame with their column, or a SciPy matrix of counts with
@@ -35,12 +59,22 @@ class TopicModel:
 
         Returns:
             An array of documents x topics, whose rows sum to 1. A document without a known word
-            gets the prior's shares.
+            gets the prior's shares, with a `DataWarning`.
         """
-        from harpist.algorithms.lda.inference import mixtures
+        expected = self._whole.expected_counts(self._counts(texts, "They get the prior's shares."))
+        expected += self._whole.alpha
+        return expected / expected.sum(axis=1, keepdims=True)
 
-        counts = self._corpus.counts_of(texts, self._column)
-        return mixtures(counts, self._words, self._alpha, self._beta, self._scale)
+    def files(self, answers: Frame) -> Outputs:
+        """Say what `harpist predict` writes.
+
+        Args:
+            answers: What `apply` gave.
+
+        Returns:
+            Those, as `doc_topics`.
+        """
+        return {"doc_topics": answers}
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.
@@ -49,4 +83,12 @@ class TopicModel:
             Arguments that work, for each method.
         """
         words = self._corpus.spellings or self._corpus.vocabulary
-        return {"transform": {"texts": [" ".join(words[:5])]}}
+        texts = [" ".join(words[:5])]
+        return {"apply": {"rows": texts}, "transform": {"texts": texts}}
+
+    def _counts(self, texts: object, effect: str) -> csr_array:
+        """Count the known words, in one order wherever they came from, and doubt empty texts."""
+        counts = self._corpus.counts_of(texts, self._column)
+        counts.sort_indices()
+        doubt("Texts with no known word", np.count_nonzero(counts.sum(axis=1) == 0), effect)
+        return counts
