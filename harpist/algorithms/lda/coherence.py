@@ -6,7 +6,7 @@ import numpy as np
 
 from harpist import Corpus, Job
 from harpist.algorithms.lda.model import Model
-from harpist.algorithms.lda.ranking import top
+from harpist.learn.nearest import largest_in_columns
 
 TOP_WORDS = 10
 _EPSILON = 1e-12  # Added to a pair's probability, as in Röder, Both and Hinneburg (2015).
@@ -24,7 +24,7 @@ class Coherence(NamedTuple):
 @np.errstate(all="ignore")
 def measure(job: Job, corpus: Corpus, model: Model) -> Coherence:
     """Score each topic by how often its top words share a document of the corpus."""
-    words = top(job, model.word_topic, model.words, TOP_WORDS).ids
+    words = largest_in_columns(job, model.word_topic, model.words, TOP_WORDS).ids
     together, documents = job.allreduce((_co_occurrences(corpus, words), len(corpus)))
     later, earlier = np.tril_indices(TOP_WORDS, -1)
     alone = together.diagonal(axis1=1, axis2=2) / documents

@@ -6,8 +6,8 @@ from scipy.sparse import csr_array, vstack
 from harpist import Corpus, Frame, Job, Outputs, Sparse
 from harpist.algorithms.lda.inference import expected_counts, main_topics, weights_of
 from harpist.algorithms.lda.model import Model
-from harpist.algorithms.lda.ranking import Ranking, top
 from harpist.algorithms.lda.selection import Fit, Split
+from harpist.learn.nearest import Ranking, largest_in_columns
 
 _LABEL_WORDS, _SHOWN_TOPICS = 10, 100
 
@@ -32,8 +32,8 @@ def of_training(
         counts = vstack([counts, csr_array(inferred.shape, dtype=np.int32)], format="csr")[order]
     weights = weights_of(expected, corpus.lengths, model.priors.alpha)
 
-    words = top(job, model.word_topic, model.words, max(top_words, _LABEL_WORDS))
-    best = top(job, weights, corpus.row_ids, top_documents)
+    words = largest_in_columns(job, model.word_topic, model.words, max(top_words, _LABEL_WORDS))
+    best = largest_in_columns(job, weights, corpus.row_ids, top_documents)
     summary = _summary(corpus, fit, words)
     job.show(Frame({name: summary[name][:_SHOWN_TOPICS] for name in ("topic", "share", "words")}))
     if len(summary) > _SHOWN_TOPICS:

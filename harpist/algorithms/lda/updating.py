@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from harpist import Frame, Job, Result, UserError
 from harpist.algorithms.lda.model import Model
-from harpist.algorithms.lda.ranking import top
 from harpist.kernels.dealing import uniform_draws
+from harpist.learn.nearest import largest_in_columns
 
 _RISING_WORDS, _SHOWN_TOPICS = 8, 5
 
@@ -43,7 +43,7 @@ def movements(job: Job, before: Model, after: Model, vocabulary: list[str]) -> F
     old = before.rows(job, after.words).multiply(1 / np.maximum(before.totals, 1)).tocsr()
     new = after.word_topic.multiply(1 / np.maximum(after.totals, 1)).tocsr()
     distances = np.sqrt(job.allreduce((new.sqrt() - old.sqrt()).power(2).sum(axis=0)) / 2)
-    rising = top(job, csr_array(new - old), after.words, _RISING_WORDS).ids
+    rising = largest_in_columns(job, csr_array(new - old), after.words, _RISING_WORDS).ids
     order = np.argsort(-distances, kind="stable")
     words = [" ".join(vocabulary[id] for id in ids if id >= 0) for ids in rising[order]]
     moved = Frame({"topic": order, "distance": distances[order], "rising_words": words})
