@@ -113,14 +113,6 @@ def test_rows_wider_than_the_sample_are_read(read):
     np.testing.assert_array_equal(read(text)[1], values)
 
 
-@pytest.mark.parametrize("rows", [2, 50_000])
-def test_a_row_of_totals_gets_a_warning(read, capsys, rows):
-    read("name,x\n" + "Total Ltd,1\n" * rows)
-    assert "labelled as a total" not in capsys.readouterr().err
-    read("name,x\n" + "a,1\n" * rows + f"Total,{rows}\n,\n")
-    assert "labelled as a total" in capsys.readouterr().err
-
-
 def test_texts_of_equally_many_words_are_not_split_at_their_spaces(tmp_path):
     (path := tmp_path / "notes.csv").write_text(
         'id,text\na,"sold 43 old cars"\n' + 'b,"prices rose again"\n' * 5

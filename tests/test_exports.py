@@ -185,8 +185,7 @@ def test_late_rows_are_not_lost_or_garbled(job, folder):
         assert result["vocabulary"] == ["owl", "café"]
         assert "Windows-1252" in " ".join(result.notes)
         russian = ("a," + RUSSIAN.replace("\n", " ")).encode("cp1251")
-        with pytest.raises(UserError, match=r"line 25,003: .*--encoding cp1251"):
-            corpus(russian)
+        assert "туман" in corpus(russian)["vocabulary"]
         assert "туман" in corpus(russian, encoding="cp1251")["vocabulary"]
         stray = b'a,"red\na,fox\na,hen"\n'
         with pytest.raises(UserError, match=r"line 25,003: .*3 lines.*--quote none"):

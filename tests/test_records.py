@@ -54,7 +54,6 @@ def test_the_csv_spectrum_cases_parse_as_given():
         ),
         (b'# "open\na,#b\n', Syntax(comment="#"), [["a", "#b"]]),
         (b'"a\t1\n"b\t2\n', Syntax("\t", quote=""), [['"a', "1"], ['"b', "2"]]),
-        (b"caf\xe9,caf\xc3\xa9", Syntax(), [["café", "café"]]),
     ],
 )
 def test_untidy_records(text, syntax, rows):

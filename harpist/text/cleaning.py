@@ -146,5 +146,7 @@ def read_lines(path: Path | str, flag: str, encoding: str | None = None) -> list
             raw = stream.read()
     except UserError as error:
         raise UserError(f"{flag}: {error}") from error
-    lines = whole_text(raw, encoding).encode().rstrip().splitlines()  # Only at CR and LF.
+    lines = (
+        whole_text(raw, encoding, f"{flag}: {path}").encode().rstrip().splitlines()
+    )  # Only at CR and LF.
     return [line.decode().strip() for line in lines]

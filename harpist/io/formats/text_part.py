@@ -1,14 +1,17 @@
 """A file of text records, cut at any byte or streamed."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.formats.parts import Content, Extent, Part
 from harpist.io.parsing import tokenizer
+from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import (
     LINE_END,
     MAX_RECORD_BYTES,
@@ -16,18 +19,23 @@ from harpist.io.parsing.records import (
     BadData,
     Records,
     Syntax,
+    even_rows,
     padded,
     terminate,
 )
+from harpist.io.sniffing import totals
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.row_check import RowCheck
-from harpist.io.storage.encoding import Encoding
+from harpist.io.storage.encoding import UTF8, Encoding, Utf8Stream, problem
 from harpist.io.storage.file import File, open_text
 
 _OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
 _TAIL_BYTES = 1 << 16
+_NEAR_ROWS, _LABELLED_ROWS = 200, 12  # Above a last row: read as numbers first, and as texts.
 _MOST_HELD_BLANKS = 1 << 20  # Bytes of blank lines that a stream holds back as a possible end.
+
+Reader = Callable[[Records, np.ndarray], tuple[np.ndarray, np.ndarray]]  # As `Notation.read`.
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,13 @@ class TextLayout:
     file: File
     syntax: Syntax
     start: int
-    stop: int | None  # None if the file cannot be cut.
     first_line: int
     encoding: Encoding
     footer: Footer
-    note: str  # About the footer, if the file can be cut.
     check: RowCheck
+    notation: Notation | None  # If there is one, a last row of totals is left out.
+    stop: int | None = None  # None if the file cannot be cut.
+    note: str = ""  # About the footer, if the file can be cut.
 
     @staticmethod
     def of(
@@ -52,21 +61,91 @@ class TextLayout:
         first_line: int = 1,
         footer: Footer | None = None,
         check: RowCheck | None = None,
+        notation: Notation | None = None,
     ) -> "TextLayout":
         """Lay out a file whose rows begin at `start`, and find their end if it can be cut."""
-        footer = footer or Footer(syntax)
-        stop, note = _end_of_rows(head, footer, start) if head.can_be_cut else (None, "")
-        return TextLayout(
-            head.file,
-            syntax,
-            start,
-            stop,
-            first_line,
-            head.encoding,
-            footer,
-            note,
-            check or RowCheck(),
-        )
+        rules = head.encoding, footer or Footer(syntax), check or RowCheck(), notation
+        layout, size = TextLayout(head.file, syntax, start, first_line, *rules), _TAIL_BYTES
+        while head.can_be_cut:
+            offset, tail = start, head.data[start:]
+            if not head.is_whole:
+                with head.file.open_raw() as stream:
+                    offset, tail = stream.seek(max(start, head.file.size - size)), stream.read(size)
+            kept, note = layout.end_of_rows(tail, is_all=offset == start)
+            if kept or offset == start or size > MAX_RECORD_BYTES:
+                return replace(layout, stop=offset + kept, note=note)
+            size *= 16
+        return layout
+
+    def end_of_rows(self, tail: bytes, is_all: bool) -> tuple[int, str]:
+        """Return the length of a file's `tail` without totals and footnotes, and a note."""
+        kept, note = self.footer.split(tail)
+        if not self.notation:
+            return kept, note
+        first = max(0, kept - _TAIL_BYTES)
+        is_all, text = is_all and not first, tail[first:kept]
+        if not is_all:
+            data = np.frombuffer(bytes(PADDING) + text, np.uint8)
+            text = text[(_guess_start(data, self.syntax) or len(data)) - PADDING :]
+        filler = b" \t\x1a" + self.syntax.separator.encode()
+        footnotes = sum(bool(line.strip(filler)) for line in tail[kept:].splitlines())
+        try:
+            records = self.check.rows(Records.of(self.in_utf8(text)[0], self.syntax))
+            last = self._totals_in(records, self.notation, is_all, footnotes)
+        except (BadData, UnicodeDecodeError):  # Reading will tell its line.
+            return kept, note
+        except totals.DoubtfulTotal as doubt:
+            raise UserError(f"{self.file.path}: {doubt}") from None
+        if not last:
+            return kept, note
+        lines = records.lines - records.line_at(records.spans()[0][-1])
+        kept -= sum(map(len, text.splitlines(keepends=True)[-lines:]))
+        return Footer(self.syntax).split(tail, kept)[0], totals.note(last) + (note and f". {note}")
+
+    def in_utf8(self, text: bytes) -> tuple[bytes, Encoding]:
+        """Convert some lines if they are the first that show the file not to be UTF-8."""
+        try:
+            text.decode()
+            return text, Encoding(UTF8)
+        except UnicodeDecodeError:
+            found = Encoding(UTF8) if self.encoding.name else _later_encoding(self.file)
+            return text.decode(found.name).encode(), found
+
+    def numbers(self, read: Reader) -> Iterator[np.ndarray]:
+        """Read all rows, any totals too, in this process alone. It is for rare, closer looks."""
+
+        def decode(records: Records) -> np.ndarray:
+            return read(records, even_rows(records, self.check.width)[0])[0]
+
+        part, line = TextPart(replace(self, notation=None), decode), self.first_line
+        for rows, extent in map(part.unpack, part.stream(4 * _TAIL_BYTES)):
+            if fault := extent.fault:
+                raise UserError(f"{self.file.path}, line {line + fault.line:,}: {fault.problem}")
+            line += extent.lines
+            yield cast(np.ndarray, rows)
+
+    def _totals_in(
+        self, records: Records, notation: Notation, is_all: bool, footnotes: int
+    ) -> list[str] | None:
+        """Return the last of the file's last `records`, if it sums all the rows above it."""
+        firsts, ragged = even_rows(records, width := self.check.width)
+        if ragged or len(firsts) < 2:
+            return None
+        near = firsts[-_NEAR_ROWS - 1 : -1]
+
+        def numbers(columns: list[int]) -> Iterator[np.ndarray]:
+            yield (held := notation.read(records, near, columns)[0])
+            if not is_all or len(near) + 1 < len(firsts):
+                held = held[:0]
+                for more in self.numbers(functools.partial(notation.read, columns=columns)):
+                    above, held = np.split(np.vstack([held, more]), [-len(near) - 1])
+                    yield above
+
+        labels = records.texts((near[-_LABELLED_ROWS:, None] + np.arange(min(width, 3))).ravel())
+        last = records.texts(firsts[-1] + np.arange(width))
+        rows = np.array(labels, object).reshape(-1, min(width, 3)).tolist()
+        is_total = totals.is_total(last, rows, numbers, notation, self.footer.lines, footnotes)
+        return last if is_total else None
 
 
 class TextPart(Part[Content]):
@@ -107,27 +186,31 @@ class TextPart(Part[Content]):
 
     def stream(self, size: int) -> Iterator[tuple[np.ndarray, bool, str]]:
         """Yield each block, whether it ends where a record does, and any note about the footer."""
-        syntax, held = self._layout.syntax, b""
-        with open_text(self.file, self._layout.encoding) as stream:
-            stream.read(self._layout.start)
+        layout, is_converted = self._layout, self._layout.encoding.needs_converting
+        # The last block is held back, as it may end in totals, and so is a possible footer.
+        sent, block, held = b"", memoryview(b""), b""
+        with open_text(self.file, layout.encoding) if is_converted else self.file.open() as stream:
+            stream.read(layout.start)
             while more := stream.read(max(size, len(held))):
                 text = held + more
-                # This may be the file's end, so what looks like a footer is held back.
-                last = _last_cut(text, syntax)
-                cut, _ = self._layout.footer.split(text, last)
+                last = _last_cut(text, layout.syntax)
+                cut, _ = layout.footer.split(text, last)
                 if last - cut > _MOST_HELD_BLANKS and not text[cut:last].strip(b" \r\n"):
                     cut = last
-                if not cut and len(text) > MAX_RECORD_BYTES:
-                    cut = Records.of(text, syntax, is_whole=False).end - PADDING
-                    if not cut:  # `unpack` finds out why, and the line number follows from there.
-                        yield np.frombuffer(text, np.uint8), False, ""
-                        return
-                held = text[cut:]
-                if cut:
-                    yield np.frombuffer(text, np.uint8, cut), True, ""
-        kept, note = self._layout.footer.split(held)
-        if kept or note:
-            yield np.frombuffer(held[:kept] or b"\n", np.uint8), True, note
+                is_too_long = not cut and len(text) > MAX_RECORD_BYTES
+                if block and (cut or is_too_long):
+                    yield np.frombuffer(block, np.uint8), True, ""
+                    sent = (sent + block[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+                if is_too_long and not (
+                    cut := Records.of(text, layout.syntax, False).end - PADDING
+                ):
+                    yield np.frombuffer(text, np.uint8), False, ""  # `unpack` finds out why.
+                    return
+                block, held = memoryview(text)[:cut] or block, text[cut:]
+        text = sent + block + held
+        kept, note = layout.end_of_rows(text, is_all=len(sent) < _TAIL_BYTES)
+        if kept > len(sent) or note:
+            yield np.frombuffer(text[len(sent) : kept] or b"\n", np.uint8), True, note
 
     def unpack(self, block: tuple[np.ndarray, bool, str]) -> tuple[Content | None, Extent]:
         """Split a streamed block into records, and decode them."""
@@ -135,7 +218,9 @@ class TextPart(Part[Content]):
         records = Records.of(text.data, self._layout.syntax, is_whole)
         rows, extent = self._decoded(records, records.end >= PADDING + len(text))
         return rows, replace(
-            extent, note=note or extent.note, skipped=extent.skipped * (len(text) > 1 or not note)
+            extent,
+            note=". ".join(filter(None, [extent.note, note])),
+            skipped=extent.skipped * (len(text) > 1 or not note),
         )
 
     def _load(self, start: int, stop: int) -> np.ndarray:
@@ -149,9 +234,26 @@ class TextPart(Part[Content]):
         return data
 
     def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
-        """Decode records, and report any fault. Unless `is_done`, a record did not end."""
+        """Decode records in any encoding, and report any fault."""
+        text = records.data[records.start : records.end]
         try:
-            note = self._check_encoding(records) if self._keeps_text else ""
+            if self._keeps_text and text.max(initial=0) > 127:
+                str(text.data, UTF8)
+            return self._rows(records, is_done)
+        except UnicodeDecodeError:
+            pass
+        try:
+            converted, encoding = self._layout.in_utf8(text.tobytes())
+        except UnicodeDecodeError as error:
+            line = records.line_at(records.start + error.start)
+            return None, Extent(fault=BadData(line, problem(error)))
+        again = replace(Records.of(converted, records.syntax), state=records.state)
+        rows, extent = self._rows(again, is_done)
+        return rows, replace(extent, note=f"Read the text as {encoding.description}")
+
+    def _rows(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
+        """Decode records in UTF-8. Unless `is_done`, a record did not end."""
+        try:
             records = self._layout.check.rows(records)
             rows = self._decode(records)
         except BadData as fault:
@@ -162,24 +264,16 @@ class TextPart(Part[Content]):
         skipped = records.skipped + len(records) - len(rows) - (bad.rows if bad else 0)
         sign = "#" if self._layout.check.has_comments else records.syntax.comment
         comment = records.first_comment(sign) if sign and records.skipped else None
-        return rows, Extent(len(rows), records.lines, skipped, bad=bad, note=note, comment=comment)
-
-    def _check_encoding(self, records: Records) -> str:
-        """Return a note, or raise `BadData`, if a block's encoding is not that of the head."""
-        text = records.data[records.start : records.end]
-        try:
-            return self._layout.encoding.check(text.data) if text.max(initial=0) > 127 else ""
-        except UnicodeDecodeError as error:
-            raise BadData(records.line_at(records.start + error.start), error.reason) from None
+        return rows, Extent(len(rows), records.lines, skipped, bad=bad, comment=comment)
 
 
-def last_line(head: Head, layout: TextLayout) -> bytes:
-    """Return the file's last row, if it is short and can be reached without reading it all."""
-    tail = head.data[layout.start :] if head.is_whole else b""
-    if layout.stop is not None and not head.is_whole:
-        with head.file.open_raw() as stream:
-            tail = stream.read(layout.stop - stream.seek(max(layout.start, layout.stop - 4096)))
-    return b"".join(tail[: layout.footer.split(tail)[0]].splitlines()[-1:])
+@functools.lru_cache(16)
+def _later_encoding(file: File) -> Encoding:
+    """Read a file that starts in ASCII up to its first accents, which tell its encoding."""
+    with Utf8Stream(file.open(), Encoding(), file.path) as text:
+        while not text.encoding.name and text.read(_TAIL_BYTES):
+            pass
+        return text.encoding
 
 
 def _guess_start(data: np.ndarray, syntax: Syntax) -> int | None:
@@ -210,15 +304,3 @@ def _last_cut(text: bytes, syntax: Syntax) -> int:
     if syntax.quote and syntax.quote.encode() in text:
         return Records.of(text, syntax, is_whole=False).end - PADDING
     return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
-
-
-def _end_of_rows(head: Head, footer: Footer, start: int) -> tuple[int, str]:
-    """Find the offset at which a file's footer starts, and a note on what that holds."""
-    size = _TAIL_BYTES
-    with head.file.open_raw() as stream:
-        while True:
-            offset = stream.seek(start if head.is_whole else max(start, head.file.size - size))
-            kept, note = footer.split(head.data[start:] if head.is_whole else stream.read(size))
-            if kept or offset == start or size > MAX_RECORD_BYTES:
-                return offset + kept, note
-            size *= 16

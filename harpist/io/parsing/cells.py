@@ -38,9 +38,7 @@ class Cells:
         """Take some fields as `records.texts` gives them, without copying them if possible."""
         bounds = records.bounds.take(fields, axis=0).astype(np.int64)
         quote = records.syntax.marks[1]
-        text = records.data[records.start : records.end]
-        is_plain = not records.syntax.has_escapes and _trim(records.data, bounds, quote)
-        if is_plain and _is_utf8(text):
+        if not records.syntax.has_escapes and _trim(records.data, bounds, quote):
             return Cells(records.data, bounds)
         return Cells.of_texts(records.texts(fields))
 
@@ -107,14 +105,6 @@ class Cells:
         data = np.empty(int(self.lengths[rows].sum()) + _SPARE, np.uint8)
         _pack(self.data, bounds, data)
         return Cells(data, bounds)
-
-
-def _is_utf8(text: np.ndarray) -> bool:
-    """Say whether an array of bytes is valid UTF-8."""
-    try:
-        return bool(text.max(initial=0) < 128 or str(text.data, "utf-8"))
-    except UnicodeDecodeError:
-        return False
 
 
 @kernel

@@ -7,7 +7,6 @@ import numpy as np
 
 from harpist.errors import counted, printable
 from harpist.io.parsing import tokenizer
-from harpist.io.storage.encoding import decoded
 
 PADDING = tokenizer.STRIDE  # Kernels may read this far before and after the text.
 MAX_RECORD_BYTES = 64 << 20
@@ -90,7 +89,7 @@ class Records:
 
     def texts(self, fields: np.ndarray) -> list[str]:
         """Decode some fields, without their quotes or the spaces around them."""
-        return [decoded(field) for field in self.raw_texts(fields)]
+        return [field.decode() for field in self.raw_texts(fields)]
 
     def raw_texts(self, fields: np.ndarray) -> list[bytes]:
         """Return some fields as bytes, without their quotes or the spaces around them."""
@@ -110,7 +109,7 @@ class Records:
             offset = self.start + line.start(1)
             row = np.searchsorted(starts, offset, side="right") - 1
             if row < 0 or offset >= stops[row]:
-                return BadData(self.line_at(offset), f"'{printable(decoded(line[1]))}'")
+                return BadData(self.line_at(offset), f"'{printable(line[1].decode())}'")
         return None
 
     def row(self, row: int) -> list[str]:

@@ -24,7 +24,6 @@ from harpist.io.sniffing.decimal_mark import decimal_mark
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import Rows, find_header, is_number, lacks_row_names, table_width
 from harpist.io.sniffing.row_check import RowCheck
-from harpist.io.storage.encoding import decoded
 
 MAX_COLUMNS = 1_000_000
 _MOST_BLANK_LINES = 500_000  # Above a table.
@@ -153,7 +152,7 @@ def detect(
         elif has_header:
             first = _end_of_line(head.data, start + int(records.spans()[1][top]) - PADDING)
     names = names and [name.strip() for name in names[:width]]
-    title = printable(decoded(b"".join(above.strip().splitlines()[:1])))
+    title = printable(b"".join(above.strip().splitlines()[:1]).decode())
     notation, line = Notation(point, missing), count_lines(head.data[:first])
     dialect = Dialect(syntax, notation, names, width, first, line, count_lines(above), title, check)
     return dialect, body
@@ -161,7 +160,7 @@ def detect(
 
 def _starts_with_only(text: bytes, name: str) -> bool:
     """Say whether the first line is this column's name and nothing else."""
-    line = decoded(text[: _end_of_line(text, 0)])
+    line = text[: _end_of_line(text, 0)].decode()
     return not name.isdigit() and name_key(line.replace('"', "")) == name_key(name)
 
 
@@ -288,7 +287,7 @@ def _commented_header(above: bytes, syntax: Syntax, body: Rows) -> list[str] | N
     comments = _COMMENT.findall(above)
     if not syntax.comment or not comments or not body:
         return None
-    names = decoded(comments[-1]).split(syntax.separator)
+    names = comments[-1].decode().split(syntax.separator)
     return names if len(names) == table_width(None, body) else None
 
 

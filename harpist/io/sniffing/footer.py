@@ -8,7 +8,6 @@ from harpist.errors import counted, printable
 from harpist.io.parsing.numbers import MISSING
 from harpist.io.parsing.records import LINE_END, Records, Syntax
 from harpist.io.sniffing.header import is_number, shape_of
-from harpist.io.storage.encoding import decoded
 
 _MOST_LINES, _LONGEST_LINE = 200, 1 << 14
 _WORD = re.compile(r"[^\W\d]{3}")
@@ -58,32 +57,33 @@ class Footer:
             last = len(text[max(0, end - 2) : end].rstrip(b"\r\n")) + max(0, end - 2)
             earliest = max(0, last - _LONGEST_LINE)
             start = 1 + max(text.rfind(sign, earliest, last) for sign in (b"\n", b"\r"))
-            line, end, seen = text[start:last], self._without_empty_rows(text, start), seen + 1
+            line = text[start:last].decode(errors="backslashreplace")  # It may be a first accent.
+            end, seen = self._without_empty_rows(text, start), seen + 1
             verdict = True if self.lines else self._is_footnote(line, end < start)
             if verdict is None:
                 break
             if verdict:
-                shown = printable(decoded(line).strip(self.syntax.separator + " "))
+                shown = printable(line.strip(self.syntax.separator + " "))
                 kept = end
                 skipped = f"Skipped {counted(seen, 'line')} below the table, from '{shown}'"
         return kept, skipped
 
-    def _is_footnote(self, line: bytes, follows_gap: bool) -> bool | None:
+    def _is_footnote(self, line: str, follows_gap: bool) -> bool | None:
         """Return True for a footnote, None for data, and False if the lines above must decide."""
         if len(line) > _LONGEST_LINE:
             return None
-        if self.syntax.comment and line.lstrip().startswith(self.syntax.comment.encode()):
+        if self.syntax.comment and line.lstrip().startswith(self.syntax.comment):
             return False
-        records = Records.of(line, self.syntax)
-        if len(records) != 1 or line.count(self.syntax.quote.encode() or b"\n") % 2:
+        records = Records.of(line.encode(), self.syntax)
+        if len(records) != 1 or line.count(self.syntax.quote or "\n") % 2:
             return None
         cells = records.row(0)
-        opening = decoded(line).lstrip('" \t' + self.syntax.separator)
+        opening = line.lstrip('" \t' + self.syntax.separator)
         numbers = sum(is_number(cells[column]) for column in self.numeric if column < len(cells))
         is_marked = bool(_MARKER.match(opening)) and not any(map(_MARKER.match, self.first_cells))
-        if len(cells) >= self.width > 1 and (numbers if self.numeric else any(cells[1:])):
-            return None
         is_whole = len(cells) >= self.width > 1
+        if is_whole and (numbers if self.numeric else any(cells[1:])):
+            return None
         if is_whole and self.prose is not None and cells[self.prose]:
             return None
         if cells[0] and self._starts_like_data(cells[0]):

@@ -1,14 +1,15 @@
 """The start of a file, from which its format and dialect are decided."""
 
 import codecs
+import io
 import re
 from dataclasses import dataclass, replace
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from harpist.errors import UserError
 from harpist.io.options import DialectOptions
-from harpist.io.storage.compression import as_text, compression_of
-from harpist.io.storage.encoding import Encoding
+from harpist.io.storage.compression import compression_of
+from harpist.io.storage.encoding import UTF8, Encoding, Utf8Stream
 from harpist.io.storage.file import File, open_text
 
 HEAD_BYTES = 1 << 17
@@ -39,7 +40,7 @@ class Head:
     """The first bytes of a file's content, and how the file is compressed and encoded."""
 
     file: File
-    data: bytes  # Decompressed, and in UTF-8 if its encoding needs converting.
+    data: bytes  # Decompressed, and if it is text, whole characters of UTF-8.
     is_whole: bool
     compression: str | None
     encoding: Encoding
@@ -53,15 +54,21 @@ class Head:
         if compression:
             with file.open() as stream:
                 data = stream.read(size + 1)
-        found = Encoding.of(data[:HEAD_BYTES], encoding)
-        head = Head(file, data[:size], len(data) <= size, compression, found)
-        return head.resized(size) if found.needs_converting else head
+        is_whole = len(data) <= size
+        found = Encoding.of(data, encoding, is_whole)
+        head = Head(file, data[:size], is_whole, compression, found)
+        is_binary = data.startswith((*_OTHER_FORMATS,)) or (b"\0" in data and found.name == UTF8)
+        if is_binary or (data.isascii() and not found.needs_converting):
+            return head
+        return head.resized(size, io.BytesIO(data) if is_whole else None)
 
-    def resized(self, size: int) -> "Head":
-        """Read the first `size` bytes of the same file, in the same encoding."""
-        with open_text(self.file, self.encoding) as stream:
+    def resized(self, size: int, content: BinaryIO | None = None) -> "Head":
+        """Read the first `size` bytes of the same text, from the file or from all its `content`."""
+        text = Utf8Stream(content or self.file.open(), self.encoding, self.file.path)
+        with io.BufferedReader(text) as stream:
             data = stream.read(size + 1)
-        return replace(self, data=data[:size], is_whole=len(data) <= size)
+        whole = data[:size].decode(errors="ignore").encode()  # The cut may split a character.
+        return replace(self, data=whole, is_whole=len(data) <= size, encoding=text.encoding)
 
     @property
     def can_be_cut(self) -> bool:
@@ -101,4 +108,4 @@ def open_as_text(file: File, options: DialectOptions) -> TextIO:
     """Open any file as text: decompressed, in its --encoding or the detected one, with LF ends."""
     head = Head.of(file, encoding=options.encoding)
     head.require_text()
-    return as_text(file.open(), head.encoding, file.path)
+    return io.TextIOWrapper(open_text(file, head.encoding), "utf-8-sig")

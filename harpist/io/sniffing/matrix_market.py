@@ -6,7 +6,6 @@ from typing import NamedTuple
 from harpist.errors import UserError, printable
 from harpist.io.parsing.records import Syntax, count_lines
 from harpist.io.sniffing.head import Head
-from harpist.io.storage.encoding import decoded
 
 SYNTAX = Syntax(" ", quote="", comment="%")
 
@@ -34,7 +33,7 @@ class MatrixHeader(NamedTuple):
         """Read the banner and the sizes, or refuse a kind of matrix that Harpist cannot read."""
         banner, sizes = _BANNER.match(head.data, head.start), _SIZES.match(head.data, head.start)
         if not banner or not sizes:
-            line = printable(decoded(head.data.splitlines()[0]))
+            line = printable(head.data.splitlines()[0].decode())
             raise UserError(
                 f"{head.file.path} starts with '{line}', but Matrix Market must be 'coordinate', "
                 "'general' and not complex, with a line of three sizes above its entries"

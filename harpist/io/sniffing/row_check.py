@@ -8,7 +8,6 @@ import numpy as np
 from harpist.io.parsing.numbers import MISSING, NOT_AVAILABLE
 from harpist.io.parsing.records import Records
 from harpist.io.sniffing.header import Rows, is_number, numeric_columns, shape_of
-from harpist.io.storage.encoding import decoded
 
 _MOST_SHAPES, _MOST_COLUMNS = 30, 200
 _BLANKS = MISSING | NOT_AVAILABLE
@@ -72,7 +71,7 @@ class RowCheck:
         for row in np.flatnonzero(ends.searchsorted(starts) < ends.searchsorted(stops)).tolist():
             lines = [*filter(None, records.data[starts[row] : stops[row]].tobytes().splitlines())]
             if len(lines) >= self.fewest_swallowed and all(
-                self._is_row(decoded(line), separator) for line in lines
+                self._is_row(line.decode(), separator) for line in lines
             ):
                 raise records.fault(
                     records.firsts[row],

@@ -1,128 +1,129 @@
-"""Decides how bytes become text. No other module guesses an encoding."""
+"""Turns bytes into UTF-8. No other module guesses an encoding."""
+
+from __future__ import annotations
 
 import codecs
+import io
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-UTF8, WESTERN = "utf-8", "cp1252"
+from harpist.errors import UserError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+UTF8 = "utf-8"
 
 _CANDIDATES = [
     *(f"cp{page}" for page in (1250, 1251, 1252, 1253, 1254, 1255, 1256, 1257, 866, 874, 932, 949)),
     *("koi8-r", "iso8859-2", "iso8859-5", "euc-jp", "gb18030", "big5"),
 ]
+_NO_EVIDENCE = 0.025  # chardet's confidence stays below this for a lone accent or a pound sign.
 _WIDE = {
     "utf-32": re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"),
     "utf-16": re.compile(rb"\xff\xfe|\xfe\xff"),
     "utf-16-le": re.compile(rb"([\t\n\r -\xff]\0){4}"),
     "utf-16-be": re.compile(rb"(\0[\t\n\r -\xff]){4}"),
 }
-_WORD = re.compile(rb'[^\s,;"]+')
-_MOST_WORDS = 2_000
-_FEWEST_BYTES = 6  # Beyond ASCII. Fewer tell nothing.
-# A few accents fit many encodings, so another must be this much likelier than Windows-1252.
-_LEAD, _FACTOR = 0.03, 1.5
+_PIECE_BYTES = 1 << 17
 
 
 class Encoding(NamedTuple):
-    """A file's encoding, and whether it was guessed from the file's start.
+    """A file's encoding, and whether it was guessed. It has no name while all is ASCII."""
 
-    A guess of UTF-8 or of Windows-1252 allows for both, as their texts are seldom valid in the
-    other. Such bytes stay as they are until `decoded` gets them.
-    """
-
-    name: str = UTF8
+    name: str = ""
     is_guess: bool = True
 
     @staticmethod
-    def of(head: bytes, given: str | None = None) -> "Encoding":
-        """Go by a byte-order mark or zero bytes, else by the name `given`, else by a guess."""
-        if wide := next((name for name, start in _WIDE.items() if start.match(head)), None):
-            return Encoding(wide, is_guess=False)
+    def of(data: bytes, given: str | None = None, is_whole: bool = True) -> Encoding:
+        """Go by a byte-order mark, else by the name `given`, else by the lines beyond ASCII."""
         name = given and codecs.lookup(given).name.removesuffix("-sig")
-        if name and name.startswith(("utf-16", "utf-32")):
+        if name in _WIDE or name in ("utf-32-le", "utf-32-be"):
+            name += "-le" * (name[-1] != "e")
+        elif b"\0" in data or data.startswith(codecs.BOM_UTF8):  # The former is no text at all.
+            name = UTF8
+        if name := next((wide for wide, start in _WIDE.items() if start.match(data)), name):
             return Encoding(name, is_guess=False)
-        if head.startswith(codecs.BOM_UTF8) or b"\0" in head:  # The latter is no text at all.
-            return Encoding(UTF8, is_guess=name != UTF8)
-        return Encoding(name, is_guess=False) if name else Encoding(_guess(head))
+        if data.isascii():
+            return Encoding()
+        text, size = codecs.utf_8_decode(data, "ignore", is_whole)
+        valid = len(text.encode())
+        if size - valid <= valid - len(text.encode("ascii", "ignore")):
+            return Encoding(UTF8)  # Perhaps with stray bytes, which will be an error.
+        import chardet
+
+        lines = b"\n".join(line for line in data.splitlines() if not line.isascii())
+        found = chardet.detect(lines, include_encodings=_CANDIDATES, compat_names=False)
+        return Encoding((found["confidence"] > _NO_EVIDENCE and found["encoding"]) or "cp1252")
 
     @property
     def needs_converting(self) -> bool:
-        """Whether the file must be converted to UTF-8 before it can be split."""
-        return self.name != UTF8 and self != Encoding(WESTERN)
+        """Whether the file is known not to be in UTF-8."""
+        return self.name not in ("", UTF8)
 
     @property
     def description(self) -> str:
         """The encoding in words for the user, or nothing for UTF-8."""
-        if self.name == UTF8:
-            return ""
-        name = re.sub("^cp(?=125)", "Windows-", self.name)
-        return f"{name} (a guess; see --encoding)" if self.is_guess else name
+        name = re.sub("^cp(?=125)", "Windows-", self.name) * self.needs_converting
+        return f"{name} (a guess; see --encoding)" if name and self.is_guess else name
 
-    def check(self, text: bytes | memoryview) -> str:
-        """Look at later bytes of the file, and return a note if they are not in this encoding.
 
-        Raises a `UnicodeDecodeError`, whose reason is for the user, if they cannot be read.
-        """
-        if self.name != UTF8:
-            return ""
-        try:
-            str(text, UTF8)
-        except UnicodeDecodeError as error:
-            found = _guess(bytes(text))
-            if self.is_guess and found in (UTF8, WESTERN):
-                return "Read bytes that are not UTF-8 as Windows-1252 (a guess; see --encoding)"
-            likely = WESTERN if found == UTF8 else found
-            error.reason = f"the text is not UTF-8. Name its encoding, as in --encoding {likely}"
-            raise
-        return ""
+def problem(error: UnicodeDecodeError) -> str:
+    """Describe bytes that are not in the file's encoding."""
+    return (
+        f"the byte 0x{error.object[error.start]:02x} is no text in the encoding that the file was "
+        "taken to have. If the file is not damaged, name its encoding with --encoding."
+    )
+
+
+class Utf8Stream(io.RawIOBase):
+    """A stream's text as valid UTF-8. The first accents decide an `encoding` without a name."""
+
+    def __init__(self, stream: BinaryIO, encoding: Encoding, path: str) -> None:
+        self._stream, self.encoding, self._path = stream, encoding, path
+        self._decoder = codecs.getincrementaldecoder(encoding.name or UTF8)()
+        self._unread, self._line_ends = io.BytesIO(), {"\n": 0, "\r": 0}
+
+    def readable(self) -> bool:
+        """Return True."""
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        """Fill some of a buffer, or raise a `UserError` that names the line which is no text."""
+        while not (count := self._unread.readinto(buffer)):
+            raw = self._stream.read(_PIECE_BYTES)
+            if not self.encoding.name and not raw.isascii():
+                raw += (more := self._stream.read(_PIECE_BYTES))
+                self.encoding = Encoding.of(raw, is_whole=not more)
+                self._decoder = codecs.getincrementaldecoder(self.encoding.name)()
+            try:
+                text = self._decoder.decode(raw, final=not raw)
+            except UnicodeDecodeError as error:
+                line = 1 + self._count_lines(error.object[: error.start].decode(error.encoding))
+                raise UserError(f"{self._path}, line {line:,}: {problem(error)}") from None
+            if not raw and not text:
+                break
+            self._count_lines(text)
+            self._unread = io.BytesIO(text.encode())
+        return count
+
+    def close(self) -> None:
+        """Close the stream below too."""
+        self._stream.close()
+        super().close()
+
+    def _count_lines(self, text: str) -> int:
+        """Add a text's line ends to the count, and return that."""
+        self._line_ends = {end: count + text.count(end) for end, count in self._line_ends.items()}
+        return max(self._line_ends.values())
+
+
+def whole_text(raw: bytes, given: str | None = None, path: str = "the file") -> str:
+    """Decode all of a small file. The encoding `given` applies only if it is not UTF-8."""
+    encoding = Encoding.of(raw, given if Encoding.of(raw).needs_converting else None)
+    return Utf8Stream(io.BytesIO(raw), encoding, path).readall().decode("utf-8-sig")
 
 
 def decoded(raw: bytes | memoryview) -> str:
-    """Decode a field or a word that needed no converting: it is UTF-8, or else Windows-1252."""
-    try:
-        return str(raw, UTF8)
-    except UnicodeDecodeError:
-        return str(raw, WESTERN, errors="replace")
-
-
-def whole_text(raw: bytes, given: str | None = None) -> str:
-    """Decode all of a small file. The encoding `given` applies only if it is not UTF-8."""
-    encoding = Encoding.of(raw, None if _is_utf8(raw) else given)
-    if encoding.needs_converting:
-        return raw.decode(encoding.name, errors="replace")
-    return "".join(map(decoded, raw.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)))
-
-
-def _is_utf8(raw: bytes, is_whole: bool = True) -> bool:
-    """Say whether bytes are valid UTF-8. Unless they are whole, they may end in mid-character."""
-    try:
-        codecs.utf_8_decode(raw, "strict", is_whole)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _guess(text: bytes) -> str:
-    """Name the likeliest encoding, by what chardet makes of the words that are not UTF-8."""
-    if _is_utf8(text, is_whole=False):
-        return UTF8
-    words = [word for word in dict.fromkeys(_WORD.findall(text)) if not word.isascii()]
-    others = [word for word in words if not _is_utf8(word)]
-    if 2 * len(others) <= len(words):
-        return UTF8
-    sample = b" ".join(others[:_MOST_WORDS])
-    if sum(byte > 127 for byte in sample[:10_000]) < _FEWEST_BYTES:
-        return WESTERN
-    import chardet
-
-    found = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=_CANDIDATES,
-        compat_names=False,
-    )
-    scores = {each["encoding"]: each["confidence"] for each in found}
-    best = found[0]["encoding"] or WESTERN
-    if WESTERN in scores and scores[best] < _FACTOR * scores[WESTERN] + _LEAD:
-        return WESTERN
-    return codecs.lookup(best).name
+    """Decode text that a reader has handed on, which is always UTF-8."""
+    return str(raw, UTF8)

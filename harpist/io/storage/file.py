@@ -1,13 +1,14 @@
 """A file on any storage, ready to be opened."""
 
+import io
 import os
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from harpist.errors import UserError
 from harpist.io.storage.base import Entry
-from harpist.io.storage.compression import as_utf8, decompressed
-from harpist.io.storage.encoding import Encoding
+from harpist.io.storage.compression import decompressed
+from harpist.io.storage.encoding import Encoding, Utf8Stream
 from harpist.io.storage.schemes import is_url, storage_for
 
 Partitions = tuple[tuple[str, str], ...]  # Names and values. A missing value is blank.
@@ -78,8 +79,8 @@ class File(Entry):
 
 
 def open_text(file: File, encoding: Encoding) -> BinaryIO:
-    """Open a file's decompressed content, converted to UTF-8 if its encoding needs that."""
-    return as_utf8(file.open(), encoding, file.path)
+    """Open a file's decompressed content, as valid UTF-8."""
+    return io.BufferedReader(Utf8Stream(file.open(), encoding, file.path))
 
 
 class UrlPath(str):

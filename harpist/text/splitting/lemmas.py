@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from harpist.errors import UserError
-from harpist.io.storage.encoding import decoded
 
 _MARKUP = re.compile(
     r"<(script|style)\b.{0,100000}?</\1>|<!--.{0,100000}?-->|</?[a-z][^<>]{0,2000}>", re.I | re.S
@@ -43,5 +42,5 @@ class Lemmatizer:
 def _passages(texts: list[bytes]) -> Iterator[tuple[str, int]]:
     """Yield the texts without markup, in passages, each with its text's position."""
     for index, text in enumerate(texts):
-        for passage in _PASSAGE.findall(html.unescape(_MARKUP.sub(" ", decoded(text)))):
+        for passage in _PASSAGE.findall(html.unescape(_MARKUP.sub(" ", text.decode()))):
             yield passage, index

@@ -7,7 +7,6 @@ import html
 import re
 from typing import TYPE_CHECKING
 
-from harpist.io.storage.encoding import decoded
 from harpist.text.cleaning import Cleaning
 from harpist.text.spelling import normalised
 from harpist.text.splitting.markup import HTML_NAMES
@@ -34,9 +33,9 @@ class WordFinder:
         if bare.isalnum():  # In ASCII, as most are.
             return [bare.decode()] if len(bare) <= MAX_WORD_LETTERS else []
         if self._tokenized:
-            found = [w for w in normalised(decoded(piece)).split() if any(map(str.isalnum, w))]
+            found = [w for w in normalised(piece.decode()).split() if any(map(str.isalnum, w))]
         else:
-            text = _pattern("noise", self._tags).sub(" ", normalised(html.unescape(decoded(piece))))
+            text = _pattern("noise", self._tags).sub(" ", normalised(html.unescape(piece.decode())))
             found = _pattern("name" if self._by_language else "word").findall(text)
             if self._by_language and _UNSPACED.search(text):
                 found = [word for run in found for word in _segments(run)]

@@ -71,17 +71,11 @@ class _WholeFile(Part[Block]):
             return None, Extent()
         head = Head.of(self.file, encoding=self._encoding)
         head.require_text()
-        text = (head if head.is_whole else head.resized(MAX_RECORD_BYTES + 1)).data
-        if len(text) > MAX_RECORD_BYTES:
+        if not (head := head if head.is_whole else head.resized(MAX_RECORD_BYTES)).is_whole:
             raise UserError(
                 f"{self.file.path} is past the limit of {MAX_RECORD_BYTES >> 20} MiB for one "
                 "document. If each of its lines is one, pass --document line."
             )
-        try:
-            note = head.encoding.check(text)
-        except UnicodeDecodeError as error:
-            raise UserError(f"{self.file.path}: {error.reason}") from None
-        if head.encoding.is_guess and head.encoding.description:
-            note = f"Read the text as {head.encoding.description}"
-        extent = Extent(1, start=0, end=self.size, note=note)
-        return Block([text[head.start :]], {"id": [self._name]}), extent
+        guess = head.encoding.description * head.encoding.is_guess
+        extent = Extent(1, start=0, end=self.size, note=guess and f"Read the text as {guess}")
+        return Block([head.data[head.start :]], {"id": [self._name]}), extent

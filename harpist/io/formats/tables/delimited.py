@@ -1,8 +1,10 @@
 """CSV and its relatives."""
 
 import re
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import islice
 from types import MappingProxyType
 
 import numpy as np
@@ -12,7 +14,7 @@ from harpist.io.data.columns import NumberedColumns, Selection, unique_names
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import BadCells, Part
 from harpist.io.formats.tables.base import TableFile
-from harpist.io.formats.text_part import TextLayout, TextPart, last_line
+from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
 from harpist.io.parsing.numbers import unit_of
@@ -22,11 +24,11 @@ from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import Rows, is_number
 from harpist.io.sniffing.kinds import are_booleans, are_dates, are_row_labels, is_date
+from harpist.io.sniffing.units import first_rows, learn
 from harpist.io.storage.encoding import Encoding
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
 
-_TOTAL = re.compile(rb'[\s,;|"]*((grand )?totals?|sum)[ :"]*([\t,;|]| -?\d)', re.IGNORECASE)
 _PLAIN = b"0123456789.+- \r"
 _TELLING_ROWS, _LONGEST_ROW = 5, 1 << 16
 
@@ -36,7 +38,8 @@ class DelimitedFile(TableFile):
 
     format = "csv"
     dialect: Dialect
-    units: Mapping[str, str] = MappingProxyType({})  # The % or currency sign of sampled columns.
+    units: Mapping[str, str] = MappingProxyType({})  # The % or currency sign of sampled columns,
+    _signs: Mapping[str, str] = MappingProxyType({})  # and the same with "" for plain numbers.
     _layout: TextLayout
     _is_lenient = False
     _opening: tuple[bytes, str | None, Encoding] | None = None  # If later files may go by this one.
@@ -51,24 +54,19 @@ class DelimitedFile(TableFile):
             )
         like = first if isinstance(first, DelimitedFile) else None
         if like and like._is_model_for(head):  # noqa: SLF001
-            vars(self).update(vars(like), file=head.file, warning="", _opening=None)
+            vars(self).update(vars(like), file=head.file, _opening=None)
             self.type_counts = np.zeros((2, like.dialect.width), np.int64)
             footer = like._layout.footer  # noqa: SLF001
         else:
-            footer = self._detect(head, options, like.dialect if like else None)
+            footer = self._detect(head, options, like)
         dialect = self.dialect
-        self._layout = TextLayout.of(
-            head, dialect.syntax, dialect.start, dialect.line + 1, footer, dialect.check
-        )
-        if _TOTAL.match(last_line(head, self._layout)):
-            self.warning = (
-                f"The last row of {head.file.path} is labelled as a total, but is read as data. "
-                "If it sums the other rows, delete it."
-            )
+        rules = footer, dialect.check, dialect.notation
+        self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, *rules)
 
-    def _detect(self, head: Head, options: TableOptions, like: Dialect | None) -> Footer:
+    def _detect(self, head: Head, options: TableOptions, like: "DelimitedFile | None") -> Footer:
         """Find the dialect and what the columns hold, and return how to tell a footer."""
-        dialect, rows = detect(head, options, like)
+        dialect, rows = detect(head, options, like.dialect if like else None)
+        self._signs = like._signs if like else {}  # noqa: SLF001
         self.dialect, self.has_names = dialect, dialect.names is not None
         self.names = unique_names(dialect.names or ()) or NumberedColumns(dialect.width)
         self.description = head.describe(str(dialect))
@@ -99,7 +97,7 @@ class DelimitedFile(TableFile):
 
     def _sample_columns(self, rows: Rows) -> None:
         """Find what each column holds, and describe what a user may not expect."""
-        dialect, dates, booleans, units = self.dialect, set(), set(), {}
+        dialect, dates, booleans, signs = self.dialect, set(), set(), dict(self._signs)
         self.type_counts = np.zeros((2, dialect.width), np.int64)
         for column, cells in zip(range(dialect.width), zip(*rows, strict=False), strict=False):
             if not (given := [cell for cell in cells if not dialect.notation.is_missing(cell)]):
@@ -110,11 +108,14 @@ class DelimitedFile(TableFile):
                 dates |= {name} if are_dates(given) else set()
             elif are_booleans(given):
                 booleans.add(name)
-            elif sign := unit_of(" ".join(given)):
-                units[name] = sign
-        self.dates, self.booleans, self.units = dates, booleans, units
-        if signs := [f"{sign} in {name}" for name, sign in units.items()]:
-            self.description += f", signs dropped from numbers ({listing(signs)})"
+            else:
+                shown = (c for c in given if float(dialect.notation.plain(c) or 0))
+                for cell in shown if unit_of(" ".join(given)) else islice(shown, 1):
+                    learn(signs, name, unit_of(cell))
+        self.dates, self.booleans, self._signs = dates, booleans, signs
+        self.units = {name: sign for name, sign in signs.items() if sign}
+        if units := [f"{sign} in {name}" for name, sign in self.units.items()]:
+            self.description += f", signs dropped from numbers ({listing(units)})"
         labels = [row[0] for row in rows if any(row)]
         if dialect.names and labels and are_row_labels(dialect.names[0], labels):
             self.row_labels = self.names[:1]
@@ -138,22 +139,19 @@ class DelimitedFile(TableFile):
     def _decode(self, selection: Selection, records: Records) -> Uncoded:
         """Convert the selected fields, or raise `BadData` for a row or cell that is wrong."""
         firsts, ragged = even_rows(records, self.dialect.width)
-        values, bad = self.dialect.notation.read(records, firsts, selection.numbers)
+        values, bad = self._numbers(selection.numbers, records, firsts)
         passed = None
-        if self._is_lenient and not selection.counts_types:
+        if self._is_lenient:
             firsts, values, passed = self._allow_bad_cells(selection, records, firsts, values, bad)
             bad = bad[:0]
         cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
         rows = Uncoded(values, cells=cells, bad=passed)
-        if selection.counts_types:
-            rows.values = 1.0 - np.isnan(values)
-            rows.values.flat[bad] = -1
-        elif refused := selection.first_refused(rows):
+        if refused := selection.first_refused(rows):
             row, column, problem = refused
             name = printable(self.names[column])
             [cell] = records.texts(firsts[[row]] + column)
             raise records.fault(firsts[row], f"column '{name}' {problem}, not '{printable(cell)}'")
-        elif len(bad):
+        if len(bad):
             row, position = divmod(int(bad[0]), values.shape[1])
             column = selection.numbers[position]
             raise self._not_a_number(records, firsts[row] + column, self.names[column])
@@ -162,6 +160,34 @@ class DelimitedFile(TableFile):
         if selection.id_column is not None:
             rows.names = np.array(records.texts(firsts + selection.id_column), object)
         return rows
+
+    def _numbers(
+        self,
+        columns: Sequence[int],
+        records: Records,
+        firsts: np.ndarray,
+        seen: dict[str, str] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Read some columns, or raise `BadData` if a sign clashes with those sampled, or `seen`."""
+        values, bad, signs = self.dialect.notation.read_with_units(records, firsts, columns)
+        if signs is None and not self.units and seen is None:
+            return values, bad
+        known = dict(self._signs) if seen is None else seen
+        for place, name in enumerate(self.names[column] for column in columns):
+            for row in first_rows(values[:, place], None if signs is None else signs[:, place]):
+                [cell] = records.texts(firsts[[row]] + columns[place])
+                if problem := learn(known, name, unit_of(cell)):
+                    problem = f"with '{printable(cell)}', column '{printable(name)}' {problem}"
+                    raise records.fault(firsts[row], f"{problem}, or leave it out with --exclude.")
+        # Another worker may meet another sign that the sample lacks, so all rows must be compared.
+        new = [
+            c for c in columns if known.get(self.names[c], "") != self._signs.get(self.names[c], "")
+        ]
+        if new and seen is None:
+            seen = dict(self._signs)
+            deque(self._layout.numbers(partial(self._numbers, new, seen=seen)), maxlen=0)
+            self._signs = seen
+        return values, bad
 
     def _allow_bad_cells(
         self,
