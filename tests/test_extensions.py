@@ -329,6 +329,7 @@ def test_what_a_storage_cannot_do_is_explained(site, monkeypatch):
 
 def test_the_default_lock_keeps_out_a_second_holder_until_the_first_has_gone(site, monkeypatch):
     monkeypatch.syspath_prepend(site)
+    monkeypatch.setattr("harpist.io.storage.lease.RENEW_SECONDS", 0.1)
     storage, path = storage_for("box://lock"), "box://lock"
     with storage.lock(path) as first, storage.lock(path) as second:
         assert first and not second

@@ -17,10 +17,12 @@ import numpy as np
 import pandas
 import pytest
 import requests
+from commits import drafted, kill_at_each_change, version
 from support import ROOT, command, public, refusal, run
 
 import harpist
 from harpist import Chunks, Dense, Job, JobError, UserError
+from harpist.io.storage import lease, retries
 from harpist.io.storage.file import File
 from harpist.io.storage.hdfs import address, connection, streams
 from harpist.io.storage.schemes import storage_for
@@ -46,7 +48,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(connection, "RETRY_SECONDS", 2.0)
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 2.0)
 
 
 def assert_same(found, expected):
@@ -279,6 +281,29 @@ def test_a_result_appears_whole_or_not_at_all(cluster):
         assert cluster.client.list("/whole") == ["result"] * earlier
         assert not earlier or harpist.load(output)["first"][0] == 0
         harpist.run(f"{__file__}:half_written", output=output, overwrite=True)
+
+
+def test_a_kill_at_each_change_of_a_commit_leaves_a_whole_result(cluster):
+    changes = [(hdfs.Client, name) for name in ("write", "rename", "delete")]
+    kill_at_each_change(f"{cluster.url}/killed", changes, ["reader", "job", "guest"])
+
+
+def test_a_result_is_no_more_open_than_the_one_it_replaced(cluster):
+    result = harpist.run(version, number=0, in_process=True)
+    drafted(f"{cluster.url}/closed", result).commit()
+    cluster.client.set_permission("/closed/same.npy", "640")
+    cluster.client.set_owner("/closed/same.npy", group="auditors")
+    drafted(f"{cluster.url}/closed", result).commit()
+    status = cluster.client.status("/closed/same.npy")
+    assert (status["permission"], status["group"]) == ("640", "auditors")
+
+
+def test_the_lock_keeps_out_a_second_holder(cluster, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
+    storage, path = storage_for(cluster.url), f"{cluster.url}/lock"
+    with storage.lock(path) as first, storage.lock(path) as second:
+        assert first and not second
+    assert storage.find(path) is None
 
 
 @contextmanager

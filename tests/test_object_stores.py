@@ -8,16 +8,18 @@ import socket
 import sys
 import threading
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pandas
 import pytest
+from commits import kill_at_each_change
 from support import command
 
 import harpist
 from harpist import File, Job, JobError, UserError
 from harpist.io.results.output import Output
-from harpist.io.storage import lease
+from harpist.io.storage import lease, retries
 from harpist.io.storage.objects import connection, streams
 from harpist.io.storage.schemes import storage_for
 
@@ -77,7 +79,7 @@ def s3():
 
 @pytest.fixture(autouse=True)
 def impatient(s3, monkeypatch):
-    monkeypatch.setattr(connection, "RETRY_SECONDS", 0.0)
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.0)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr(s3, "refuses", s3.refuses)
     s3.requests.clear()
@@ -181,13 +183,55 @@ def test_overwrite_keeps_the_old_result_until_the_new_one_is_written(s3):
     s3.refuses = lambda *asked: asked == ("PUT", "/data/over/from_1.npy") and "AccessDenied"
     with pytest.raises(UserError, match="access is denied"):
         write(first=1, overwrite=True)
-    with pytest.raises(UserError, match="has no _SUCCESS"):
-        harpist.load("s3://data/over")
+    assert harpist.load("s3://data/over")["from_1"][0] == 1
+    s3.refuses = lambda *asked: None
     assert write(first=2, overwrite=True)["from_2"][0] == 2
     assert s3.keys("over/") == ["_SUCCESS", "from_2.npy", "result.json"]
     s3.put("over/mine.txt", b"x")
     with pytest.raises(UserError, match=r"also holds mine\.txt"):
         write(overwrite=True)
+
+
+def test_a_kill_at_each_copy_and_delete_of_a_commit_leaves_a_whole_result():
+    files = connection.connection_to("s3").call(lambda files: files, "")
+    changes = [(files, "cp_file"), (files, "rm_file"), (streams.Writer, "close")]
+    kill_at_each_change("s3://data/killed", changes, ["reader", "job", "guest"])
+
+
+def test_rights_below_two_folders_are_enough(s3):
+    def refuses(method, path):
+        listed = parse_qs(urlsplit(path).query).get("prefix")
+        key = listed[0] if listed else path.removeprefix("/data/")
+        return not key.startswith(("mine/in/", "mine/out/")) and "AccessDenied"
+
+    s3.put("mine/in/t.csv", b"a\n1\n")
+    s3.refuses = refuses
+    for named in ("s3://data/mine/in", "s3://data/mine/in/*.csv"):
+        options = {"output": "s3://data/mine/out", "overwrite": True, "in_process": True}
+        assert harpist.run("moments", named, **options)["rows"] == 1
+
+
+def test_an_object_is_deleted_only_once_a_late_copy_is_whole(s3, monkeypatch):
+    files = connection.connection_to("s3").call(lambda files: files, "")
+    real = files.cp_file
+
+    def as_azure_does(old, new):
+        files.pipe_file(new, b"")
+        threading.Timer(0.3, real, (old, new)).start()
+
+    monkeypatch.setattr(files, "cp_file", as_azure_does)
+    s3.put("late/old", b"content")
+    storage_for("s3://data").rename("s3://data/late/old", "s3://data/late/new")
+    assert s3.keys("late/") == ["new"] and s3.get("late/new") == b"content"
+
+
+def test_all_parts_but_the_last_have_one_size_as_r2_demands(s3, monkeypatch):
+    monkeypatch.setattr(streams, "PART_BYTES", 5 << 20)
+    with storage_for("s3://data").create("s3://data/parts") as stream:
+        for megabytes in (3, 4, 5):
+            stream.write(bytes(megabytes << 20))
+    parts = (s3.client.head_object(Bucket="data", Key="parts", PartNumber=n) for n in (1, 2, 3))
+    assert [part["ContentLength"] >> 20 for part in parts] == [5, 5, 2]
 
 
 COUNTER = """
@@ -266,7 +310,7 @@ def test_missing_credentials_and_packages_are_named(monkeypatch):
         File.at("s3://data/t.csv")
     monkeypatch.setenv("AWS_PROFILE", "unused")  # So that no earlier connection is used.
     for scheme, package, wanted in [
-        ("s3", "s3fs", r"'harpist\[s3\]'"),
+        ("s3", "s3fs", r"'\.\[s3\]'"),
         ("gs", "gcsfs", "gcsfs"),
         ("az", "adlfs", "adlfs"),
     ]:
@@ -279,7 +323,7 @@ def test_a_busy_store_is_asked_again_and_an_unreachable_one_is_worth_retrying(s3
     s3.put("busy", b"abc")
     s3.refuses = lambda method, path: len(s3.requests) < 4 and "SlowDown"
     with monkeypatch.context() as patch:
-        patch.setattr(connection, "RETRY_SECONDS", 30.0)
+        patch.setattr(retries, "RETRY_SECONDS", 30.0)
         assert File.at("s3://data/busy").size == 3
     monkeypatch.setattr(connection, "TIMEOUTS", (0.3, 0.3))
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:

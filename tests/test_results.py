@@ -171,7 +171,7 @@ def test_load_refuses_what_is_not_a_whole_result_of_a_known_format(tmp_path):
     (tmp_path / "frame.csv").write_text("'=text,x,flag\na,1,True\n")
     with pytest.raises(UserError, match=r"frame.csv of the result .* is damaged"):
         harpist.load(tmp_path)["frame"]
-    (tmp_path / "result.json").write_text('{"format": 3}')
+    (tmp_path / "result.json").write_text(checksums.sealed({"format": 3}).decode())
     with pytest.raises(UserError, match="newer Harpist"):
         harpist.load(tmp_path)
     (tmp_path / "_SUCCESS").unlink()

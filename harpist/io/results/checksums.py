@@ -5,6 +5,8 @@ import json
 import zlib
 from typing import IO, Any, TypeAlias, TypedDict
 
+from harpist.io.migrations import manifests
+
 Manifest: TypeAlias = dict[str, Any]  # The content of result.json or checkpoint.json.
 
 _PIECE_BYTES = 1 << 22
@@ -92,13 +94,12 @@ def sealed(manifest: Manifest) -> bytes:
 
 
 def unsealed(stream: IO[bytes]) -> Manifest:
-    """Read a manifest and check it. One of 0.1.0 has no checksums, of itself or of its files."""
+    """Read a manifest, check it, and bring it to today's form."""
     if not isinstance(manifest := json.load(stream), dict):
         raise DamageError("it holds no JSON object")
-    stored = manifest.pop("crc32", None)
-    if (stored is not None or "checksums" in manifest) and stored != _crc_of(manifest):
+    if not manifests.is_unsealed(manifest) and manifest.pop("crc32", None) != _crc_of(manifest):
         raise DamageError("its content has changed since it was written")
-    return manifest
+    return manifests.upgraded(manifest)
 
 
 def _crc_of(manifest: Manifest) -> int:

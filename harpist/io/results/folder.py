@@ -21,8 +21,9 @@ from harpist.io.results.checksums import (
     unsealed,
 )
 from harpist.io.results.entries import FileEntry, returned_shape
-from harpist.io.results.output import MANIFEST, MARKER
+from harpist.io.results.output import MANIFEST
 from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.swap import MARKER, pending, place_of, recover
 
 FORMAT = 2
 
@@ -52,8 +53,9 @@ class ResultFolder(Mapping[str, Loaded]):
         self.history = [_with_nans(row) for row in manifest["history"]]
         self._entries: dict[str, FileEntry] = manifest["files"]
         self._files = {entry["name"]: file for file, entry in self._entries.items()}
-        self._unverified: dict[str, Checksum] = dict(manifest.get("checksums", {}))
+        self._unverified: dict[str, Checksum] = dict(manifest["checksums"])
         self._loaded: dict[str, Loaded] = {}
+        self._draft = pending(path)
         for file, checksum in self._unverified.items():
             with self._reading(file):
                 require_size(self._size_of(file), checksum)
@@ -132,7 +134,7 @@ class ResultFolder(Mapping[str, Loaded]):
 
     def _size_of(self, path: str) -> int:
         """The size of a file that must exist."""
-        if (found := storage_for(self.path).find(os.path.join(self.path, path))) is None:
+        if (found := storage_for(self.path).find(place_of(path, self.path, self._draft))) is None:
             raise DamageError("it is missing")
         return found.size
 
@@ -171,7 +173,7 @@ class ResultFolder(Mapping[str, Loaded]):
 
     def _open(self, path: str) -> IO[bytes]:
         """Open a file of this folder."""
-        return storage_for(self.path).open(os.path.join(self.path, path))
+        return storage_for(self.path).open(place_of(path, self.path, self._draft))
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
@@ -194,8 +196,10 @@ def read_manifest(path: str | os.PathLike[str]) -> tuple[str, Manifest]:
     storage = storage_for(given := os.fspath(path))
     path = storage.absolute(given)
     try:
-        exists = storage.find(path)
-        absent = [name for name in (MANIFEST, MARKER) if not storage.find(os.path.join(path, name))]
+        draft = recover(path)
+        places = {name: place_of(name, path, draft) for name in (MANIFEST, MARKER)}
+        absent = [name for name, place in places.items() if not storage.find(place)]
+        exists = not absent or storage.find(path)
     except OSError as error:
         raise UserError(f"cannot read {given}: {error.strerror}") from error
     if not exists:
@@ -203,7 +207,7 @@ def read_manifest(path: str | os.PathLike[str]) -> tuple[str, Manifest]:
     if absent:
         raise UserError(f"{given} is not a finished Harpist result: it has no {absent[0]}")
     try:
-        with storage.open(os.path.join(path, MANIFEST)) as stream:
+        with storage.open(places[MANIFEST]) as stream:
             manifest = unsealed(stream)
         if manifest["format"] <= FORMAT:
             return path, manifest

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
+from harpist.io.results.access import restrict
 from harpist.io.storage.base import Storage
 from harpist.io.storage.schemes import is_object_store, is_url, storage_for
+from harpist.io.storage.swap import DRAFT, INNER, MARKER, finish, pending, recover, swap
 
-MANIFEST, MARKER, STATE, TRACE = "result.json", "_SUCCESS", "_state", "trace.json"
-REPORT = "report.html"
-_DRAFT = ".harpist-draft-"
+MANIFEST, STATE, TRACE, REPORT = "result.json", "_state", "trace.json", "report.html"
 DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
 
 
@@ -29,7 +29,7 @@ class Output:
 
     @staticmethod
     def at(path: str, overwrite: bool) -> "Output":
-        """The output at a path, after checking that the place is free. Nothing is written yet."""
+        """The output at a path, after checking that the place is free. No draft is made yet."""
         storage = storage_for(path)
         path = storage.absolute(path)
         with _explained(path):
@@ -41,11 +41,14 @@ class Output:
                     raise UserError(f"the output {path} is a bucket; name a folder in it")
             # A folder that exists may be a mount point or someone's working directory: keep it.
             # An object store cannot rename a folder, so there too the files move one by one.
-            home = path if exists or is_object_store(path) else os.path.dirname(path)
-            code = zlib.crc32(os.fsencode(os.path.basename(path)))
-            name = f"{_DRAFT}{code:08x}-{os.urandom(6).hex()}"
-            output = Output(path, overwrite, os.path.join(home, name))
-            output._replaceable()
+            if exists or is_object_store(path):
+                stem = os.path.join(path, INNER)
+            else:
+                code = zlib.crc32(os.fsencode(os.path.basename(path)))
+                stem = os.path.join(os.path.dirname(path), f"{DRAFT}{code:08x}")
+            output = Output(path, overwrite, f"{stem}-{os.urandom(6).hex()}")
+            if not (exists and recover(path)):  # Else taking the lock will tell what is wrong.
+                output._replaceable()
         return output
 
     @property
@@ -60,27 +63,32 @@ class Output:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Keep other attempts out while the block runs, and clear what dead ones left."""
-        storage, (home, stem) = self._storage, os.path.split(self._stem)
+        """Keep other attempts out while the block runs, and clear up before and after it."""
+        pid = os.getpid()
         with ExitStack() as stack:
             with _explained(self.path):
-                storage.make_folder(home)
-                if not stack.enter_context(storage.lock(f"{self._stem}.lock")):
+                self._storage.make_folder(os.path.dirname(self.draft))
+                if not stack.enter_context(self._storage.lock(f"{self._stem}.lock")):
                     raise JobError(f"another job is writing {self.path} right now", WORTH_RETRYING)
-                for name in storage.names(home):
-                    if name.startswith(f"{stem}-"):
-                        storage.remove(os.path.join(home, name))
-            yield
+                self._clear_up()
+            try:
+                yield
+            finally:
+                with suppress(OSError, UserError, JobError):  # The storage may be what failed.
+                    if os.getpid() == pid:
+                        self._clear_up()
 
-    def unlock(self) -> None:
-        """Give up the lock, for a job that is about to abort inside `exclusively`."""
+    def abandon(self) -> None:
+        """Clear up and give up the lock, for a job that is about to abort inside `exclusively`."""
         with suppress(OSError, UserError, JobError):
+            self._clear_up()
             self._storage.remove(f"{self._stem}.lock")
 
     def begin(self) -> None:
         """Make the draft folder."""
         with _explained(self.path):
             self._storage.make_folder(self.draft)
+            restrict(self.draft, self.path)
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
@@ -107,31 +115,33 @@ class Output:
     def commit(self) -> None:
         """Mark the draft as whole, and put it in the place of any earlier result."""
         storage = self._storage
-        with self.create(MARKER), _explained(self.path):
-            earlier = self._replaceable()
         with _explained(self.path):
-            if not storage.find(self.path):
+            if os.path.dirname(self.draft) == self.path:
+                earlier = self._replaceable()
+                restrict(self.draft, self.path)
+                swap(self.draft, earlier)
+            elif storage.find(self.path):  # The folder was made while the job ran.
+                with (inside := Output.at(self.path, self.overwrite)).exclusively():
+                    storage.rename(self.draft, inside.draft)
+                    inside.commit()
+            else:
+                storage.create(os.path.join(self.draft, MARKER)).close()
                 storage.rename(self.draft, self.path)
-                return
-            # At every moment a marker means a whole result, and a manifest lists all that is here.
-            retired = self.draft + "-replaced"
-            storage.make_folder(retired)
-            for name in sorted(earlier, key=lambda name: (name != MARKER, name == MANIFEST)):
-                if is_object_store(self.path):  # Moving it aside would be slower, as a copy.
-                    storage.remove(os.path.join(self.path, name))
-                else:
-                    storage.rename(os.path.join(self.path, name), os.path.join(retired, name))
-            for name in sorted(
-                storage.names(self.draft), key=lambda name: (name == MARKER, name != MANIFEST)
-            ):
-                storage.rename(os.path.join(self.draft, name), os.path.join(self.path, name))
-            storage.remove(retired)
-            storage.remove(self.draft)
 
     def discard(self) -> None:
-        """Remove the draft if that works. The storage may be what failed."""
+        """Remove the draft, unless it has taken the result's place."""
         with suppress(OSError, UserError, JobError):
-            self._storage.remove(self.draft)
+            if pending(self.path) != self.draft:
+                self._storage.remove(self.draft)
+
+    def _clear_up(self) -> None:
+        """Finish a swap that has begun, and remove the drafts of attempts that failed before."""
+        home, stem = os.path.split(self._stem)
+        if drafts := [name for name in self._storage.names(home) if name.startswith(f"{stem}-")]:
+            if home == self.path and (draft := pending(home)):
+                finish(draft)
+            for name in drafts:
+                self._storage.remove(os.path.join(home, name))
 
     def _replaceable(self) -> list[str]:
         """The names in the folder now, or an error unless all of them may go."""
@@ -139,7 +149,7 @@ class Output:
         if found and not found.is_folder:
             raise UserError(f"the output {self.path} is a file; name a folder")
         names = self._storage.names(self.path) if found else []
-        names = sorted(name for name in names if not name.startswith(_DRAFT))
+        names = sorted(name for name in names if not name.startswith(DRAFT))
         if not names:
             return []
         own = self._own_files() if MANIFEST in names else None

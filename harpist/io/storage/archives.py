@@ -35,7 +35,10 @@ MAX_RATIO, ANY_RATIO_BYTES = 200, 256 << 20  # The ratio counts only past this s
 _MAX_NAME = 1024
 _MAX_INDEX_BYTES = 64 << 20  # Of a zip archive's directory.
 _PIECE = 1 << 20
-_ZIP_ENTRY = b"PK\x01\x02"
+_ZIP_ENTRY, _IS_UTF8 = b"PK\x01\x02", 0x800
+# In Shift-JIS and Big5 a backslash's byte may end a letter. A wrong guess must not hide that file.
+_SEPARATOR = re.compile(r"/|(?<![^\0-\x7f])\\|\\(?![._])")
+_CODE_PAGES = "cp437", "cp850", "cp852", "cp866", "cp874", "cp932", "cp949", "big5", "gb18030"
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error),
     *(EOFError, KeyError, NotImplementedError, RecursionError, ValueError),
@@ -108,7 +111,7 @@ def members_of(file: File, kind: str, allowance: Allowance, notes: list[str]) ->
         for name, size, place in (_zip_entries if kind == "zip" else _tar_entries)(file, allowance):
             if len(name) > _MAX_NAME:
                 raise allowance.refusal(f"has a name past the limit of {_MAX_NAME:,} characters")
-            steps = [step for step in re.split(r"[/\\]", name) if step not in ("", ".", "..")]
+            steps = [step for step in _SEPARATOR.split(name) if step not in ("", ".", "..")]
             if place is None or not steps:
                 links.append(name)
                 continue
@@ -164,18 +167,27 @@ def open_zip(file: File, allowance: Allowance) -> Iterator[zipfile.ZipFile]:
 def _zip_entries(file: File, allowance: Allowance) -> Iterator[tuple[str, int, int | str | None]]:
     """Yield each file's name, size and place. A link has no place."""
     with open_zip(file, allowance) as archive:
-        for info in archive.infolist():
+        for info, name in zip(archive.infolist(), _names_of(archive.infolist()), strict=True):
             is_link = info.external_attr >> 28 == 0o12
-            if not info.filename.endswith(("/", "\\")):
-                yield _name_of(info), info.file_size, None if is_link else info.filename
+            if info.file_size or not name.endswith(("/", "\\")):
+                yield name, info.file_size, None if is_link else info.filename
 
 
-def _name_of(info: zipfile.ZipInfo) -> str:
-    """Return a member's name. macOS and Info-ZIP write UTF-8 without saying so."""
+def _names_of(infos: list[zipfile.ZipInfo]) -> list[str]:
+    """Decode the members' names. Unless marked, they are in UTF-8 or a code page of Windows."""
+    unmarked = {
+        info: info.filename.encode("cp437")
+        for info in infos
+        if not info.flag_bits & _IS_UTF8 and info.filename == info.orig_filename
+    }
     try:
-        return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode()
+        (text := b"\n".join(unmarked.values())).decode(encoding := "utf-8")
     except UnicodeError:
-        return info.filename
+        import chardet
+
+        encoding = chardet.detect(text, include_encodings=_CODE_PAGES)["encoding"] or "cp437"
+    names = {info: name.decode(encoding, "surrogateescape") for info, name in unmarked.items()}
+    return [names.get(info, info.filename) for info in infos]
 
 
 def _tar_entries(file: File, allowance: Allowance) -> Iterator[tuple[str, int, int | str | None]]:

@@ -3,10 +3,11 @@
 import errno
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import BinaryIO
+
+from harpist.io.storage.lease import lease
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Entry:
         is_folder: Whether it is a folder.
         revision: Any text that changes whenever the content does, such as an ETag. It is empty if
             the storage has none.
+        mode: Its permission bits, if the storage has those.
+        group: The name or number of the group that they refer to.
     """
 
     path: str
@@ -27,6 +30,8 @@ class Entry:
     modified: float
     is_folder: bool = False
     revision: str = field(default="", compare=False, repr=False)
+    mode: int = field(default=0o777, compare=False, repr=False, kw_only=True)
+    group: str = field(default="", compare=False, repr=False, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -141,8 +146,8 @@ class Storage(ABC):
     def lock(self, path: str) -> AbstractContextManager[bool]:
         """Keep other jobs from writing the same result. The holder's death must release the lock.
 
-        The default writes a file that names this process. That keeps out only a job that starts
-        later on the same host, so override it if the storage has real locks.
+        The default writes a file, and a thread rewrites it every few seconds. Two jobs that start
+        at the same moment may both get it, so override it if the storage has real locks.
 
         Args:
             path: The URL of a file that may serve as the lock.
@@ -150,7 +155,16 @@ class Storage(ABC):
         Returns:
             A context that gives whether the lock was taken, and releases it at its end.
         """
-        return _lock_on_this_host(self, path)
+        return lease(self, path)
+
+    def set_access(self, path: str, mode: int, group: str) -> None:  # noqa: B027
+        """Change who may use a file or folder. By default, a storage has no such settings.
+
+        Args:
+            path: Its URL.
+            mode: Its new permission bits.
+            group: Its new group, as an `Entry` gave it, or nothing to leave that as it is.
+        """
 
     def sync(self, stream: BinaryIO) -> None:  # noqa: B027
         """Make what was written outlast a power cut. By default, closing is trusted to do that.
@@ -163,32 +177,3 @@ class Storage(ABC):
         """Make the error for a method that a subclass left out."""
         problem = f"the storage is read-only ({type(self).__name__} has no {method})"
         return OSError(errno.EROFS, problem, path)
-
-
-@contextmanager
-def _lock_on_this_host(storage: Storage, path: str) -> Iterator[bool]:
-    """Hold a lock file, unless it names a process that is running on this host."""
-    host, holder = os.uname().nodename, ""
-    if storage.find(path):
-        with storage.open(path) as stream:
-            holder = stream.read().decode(errors="replace")
-    holder_host, _, pid = holder.partition(" ")
-    if holder_host == host and pid.isdecimal() and is_running(int(pid)):
-        yield False
-        return
-    with storage.create(path) as stream:
-        stream.write(f"{host} {os.getpid()}".encode())
-    try:
-        yield True
-    finally:
-        with suppress(OSError):
-            storage.remove(path)
-
-
-def is_running(pid: int) -> bool:
-    """Say whether a process with this id exists on this host."""
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True

@@ -1,81 +1,89 @@
-"""A lock on remote storage: a file that one process creates, and then keeps renewing."""
+"""A lock where the storage has none: a file that one process creates, and keeps rewriting."""
 
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
-from harpist.errors import JobError
-from harpist.io.storage.base import is_running
+from harpist.errors import JobError, UserError
 
 RENEW_SECONDS, STALE_SECONDS = 5.0, 45.0
 
 
-class LockFile(Protocol):
-    """The file that serves as a lock. A thread calls `renew`."""
+class _Files(Protocol):
+    """What is used of a storage."""
 
-    def create(self, holder: str) -> None:
-        """Write the holder's name into a new file, or raise `FileExistsError`."""
-
-    def read(self) -> tuple[str, object]:
-        """Return the holder and a value that each renewal changes, or raise `FileNotFoundError`."""
-
-    def renew(self) -> None:
-        """Show that the holder is alive."""
-
-    def delete(self) -> None:
-        """Delete the file, if it exists."""
+    def find(self, path: str) -> object: ...
+    def open(self, path: str) -> BinaryIO: ...
+    def create(self, path: str) -> BinaryIO: ...
+    def remove(self, path: str) -> None: ...
 
 
 @contextmanager
-def lease(file: LockFile) -> Iterator[bool]:
-    """Yield whether the lock was taken, and keep it until the block ends."""
-    if not _acquire(file):
-        yield False
-        return
-    released = threading.Event()
+def lease(
+    storage: _Files, path: str, claim: Callable[[bytes], object] | None = None
+) -> Iterator[bool]:
+    """Yield whether the lock was taken, and keep it until the block ends.
+
+    `claim` writes the file or raises `FileExistsError`, if the storage can do that in one step.
+    """
+    pid, released = os.getpid(), threading.Event()
+
+    def signature() -> bytes:
+        return f"{os.uname().nodename} {pid} {time.time():.6f}".encode()
+
+    def write(content: bytes) -> None:
+        with storage.create(path) as stream:
+            stream.write(content)
 
     def renew() -> None:
         while not released.wait(RENEW_SECONDS):
-            with suppress(OSError, JobError):
-                file.renew()
+            with suppress(Exception):
+                write(signature())
 
-    renewer = threading.Thread(target=renew, daemon=True)
+    if not _acquire(storage, path, claim or write, signature()):
+        yield False
+        return
+    (renewer := threading.Thread(target=renew, daemon=True)).start()
     try:
-        renewer.start()
         yield True
     finally:
         released.set()
-        if renewer.is_alive():
-            renewer.join(RENEW_SECONDS)  # A late renewal could bring the file back.
+        renewer.join(RENEW_SECONDS)  # A late renewal could bring the file back.
         with suppress(OSError, JobError):
-            file.delete()
+            if os.getpid() == pid:
+                storage.remove(path)
 
 
-def _acquire(file: LockFile) -> bool:
+def _acquire(storage: _Files, path: str, claim: Callable[[bytes], object], mine: bytes) -> bool:
     """Create the lock file, replacing one whose holder has died or has stopped renewing it."""
-    me = f"{os.uname().nodename} {os.getpid()} {time.time()}"
-    first = None
-    deadline = time.monotonic() + STALE_SECONDS
+    first, deadline = None, time.monotonic() + STALE_SECONDS
     while True:
         with suppress(FileExistsError):
-            file.create(me)
-            return True
-        with suppress(FileNotFoundError):
-            holder, _ = seen = file.read()
-            if holder == me:  # The answer to our own write was lost.
+            if not storage.find(path):
+                claim(mine)
                 return True
-            if seen != (first := first or seen):
-                return False
-            if _is_dead_here(holder) or time.monotonic() > deadline:
-                file.delete()
-            else:
-                time.sleep(0.5)
+        seen = b""  # If it goes or changes just now.
+        with suppress(FileNotFoundError, UserError), storage.open(path) as stream:
+            seen = stream.read()
+        if seen == mine:  # The answer to our own write was lost.
+            return True
+        if seen and seen != (first := first or seen):
+            return False
+        if _is_dead_here(seen.decode(errors="replace")) or time.monotonic() > deadline:
+            storage.remove(path)
+        else:
+            time.sleep(0.5)
 
 
 def _is_dead_here(holder: str) -> bool:
     """Say whether a lock's holder was a process on this host that has ended."""
     host, pid, *_ = *holder.split(), "", ""
-    return host == os.uname().nodename and pid.isdecimal() and not is_running(int(pid))
+    try:
+        if host == os.uname().nodename and pid.isdecimal():
+            os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -12,6 +12,7 @@ from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.file import File
 from harpist.io.storage.lakes import live_files
 from harpist.io.storage.schemes import is_url, storage_for
+from harpist.io.storage.swap import INNER, MARKER, pending, recover
 from harpist.io.storage.tree import Tree
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -21,6 +22,7 @@ _UNFINISHED = re.compile(
 )
 _NO_EXTENSION = re.compile(r"(?!part-|\d{6}_\d)[^.]+(\.(gz|bz2|xz))?")  # And not Hadoop's.
 _PARTITION = re.compile(r"([^=]+)=([^=]*)")
+_HIDDEN = re.compile(r"\.|_(?!.*=)")  # As in Spark, _day=1 is a partition.
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -95,7 +97,7 @@ def _require_success_marker(storage: Storage, files: list[Entry], named: str) ->
     top = os.path.dirname(_WILDCARD.split(named)[0]) if _WILDCARD.search(named) else named
     for folder in dict.fromkeys(os.path.dirname(file.path) for file in files):
         above = folder
-        while not storage.find(os.path.join(above, "_SUCCESS")):
+        while not storage.find(os.path.join(above, MARKER)):
             if len(above) <= len(top):
                 raise UserError(
                     f"--require-success: {folder} has no _SUCCESS, so its writer may not have "
@@ -130,15 +132,19 @@ def _walk(storage: Storage, entry: Entry, above: tuple[str, ...]) -> Iterator[En
         yield entry
         return
     real, children = storage.absolute(entry.path), storage.children(entry.path)
-    is_result = "_SUCCESS" in children and "result.json" in children
+    if any(name.startswith(INNER) for name in children) and pending(entry.path):
+        if above:
+            return
+        if recover(entry.path):
+            raise UserError(f"the result {entry.path} is half replaced; its owner must open it")
+        children = storage.children(entry.path)
+    is_result = MARKER in children and "result.json" in children
     if real in above or (above and is_result):  # A link that loops, or an earlier job's output.
         return
     for name in _visible(children.keys() - ({"report.html"} if is_result else set())):
-        if (child := children[name]) is None:
-            raise UserError(
-                f"cannot read {os.path.join(entry.path, name)}: it is a broken link, or was just "
-                "removed"
-            )
+        path = os.path.join(entry.path, name)
+        if (child := children[name] or storage.find(path)) is None:
+            raise UserError(f"cannot read {path}: it is a broken link, or was just removed")
         yield from _walk(storage, child, (*above, real))
 
 
@@ -177,4 +183,4 @@ def _visible(names: Iterable[str]) -> list[str]:
         pieces = re.split(r"([0-9]+)", name)
         return [[int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], name]
 
-    return sorted((name for name in names if not name.startswith(("_", "."))), key=natural)
+    return sorted((name for name in names if not _HIDDEN.match(name)), key=natural)

@@ -30,7 +30,8 @@ class LocalStorage(Storage):
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             raise OSError(0, "it is a pipe or a device, and workers need a file", path)
-        return Entry(path, status.st_size, status.st_mtime, is_folder, str(status.st_ctime_ns))
+        known = path, status.st_size, status.st_mtime, is_folder, str(status.st_ctime_ns)
+        return Entry(*known, mode=stat.S_IMODE(status.st_mode), group=str(status.st_gid))
 
     def names(self, folder: str) -> list[str]:
         """List a folder."""
@@ -59,6 +60,11 @@ class LocalStorage(Storage):
         elif os.path.lexists(path):
             os.remove(path)
 
+    def set_access(self, path: str, mode: int, group: str) -> None:
+        """Change the group and the permission bits."""
+        os.chown(path, -1, int(group or -1))
+        os.chmod(path, mode)
+
     def sync(self, stream: BinaryIO) -> None:
         """Wait until what was written is on the disk."""
         stream.flush()
@@ -74,8 +80,11 @@ class LocalStorage(Storage):
                 except BlockingIOError:
                     time.sleep(0.1)
                     continue
-                except OSError:
-                    pass  # Some network file systems have no locks.
+                except OSError:  # Some network file systems have no locks.
+                    with super().lock(f"{path}-lease") as is_held:
+                        self.remove(path)
+                        yield is_held
+                    return
                 if os.fstat(file.fileno()).st_nlink:  # Else its last holder removed it meanwhile.
                     try:
                         yield True

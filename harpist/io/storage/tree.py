@@ -53,8 +53,9 @@ class Tree(Storage):
         return {name: e if name[0] in "_." else self._seen(e) for name, e in found.items()}
 
     def open(self, path: str, size: int | None = None) -> BinaryIO:
-        """Open a file of the storage itself."""
-        return self._storage.open(path, size)
+        """Open a file, which may lie in an archive that has been listed."""
+        member = self._inside.get(os.path.dirname(path), {}).get(os.path.basename(path))
+        return member.open_raw() if isinstance(member, File) else self._storage.open(path, size)
 
     def has_folder(self, folder: str, name: str) -> bool:
         """Say whether a folder is known to have a subfolder, without a request if possible."""

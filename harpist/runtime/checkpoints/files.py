@@ -20,12 +20,12 @@ from harpist.io.results.checksums import (
     sealed,
     unsealed,
 )
+from harpist.io.results.folder import FORMAT
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime import faults
 from harpist.runtime.checkpoints.folder import MANIFEST
 from harpist.runtime.job.job import Job
 
-FORMAT = 2
 _SHARED = "shared.npz"
 _DAMAGE = OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, NotImplementedError
 
@@ -94,7 +94,7 @@ def read(job: Job, folder: str, manifest: Manifest) -> Content:
     with _everywhere(job):
         for name in [_SHARED, *map(_shard_name, range(job.rank, manifest["workers"], job.size))]:
             with _explained(name), storage.open(os.path.join(folder, name)) as stream:
-                if "checksums" in manifest:
+                if name in manifest["checksums"]:
                     require_content(stream, manifest["checksums"][name])
                     stream.seek(0)
                 archives.append(read_archive(stream))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 from harpist.io.storage.schemes import storage_for
 
@@ -33,12 +34,16 @@ class CheckpointFolder:
         for path in set(self._all()).difference(keep):
             self._storage.remove(os.path.join(path, MANIFEST))
             self._storage.remove(path)
-        if not keep and self._storage.find(self.path) and not self._storage.names(self.path):
-            self._storage.remove(self.path)
+        with suppress(PermissionError):
+            if not keep and self._storage.find(self.path) and not self._storage.names(self.path):
+                self._storage.remove(self.path)
 
     def _all(self) -> list[str]:
         """The paths of all checkpoints, whole or not."""
-        found = self._storage.find(self.path)
+        try:
+            found = self._storage.find(self.path)
+        except PermissionError:  # A user may have rights to the output alone.
+            return []
         names = self._storage.names(self.path) if found and found.is_folder else []
         return [os.path.join(self.path, name) for name in names if _NAME.fullmatch(name)]
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from harpist.errors import Interrupted, UserError
+from harpist.io.results.access import restrict
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.output import STATE
 from harpist.io.storage.schemes import storage_for
@@ -125,6 +126,7 @@ class Checkpoints:
         else:
             if job.rank == 0:
                 self._folder.remove(keep=[path, self._last or path])
+                restrict(self._folder.path, self._request.output.path)
             self._last = path
         job.barrier()
         if self._saves == 2 and self._is_doomed(faults.KILL):

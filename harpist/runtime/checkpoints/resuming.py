@@ -85,8 +85,8 @@ def _state_of_result(request: Request) -> list[str]:
 def _may_extend(request: Request, changes: list[str], manifest: Manifest | None) -> bool:
     """Whether the only change is to the option that counts the steps.
 
-    A plugin that declares nothing, as none could in 0.1.0, must show that the option does: its
-    loop was as long as the old value here, and must be as long as the new one when it begins.
+    A plugin that declares nothing must show that the option does: its loop was as long as the old
+    value here, and must be as long as the new one when it begins.
     """
     if len(changes) != 1 or (manifest and manifest["loop"] != 1):
         return False

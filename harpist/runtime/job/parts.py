@@ -23,6 +23,7 @@ class JobParts:
         self.log = RunLog(listener, is_master=transport.rank == 0)
         self.loop = StepLoop(self.clock, self.log)
         self.states = States()
+        self.first_index: int | None = None  # Of the first input's columns, if that is LIBSVM.
 
     def show_reading(self, done: int, total: int) -> None:
         """Show how far a pass over an input is, unless it is part of a step."""

@@ -21,6 +21,7 @@ from harpist.runtime.worker.link import Address, Link
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
+    from harpist.io.results.output import Output
     from harpist.runtime.plugins.request import Request
 
 _PATIENCE_SECONDS = 5
@@ -34,7 +35,7 @@ def join(requests: Iterator[Request]) -> int:
     from harpist.collective.transport import Transport
     from harpist.runtime.worker.execution import execute
 
-    transport, request, link = Transport(), None, None
+    transport, output, link = Transport(), None, None
     with ExitStack() as held:
         try:
             machine.require_world(transport.size)
@@ -46,7 +47,7 @@ def join(requests: Iterator[Request]) -> int:
                     if link:
                         link.close()
                     return request
-                settings = request.settings
+                settings, output = request.settings, request.output
                 require_fit(settings, transport.size)
                 with (
                     Console(settings.quiet, shows_summary=True) as console,
@@ -54,20 +55,17 @@ def join(requests: Iterator[Request]) -> int:
                 ):
                     link = link or _watched(transport, settings, console)
                     execute(request, transport, console, None, link)
+                output = None if transport.rank else output  # The master may be committing it.
                 transport.count(False)
         except BaseException as error:
             failure, failed = Failure.of(error, transport.rank), transport.raise_alarm()
-            if transport.rank == failed[0]:
-                if request:
-                    request.output.discard()
-                if transport.size > 1 or machine.advertised_world()[0] == 0:
-                    complain(failure.message)
+            is_first = transport.rank == failed[0]
+            if is_first and (transport.size > 1 or machine.advertised_world()[0] == 0):
+                complain(failure.message)
             if link:
                 link.close(Failure(failure.status, ""))
             if len(failed) < transport.size:
-                if request and transport.rank == failed[0]:
-                    request.output.unlock()
-                abort(transport, failed, failure.status)
+                abort(transport, failed, failure.status, output)
             return failure.status
 
 
@@ -128,8 +126,12 @@ def _watched(transport: Transport, settings: JobSettings, listener: Listener) ->
     return link
 
 
-def abort(transport: Transport, failed: list[int], status: int) -> NoReturn:
+def abort(
+    transport: Transport, failed: list[int], status: int, output: Output | None = None
+) -> NoReturn:
     """End workers that are waiting for failed ones, once the first of those has had its say."""
+    if output and transport.rank == failed[0]:
+        output.abandon()
     time.sleep(0.1 if transport.rank == failed[0] else _PATIENCE_SECONDS)
     transport.abort(status)
     os._exit(status)

@@ -29,8 +29,8 @@ def launch(
     """
     settings = request.settings
     count = 0 if standing_crew else checked_workers(request)
-    with request.output.exclusively():
-        for attempt in range(settings.restarts + 1):
+    for attempt in range(settings.restarts + 1):
+        with request.output.exclusively():
             if request.is_done(listener):
                 return
             pickled = _pickled(request, width)
@@ -44,9 +44,7 @@ def launch(
                 if was_asked or error.status != WORTH_RETRYING or attempt == settings.restarts:
                     raise
                 listener(Note(f"Restart {attempt + 1} of {settings.restarts}, because {error}"))
-            finally:
-                request.output.discard()
-            request = replace(request, is_restart=True)
+        request = replace(request, is_restart=True)
 
 
 def _pickled(request: Request, width: int | None) -> bytes:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harpist.errors import UserError
+from harpist.io.results.output import Output
 from harpist.runtime import machine
 from harpist.runtime.console import Console, complain
 from harpist.runtime.events import Failure
@@ -98,11 +99,11 @@ def _execute(transport: Transport, request: Request) -> None:
     settings, is_master = request.settings, transport.rank == 0
     with ExitStack() as stack:
         console = stack.enter_context(Console(settings.quiet, shows_summary=False))
+        output: Output | None = request.output
         outcome: Failure | bool = False
         try:
             if is_master:
                 stack.enter_context(request.output.exclusively())
-                stack.callback(request.output.discard)
                 outcome = request.is_done(console)
         except Exception as error:
             outcome = Failure.of(error)
@@ -112,15 +113,14 @@ def _execute(transport: Transport, request: Request) -> None:
             if not outcome:
                 with machine.thread_limit(settings.threads):
                     execute(request, transport, console, None)
+            output = output if is_master else None  # The master may be committing it.
             transport.count(False)
         except BaseException as error:
             failure = Failure.of(error, transport.rank)
             if len(failed := transport.raise_alarm()) < transport.size:
                 if transport.rank == failed[0]:
                     complain(failure.message)
-                    request.output.discard()
-                    request.output.unlock()
-                abort(transport, failed, failure.status)
+                abort(transport, failed, failure.status, output)
             raise failure.as_error() from error
 
 

@@ -13,6 +13,7 @@ from harpist.io.results.checksums import Manifest
 from harpist.io.results.output import MANIFEST
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.schemes import is_url
+from harpist.io.storage.swap import place_of, recover
 from harpist.registry import is_built_in
 from harpist.runtime.discovery import package_of
 from harpist.runtime.plugins import fingerprints
@@ -44,8 +45,8 @@ class Identity:
         """The identity as it is now. `in_memory` has checksums of the files made from arrays."""
         inputs = [_described(n, file, in_memory) for n, group in files.items() for file in group]
         for name, path in options.items():
-            if isinstance(path, UrlPath) or (isinstance(path, Path) and _is_file_or_result(path)):
-                inputs.append(_described(name, _file_or_manifest(path), in_memory))
+            if isinstance(path, Path | UrlPath) and (file := _file_or_manifest(path)):
+                inputs.append(_described(name, file, in_memory))
         if not plugin.is_installed:
             source = fingerprints.of_source(plugin.function)
             inputs.append({"plugin": plugin.origin or plugin.name, "sha256": source})
@@ -82,17 +83,15 @@ class Identity:
         return self.fixed | {"contents": self.contents | read}
 
     def changes_since(self, manifest: Manifest) -> list[str]:
-        """The options and the files in which an earlier run differs. 0.1.0 stored no contents."""
-        stored, contents = manifest.get("contents", {}), self.contents | self.mentioned
+        """The options and the files in which an earlier run differs."""
+        stored, contents = manifest["contents"], self.contents | self.mentioned
         former, defaults = (
             self.former_defaults(manifest),
             _as_of(manifest["options"], self.defaults),
         )
         now, then = _by_name(self.fixed) | former, defaults | former | _by_name(manifest)
         changed = {name for name in now | then if now.get(name) != then.get(name)}
-        changed -= (
-            stored.keys() & now.keys() & then.keys()
-        )  # Their content decides, not their time.
+        changed -= stored.keys() & now.keys() & then.keys()  # Content decides, not time.
         changed |= {name for name in stored if stored[name] != contents.get(name)}
         if "the plugin's code" in changed:
             changed.discard(_SURROUNDINGS)
@@ -101,7 +100,7 @@ class Identity:
 
 def stamp_of(file: File) -> File:
     """The file itself or, for a result's folder, its manifest, which changes whenever it does."""
-    return File.at(os.path.join(file.path, MANIFEST)) if file.is_folder else file
+    return _manifest_of(file.path) if file.is_folder else file
 
 
 def _as_of(then: Manifest, defaults: Mapping[str, OptionValue]) -> dict[str, OptionValue]:
@@ -109,19 +108,21 @@ def _as_of(then: Manifest, defaults: Mapping[str, OptionValue]) -> dict[str, Opt
     return {name: value(then) if callable(value) else value for name, value in defaults.items()}
 
 
-def _is_file_or_result(path: Path) -> bool:
-    """Whether a path has a size and a time that change with its content."""
-    return path.is_file() or (path / MANIFEST).is_file()
+def _manifest_of(folder: str) -> File:
+    """The manifest of the result in a folder."""
+    return File.at(place_of(MANIFEST, folder, recover(folder)))
 
 
-def _file_or_manifest(path: Path | UrlPath) -> File:
+def _file_or_manifest(path: Path | UrlPath) -> File | None:
     """The file that an option names or, if it names a result, that one's manifest."""
     try:
         return File.at(path)
-    except UserError as error:
-        with suppress(UserError):
-            return File.at(os.path.join(path, MANIFEST))
-        raise error
+    except UserError:
+        with suppress(UserError, OSError):
+            return _manifest_of(str(path))
+        if isinstance(path, UrlPath):  # A local path may be for the plugin to write.
+            raise
+    return None
 
 
 def _by_name(record: Manifest) -> dict[str, object]:

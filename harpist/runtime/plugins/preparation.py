@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from harpist.errors import UserError, counted, suggestion
-from harpist.io.results.output import Output
+from harpist.io.results.folder import read_manifest
+from harpist.io.results.output import MANIFEST, Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
-from harpist.io.storage.schemes import locate, storage_for
+from harpist.io.storage.schemes import is_url, locate, storage_for
+from harpist.registry import PLUGINS, registered
 from harpist.runtime.plugins.identity import Identity, stamp_of
 from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
 from harpist.runtime.plugins.request import Request
@@ -79,7 +81,34 @@ def prepare(
     )
     watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
     identity = Identity.of(plugin, files, options, settings.seed, in_memory or {}, given)
+    if output.overwrite:
+        _require_apart(output.path, plugin, identity)
     return Request(plugin, paths, files, options, settings, output, notes, identity, watched)
+
+
+def _require_apart(output: str, plugin: Plugin, identity: Identity) -> None:
+    """Refuse to replace what the job reads, unless that is a model which it updates."""
+    read = dict.fromkeys(identity.contents, "") | {
+        entry["path"]: entry["input"] for entry in identity.fixed["inputs"] if "modified" in entry
+    }
+    for path, name in read.items():
+        real = path if is_url(path) or not os.path.isabs(path) else os.path.realpath(path)
+        if not any(each.startswith(os.path.join(output, "")) for each in (path, real)):
+            continue
+        if real != os.path.join(output, MANIFEST) or not _is_update(plugin, name, output):
+            raise UserError(
+                f"the output {output} is or holds an input of this job, which would be lost: "
+                f"{path}. Name another folder with -o."
+            )
+
+
+def _is_update(plugin: Plugin, name: str, result: str) -> bool:
+    """Whether a plugin that takes a result under this name makes a newer one of its kind."""
+    maker = read_manifest(result)[1]["plugin"]
+    has_model = bool(plugin.declaration and plugin.declaration.model)
+    return (
+        name == "update" or maker == plugin.name or (has_model and maker not in registered(PLUGINS))
+    )
 
 
 def _parsed(

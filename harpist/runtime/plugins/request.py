@@ -6,9 +6,10 @@ import time
 from dataclasses import dataclass, field
 
 from harpist.io.results.folder import DamagedResultError, read_manifest
-from harpist.io.results.output import MARKER, Output
+from harpist.io.results.output import Output
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.swap import MARKER
 from harpist.runtime import machine
 from harpist.runtime.events import Listener, Note
 from harpist.runtime.plugins.identity import Identity
@@ -34,6 +35,7 @@ class Request:
     identity: Identity
     watched: list[File]  # The files that must not change during the job.
     is_restart: bool = False  # Whether an earlier attempt at this very request lost a worker.
+    is_from_memory: bool = False  # Whether an input was data of the caller's, and not a file.
     started: float = field(default_factory=time.time)
 
     def workers(self) -> int:
@@ -68,9 +70,9 @@ class Request:
         return True
 
     def command(self, workers: int) -> str | None:
-        """The command that repeats this run, or None for a function that has no file."""
+        """The command that repeats this run, or None if its function or its data has no file."""
         plugin = self.plugin
-        if plugin.origin is None:
+        if plugin.origin is None or self.is_from_memory:
             return None
         words = ["harpist", *(["run"] if ":" in plugin.origin else []), plugin.origin]
         for each in plugin.inputs:

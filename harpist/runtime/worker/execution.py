@@ -16,7 +16,6 @@ from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
 from harpist.runtime import faults, machine
 from harpist.runtime.events import Listener, Summary
-from harpist.runtime.in_memory import is_saved_input
 from harpist.runtime.inputs import changes
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
@@ -132,15 +131,15 @@ def _read_inputs(job: Job, request: Request) -> dict[str, object]:
 def _manifest(job: Job, request: Request, saver: Saver, profile: list[WorkerProfile]) -> Manifest:
     """The content of result.json."""
     timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
-    is_from_memory = any(is_saved_input(p) for paths in request.paths.values() for p in paths)
     return {
         "format": FORMAT,
         "version": __version__,
         **request.identity.record(),
-        "command": None if is_from_memory else request.command(job.size),
+        "command": request.command(job.size),
         "workers": job.size,
         "threads": job.threads,
         "output_format": request.settings.output_format,
+        "first_index": job.parts.first_index,
         "files": saver.files,
         "checksums": saver.checksums,
         "metrics": saver.metrics,

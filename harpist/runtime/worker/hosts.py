@@ -1,13 +1,13 @@
 """Checks that the workers' hosts have the same Harpist, see the same input and share the output."""
 
 import hashlib
-import os
 
 from harpist.errors import UserError
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_object_store, is_url, storage_for
 from harpist.runtime.inputs.keeping import is_known
 from harpist.runtime.job.job import Job
+from harpist.runtime.plugins.identity import stamp_of
 from harpist.runtime.plugins.request import Request
 from harpist.version import __version__
 
@@ -67,7 +67,7 @@ def _fingerprint(file: File, by_content: bool) -> str:
     """A hash of a file's two ends, as copies differ in time. Empty if it is not as listed."""
     try:
         if file.is_folder:
-            file = File.at(os.path.join(file.path, "result.json"))
+            file = stamp_of(file)
         elif File.at(file.path).size != file.size:
             return ""
         hasher = hashlib.sha256()

@@ -14,15 +14,15 @@ import hdfs
 import requests
 import urllib3
 
-from harpist.errors import WORTH_RETRYING, JobError, UserError, printable
+from harpist.errors import UserError, printable
 from harpist.io.storage.hdfs.address import Identity
+from harpist.io.storage.retries import Retries, Setback
 
 Value = TypeVar("Value")
 
 TIMEOUTS = 3.05, 10.0  # To connect, and between two bytes.
 # `requests` gives each piece of a body the first timeout, and then buffers have yet to drain.
 UPLOAD_TIMEOUTS = 10.0, 60.0
-RETRY_SECONDS = 15.0  # No retry starts later than this, but for the first of a long transfer.
 _REDIRECTS = 12  # Retries without a pause, to be sent to a DataNode that is not known to be down.
 _DOWN_SECONDS = 30.0
 _UNSENT_BYTES = 1 << 18
@@ -41,8 +41,9 @@ _PERMANENT_ERRORS = {
     "NSQuotaExceededException": errno.EDQUOT,
     "UnsupportedOperationException": errno.ENOTSUP,
 }
+_SILENCES = requests.RequestException, urllib3.exceptions.HTTPError, EOFError
 _NO_APPEND = re.compile(r"append.*(\bEC\b|striped|erasure)", re.IGNORECASE)
-_KERBEROS = "Kerberos (kinit, HADOOP_CONF_DIR and harpist[kerberos]) or a valid HARPIST_HDFS_TOKEN"
+_KERBEROS = "Kerberos (kinit, HADOOP_CONF_DIR and its extra) or a valid HARPIST_HDFS_TOKEN"
 
 logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, tokens and all.
 
@@ -101,7 +102,7 @@ class Connection:
     """A client of one cluster, which retries across its NameNodes and DataNodes."""
 
     def __init__(self, urls: list[str], identity: Identity) -> None:
-        self._identity, self._given_up = identity, (0.0, "")
+        self._identity, self._retries = identity, Retries()
         self._user = identity.user or getpass.getuser()
         self._session = session = _Session([url.lower() for url in urls])
         if identity.token:
@@ -114,43 +115,38 @@ class Connection:
 
     def call(self, action: Callable[[hdfs.Client], Value], url: str) -> Value:
         """Run `action(client)`, retrying after temporary failures. `url` is for messages."""
-        if time.monotonic() < self._given_up[0]:  # Cleaning up need not wait all over again.
-            raise JobError(self._given_up[1], WORTH_RETRYING)
-        session, pause, redirects, problem = self._session, 0.1, 0, ""
-        deadline = time.monotonic() + RETRY_SECONDS
-        while True:
-            try:
-                return action(self._client)
-            except hdfs.HdfsError as error:
+        session, failures, problem = self._session, 0, ""
+
+        def explain(error: Exception) -> Setback:
+            nonlocal failures, problem
+            is_data_node, failures = session.last not in session.name_nodes, failures + 1
+            if isinstance(error, hdfs.HdfsError):
                 problem = self._explain_refusal(error, url)
-            except (requests.RequestException, urllib3.exceptions.HTTPError, EOFError) as error:
-                is_known = time.monotonic() < session.down.get(session.last, 0)
-                problem = (problem if is_known else "") or self._explain_silence(error, url)
-                if session.last not in session.name_nodes and not is_known:
+            elif not isinstance(error, _SILENCES):
+                raise error
+            elif time.monotonic() < session.down.get(session.last, 0):
+                problem = problem or self._explain_silence(error, url)
+            else:
+                problem = self._explain_silence(error, url)
+                if is_data_node:
                     session.down[session.last] = time.monotonic() + _DOWN_SECONDS
-            is_long_transfer = not redirects and session.last not in session.name_nodes
-            if time.monotonic() > deadline and not is_long_transfer:
-                self._given_up = time.monotonic() + RETRY_SECONDS, f"{url}: {problem}"
-                raise JobError(self._given_up[1], WORTH_RETRYING)
-            redirects += 1
-            if session.last not in session.down or redirects % _REDIRECTS == 0:
-                time.sleep(pause)
-                pause = min(2 * pause, 2.0)
+            if needs_pause := session.last not in session.down or failures % _REDIRECTS == 0:
                 session.down.clear()
+            # A transfer may have used up all the time before it first broke off.
+            return Setback(f"{url}: {problem}", needs_pause, is_data_node and failures == 1)
+
+        return self._retries.call(lambda: action(self._client), explain)
 
     def _explain_refusal(self, error: hdfs.HdfsError, url: str) -> str:
         """Describe an error that HDFS answered with, or raise it if no retry can help."""
         text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
         text = printable(text.replace(self._identity.token or "\0", "..."), 300)
+        code = _PERMANENT_ERRORS.get(error.exception, errno.EACCES * ("Permission denied" in text))
         if text.startswith("Authentication failure"):
             text, code = f"the cluster wants {_KERBEROS}", errno.EACCES
         elif _NO_APPEND.search(text):
             code = errno.ENOTSUP
-        elif (
-            code := _PERMANENT_ERRORS.get(
-                error.exception, errno.EACCES * ("Permission denied" in text)
-            )
-        ) == errno.EACCES:
+        elif code == errno.EACCES:
             text += (
                 ". Renew HARPIST_HDFS_TOKEN, or check its rights"
                 if self._identity.token
@@ -214,6 +210,6 @@ def _kerberos() -> requests.auth.AuthBase:
         from requests_kerberos import OPTIONAL, HTTPKerberosAuth
     except ImportError:
         raise UserError(
-            "this cluster uses Kerberos: run `pip install 'harpist[kerberos]'` and `kinit`"
+            "this cluster uses Kerberos: run `pip install '.[kerberos]'` and `kinit`"
         ) from None
     return HTTPKerberosAuth(OPTIONAL)

@@ -6,12 +6,12 @@ import errno
 import functools
 import io
 import os
+import threading
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO, TypedDict, cast
 
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.hdfs import address
-from harpist.io.storage.hdfs.lock import HdfsLockFile
 from harpist.io.storage.hdfs.streams import Call, Reader, Writer
 from harpist.io.storage.lease import lease
 
@@ -25,6 +25,8 @@ class _Status(TypedDict):
     length: int
     modificationTime: int
     type: str
+    permission: str
+    group: str
 
 
 class HdfsStorage(Storage):
@@ -99,21 +101,30 @@ class HdfsStorage(Storage):
         call, name = _call_and_path(path)
         call(lambda client: client.delete(name, recursive=True))
 
+    def set_access(self, path: str, mode: int, group: str) -> None:
+        """Change the group and the permission bits."""
+        call, name = _call_and_path(path)
+        if group:
+            call(lambda client: client.set_owner(name, group=group))
+        call(lambda client: client.set_permission(name, f"{mode:o}"))
+
     def lock(self, path: str) -> AbstractContextManager[bool]:
-        """Take a lock file, which is renewed over a connection of its own."""
-        return lease(HdfsLockFile(*_call_and_path(path, user=object())))
+        """Take a lock file, which HDFS refuses to create if it exists."""
+        call, name = _call_and_path(path)
+        return lease(self, path, lambda holder: call(lambda client: client.write(name, holder)))
 
 
-def _call_and_path(url: str, user: object = None) -> tuple[Call, str]:
+def _call_and_path(url: str) -> tuple[Call, str]:
     """Return a function that calls the URL's cluster, and the path there."""
     scheme, hosts, path = address.split(address.locate(url)[0])
-    connection = _connected(scheme, hosts, address.identity(hosts), user or os.getpid())
+    caller = os.getpid(), threading.get_ident()
+    connection = _connected(scheme, hosts, address.identity(hosts), caller)
     return functools.partial(connection.call, url=url), path
 
 
 @functools.lru_cache
-def _connected(scheme: str, hosts: str, identity: address.Identity, user: object) -> Connection:
-    """Connect to a cluster, once for each identity and each process or other user."""
+def _connected(scheme: str, hosts: str, identity: address.Identity, caller: object) -> Connection:
+    """Connect to a cluster, once for each identity in each process and thread."""
     from harpist.io.storage.hdfs.connection import Connection
 
     return Connection(address.http_urls(scheme, hosts), identity)
@@ -121,6 +132,7 @@ def _connected(scheme: str, hosts: str, identity: address.Identity, user: object
 
 def _entry(url: str, status: _Status) -> Entry:
     """Convert WebHDFS's description of a file or folder."""
+    known = url, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY"
     return Entry(
-        url, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY"
+        *known, mode=int(status.get("permission", "777"), 8), group=status.get("group", "")
     )

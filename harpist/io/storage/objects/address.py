@@ -15,9 +15,7 @@ class Service(NamedTuple):
 
 
 SERVICES = {
-    "s3": Service(
-        "s3fs", "'harpist[s3]'", "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-    ),
+    "s3": Service("s3fs", "'.[s3]'", "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"),
     "gs": Service("gcsfs", "gcsfs", "GOOGLE_APPLICATION_CREDENTIALS"),
     "az": Service("adlfs", "adlfs", "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY"),
 }

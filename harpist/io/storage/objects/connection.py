@@ -6,13 +6,13 @@ import errno
 import functools
 import os
 import re
-import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
 
-from harpist.errors import WORTH_RETRYING, JobError, UserError, printable
+from harpist.errors import UserError, printable
 from harpist.io.storage.objects.address import SERVICES
+from harpist.io.storage.retries import Retries, Setback
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -21,7 +21,6 @@ Value = TypeVar("Value")
 
 TIMEOUTS = 5.0, 15.0  # To connect, and between two bytes.
 ATTEMPTS = 3  # Of one request, by the store's own library.
-RETRY_SECONDS = 15.0  # No further round of attempts starts later than this after the first.
 
 _SETTING = re.compile(r"(AWS|AZURE|FSSPEC|GCSFS|GOOGLE)_")
 _SECRET = re.compile(r"KEY|SECRET|TOKEN|PASSWORD|CONNECTION_STRING")
@@ -59,31 +58,25 @@ class Connection:
     """An fsspec file system that caches no listing, and whose failures are explained."""
 
     def __init__(self, scheme: str, secrets: list[str]) -> None:
-        self._scheme, self._secrets, self._given_up = scheme, secrets, (0.0, "")
+        self._scheme, self._secrets, self._retries = scheme, secrets, Retries()
         self.buckets: set[str] = set()  # Those that are known to exist.
 
     def call(
         self, action: Callable[[AbstractFileSystem], Value], url: str, may_repeat: bool = True
     ) -> Value:
         """Run `action(files)`, again after a temporary failure. `url` is for messages."""
-        if time.monotonic() < self._given_up[0]:  # Cleaning up need not wait all over again.
-            raise JobError(self._given_up[1], WORTH_RETRYING)
-        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.2
-        while True:
-            try:
-                return action(self._files)
-            except (MemoryError, ImportError):
-                raise
-            except Exception as error:
-                if lasting := self._lasting_failure(error, url):
-                    raise lasting from None  # The original's text may hold a key.
-                problem = f"{url}: the store is unreachable or failing ({self._text(error)})"
-            if not may_repeat or time.monotonic() > deadline:
-                hint = ". If it is not Amazon's, check AWS_ENDPOINT_URL." * (self._scheme == "s3")
-                self._given_up = time.monotonic() + RETRY_SECONDS, problem + hint
-                raise JobError(self._given_up[1], WORTH_RETRYING)
-            time.sleep(pause)
-            pause = min(2 * pause, 2.0)
+
+        def explain(error: Exception) -> Setback:
+            if isinstance(error, MemoryError | ImportError):
+                raise error
+            if lasting := self._lasting_failure(error, url):
+                raise lasting from None  # The original's text may hold a key.
+            hint = ". If it is not Amazon's, check AWS_ENDPOINT_URL." * (self._scheme == "s3")
+            return Setback(
+                f"{url}: the store is unreachable or failing ({self._text(error)}){hint}"
+            )
+
+        return self._retries.call(lambda: action(self._files), explain, may_repeat)
 
     @functools.cached_property
     def _files(self) -> AbstractFileSystem:
@@ -97,7 +90,8 @@ class Connection:
             limits: dict[str, object] = {"connect_timeout": connect, "read_timeout": read}
             if "AWS_MAX_ATTEMPTS" not in os.environ:
                 limits["retries"] = {"total_max_attempts": ATTEMPTS, "mode": "standard"}
-            options = given | {"config_kwargs": limits | given.get("config_kwargs", {})}
+            options = {"fixed_upload_size": True} | given  # Cloudflare R2 needs equal parts.
+            options["config_kwargs"] = limits | given.get("config_kwargs", {})
         elif self._scheme == "gs":
             options = {"requests_timeout": 20 * read} | given  # For a whole request.
         else:

@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar, cast
 
+from harpist.errors import WORTH_RETRYING, JobError
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.lease import lease
 from harpist.io.storage.objects.address import split
@@ -24,6 +26,7 @@ Value = TypeVar("Value")
 Details: TypeAlias = dict[str, Any]  # What fsspec says of an object. Each store has its own keys.
 
 _THREADS = 8  # That copy or delete a folder's objects.
+_COPY_SECONDS = 3600
 
 
 class ObjectStorage(Storage):
@@ -32,7 +35,7 @@ class ObjectStorage(Storage):
     def find(self, path: str) -> Entry | None:
         """Look up an object or a folder. An absent bucket is an error."""
         try:
-            entry = _entry(path, _call(path, lambda files, key: files.info(key)))
+            entry = _entry(path, _call(path, _info))
         except FileNotFoundError:
             _require_bucket(path)
             return None
@@ -67,7 +70,7 @@ class ObjectStorage(Storage):
     def open(self, path: str, size: int | None = None) -> BinaryIO:
         """Open an object for reading by byte ranges."""
         scheme, key = split(path)
-        size = _call(path, lambda files, key: files.info(key))["size"] if size is None else size
+        size = _call(path, _info)["size"] if size is None else size
         return cast(BinaryIO, io.BufferedReader(Reader(connection_to(scheme), path, key, size)))
 
     def create(self, path: str) -> BinaryIO:
@@ -80,57 +83,29 @@ class ObjectStorage(Storage):
         _require_bucket(path)
 
     def rename(self, path: str, to: str) -> None:
-        """Copy each object within the store, and then delete it. Only one object moves at once."""
-        old, new = split(path)[1], split(to)[1]
-        if not (keys := _keys(path)):
+        """Copy each object within the store, and only then delete them. It can be repeated."""
+        if not (sizes := _sizes(path)):
             raise FileNotFoundError(errno.ENOENT, "no such object", path)
-        _for_each(keys, to, lambda files, key: files.cp_file(key, new + key.removeprefix(old)))
-        _for_each(keys, path, _delete)
+        old = split(path)[1]
+        _in_threads(lambda key: _copy(key, to + key.removeprefix(old), sizes[key]), sizes)
+        _in_threads(partial(_delete, path), sizes)
 
     def remove(self, path: str) -> None:
         """Delete an object, or all the objects of a folder."""
-        _for_each(_keys(path), path, _delete)
+        _in_threads(partial(_delete, path), _sizes(path))
 
     def lock(self, path: str) -> AbstractContextManager[bool]:
-        """Take a lock object, which its holder keeps rewriting."""
-        return lease(_LockObject(path))
+        """Take a lock object, which is written only if it is absent where the store can tell."""
 
+        def claim(holder: bytes) -> None:
+            try:
+                _call(path, lambda files, key: files.pipe_file(key, holder, mode="create"))
+            except OSError as error:
+                if error.errno != errno.ENOTSUP:
+                    raise
+                _call(path, lambda files, key: files.pipe_file(key, holder))
 
-class _LockObject:
-    """A lock whose first line names its holder, and whose second changes at each renewal."""
-
-    def __init__(self, url: str) -> None:
-        self._url, self._holder = url, ""
-
-    def create(self, holder: str) -> None:
-        """Write the object unless it exists. Looking first serves stores that cannot refuse."""
-        self._holder = holder
-        with suppress(FileNotFoundError):
-            self.read()
-            raise FileExistsError
-        try:
-            _call(
-                self._url, lambda files, key: files.pipe_file(key, holder.encode(), mode="create")
-            )
-        except OSError as error:
-            if error.errno != errno.ENOTSUP:
-                raise
-            self.renew()
-
-    def read(self) -> tuple[str, object]:
-        """Return the holder, and the time that it last wrote."""
-        content = _call(self._url, lambda files, key: files.cat_file(key))
-        holder, _, renewed = content.decode(errors="replace").partition("\n")
-        return holder, renewed
-
-    def renew(self) -> None:
-        """Write the object again, with the present time."""
-        content = f"{self._holder}\n{time.time()}".encode()
-        _call(self._url, lambda files, key: files.pipe_file(key, content))
-
-    def delete(self) -> None:
-        """Delete the object."""
-        _call(self._url, _delete)
+        return lease(self, path, claim)
 
 
 def _call(url: str, action: Callable[[AbstractFileSystem, str], Value]) -> Value:
@@ -139,29 +114,49 @@ def _call(url: str, action: Callable[[AbstractFileSystem, str], Value]) -> Value
     return connection_to(scheme).call(lambda files: action(files, key), url)
 
 
-def _keys(url: str) -> list[str]:
+def _info(files: AbstractFileSystem, key: str) -> Details:
+    """Describe an object or a folder. A policy on `DIR/*` denies asking for the bare key `DIR`."""
+    try:
+        return files.info(key)
+    except PermissionError:
+        if (first := files.ls(key, detail=True)[0])["name"] == key:
+            raise
+        return first | {"type": "directory"}
+
+
+def _sizes(url: str) -> dict[str, int]:
     """List the object at a URL, or those below it. No character is taken for a wildcard."""
     try:
-        return _call(url, lambda files, key: files.find(key))
+        found = _call(url, lambda files, key: files.find(key, detail=True))
     except FileNotFoundError:
-        return []
+        return {}
+    return {key: details["size"] for key, details in found.items()}
 
 
-def _for_each(
-    keys: Iterable[str], url: str, action: Callable[[AbstractFileSystem, str], object]
-) -> None:
-    """Run an action on several objects at a time. `url` names their store and goes in messages."""
+def _in_threads(action: Callable[[str], object], keys: Iterable[str]) -> None:
+    """Run an action on several objects at a time."""
     from concurrent.futures import ThreadPoolExecutor
 
-    connection = connection_to(split(url)[0])
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(lambda key: connection.call(lambda files: action(files, key), url), keys))
+        list(pool.map(action, keys))
 
 
-def _delete(files: AbstractFileSystem, key: str) -> None:
-    """Delete one object, if it exists. Deleting in bulk would hide a refusal."""
+def _copy(key: str, to: str, size: int) -> None:
+    """Copy an object to a URL, and wait for all of it: Azure may answer before it has begun."""
+    _call(to, lambda files, new: files.cp_file(key, new))
+    deadline = time.monotonic() + _COPY_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if _call(to, _info)["size"] == size:
+                return
+        time.sleep(0.2)
+    raise JobError(f"{to}: the store has not finished copying it", WORTH_RETRYING)
+
+
+def _delete(url: str, key: str) -> None:
+    """Delete one object below a URL, if it exists. Deleting in bulk would hide a refusal."""
     with suppress(FileNotFoundError):
-        files.rm_file(key)
+        _call(url, lambda files, _: files.rm_file(key))
 
 
 def _require_bucket(url: str) -> None:
