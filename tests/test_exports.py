@@ -162,15 +162,6 @@ def test_documents_keep_their_words(run, text, options, expected):
     assert run(words, text, **options)["texts"] == expected
 
 
-def test_stored_rules_without_the_new_field_strip_as_before():
-    from harpist.text.cleaning import Cleaning
-    from harpist.text.splitting.counter import WordCounter
-
-    counter = WordCounter(Cleaning(False, [], 3, False, None, None, "en_core_web_sm"))
-    counter([b"low <limit opens> valve list&lt;int&gt;"])
-    assert list(counter.words) == ["low", "valve", "list"]
-
-
 @pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_late_rows_are_not_lost_or_garbled(job, folder):

@@ -128,9 +128,9 @@ class RatingOptions(DialectOptions):
 
     Attributes:
         format: The name of a built-in or registered format.
-        user_column: The column of users. By default it is one named like that, or the first.
-        item_column: The column of items. By default it is one named like that, or the second.
-        rating_column: The column of ratings. By default it is one named like that, or the third.
+        user_column: The column of users. By default one so named; without a header, the first.
+        item_column: The column of items. By default one so named; without a header, the second.
+        rating_column: The column of ratings or weights, or `none`. It is found likewise, third.
         separator: What lies between fields: one character, `::`, `tab` or `space`.
         header: Whether the first row names the columns.
         skip_lines: How many lines to skip at the top of each file.
@@ -149,13 +149,14 @@ class RatingOptions(DialectOptions):
         AlsoRegistered(FORMATS),
     ] = None
     user_column: Annotated[
-        str | None, "the users' column, by name or number (default: one so named, or the first)"
+        str | None, "the users' column (default: one so named; without a header, the first)"
     ] = None
     item_column: Annotated[
-        str | None, "the items' column, by name or number (default: one so named, or the second)"
+        str | None, "the items' column (default: one so named; without a header, the second)"
     ] = None
     rating_column: Annotated[
-        str | None, "the ratings' column, by name or number (default: one so named, or the third)"
+        str | None,
+        "the ratings' column, or none (default: one so named; without a header, the third)",
     ] = None
 
 

@@ -7,17 +7,18 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harpist.errors import UserError
+from harpist.io.migrations import text as earlier
 from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.runtime.result import Result
 from harpist.text.languages import NAMES, codes_in, given_languages, stop_words_of
 from harpist.text.options import CorpusOptions
-from harpist.text.spelling import normalised
+from harpist.text.spelling import folded, normalised, with_dotless_i
 
 if TYPE_CHECKING:
     from Stemmer import Stemmer
@@ -37,11 +38,11 @@ class Cleaning:
     stem: str | None
     lemmas: str | None
     spacy_model: str
-    # The rules that 0.1.0 stored lack these.
-    strips_only_tags: bool = False  # Otherwise whatever lies between < and > is stripped.
-    splits_by_language: bool = False  # Whether scripts without spaces are split, and C++ is a word.
-    languages: list[str] = field(default_factory=list)
-    phrases: list[str] = field(default_factory=list)  # Each is two words, and a space between.
+    splits_by_language: bool  # Whether scripts without spaces are split, and C++ is a word.
+    languages: list[str]
+    phrases: list[str]  # Each is two words, and a space between.
+    strips_only_tags: bool = True  # Otherwise whatever lies between < and > is stripped.
+    folds_spellings: bool = True  # Whether optional marks go, and Turkish has its own capitals.
 
     @staticmethod
     def of(options: CorpusOptions, languages: Sequence[str] = ()) -> Cleaning:
@@ -50,23 +51,39 @@ class Cleaning:
         stop_words = _stop_words(options, languages).union(options.extra_stop_words or ())
         cleaning = Cleaning(
             options.tokenized,
-            sorted({*map(normalised, stop_words)}),
+            [],
             options.min_length,
             options.keep_digits,
             _stemmer_name(options.stem, languages),
             options.lemmas,
             options.spacy_model,
-            strips_only_tags=True,
             splits_by_language=options.language.lower() != "none",
             languages=languages,
+            phrases=[],
+            **earlier.switches_of(options.text_rules),
         )
         cleaning.stems([])  # An unknown stemmer is better refused before reading.
-        return cleaning
+        spelled = (cleaning.spelled(cleaning.cased(word.encode()).decode()) for word in stop_words)
+        return replace(cleaning, stop_words=sorted({*spelled}))
 
     @staticmethod
     def saved_in(result: Result) -> Cleaning | None:
         """Return the rules that a result stored, or None if it was made from ready counts."""
-        return Cleaning(**result["pipeline"]) if result["pipeline"] else None
+        stored = result["pipeline"]
+        return Cleaning(**earlier.upgraded_cleaning(stored)) if stored else None
+
+    @property
+    def is_turkish(self) -> bool:
+        """Whether the lower case of I is the dotless one."""
+        return self.folds_spellings and self.languages[:1] == ["tr"]
+
+    def cased(self, text: bytes) -> bytes:
+        """Put those capitals in lower case for which the usual way would be wrong."""
+        return with_dotless_i(text) if self.is_turkish else text
+
+    def spelled(self, text: str) -> str:
+        """Give a text the one spelling in which words are compared."""
+        return folded(text) if self.folds_spellings else normalised(text)
 
     def rule_against(self, word: str) -> str | None:
         """Name the rule that drops a word, or return None if it is kept."""
@@ -111,7 +128,8 @@ def _stop_words(options: CorpusOptions, languages: list[str]) -> frozenset[str]:
         codes = None if os.path.isfile(name) else codes_in(name)
     if codes is not None:
         borrowed = _BORROWED if name == "auto" else frozenset()
-        return borrowed.union(*map(stop_words_of, codes))
+        with_nouns = earlier.stops_nouns(options.text_rules)
+        return borrowed.union(*(stop_words_of(code, with_nouns) for code in codes))
     try:
         lines = read_lines(name, "--stop-words", options.encoding)
     except UserError as error:

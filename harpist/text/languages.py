@@ -4,12 +4,12 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from harpist.errors import UserError, suggestion
 from harpist.runtime.job.job import Job
-from harpist.text.spelling import normalised
 from harpist.text.stop_words import ENGLISH, LACKING
 
 NAMES = dict(
@@ -51,13 +51,16 @@ def given_languages(text: str) -> list[str] | None:
 
 
 @functools.cache
-def stop_words_of(code: str) -> frozenset[str]:
-    """A language's stop words. The English ones are our own, as the library's hold subjects."""
+def stop_words_of(code: str, with_nouns: bool) -> frozenset[str]:
+    """A language's stop words. The library's lists hold nouns, which may be a text's subject."""
     import stopwordsiso
 
     if code == "en":
         return ENGLISH
-    return frozenset(map(normalised, [*stopwordsiso.stopwords(code), *LACKING.get(code, ())]))
+    lines = Path(__file__).with_name("nouns.txt").read_text("utf-8").splitlines()
+    nouns = next((line.split()[1:] for line in lines if line.startswith(code)), [])
+    words = frozenset([*stopwordsiso.stopwords(code), *LACKING.get(code, ())])
+    return words if with_nouns else words.difference(nouns)
 
 
 def detect(job: Job, words: Sequence[str], occurrences: np.ndarray) -> list[str]:

@@ -1,6 +1,7 @@
 """Counts new texts as a model's own were, in one process and a few at a time."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +20,8 @@ def counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter
     if cleaning is None and all(word.isdigit() for word in vocabulary):
         raise UserError("the model knows its words only by number, so it needs counts, not text")
     plain = CorpusOptions(language="none", stop_words="none", min_length=1, keep_digits=True)
-    rules = cleaning or Cleaning.of(plain)
+    # Such a vocabulary was spelled by someone else, and may well hold optional marks.
+    rules = cleaning or replace(Cleaning.of(plain), folds_spellings=False)
     return WordCounter(rules, keeps_order=bool(rules.phrases))
 
 

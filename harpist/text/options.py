@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
+from harpist.io.migrations.text import rules_of_run
 from harpist.io.options import DocumentOptions
 from harpist.runtime.plugins.options import Formerly, Range
 
@@ -26,6 +27,7 @@ class CorpusOptions(DocumentOptions):
         stem: The name of a Snowball stemmer, `auto` for the language's, or None.
         lemmas: `all` for spaCy's lemmas, `nouns` for only those of nouns, or None.
         spacy_model: The spaCy model's name or folder.
+        text_rules: The edition of the built-in rules. A resumed run keeps its own.
         vocabulary: A file with one word on each line, which replaces the pruning rules below.
         min_count: Words with fewer occurrences are dropped.
         min_documents: Words in fewer documents are dropped. None means 3, or 1 under 100 documents.
@@ -57,6 +59,11 @@ class CorpusOptions(DocumentOptions):
         "replace words by their spaCy lemmas, and keep all or only nouns",
     ] = None
     spacy_model: Annotated[str, "the spaCy model's name or folder"] = "en_core_web_sm"
+    text_rules: Annotated[
+        Literal[1, 2, 3],
+        "the edition of the built-in rules for words; a resumed run keeps its own",
+        Formerly(rules_of_run),
+    ] = 3
     vocabulary: Annotated[
         Path | None, "a file with one word on each line: count only these, in this order"
     ] = None

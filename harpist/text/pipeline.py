@@ -106,6 +106,10 @@ def _count_raw(
         cleaning = Cleaning.of(options, detect(job, words, occurrences))
         names = " and ".join(NAMES[code].title() for code in cleaning.languages)
         job.note(f"The language is {names or 'unclear, and is taken for English'}. See --language.")
+        if cleaning.is_turkish:  # The first count took each I for the capital of i.
+            counter = WordCounter(cleaning, keeps_order=options.phrases)
+            (counted, metadata), words = count(counter), list(counter.words)
+            occurrences = _occurrences(counted, len(words))
     terms = Terms(words, cleaning, options.phrases)
     note_dropped(job, words, occurrences, terms.dropped)
     counts, columns = terms.counts(counted)
@@ -209,6 +213,7 @@ def _refuse_text_options(options: CorpusOptions, source: str, allowed: tuple[str
         for o in options_of(type(options))
     }
     for field in fields(options)[len(fields(DocumentOptions)) : len(fields(CorpusOptions))]:
-        if getattr(options, field.name) not in usual[field.name] and field.name not in allowed:
+        is_set = getattr(options, field.name) not in usual[field.name]
+        if is_set and field.name not in (*allowed, "text_rules"):
             flag = "--" + field.name.replace("_", "-")
             raise UserError(f"{flag} applies to raw text, but the input is {source}, used as it is")

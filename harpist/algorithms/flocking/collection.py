@@ -56,6 +56,7 @@ class Collection:
     vectors: np.ndarray | None = None
     missing_labels: frozenset[str] = frozenset()  # From --missing. A blank one is missing too.
     columns: list[str] | None = None  # Those of a table of vectors.
+    sentence_model: dict[str, object] | None = None  # How to find and run that of --embed again.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
@@ -72,14 +73,14 @@ class Collection:
         if options.embed:
             from harpist.algorithms.flocking.space.sentences import Encoder, embedded
 
-            encoder = Encoder(options.embed, job.threads)
+            encoder = Encoder.named(options.embed, job.threads, options.text_rules)
         corpus = Corpus.read(job, files, options)
         if label and label not in corpus.documents.columns:
             raise UserError(f"--label-column: the input has no column {label!r}")
-        found = None
-        if encoder:
-            found = embedded(job, encoder, Documents(job, files, options), corpus.row_ids)
-        return Collection(corpus.documents, label, corpus, found, missing)
+        if not encoder:
+            return Collection(corpus.documents, label, corpus, None, missing)
+        found = embedded(job, encoder, Documents(job, files, options), corpus.row_ids)
+        return Collection(corpus.documents, label, corpus, found, missing, None, encoder.record)
 
     @property
     def row_ids(self) -> np.ndarray:

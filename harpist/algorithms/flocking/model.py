@@ -91,4 +91,4 @@ class FlockModel:
         """The sentence-embedding model."""
         from harpist.algorithms.flocking.space.sentences import Encoder
 
-        return Encoder(self._result.options["embed"])
+        return Encoder.stored(self._result)

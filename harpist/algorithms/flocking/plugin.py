@@ -131,6 +131,7 @@ def flock(
             if excerpts and collection.corpus is not None
             else {}
         ),
+        **({"sentence_model": collection.sentence_model} if collection.sentence_model else {}),
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
         "threshold": (2 - 2 * similar) ** 0.5,

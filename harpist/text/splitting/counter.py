@@ -41,6 +41,8 @@ class WordCounter:
             texts = list(map(without_false_tags, texts))
         if self._lemmatizer:
             texts = self._lemmatizer(texts)
+        if self.cleaning.is_turkish:
+            texts = list(map(self.cleaning.cased, texts))
         data = np.frombuffer(bytearray(b" ").join([*texts, b" " * 8]), np.uint8)
         ends = np.cumsum([len(text) + 1 for text in texts]) - 1
         bounds = np.empty((len(data) // 2, 2), np.int32)

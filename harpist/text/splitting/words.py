@@ -8,7 +8,6 @@ import re
 from typing import TYPE_CHECKING
 
 from harpist.text.cleaning import Cleaning
-from harpist.text.spelling import normalised
 from harpist.text.splitting.markup import HTML_NAMES
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ class WordFinder:
 
     def __init__(self, cleaning: Cleaning) -> None:
         self._tokenized, self._by_language = cleaning.tokenized, cleaning.splits_by_language
+        self._spelled = cleaning.spelled
         self._tags = HTML_NAMES if cleaning.strips_only_tags else "[a-z]+"
 
     def words(self, piece: bytes) -> list[str]:
@@ -33,9 +33,11 @@ class WordFinder:
         if bare.isalnum():  # In ASCII, as most are.
             return [bare.decode()] if len(bare) <= MAX_WORD_LETTERS else []
         if self._tokenized:
-            found = [w for w in normalised(piece.decode()).split() if any(map(str.isalnum, w))]
+            found = [w for w in self._spelled(piece.decode()).split() if any(map(str.isalnum, w))]
         else:
-            text = _pattern("noise", self._tags).sub(" ", normalised(html.unescape(piece.decode())))
+            text = _pattern("noise", self._tags).sub(
+                " ", self._spelled(html.unescape(piece.decode()))
+            )
             found = _pattern("name" if self._by_language else "word").findall(text)
             if self._by_language and _UNSPACED.search(text):
                 found = [word for run in found for word in _segments(run)]
