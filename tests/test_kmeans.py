@@ -8,9 +8,10 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score
 from workers import on_master, on_workers, resumed, run_here, write
 
-from harpist import Chunks, Dense, Job, UserError
+from harpist import Job, UserError
 from harpist.algorithms.kmeans.lloyd import Replicated, Rotating
 from harpist.algorithms.kmeans.points import of_table
+from harpist.learn.numeric import NumericTable
 from harpist.spill import SpillStore
 
 _RANDOM = np.random.default_rng(0)
@@ -23,8 +24,8 @@ def saved(job, path, values):
     return path
 
 
-def beside_a_twin(job: Job, table: Chunks[Dense], *, count: int = 70):
-    points = of_table(job, table, SpillStore(), np.float32)
+def beside_a_twin(job: Job, table: NumericTable, *, count: int = 70):
+    points = of_table(job, table, SpillStore(), np.float32, False)
     rows = BLOBS - points.means
     for kind in (Replicated, Rotating):
         lloyd, centres = kind(job, points, count, "numba"), rows[:count].copy()
@@ -81,7 +82,7 @@ def test_texts_gaps_fine_detail_and_bad_input(job, folder):
     assert result.model.predict(["plums", "rockets", "zebra"]).tolist() == [*found[:2], -1]
 
     path = write(job, folder / "t.csv", "name,x,y,z\na,0,1,\nb,0,,\nc,10,3,\nd,10,2,\n")
-    result = run_here(job, "kmeans", path, clusters=2, id_column="name")
+    result = run_here(job, "kmeans", path, clusters=2, id_column="name", scale=False)
     assert sorted(result["centres"].tolist()) == [[0, 1.5, 0], [10, 2.5, 0]]
     assert result["assignments"]["id"].tolist() == [*"abcd"]
     fine = BLOBS + 1e8 * (TRUTH[:, None] == 0)

@@ -118,8 +118,10 @@ def test_missing_cells_unknown_categories_and_ids_are_handled_and_told(job, fold
     path = write(job, folder / "t", f"row,x,kind,y\n{rows}120,NA,a,3\n121,1.5,b,\n")
     model = run_here(job, "linear", path, loss="squared", l2=0, epochs=100)
     notes = " ".join(model.notes)
-    assert "'row' looks like an id" in notes and "Missing numeric cells: 1." in notes
-    assert "Skipped 1 rows" in notes and model.metrics["rows"] == 121
+    assert (
+        "no feature: row (it is named like an id" in notes and "Missing numeric cells: 1." in notes
+    )
+    assert "Skipped rows that have no target: 1," in notes and model.metrics["rows"] == 121
     assert model.metrics["train_rmse"] < 0.01
     found = run_here(
         job,

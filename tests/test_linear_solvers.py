@@ -11,7 +11,7 @@ from support import public
 from workers import on_workers, resumed, run_here, write
 
 from harpist import UserError
-from harpist.algorithms.sgd.linear.columns import Source
+from harpist.learn.examples import Source
 
 _RANDOM = np.random.default_rng(0)
 X = _RANDOM.normal(size=(600, 4))
@@ -105,11 +105,10 @@ def test_penalties_collinear_columns_and_bad_input(job, folder):
 
 @pytest.mark.slow
 @on_workers(counts=(1, 3))
-def test_prose_gets_advice_and_then_features(job, folder):
+def test_prose_is_read_as_words(job, folder):
     train, test = (public(f"labelled/sms-{part}.csv.gz") for part in ("train", "test"))
-    assert "pass --text-column text" in " ".join(run_here(job, "linear", train, epochs=1).notes)
-    result = run_here(job, "linear", train, test=test, text_column="text")
-    assert result["test_accuracy"] >= 0.98
+    result = run_here(job, "linear", train, test=test)
+    assert result["test_accuracy"] >= 0.98 and "Prose, read as words: text." in result.notes
     found = run_here(job, "linear-predict", result.path, test)
     assert found["accuracy"] == pytest.approx(result["test_accuracy"])
     texts = pandas.read_csv(test, keep_default_na=False)["text"].tolist()
@@ -141,13 +140,13 @@ def test_correlated_columns_and_rare_categories_take_few_steps(job, folder):
 
 @on_workers(counts=(1,))
 def test_rows_that_wait_for_their_scales_hold_no_more_than_their_own_cells(job, folder):
-    real, seen = Source.rows, []
+    real, seen = Source.stage, []
 
-    def rows(source):
-        for chunk, raw in real(source):
-            seen.extend(part.base is None for part in raw)
-            yield chunk, raw
+    def stage(source, *arguments):
+        for piece in real(source, *arguments):
+            seen.extend(part.base is None for part in piece[:3])
+            yield piece
 
-    with patch.object(Source, "rows", rows):
+    with patch.object(Source, "stage", stage):
         run_here(job, "linear", saved(job, folder, label=NOISE > 0))
     assert seen and all(seen)

@@ -31,23 +31,22 @@ def test_na_none_and_null_are_categories_and_classes_unless_declared_missing(job
     rows = "EU,Mild\nNA,None\nnull,Severe\n?,Mild\n,Mild\n" * 10 + "EU,\nEU,?\n"
     path = write(job, folder / "t.csv", "region,label\n" + rows)
     model = run_here(job, "linear", path, epochs=30)
-    assert model["schema"]["categories"] == [["EU", "NA", "null"]]
+    assert model.model.encoder.texts.categories == {"region": ["EU", "NA", "null"]}
     assert model["schema"]["classes"] == ["Mild", "None", "Severe"]
     assert (model.metrics["rows"], model.metrics["train_accuracy"]) == (50, 1)
     for words in (
         "took 'None' as a class of its own (rows: 10)",
         "pass --missing None.",
         "pass --missing NA,null.",
-        "20, such as blank, '?' in column 'region'",
-        "Skipped 2 rows",
-        "'label' is blank, '?'",
+        "20, such as '?', blank, in column 'region'",
+        "Skipped rows that have no target: 2, in column 'label'",
     ):
         assert words in told(model)
     guesses = run_here(job, "linear-predict", model.path, path)
     assert guesses["predictions"]["prediction"][:3].tolist() == ["Mild", "None", "Severe"]
 
     model = run_here(job, "linear", path, epochs=1, missing=["None", "NA"])
-    assert model["schema"]["categories"] == [["EU", "null"]]
+    assert model.model.encoder.texts.categories == {"region": ["EU", "null"]}
     assert model["schema"]["classes"] == ["Mild", "Severe"] and model.metrics["rows"] == 40
 
 
@@ -96,12 +95,10 @@ def test_labels_categories_and_indices_that_training_never_saw_are_shown(job, fo
     for train, test, expected in [
         (
             "x,kind,y\n" + "1,red,<=50K\n2,green,>50K\n" * 9,
-            "x,kind,y\n" + "1,Red,<=50K.\n2,green,>50K\n2,green,plum\n" * 2,
+            "x,kind,y\n" + "1,rot,<50K\n2,GREEN,>50K.\n2,green,plum\n" * 2,
             [
-                "never saw: 4, such as '<=50K.', 'plum'",
-                "'<=50K.' may be another spelling of training's '<=50K'",
-                "did not have: 2.",
-                "'Red' may be another spelling of training's 'red'",
+                "never saw: 4, such as '<50K', 'plum'",
+                "did not have: 2, such as 'rot', in column 'kind'",
             ],
         ),
         (

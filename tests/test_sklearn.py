@@ -25,10 +25,13 @@ ESTIMATORS = [
     LinearClassifier(),
     LinearRegressor(),
 ]
+UNWEIGHTED = "features are scaled, and the default penalty is set, by the rows without weights"
 EXCEPTIONS = {
-    LinearClassifier: {
-        "check_class_weight_classifiers": 'class_weight is "balanced" or None, and never a dict'
+    kind: {
+        f"check_sample_weight_equivalence_on_{data}_data": UNWEIGHTED
+        for data in ("dense", "sparse")
     }
+    for kind in (LinearClassifier, LinearRegressor)
 }
 
 

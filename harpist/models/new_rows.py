@@ -81,7 +81,14 @@ class NewRows:
             coded = reader.take_texts(chunk)
             labels = chunk.per_row(**{name: coded.pop(f" {name}") for name in kept})
             parsed = Parsed(
-                chunk.values, numbers, coded, table.missing, units, chunk.ids, chunk.labels
+                chunk.values,
+                numbers,
+                coded,
+                table.missing,
+                units,
+                chunk.ids,
+                chunk.labels,
+                table.format == "csv",
             )
             yield Given(parsed, encoder.inputs), labels
 

@@ -1,6 +1,7 @@
 """The sections that every result's report has."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -104,7 +105,7 @@ def _curves(result: ResultFolder, curves_by: str | None, marks: Sequence[object]
         loop = f"loop {row.get('loop', 1)}" if has_loops else ""
         loop = f"{row[curves_by]} {curves_by}" if curves_by in row else loop
         for name in (name for name in row if name not in ("step", "loop", curves_by)):
-            measure = name.removeprefix("train_").removeprefix("test_").removeprefix("held_out_")
+            measure = re.sub("^(train|test|held_out|holdout|baseline)_", "", name)
             points = charts.setdefault(measure, {}).setdefault(loop or name, [])
             points.append((row.get("step", place), row[name]))
     found = [

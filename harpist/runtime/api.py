@@ -74,7 +74,7 @@ def run_by(
     if len(positional) == 1 and is_labelled(tuple(inputs)):
         inputs = [tuple(inputs)]
     has_target = inputs and is_labelled(inputs[0]) and not hasattr(inputs[0][0], "tocsr")
-    if has_target and any(option.name == TARGET for option in found.options):
+    if has_target and any(option.name == TARGET for option in found.all_options):
         options.setdefault(TARGET, TARGET)
 
     def saved(value: Data, each: Input | None, name: str) -> list[str]:

@@ -110,9 +110,7 @@ class Result(ResultFolder):
         function = self._function
         if function is None and (point := registered(PLUGINS).get(self.plugin)):
             installed = point.load()
-            # 0.1.0 stored no package, but it stored a hash for each plugin that was not installed.
-            has_hash = any("sha256" in entry for entry in self.inputs)
-            package = self.manifest.get("package", None if has_hash else package_of(installed))
+            package = self.manifest.get("package", package_of(installed))
             function = installed if package == package_of(installed) else None
         return (function and declaration_of(function)) or Declaration()
 

@@ -50,6 +50,7 @@ class KMeans(ClusterMixin, Estimator):
         """
         X = self._numbers_or_texts(X, reset=True, ensure_min_samples=self.n_clusters)
         settings = {"clusters": self.n_clusters, "iterations": self.max_iter, "starts": self.n_init}
+        settings["scale"] = False
         self._run(
             "kmeans", X, size_of(X), holds="text" if isinstance(X, dict) else "numbers", **settings
         )

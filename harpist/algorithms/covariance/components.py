@@ -1,18 +1,21 @@
 """Principal components: from the covariance, or by a randomised method that needs none."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, UserError
-from harpist.algorithms.covariance.products import note_columns, products_of, require_finite
+from harpist.algorithms.covariance.products import products_of, require_finite
 from harpist.kernels.statistics import ColumnSummary
+from harpist.learn.numeric import NumericTable
 from harpist.learn.rounding import is_constant
 from harpist.learn.svd import Axes, axes_of, leading_axes
 from harpist.spill import SpillStore, read_ahead
 
 NARROW = 1000  # Up to so many columns, the covariance is used.
 _USUAL_COMPONENTS, _SPARE_DIRECTIONS, _MOST_PASSES = 10, 20, 50
+_MOSTLY = 0.8
 _HELD_BYTES = 1 << 29  # Of parsed rows on each worker. The rest wait on disk.
 
 
@@ -20,7 +23,6 @@ class _Columns(NamedTuple):
     """What is known of each column, once missing cells count as its mean."""
 
     rows: int
-    counts: np.ndarray
     means: np.ndarray
     variances: np.ndarray
 
@@ -39,31 +41,32 @@ class _Columns(NamedTuple):
 
 
 def principal_components(
-    job: Job, table: Chunks[Dense | Sparse], asked: int | None, is_scaled: bool, backend: str
+    job: Job, source: NumericTable, asked: int | None, is_scaled: bool, backend: str
 ) -> Outputs:
     """Find the components, and return the model's files."""
+    table = source.chunks()
     width = len(table.columns)
     if asked and asked > width:
         raise UserError(f"--components {asked}: the table has only {width:,} numeric columns")
     count = asked or min(_USUAL_COMPONENTS, width)
     if width <= NARROW or backend == "daal":
-        columns, axes = _by_covariance(job, table, is_scaled, backend)
+        columns, axes, summary = _by_covariance(job, table, is_scaled, backend)
     else:
         job.note(f"With {width:,} columns, the components are found by a randomised method.")
-        columns, axes = _by_sketch(job, table, count, is_scaled)
+        columns, axes, summary = _by_sketch(job, table, count, is_scaled)
     if asked and asked >= columns.rows:
         raise UserError(f"--components {asked}: {columns.rows:,} rows have {columns.rows - 1:,}")
     scales, count = columns.scales(is_scaled), min(count, columns.rows - 1)
     if not (whole := (columns.variances * columns.weights(is_scaled) ** 2).sum()):
         raise UserError("every column is constant or empty, so there are no components")
-    gaps = columns.counts < columns.rows
-    note_columns(job, table, gaps, "Cells are missing in {}. Each counts as its column's mean.")
-    note_columns(job, table, ~columns.varies, "Constant or empty, and of no weight: {}.")
+    files = source.fit(summary)
 
     variances, vectors = axes.sizes[:count].clip(0), axes.directions[:, :count].T
     # Loadings that are equal but for rounding, as with two scaled columns, go by their order.
     largest = (abs(vectors) >= (1 - 1e-6) * abs(vectors).max(axis=1, keepdims=True)).argmax(axis=1)
     vectors = vectors * np.sign(vectors[np.arange(count), largest])[:, None] + 0.0
+    if not is_scaled and (name := source.dominant()):
+        _note_units(job, name, vectors[:, list(table.columns).index(name)])
     shares = {
         "component": np.arange(1, count + 1),
         "variance": variances,
@@ -74,29 +77,48 @@ def principal_components(
         "components": vectors,
         "variances.csv": Frame(shares),
         "columns.csv": Frame({"column": table.columns[:], "mean": columns.means, "scale": scales}),
+        **files,
         "explained": float(variances.sum() / whole),
         "rows": columns.rows,
     }
 
 
+def _note_units(job: Job, name: str, loadings: np.ndarray) -> None:
+    """Say so if the column with the largest units makes up a component."""
+    if (share := loadings[number := abs(loadings).argmax()] ** 2) > _MOSTLY:
+        job.note(
+            f"Component {number + 1} is {share:.0%} column {name!r}, whose units make it vary "
+            "most. If the columns have different units, pass --scale."
+        )
+
+
 def _by_covariance(
     job: Job, table: Chunks[Dense | Sparse], is_scaled: bool, backend: str
-) -> tuple[_Columns, Axes]:
-    """Return the columns, and the axes of their covariance."""
-    total = products_of(job, table, backend)
+) -> tuple[_Columns, Axes, ColumnSummary]:
+    """Return the columns, the axes of their covariance, and their summary."""
+    summary = ColumnSummary.empty()
+
+    def summarised() -> Iterator[Dense | Sparse]:
+        nonlocal summary
+        for chunk in table.unnumbered():
+            summary = summary.add(chunk.values)
+            yield chunk
+
+    total = products_of(job, table, backend, summarised())
     counts, total.centres = total.own(total.counts), np.nan_to_num(total.centres)
     offsets = total.own(total.sums) / np.maximum(counts, 1)
     means, total.centres = total.centres + offsets, 0 * offsets  # The offsets have more digits.
     covariance = total.about(offsets).products / (total.rows - 1)
-    columns = _Columns(total.rows, counts, means, covariance.diagonal().clip(0))
+    columns = _Columns(total.rows, means, covariance.diagonal().clip(0))
     weights = columns.weights(is_scaled)
     scaled = covariance * weights * weights[:, None]
-    return columns, job.broadcast(None if job.rank else axes_of(scaled))
+    axes = job.broadcast(None if job.rank else axes_of(scaled))
+    return columns, axes, job.allreduce(summary, ColumnSummary.merge)
 
 
 def _by_sketch(
     job: Job, table: Chunks[Dense | Sparse], count: int, is_scaled: bool
-) -> tuple[_Columns, Axes]:
+) -> tuple[_Columns, Axes, ColumnSummary]:
     """Do the same by subspace iteration, with each pass over the parsed rows."""
     width = len(table.columns)
     shape = width, min(width, 2 * count + _SPARE_DIRECTIONS)
@@ -115,7 +137,7 @@ def _by_sketch(
     if rows < 2:
         raise UserError("the table has one row, and variation needs two")
     variances = found["sum_squares_centered"] / (rows - 1)
-    columns = _Columns(rows, found["count"], np.nan_to_num(found["mean"]), variances)
+    columns = _Columns(rows, np.nan_to_num(found["mean"]), variances)
 
     weights = columns.weights(is_scaled)[:, None]
 
@@ -130,7 +152,7 @@ def _by_sketch(
             f"After {_MOST_PASSES} passes, a variance still changed by {axes.change:.2g} in each. "
             "Components of nearly equal variance may be mixed."
         )
-    return columns, axes
+    return columns, axes, summary
 
 
 class _Product:

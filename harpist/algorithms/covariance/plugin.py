@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from harpist import Chunks, Dense, Job, Outputs, Range, Sparse, plugin
 from harpist.algorithms.covariance.model import PcaModel
 from harpist.algorithms.covariance.report import covariance_sections, pca_sections
+from harpist.learn.numeric import NumericTable
 
 _Table = Annotated[Chunks[Dense | Sparse], "files, folders or globs"]
 _Backend = Annotated[
@@ -28,7 +29,7 @@ def covariance(job: Job, table: _Table, *, backend: _Backend = "numba") -> Outpu
 )
 def pca(
     job: Job,
-    table: _Table,
+    table: Annotated[NumericTable, "files, folders or globs"],
     *,
     components: Annotated[
         int | None, "how many to keep (default: 10, or all if there are fewer)", Range(1)

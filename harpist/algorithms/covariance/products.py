@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -130,8 +131,13 @@ def _add_complete(total: Products, rows: int, sums: np.ndarray, products: np.nda
     total.products += products
 
 
-def products_of(job: Job, table: Chunks[Dense | Sparse], backend: str) -> Products:
-    """Sum over all workers' rows, in one pass."""
+def products_of(
+    job: Job,
+    table: Chunks[Dense | Sparse],
+    backend: str,
+    chunks: Iterable[Dense | Sparse] | None = None,
+) -> Products:
+    """Sum over all workers' rows, in one pass over the table or over these `chunks` of it."""
     if backend == "daal":
         try:
             import daal4py
@@ -144,7 +150,7 @@ def products_of(job: Job, table: Chunks[Dense | Sparse], backend: str) -> Produc
         f"the covariance of {len(columns):,} columns",
         "Choose some with --columns, or see `harpist pca`, which needs no such matrix.",
     )
-    total = job.aggregate(_Summing(len(columns), backend), table.unnumbered())
+    total = job.aggregate(_Summing(len(columns), backend), chunks or table.unnumbered())
     require_finite(total.own(total.squares), table)
     if total.rows < 2:
         raise UserError("the table has one row, and variation needs two")

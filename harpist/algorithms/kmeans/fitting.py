@@ -8,8 +8,10 @@ from harpist import Dense, Frame, Job, Outputs, Table, UserError
 from harpist.algorithms.kmeans.lloyd import Lloyd, Replicated, Rotating
 from harpist.algorithms.kmeans.points import Points, as_array, of_table, of_texts
 from harpist.algorithms.kmeans.preview import preview
+from harpist.algorithms.kmeans.profiles import profiles
 from harpist.algorithms.kmeans.reading import Source
 from harpist.algorithms.kmeans.seeding import seeds
+from harpist.learn.selection import Comparison
 from harpist.spill import SpillStore
 from harpist.text import per_document, rarity_of
 
@@ -18,6 +20,7 @@ _SETTLED = 1e-5  # A start ends when a pass lowers the inertia by less than this
 _MOST_STARTS, _WORK = 10, 1e9  # By default, there are as many starts as have this many terms.
 _NEEDED_DIGITS = 1e-4  # Float32 must resolve a typical distance to this share.
 _TERMS, _SHOWN = 10, 50
+_DESCRIBED_CELLS = 1 << 20  # Of all centres. More get no descriptions.
 
 
 class Settings(NamedTuple):
@@ -26,6 +29,7 @@ class Settings(NamedTuple):
     clusters: list[int]
     iterations: int
     starts: int | None
+    scale: bool | None
     backend: str
     sync: str
 
@@ -45,6 +49,8 @@ def fit(job: Job, source: Source, store: SpillStore, settings: Settings) -> Outp
     """Cluster a table or a corpus, and return the files and metrics."""
     files: dict[str, object] = {}
     if source.corpus is not None:
+        if settings.scale:
+            raise UserError("--scale is for tables. Texts always become vectors of length 1.")
         files = {
             **source.corpus.pipeline(),
             "rarity": (rarity := rarity_of(job, source.corpus.values)),
@@ -52,33 +58,26 @@ def fit(job: Job, source: Source, store: SpillStore, settings: Settings) -> Outp
         points = of_texts(job, source.corpus, rarity)
     else:
         assert source.table is not None
-        points = of_table(job, source.table, store, np.float32)
+        points = of_table(job, source.table, store, np.float32, settings.scale)
     if max(settings.clusters) > points.rows:
         raise UserError(f"--clusters {max(settings.clusters)}: there are only {points.rows:,} rows")
     if source.table is not None and points.is_dense and not _is_float32_safe(job, points, settings):
         job.note("The rows lie too close together for float32, so they are read again as doubles.")
         del points
-        points = of_table(job, source.table, store, np.float64)
+        points = of_table(job, source.table, store, np.float64, settings.scale)
 
-    best, scores = None, []
+    comparison = Comparison[_Fit]("calinski_harabasz", highest=True)
     for count in settings.clusters:
         terms = points.rows * count * (len(points.columns) if points.is_dense else 100)
         starts = settings.starts or int(np.clip(_WORK // terms, 1, _MOST_STARTS))
         fits = (_start(job, points, count, start, settings) for start in range(starts))
         found = min(fits, key=lambda fit: fit.inertia)
-        scores.append((count, found.inertia, _calinski_harabasz(points, count, found.inertia)))
-        if best is None or scores[-1][2] > max(score for *_, score in scores[:-1]):
-            best = found
-    assert best
-    if len(scores) > 1:
-        columns = zip(
-            ("clusters", "inertia", "calinski_harabasz"), zip(*scores, strict=True), strict=True
+        index = _calinski_harabasz(points, count, found.inertia)
+        comparison.add(
+            {"clusters": count}, {"inertia": found.inertia, "calinski_harabasz": index}, found
         )
-        job.show(comparison := Frame({name: list(values) for name, values in columns}))
-        job.show(
-            f"Kept {len(best.sizes)} clusters, which have the highest Calinski-Harabasz index."
-        )
-        files["comparison"] = comparison
+    files |= comparison.conclude(job, "has the highest Calinski-Harabasz index")
+    best = comparison.best
     if not best.has_settled:
         job.note(f"The clusters had not settled after {best.passes:,} passes. See --iterations.")
     return {**_outputs(job, source, points, best), **files}
@@ -145,7 +144,9 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
     inertias = job.allreduce(np.bincount(labels, squares, len(order)).astype(float))
     summary = {"cluster": np.arange(len(order)), "size": best.sizes[order], "inertia": inertias}
     share = slice(None) if isinstance(lloyd, Rotating) else slice(job.rank, None, job.size)
-    own, centres = numbers[lloyd.own[share]], best.centres[share] + points.means * points.is_dense
+    own, centres = numbers[lloyd.own[share]], best.centres[share]
+    centres = centres if points.scales is None else centres * points.scales
+    centres, files = centres + points.means * points.is_dense, dict(points.files)
     ids, distances, sample = points.ids, np.sqrt(squares), preview(job, points, labels)
     if source.corpus is not None:
         lifted = np.argsort(points.means - centres, kind="stable")[:, :_TERMS]
@@ -163,6 +164,22 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
         labels[places], distances[places] = found
         if empty := job.allreduce(len(ids) - len(places)):
             job.note(f"Empty documents: {empty:,}. They are in cluster -1.")
+    elif (
+        source.table
+        and source.table.is_named
+        and len(order) * len(points.means) <= _DESCRIBED_CELLS
+    ):
+        whole = job.allgather(Table.from_rows(own, centres))
+        known = (
+            points.columns,
+            whole.rows[np.argsort(whole.ids)],
+            points.means,
+            source.table.deviations,
+        )
+        words, files["profiles"] = profiles(job, *known, points.categories, labels)
+        summary["description"] = np.array(words, object)
+    if points.scales is not None:
+        files["scales"] = points.scales
     job.show(Frame(summary)[:_SHOWN])
     return {
         "centres": Dense(centres, own),
@@ -170,6 +187,7 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
         "clusters.csv": Frame(summary),
         "columns.csv": Frame({"column": points.columns[:], "mean": points.means}),
         "preview": sample,
+        **files,
         "inertia": best.inertia,
         "clusters": len(order),
         "passes": best.passes,

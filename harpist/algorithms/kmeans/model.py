@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from harpist import Corpus, Given, Result
+from harpist import Corpus, Frame, Given, Model, Result
+from harpist.learn.doubts import doubt
 from harpist.text import tf_idf
 
 
-class KMeansModel:
+class KMeansModel(Model):
     """The model of a result of `kmeans`, which is also its `result.model`.
 
     Args:
@@ -21,11 +22,14 @@ class KMeansModel:
 
     def __init__(self, result: Result) -> None:
         result.require("kmeans", package="harpist")
-        self._result, self._centres = result, result["centres"]
-        self.columns, self._means = result["columns"]["column"].tolist(), result["columns"]["mean"]
-        self._corpus = Corpus.pipeline_of(result) if "rarity" in result else None
+        super().__init__(result)
+        self.columns, self._scales = result["columns"]["column"].tolist(), result.get("scales")
+        self._centres = (
+            result["centres"] if self._scales is None else result["centres"] / self._scales
+        )
+        self._corpus = Corpus.pipeline_of(result) if self.takes_texts else None
 
-    def predict(self, rows: object) -> np.ndarray:
+    def apply(self, rows: object) -> Frame:
         """Find each row's nearest centre. A missing cell counts as its column's mean.
 
         Args:
@@ -33,20 +37,40 @@ class KMeansModel:
                 texts were clustered, a list of texts or a data frame with their column.
 
         Returns:
-            Each row's cluster, or -1 for a text without a known word.
+            `id` and `cluster`, which is -1 for a text without a known word.
         """
         from harpist.algorithms.kmeans.nearest import finder
 
-        if self._corpus is not None:
-            counts = self._corpus.counts_of(rows, self._result.options.get("text_column"))
-            values = tf_idf(counts, self._result["rarity"])
-            return np.where(np.diff(counts.indptr), finder(self._centres, values)(values)[0], -1)
-        values = Given(rows, self.columns).numbers(self.columns)
-        if isinstance(values, np.ndarray):
-            values = np.where(np.isnan(values), self._means, values)
-        else:
-            values.data = np.where(np.isnan(values.data), self._means[values.indices], values.data)
-        return finder(self._centres, values)(values)[0]
+        if self._corpus is None:
+            features = self.encoder.encode(rows)
+            values = features.filled()
+            if self._scales is not None:
+                values = (
+                    values / self._scales
+                    if isinstance(values, np.ndarray)
+                    else values.multiply(1 / self._scales).tocsr()
+                )
+            return features.per_row(cluster=finder(self._centres, values)(values)[0])
+        column = self.result.options.get("text_column") or "text"
+        given = Given(rows, [column])
+        counts = self._corpus.counts_of(
+            given.matrix if given.is_sparse else given.documents(column)
+        )
+        values, is_empty = tf_idf(counts, self.result["rarity"]), np.diff(counts.indptr) == 0
+        doubt("Texts with no known word", is_empty.sum(), "They are in cluster -1.")
+        clusters = np.where(is_empty, -1, finder(self._centres, values)(values)[0])
+        return Frame({"id": given.ids(self.result.options.get("id_column")), "cluster": clusters})
+
+    def predict(self, rows: object) -> np.ndarray:
+        """Give only the clusters.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            Each row's cluster.
+        """
+        return self.apply(rows)["cluster"]
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.
@@ -54,6 +78,5 @@ class KMeansModel:
         Returns:
             Arguments that work, for each method.
         """
-        if self._corpus is not None:
-            return {"predict": {"rows": [" ".join(self.columns[:5])]}}
-        return {"predict": {"rows": [dict(zip(self.columns, self._means.tolist(), strict=True))]}}
+        row = " ".join(self.columns[:5]) if self.takes_texts else self.encoder.example()
+        return {"apply": {"rows": [row]}, "predict": {"rows": [row]}}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from harpist import Job, Outputs, Range, UserError, plugin
+from harpist import Formerly, Job, Outputs, Range, UserError, plugin
 from harpist.algorithms.kmeans.model import KMeansModel
 from harpist.algorithms.kmeans.reading import Source
 from harpist.algorithms.kmeans.report import METRICS, sections
@@ -29,6 +29,11 @@ def kmeans(
         "keep the best of so many (default: 10, or fewer for large jobs)",
         Range(1, 1000),
     ] = None,
+    scale: Annotated[
+        bool | None,
+        "divide each column by its standard deviation (default: if units would decide)",
+        Formerly(False),
+    ] = None,
     backend: Annotated[
         Literal["numba", "daal"], "compute with Harpist's own kernel, or with Intel's daal4py"
     ] = "numba",
@@ -45,5 +50,5 @@ def kmeans(
 
     if not clusters:
         raise UserError("--clusters is empty")
-    settings = Settings(list(dict.fromkeys(clusters)), iterations, starts, backend, sync)
+    settings = Settings(list(dict.fromkeys(clusters)), iterations, starts, scale, backend, sync)
     return fit(job, source, SpillStore.within(memory), settings)

@@ -1,15 +1,17 @@
 """This worker's rows as the kernels take them: dense ones centred, and none with a gap."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harpist import Chunks, Corpus, Dense, Frame, Job, Sparse, UserError
+from harpist import Coded, Corpus, Frame, Job, Outputs, UserError
 from harpist.kernels.statistics import ColumnSummary
+from harpist.learn.numeric import NumericTable
 from harpist.spill import SpillStore, Stored
-from harpist.text import tf_idf
+from harpist.text import per_document, tf_idf
 
 Matrix: TypeAlias = np.ndarray | csr_array
 
@@ -28,6 +30,9 @@ class Points(NamedTuple):
     rows: int
     squares: float  # The sum of squared distances from the mean.
     reach: float  # How far from the mean a cell lies at most.
+    scales: np.ndarray | None = None  # What each column was divided by, if they were.
+    categories: Mapping[str, Coded] = MappingProxyType({})  # Columns that describe the clusters.
+    files: Outputs = MappingProxyType({})  # What a model needs to read new rows.
 
     @property
     def is_dense(self) -> bool:
@@ -46,27 +51,25 @@ def of_texts(job: Job, corpus: Corpus, rarity: np.ndarray) -> Points:
     return Points(pieces, row_ids, corpus.documents, weights[:0], words, *_facts(summary, words))
 
 
-def of_table(job: Job, table: Chunks[Dense | Sparse], store: SpillStore, kind: type) -> Points:
-    """Read a table, with dense rows as floats of this `kind`."""
-    staging, staged, frames, summary = store.staging(), [], [], ColumnSummary.empty()
-    for chunk in table:
+def of_table(
+    job: Job, table: NumericTable, store: SpillStore, kind: type, scale: bool | None
+) -> Points:
+    """Read a table, with dense rows as floats of this `kind`. `scale` is the option."""
+    staging, staged, frames, codes, summary = store.staging(), [], [], [], ColumnSummary.empty()
+    for chunk in (chunks := table.chunks(labelled=True)):
         values, shift = chunk.values, None
         summary = summary.add(values)
         frames.append(chunk.per_row())
+        codes.append(np.empty((len(chunk), 0), int) if chunk.codes is None else chunk.codes)
         if isinstance(values, np.ndarray):  # Only its distance from a row has to fit the type.
             shift = np.nan_to_num(np.fmin.reduce(values[:64]))
             with np.errstate(over="ignore"):
                 values = np.subtract(values, shift, np.empty(values.shape, kind), casting="unsafe")
         staged.append((staging.keep(values), shift))
-    summary, columns = job.allreduce(summary, ColumnSummary.merge), table.columns
-    facts = _facts(summary, columns)
-    means = facts[0]
-    gaps = summary.statistics(len(columns))["missing"]
-    if gaps.any():
-        job.note(
-            f"Missing cells: {gaps.sum():,}, the first in column {columns[(gaps > 0).argmax()]!r}. "
-            "Each counts as its column's mean."
-        )
+    summary, columns = job.allreduce(summary, ColumnSummary.merge), chunks.columns
+    files, scales = table.fit(summary), _scales(job, table, scale)
+    facts = _facts(summary, columns, scales)
+    means, has_gaps = facts[0], summary.statistics(len(columns))["missing"].any()
 
     pieces = []
     while staged:
@@ -74,25 +77,43 @@ def of_table(job: Job, table: Chunks[Dense | Sparse], store: SpillStore, kind: t
         values = stored.get()
         if shift is None:
             values.data = np.where(np.isnan(values.data), means[values.indices], values.data)
+            values.data /= 1 if scales is None else scales[values.indices]
         else:
             with np.errstate(all="ignore"):
                 values += (shift - means).astype(kind)
-            values = np.nan_to_num(values, copy=False) if gaps.any() else values
+                values = values if scales is None else (values / scales).astype(kind)
+            values = np.nan_to_num(values, copy=False) if has_gaps else values
         pieces.append(store.keep(values))
-    mine = (pieces[0].get()[:0].copy(), frames[0][:0]) if pieces else None
-    no_rows, no_ids = next(filter(None, job.allgather(mine)))
+    mine = (pieces[0].get()[:0].copy(), frames[0][:0], codes[0][:0].copy()) if pieces else None
+    no_rows, no_ids, no_codes = next(filter(None, job.allgather(mine)))
     row_ids = [np.asarray(frame.order) for frame in frames]
-    ids = Frame.concatenate([no_ids, *frames])
-    return Points(pieces, row_ids, ids, no_rows, columns, *facts)
+    kept, categories = table.texts(np.concatenate([no_codes, *codes]))
+    ids = per_document(Frame.concatenate([no_ids, *frames]), **kept)
+    return Points(pieces, row_ids, ids, no_rows, columns, *facts, scales, categories, files)
 
 
-def _facts(summary: ColumnSummary, columns: Sequence[str]) -> tuple[np.ndarray, int, float, float]:
-    """Return the means, the rows, the squares and the reach."""
-    found = summary.statistics(len(columns))
+def _scales(job: Job, table: NumericTable, scale: bool | None) -> np.ndarray | None:
+    """Give what to divide each column by: if the user asks, or if units would decide."""
+    if scale is None and (dominant := table.dominant()):
+        job.note(
+            f"Scaled each column by its standard deviation, as the units of {dominant!r} would "
+            "otherwise decide the clusters. --no-scale leaves them as they are."
+        )
+        scale = True
+    return np.where(table.deviations > 0, table.deviations, 1) if scale else None
+
+
+def _facts(
+    summary: ColumnSummary, columns: Sequence[str], scales: np.ndarray | None = None
+) -> tuple[np.ndarray, int, float, float]:
+    """Return the means, the rows, and after scaling the squares and the reach."""
+    found, units = summary.statistics(len(columns)), 1 if scales is None else scales
     if len(bad := np.flatnonzero(~np.isfinite(found["sum_squares"]))):
         raise UserError(f"column {columns[bad[0]]!r} holds infinity or a number past 1e150")
-    reach = float(np.nan_to_num(found["maximum"] - found["minimum"]).max())
-    squares = float(found["sum_squares_centered"].sum())
+    reach = float(np.nan_to_num((found["maximum"] - found["minimum"]) / units).max())
+    if not 1e-12 < np.min(units) <= np.max(units) < 1e15:  # They were floats before scaling.
+        reach = np.inf
+    squares = float((found["sum_squares_centered"] / units**2).sum())
     return np.nan_to_num(found["mean"]), summary.rows, squares, reach
 
 

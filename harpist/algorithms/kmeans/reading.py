@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from harpist import Chunks, Corpus, Dense, File, Job, RawTable, Sparse, TableOptions, UserError
+from harpist import Corpus, File, Formerly, Job, RawTable, TableOptions, UserError
+from harpist.learn.numeric import NumericTable
+from harpist.learn.roles import ColumnOptions
 from harpist.text import CorpusOptions
 
 
@@ -16,13 +18,22 @@ class SourceOptions(CorpusOptions):
     ] = None
     columns: Annotated[list[str] | None, "of a table, read only these columns"] = None
     exclude: Annotated[list[str] | None, "of a table, leave out these columns"] = None
+    categories: Annotated[
+        list[str] | None, "of a table, columns of codes, which only describe the clusters"
+    ] = None
+    numbers: Annotated[
+        list[str] | None, "of a table, columns that are numbers, though they look like ids or codes"
+    ] = None
+    detect_roles: Annotated[
+        bool, "look for ids and codes among a table's columns", Formerly(False)
+    ] = True
 
 
 @dataclass(frozen=True)
 class Source:
     """Either a table that is still to be read, or a corpus."""
 
-    table: Chunks[Dense | Sparse] | None = None
+    table: NumericTable | None = None
     corpus: Corpus | None = None
 
     @classmethod
@@ -31,20 +42,7 @@ class Source:
         table = _table(job, files, options)
         if table is None:
             return Source(corpus=Corpus.read(job, files, options))
-        if options.keep_columns:
-            raise UserError("--keep-columns applies to texts; for a table, see --id-column")
-        if table.is_sparse:
-            return Source(table.chunks())
-        texts = table.text_columns(chosen := table.chosen())
-        if texts:
-            names = ", ".join(table.columns[column] for column in texts[:20])
-            job.note(
-                f"Skipped the text in {names}. To cluster by such a column, see --text-column."
-            )
-        if not (numbers := [column for column in chosen if column not in texts]):
-            raise UserError(f"{table.path} has no numeric column. For texts, see --text-column.")
-        id_column = table.find(table.id_column, "--id-column") if table.id_column else None
-        return Source(table.chunks(numbers, id_column=id_column))
+        return Source(NumericTable(job, table, ColumnOptions.like(options)))
 
 
 def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | None:

@@ -29,7 +29,8 @@ class Parsed(NamedTuple):
     missing: frozenset[str]  # The marks that it read with, in place of the model's own.
     units: Mapping[str, str]
     ids: np.ndarray
-    labels: np.ndarray | None = None  # Of LIBSVM.
+    labels: np.ndarray | None  # Of LIBSVM.
+    is_written: bool  # Whether they come from delimited text, which has no types.
 
 
 class Given:

@@ -19,16 +19,22 @@ def added_values(manifest: Mapping[str, Any]) -> dict[str, Callable[[Stored], ob
     if manifest["format"] > 1 or manifest.get("package", "harpist") != "harpist":
         return {}
     if {"schema.value.json", "means.npy", "coefficients.csv"} <= files:
-        return {"encoder": _of_schema}
+        return {"encoder": _of_schema, "schema": _schema}
     if "columns.csv" in files and files & {"components.npy", "preview.value.json"}:
         is_of_texts = "rarity.npy" in files
         return {} if is_of_texts else {"encoder": _of_columns, "means": _means}
     return {}
 
 
+def _schema(result: Stored) -> dict[str, object]:
+    """What is left of a linear model's schema, without its columns."""
+    schema = result["schema.value.json"]
+    return {key: schema.get(key, False) for key in ("classes", "loss", "is_softmax")}
+
+
 def _of_schema(result: Stored) -> dict[str, object]:
     """The encoder of a linear model, whose `schema` named its columns by role."""
-    schema = result["schema"]
+    schema = result["schema.value.json"]
     columns, classes = schema["columns"], schema["classes"]
     names, numbers, prose = columns["all"], columns["numbers"], columns.get("prose")
     targets = [columns["target"], *columns.get("more_targets", ())]

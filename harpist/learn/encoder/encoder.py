@@ -75,7 +75,7 @@ class Encoder:
         """
         numbers, texts = self.numbers, self.texts
         saved = {
-            "numbers": _some(numbers, "unused missing decimal units first_index")
+            "numbers": _some(numbers, "unused missing decimal units first_index indices")
             | {"names": list(numbers.names) if self.layouts else []},
             "texts": _some(texts, "durations categories prose is_forgiving")
             | {"dates": {name: list(rule) for name, rule in texts.dates.items()}},
@@ -125,7 +125,10 @@ class Encoder:
             raise UserError(f"the model needs the column {names[0]!r}, which sparse rows lack")
         numbers, columns = self.numbers.of(given), [*map(given.coded, names)]
         missing = given.parsed.missing if given.parsed else self.numbers.missing
-        translator = Translator(self.texts, self.means, [c.texts for c in columns], missing)
+        are_typed = not (given.parsed and given.parsed.is_written)
+        translator = Translator(
+            self.texts, self.means, [c.texts for c in columns], missing, are_typed
+        )
         translator.doubt(codes := [column.codes for column in columns])
         return replace(translator.features(numbers, codes), ids=given.ids(self.id_column))
 

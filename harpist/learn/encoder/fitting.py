@@ -58,7 +58,7 @@ def numeric_encoder(
     """
     names = NumberedColumns(width) if table.is_sparse else roles.having("number")
     found = summary.statistics(width)
-    low, high, gaps = found["minimum"], found["maximum"], found["missing"]
+    low, high, gaps = found["minimum"], found["maximum"], found["missing"] * (found["count"] > 0)
     deviations = np.sqrt(found["sum_squares_centered"] / summary.rows)
     if len(huge := np.flatnonzero(~np.isfinite(deviations))):
         raise UserError(
@@ -83,8 +83,8 @@ def numeric_encoder(
             Numbers(names, missing=missing, first_index=table.first_index), means
         ), deviations
     unused = [names[column] for column in np.flatnonzero(deviations == 0)]
-    for name in unused:
-        roles.note_constant(name)
+    for name, count in zip(unused, found["count"][deviations == 0], strict=True):
+        roles.note_unused(name, "it is constant" if count else "it is blank")
     units = {name: unit for name, unit in table.units.items() if name in names}
     ranges = np.where(deviations > 0, [low, high], np.nan)
     numbers = Numbers(names, ranges, unused, missing, table.decimal, units)

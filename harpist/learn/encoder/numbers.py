@@ -33,6 +33,7 @@ class Numbers:
     decimal: str = "."
     units: Mapping[str, str] | None = field(default_factory=dict)  # None if they are not known.
     first_index: int | None = None  # Of LIBSVM.
+    indices: Sequence[int] | None = None  # Those that --columns picked from a sparse table.
 
     @cached_property
     def is_used(self) -> np.ndarray:
@@ -47,7 +48,9 @@ class Numbers:
 
     def of(self, given: Given) -> Matrix:
         """Take the columns from rows that a user gave, with NaN for missing cells."""
-        if given.is_sparse:
+        if given.is_sparse and self.indices:
+            values = given.numbers(NumberedColumns(max(self.indices) + 1))[:, self.indices]
+        elif given.is_sparse:
             values = given.numbers(NumberedColumns(max(len(self.names), given.matrix.shape[1])))
         else:
             values = given.numbers(self.used, self.decimal, self.missing)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from harpist.learn.encoder.categories import Categories
 from harpist.learn.encoder.seasons import NAMES, DateRule
-from harpist.learn.spelling import loosely
 from harpist.text.corpus import Corpus
 
 
@@ -37,11 +36,18 @@ class Texts:
         seasons = (values for rule in self.dates.values() for values in rule.seasons.values())
         return np.array([*map(len, self.categories.values()), *map(len, seasons)], np.int64)
 
+    def numbers(
+        self, column: str, texts: Sequence[str], missing: Collection[str], are_typed: bool
+    ) -> np.ndarray:
+        """Find the category of each of a column's distinct cells."""
+        if self.is_forgiving:
+            return self._lookups[column].numbers(texts, missing)
+        return self._lookups[column].strict_numbers(texts, missing, are_typed)
+
     @cached_property
-    def lookups(self) -> list[Categories]:
-        """What finds the category of a cell, for each column of them."""
-        loose = loosely if self.is_forgiving else None
-        return [Categories(known, loose) for known in self.categories.values()]
+    def _lookups(self) -> dict[str, Categories]:
+        """What does that, for each column of categories."""
+        return {name: Categories(known) for name, known in self.categories.items()}
 
     @property
     def vocabulary(self) -> list[str]:

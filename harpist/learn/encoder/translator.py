@@ -23,6 +23,8 @@ from harpist.text.weighting import tf_idf
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+UNKNOWN_CATEGORIES = "Cells of a category that training did not have"
+
 
 class Translator:
     """Encodes the distinct `texts` of each of the `columns` once, for all rows that have them."""
@@ -33,13 +35,14 @@ class Translator:
         means: np.ndarray,
         texts: Sequence[Sequence[str]],
         missing: Collection[str],
+        are_typed: bool = False,
     ) -> None:
         self._columns, self._means = columns, means
         self._texts = dict(zip(columns.names, texts, strict=True))
         self._numbers = {n: times_of(self._texts[n], n, missing) for n in columns.durations}
         self._categories = [
-            (name, lookup.numbers(self._texts[name], missing))
-            for name, lookup in zip(columns.categories, columns.lookups, strict=True)
+            (name, columns.numbers(name, self._texts[name], missing, are_typed))
+            for name in columns.categories
         ]
         for name, rule in columns.dates.items():
             seconds = times_of(self._texts[name], name, missing, True, rule.order)
@@ -82,9 +85,7 @@ class Translator:
 
         for name, known in self._categories[: len(self._columns.categories)]:
             tell("Missing text cells", name, known == MISSING)
-            tell(
-                "Cells of a category that training did not have", name, (known == UNKNOWN) & are_new
-            )
+            tell(UNKNOWN_CATEGORIES, name, (known == UNKNOWN) & are_new)
         for name, values in self._numbers.items():
             tell(
                 "Missing dates or durations",

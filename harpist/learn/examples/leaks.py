@@ -31,6 +31,8 @@ def warn_of_leaks(job: Job, source: Source) -> None:
         if len(rows) >= _FEWEST_ROWS:
             shares = _unexplained(rows[:, :-1], rows[:, -1], bool(encoder.target.classes))
             leaks = [names[column] for column in np.flatnonzero(shares < _UNEXPLAINED)]
+            # A number that follows a date closely has a trend, and the date is known beforehand.
+            leaks = [name for name in leaks if encoder.target.classes or name not in texts.dates]
     for name in job.broadcast(leaks)[:5]:
         job.note(
             f"Column {name!r} alone nearly gives away the target. If it is known only once the "

@@ -210,9 +210,14 @@ class Source:
         """Split a chunk into its parts. They are copies, as even an empty view would hold it."""
         if self.table.is_sparse:
             labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
-            return Piece(
-                chunk.values, np.empty((len(chunk), 0), np.int32), labels[:, None], chunk.place
-            )
+            values, extras = chunk.values, labels[:, None]
+            if self.columns.weight:
+                last = int(self.columns.weight) - (self.table.first_index or 0)
+                if last < 1 or values.shape[1] > last + 1:
+                    raise UserError(f"--weight-column must be the last index of {self.table.path}")
+                values = widened(values, last + 1)
+                values, extras = values[:, :last], np.hstack([extras, values[:, last:].toarray()])
+            return Piece(values, np.empty((len(chunk), 0), np.int32), extras, chunk.place)
         assert chunk.codes is not None
         numbers, extras = np.hsplit(chunk.values, [len(self.columns.numbers)])
         return Piece(numbers.copy(), chunk.codes.copy(), extras.copy(), chunk.place)

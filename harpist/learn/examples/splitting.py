@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from harpist.learn.examples.survey import Survey
 
 FOLDS = 5
+"""The number of folds."""
+
 _USUAL_SHARE, _ENOUGH_HELD = 0.2, 100_000  # The default share, and the rows at which it stops.
 _FEWEST_ROWS = 25  # By default, a smaller table is not split.
 _STRATIFIED_ROWS = 500_000  # In more, a draw for each row is as even, and needs no memory.

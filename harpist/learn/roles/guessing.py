@@ -55,8 +55,6 @@ def by_type(kind: Kind) -> Guess:
 def guessed(name: str, kind: Kind, cells: Sequence[str], is_first: bool, may_be_id: bool) -> Guess:
     """Give the likeliest role. `cells` are the first that are not missing."""
     words = words_of(name)
-    if kind == "blank":
-        return Guess("ignored", "it is blank")
     if kind == "date":
         return Guess("date", "it holds dates")
     if kind == "duration" or (kind == "text" and cells and all(map(is_duration, cells))):

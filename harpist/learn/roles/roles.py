@@ -48,7 +48,7 @@ class Roles:
 
     def __init__(self, table: RawTable, options: ColumnOptions) -> None:
         self._table, self._options = table, options
-        self._roles, self._constants = dict[str, Guess](), set[str]()
+        self._roles, self._unused = dict[str, Guess](), dict[str, Guess]()
         self.id: str | None = None
         self.targets, self.is_target_text = list[str](), False
         self.unused_categories: list[str] = []
@@ -91,15 +91,16 @@ class Roles:
         """
         self._roles[column] = Guess(role, reason)
 
-    def note_constant(self, column: str) -> None:
+    def note_unused(self, column: str, reason: str) -> None:
         """Record that a numeric column has turned out to be constant or blank.
 
         It stays among the numbers, where it gets no weight, but the user is told that it is unused.
 
         Args:
             column: Its name.
+            reason: A clause that says which.
         """
-        self._constants.add(column)
+        self._unused[column] = Guess("ignored", reason)
 
     @property
     def merges_spellings(self) -> bool:
@@ -157,15 +158,16 @@ class Roles:
         Returns:
             The file `roles`, with `column, role, reason`. A sparse table has none.
         """
-        if not self._roles:
+        if self._table.is_sparse:
             return {}
-        constant = Guess("ignored", "it is constant")
         shown = {name: self._roles[name] for name in self._table.columns if name in self._roles}
-        shown |= dict.fromkeys(self._constants, constant)
+        shown |= self._unused
         for role, heading in _HEADINGS.items():
             groups: dict[str, list[str]] = {}
             for name, reason in ((n, it.reason) for n, it in shown.items() if it.role == role):
-                is_plain = role not in ("id", "ignored", "category") or reason == "it holds text"
+                is_plain = role not in ("id", "ignored") and (
+                    role != "category" or reason == "it holds text"
+                )
                 groups.setdefault("" if is_plain else f" ({reason})", []).append(name)
             most = 100 if role == "ignored" else 12
             if lines := [listing(names, most) + reason for reason, names in groups.items()]:
@@ -197,11 +199,17 @@ class Roles:
         flags = [options.categories, options.numbers, options.keep_columns]
         if isinstance(options, LearnerOptions):
             self.targets = ["label"]
-            flags += [options.weight_column, options.text_column, options.target]  # type: ignore[list-item]
+            flags += [options.text_column, options.target]  # type: ignore[list-item]
             if any(flags) or table.first_index is None:
                 raise UserError(
                     f"{table.path} is sparse, so it must be LIBSVM, whose labels are the target"
                 )
+            if options.weight_column:
+                if not options.weight_column.isdecimal():
+                    raise UserError(
+                        "in LIBSVM, --weight-column is the last index, which holds the weights"
+                    )
+                self.change(options.weight_column, "weight", _BY_FLAG.format("weight-column"))
         if any(flags):
             raise UserError(f"{table.path} is sparse, so it has no columns to name or to keep")
 
@@ -209,6 +217,7 @@ class Roles:
         """Find the columns to predict."""
         names, target = self._table.columns, options.target
         usual = [name for name in names if name.lower() in _USUAL_TARGETS]
+        usual = [name for name in usual if name.lower() != "y"] or usual  # It may be a coordinate.
         if target is None and len(usual) != 1:
             raise UserError(
                 f"name a --target to predict. {self._table.path} has {listing(names, 20)}"

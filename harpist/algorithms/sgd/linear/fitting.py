@@ -1,107 +1,184 @@
 """The stages of training a linear model, from a table to the result."""
 
-from itertools import chain
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from harpist import Frame, Job, Outputs, RawTable, UserError
+from harpist import Job, Outputs, RawTable, UserError
+from harpist.algorithms.sgd.linear import outputs
 from harpist.algorithms.sgd.linear.batch.rows import Batch, into_batches
-from harpist.algorithms.sgd.linear.batch.scores import scores
-from harpist.algorithms.sgd.linear.batch.solving import chosen_solver, solved
-from harpist.algorithms.sgd.linear.columns import Columns, Source
+from harpist.algorithms.sgd.linear.batch.solving import chosen_solver, penalties_to_try, solved
 from harpist.algorithms.sgd.linear.descent.chunks import shuffle_into_chunks
 from harpist.algorithms.sgd.linear.descent.training import Trainer
-from harpist.algorithms.sgd.linear.mismatches import Mismatches
+from harpist.algorithms.sgd.linear.kernels import Chunk
+from harpist.algorithms.sgd.linear.losses import BATCH_LOSSES, classifies
 from harpist.algorithms.sgd.linear.scaling import Scaling
-from harpist.algorithms.sgd.linear.schema import Schema, Translator
-from harpist.algorithms.sgd.linear.settings import LinearSettings
-from harpist.algorithms.sgd.linear.survey import stage, survey
+from harpist.algorithms.sgd.linear.schema import Schema
+from harpist.algorithms.sgd.linear.settings import LinearSettings, Scoring
+from harpist.learn.decisions import Decision
+from harpist.learn.examples import LabelledTable, Source, Split, Survey
+from harpist.learn.scorecard import Part, Scorecard
 from harpist.spill import SpillStore, Stored, read_ahead
-
-_SHOWN = 20
 
 
 def fit(
     job: Job,
-    table: RawTable,
+    table: LabelledTable,
     test: RawTable | None,
-    columns: Columns,
     store: SpillStore,
     settings: LinearSettings,
+    scoring: Scoring,
 ) -> Outputs:
     """Read and scale the rows, train on them, and return the model's files and metrics."""
-    schema, weights, metrics = _trained(job, table, test, columns, store, settings)
-    coefficients = _table(schema, *weights)
-    job.show(coefficients[np.argsort(-np.abs(coefficients["scaled"]), kind="stable")[:_SHOWN]])
-    if len(coefficients) > _SHOWN:
-        job.show(f"... and {len(coefficients) - _SHOWN:,} smaller coefficients")
-    if schema.classes and schema.outputs == 1:
-        job.show(f"Positive coefficients speak for {columns.target!r} being {schema.classes[1]!r}.")
-    return {"coefficients": coefficients, **schema.files(), **metrics}
-
-
-def _trained(
-    job: Job,
-    table: RawTable,
-    test: RawTable | None,
-    columns: Columns,
-    store: SpillStore,
-    settings: LinearSettings,
-) -> tuple[Schema, tuple[np.ndarray, np.ndarray], dict[str, object]]:
-    """Train a model, and return its schema, its plain and scaled coefficients, and its metrics."""
-    source = Source(table, columns, needs_target=True, weighs=True)
-    test_source = test and Source(test, columns, needs_target=True)
-    pieces, summary = stage(source, store.staging(), settings)
-    found = survey(job, source, pieces, summary, settings)
-    settings = settings._replace(solver=chosen_solver(job, found, settings))
-    is_sgd, scaling = settings.solver == "sgd", Scaling(found)
-    schema = found.schema._replace(is_softmax=not is_sgd and len(found.schema.classes or ()) > 2)
-
-    def scaled(source: Source, pieces: list[Stored]) -> tuple[list[Stored], int]:
-        """Scale the rows that have a target as the solver wants them, and count them."""
-        stored: list[Stored]
-        if is_sgd:
-            translator, mismatches = Translator(schema, source), Mismatches(schema, source)
-            stored, rows = shuffle_into_chunks(job, pieces, translator, mismatches, scaling, store)
-        else:
-            kind = np.float64 if settings.solver == "exact" else np.float32
-            stored, rows = into_batches(job, source, pieces, schema, scaling, store, kind)
-        if not rows:
-            raise UserError(
-                f"{source.table.path}: the target {columns.target!r} is missing in every row"
-            )
-        return stored, rows
-
-    stored, rows = scaled(source, pieces)
-    sets, found = {"train": stored}, found._replace(schema=schema, rows=rows)
-    if test_source:
-        sets["test"], _ = scaled(test_source, stage(test_source, store.staging(), settings)[0])
-    if is_sgd:
-        trainer = Trainer(job, found, scaling, settings)
-        weights, metrics = trainer.train(stored, sets.get("test")), dict[str, object]()
-    else:
-        weights, metrics = solved(job, found, scaling, stored, settings)
-    for name, stored in sets.items():
-        batches = (Batch.of_chunk(it, scaling) if is_sgd else it for it in read_ahead(stored))
-        metrics |= scores(job, name, schema, scaling.target[1], weights, batches)
-        if is_sgd:  # Only its kernels know every loss.
-            metrics |= trainer.scores(name, weights, stored)
-    return schema, scaling.coefficients(weights), metrics | {"rows": rows}
-
-
-def _table(schema: Schema, coefficients: np.ndarray, scaled: np.ndarray) -> Frame:
-    """Make the table of coefficients, with a row for each output and feature."""
-    names = chain(["(intercept)"], schema.feature_names())
-    features = np.fromiter(names, object, coefficients.shape[1])
-    labels = np.array(
-        schema.classes or schema.columns.targets,
-        object if schema.columns.target_is_text or not schema.classes else None,
+    by = scoring.split_by and table.column(scoring.split_by, "--split-by")
+    survey = table.fit(
+        store.staging(),
+        classifies=classifies(settings.loss),
+        also=[by] if by else [],
+        in_small_pieces=settings.may_descend,
+        check=partial(_require_memory, job, settings),
     )
-    kind = "class" if schema.classes else "target"
-    classes = {kind: np.repeat(labels, len(features))} if schema.outputs > 1 else {}
-    columns = {
-        "feature": np.tile(features, schema.outputs) if schema.outputs > 1 else features,
-        "coefficient": coefficients.ravel(),
-        "scaled": scaled.ravel(),
-    }
-    return Frame(classes | columns)
+    decision = _decision(job, survey, settings.loss, scoring)
+    solver = chosen_solver(job, survey, Schema(decision), settings, table.roles.having("weight"))
+    schema = Schema(decision, solver != "sgd" and len(decision.target.classes or ()) > 2)
+    settings = settings._replace(solver=solver)
+    run = _Run(job, survey, schema, settings, store)
+    split = table.split(scoring.holdout, by)
+    more = test and table.alike(test, store.staging(), solver == "sgd")
+    weights, files = (run.descend if solver == "sgd" else run.solve)(table.source, split, more)
+    scores = run.card.told()
+    model = outputs.of_model(job, survey, schema, *run.scaling.coefficients(weights))
+    return {**scores, **model, **table.files(), **files, "rows": table.source.rows}
+
+
+class _Run:
+    """Trains by one solver or the other, and scores the model on its card."""
+
+    def __init__(
+        self, job: Job, survey: Survey, schema: Schema, settings: LinearSettings, store: SpillStore
+    ) -> None:
+        self._job, self._survey, self._schema = job, survey, schema
+        self._settings, self._store = settings, store
+        self.scaling, self.card = Scaling(survey, schema), Scorecard(job, schema.decision)
+
+    def solve(
+        self, source: Source, split: Split, test: Source | None
+    ) -> tuple[np.ndarray, dict[str, object]]:
+        """Train by least squares or L-BFGS. Returns the weights, and the penalty's files."""
+        job, scaling, settings = self._job, self.scaling, self._settings
+        if choices := penalties_to_try(self._survey, settings):
+            split.make_folds()
+        kind = np.float64 if settings.solver == "exact" else np.float32
+        batches = into_batches(source, scaling, self._store, kind, split, bool(choices))
+        tests = test and into_batches(test, scaling, self._store, kind)
+        settings = settings._replace(l2_choices=choices)
+        found = solved(
+            job,
+            self._survey,
+            self._schema,
+            scaling,
+            batches,
+            source.rows,
+            settings,
+            bool(split.share),
+        )
+        guess = self._guess(read_ahead(batches))
+        if found.without_held is not None:
+            held = (batch.take(np.flatnonzero(batch.is_held)) for batch in read_ahead(batches))
+            self.card.score("holdout", guess, self._outputs(found.without_held, held))
+        self.card.score("train", guess, self._outputs(found.weights, read_ahead(batches)))
+        if tests is not None:
+            self.card.score("test", guess, self._outputs(found.weights, read_ahead(tests)))
+        return found.weights, found.files
+
+    def descend(
+        self, source: Source, split: Split, test: Source | None
+    ) -> tuple[np.ndarray, dict[str, object]]:
+        """Train by SGD. Returns the weights, and no files."""
+        job, scaling = self._job, self.scaling
+        others, held = shuffle_into_chunks(job, source, scaling, self._store, split)
+        tests = test and shuffle_into_chunks(job, test, scaling, self._store)[0]
+        trainer = Trainer(job, self._schema, scaling, self._settings, source.rows)
+        weights = trainer.train(others + held, tests)
+        parts: list[tuple[Part, np.ndarray, list[Stored[Chunk]]]] = [
+            ("train", weights, others + held)
+        ]
+        parts += [("holdout", trainer.train_briefly(others), held)] if split.share else []
+        parts += [("test", weights, tests)] if tests is not None else []
+
+        def batches(chunks: list[Stored[Chunk]]) -> Iterator[Batch]:
+            return (Batch.of_chunk(chunk, scaling) for chunk in read_ahead(chunks))
+
+        guess = self._guess(batches(others))
+        for part, its_weights, chunks in parts:
+            self.card.score(part, guess, self._outputs(its_weights, batches(chunks)))
+            # Only SGD's kernels know every loss.
+            self.card.add(part, {"loss": trainer.scores(its_weights, chunks)["loss"]})
+        return weights, {}
+
+    def _guess(self, batches: Iterator[Batch]) -> np.ndarray:
+        """The classes' shares, or the targets' means, in the rows that are not held out."""
+        classes = len(self._schema.classes or ())
+        sums, rows = np.zeros(classes or self._schema.outputs), 0
+        for batch in batches:
+            targets = batch.targets[~batch.is_held]
+            rows += len(targets)
+            sums += (
+                np.bincount(targets[:, 0].astype(int), None, classes)
+                if classes
+                else targets.sum(axis=0)
+            )
+        sums, rows = self._job.allreduce((sums, rows))
+        return self.scaling.unscaled(sums / rows)
+
+    def _outputs(
+        self, weights: np.ndarray, batches: Iterator[Batch]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each batch's targets and the model's outputs, in the user's units."""
+        for batch in batches:
+            found = self._schema.linked(batch.margins(weights))
+            yield self.scaling.unscaled(batch.targets), self.scaling.unscaled(found)
+
+
+def _decision(job: Job, survey: Survey, loss: str, scoring: Scoring) -> Decision:
+    """Choose the loss by the target if need be, and check that the target suits it."""
+    target, (lowest, highest) = survey.encoder.target, survey.target_range
+    assert target is not None
+    if loss == "auto":
+        loss = "logistic" if target.classes else "squared"
+        job.note(f"Took the {loss} loss, by the target's values. --loss sets another.")
+    if loss in BATCH_LOSSES and len(target.columns) > 1:
+        raise UserError(f"several targets need the squared loss, not the {loss} loss")
+    if loss == "poisson" and not 0 <= lowest <= highest > 0:
+        raise UserError(
+            f"the poisson loss needs a target that is never negative and not always 0, but "
+            f"{target.columns[0]!r} runs from {lowest:g} to {highest:g}"
+        )
+    quantile = (scoring.quantile or 0.5) if loss == "quantile" else None
+    return Decision(target, loss, quantile).chosen(scoring.threshold, scoring.positive)
+
+
+def _require_memory(
+    job: Job, settings: LinearSettings, width: int, texts: int, text_bytes: int, outputs: int
+) -> None:
+    """Refuse a model of `width` numeric features and so many categories, unless it fits.
+
+    The sizes are those of measured peaks.
+    """
+    features = width + texts
+    coefficients = features * outputs
+
+    # The peak is in one of three phases, each of which frees what it took.
+    surveying = (176 if job.size == 1 else 240) * width
+    merges = job.size > 1 or job.threads > 1
+    copies = 1 + job.threads + 3 * merges if settings.sync == "average" else 9 + job.threads
+    training = 64 * features + 8 * copies * coefficients
+    listing = 96 * features + 64 * coefficients
+    job.require_memory(
+        max(surveying, training, listing) + 120 * texts + 2 * text_bytes,
+        f"a model of {coefficients:,} coefficients",
+        "Leave out columns that have many categories, or use fewer workers on each machine."
+        if texts > width
+        else "Number the features without gaps, or use fewer workers on each machine.",
+    )

@@ -66,6 +66,12 @@ def squared(prediction: float, target: float) -> tuple[float, float]:
 
 
 BUILT_IN = {name: loss for name, loss in dict(globals()).items() if isinstance(loss, Loss)}
+BATCH_LOSSES = ("poisson", "quantile")  # Only L-BFGS has these.
+
+
+def classifies(name: str) -> bool | None:
+    """Say whether a loss is for classes, or return None if the target is to decide."""
+    return None if name == "auto" else name not in BATCH_LOSSES and find_loss(name).classifies
 
 
 def find_loss(name: str) -> Loss:
@@ -74,7 +80,8 @@ def find_loss(name: str) -> Loss:
         return BUILT_IN[name]
     file, _, function = name.rpartition(":")
     if not file.endswith(".py"):
-        raise UserError(f"--loss must be {', '.join(BUILT_IN)} or file.py:function, not {name!r}")
+        names = ", ".join([*BUILT_IN, *BATCH_LOSSES])
+        raise UserError(f"--loss must be {names} or file.py:function, not {name!r}")
     try:
         loss = runpy.run_path(file).get(function)
     except OSError as error:

@@ -1,92 +1,95 @@
 """The model of `linear`."""
 
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from harpist import Given, Result, UserError
+from harpist import Result
+from harpist.algorithms.sgd.linear.schema import Schema
+from harpist.learn.encoder import Features
+from harpist.models import SupervisedModel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
-class LinearModel:
+class LinearModel(SupervisedModel):
     """The model of a result of `linear`, which is also its `result.model`.
 
     Args:
         result: A result of `linear`, as `harpist.load` gives it.
-
-    Attributes:
-        classes: The classes in ascending order, or None if the model predicts numbers.
     """
 
     def __init__(self, result: Result) -> None:
-        from harpist.algorithms.sgd.linear.schema import Schema
-
         result.require("linear", package="harpist")
-        self._schema = schema = Schema.load(result)
-        self._coefficients = result["coefficients"]["coefficient"].reshape(schema.outputs, -1).T
-        self._numbers = [{text: n for n, text in enumerate(texts)} for texts in schema.categories]
-        self.classes = schema.classes
+        super().__init__(result)
+        assert self.encoder.target is not None
+        self._schema = Schema.load(result, self.encoder.target)
+        self.decision = self._schema.decision
+        coefficients = result["coefficients"]["coefficient"].reshape(self._schema.outputs, -1)
+        self._intercepts, self._slopes = coefficients[:, 0], coefficients[:, 1:].T.copy()
 
-    def predict(self, rows: object) -> np.ndarray:
-        """Predict as `linear-predict` does.
-
-        Args:
-            rows: A data frame, whose columns are matched by name, or the features in the training
-                table's order: an array, a SciPy matrix or a list.
-
-        Returns:
-            Each row's class or number. With several targets, an array of rows x targets.
-        """
-        margins = self._margins(rows)
-        if self.classes is None:
-            return margins if margins.shape[1] > 1 else margins[:, 0]
-        margins = margins if margins.shape[1] > 1 else np.hstack([-margins, margins])
-        return np.array(self.classes)[margins.argmax(axis=1)]
-
-    def predict_proba(self, rows: object) -> np.ndarray:
-        """Give the probability of every class. It needs the logistic loss.
+    def outputs(self, features: Features) -> np.ndarray:
+        """Multiply the features by the coefficients.
 
         Args:
-            rows: As for `predict`.
+            features: Encoded rows.
 
         Returns:
-            An array of rows x `classes`.
+            Rows x outputs, as a `Decision` takes them.
         """
-        if self._schema.loss != "logistic":
-            raise UserError(f"a model of the {self._schema.loss} loss gives no probabilities")
-        return np.exp(self._schema.log_probabilities(self._margins(rows)))
+        return self._schema.linked(self._margins(features))
 
-    def example_calls(self) -> dict[str, dict[str, object]]:
-        """Declare what `harpist serve` offers.
+    def decision_function(self, rows: object) -> np.ndarray:
+        """Give the margins: the intercept, plus each feature times its coefficient.
+
+        Args:
+            rows: As for `apply`.
 
         Returns:
-            Arguments that work, for each method.
+            Each row's margin or, for many classes or targets, an array of rows x those.
         """
-        columns, means = self._schema.columns, self._schema.means.tolist()
-        row: dict[str, object] = dict(zip(columns.numbers, means, strict=False))
-        row |= {
-            name: next(iter(known), "")
-            for name, known in zip(columns.texts, self._numbers, strict=True)
-        }
-        row |= {columns.prose: "some text"} if columns.prose else {}
-        rows: dict[str, object] = {"rows": [row if columns.all else means]}
-        calls = {"predict": rows} | ({"classes": dict[str, object]()} if self.classes else {})
-        return calls | ({"predict_proba": rows} if self._schema.loss == "logistic" else {})
+        margins = self._margins(self.encoder.encode(rows))
+        return margins if margins.shape[1] > 1 else margins[:, 0]
 
-    def _margins(self, rows: object) -> np.ndarray:
+    def effects(self, features: Features, outputs: np.ndarray) -> np.ndarray | csr_array:
+        """Sum each column's part of a margin, less its mean part in training.
+
+        In a sparse table an effect is measured from zero, so that absent entries have none.
+
+        Args:
+            features: Encoded rows.
+            outputs: For each row, the number of the margin to explain.
+
+        Returns:
+            Rows x the user's columns.
+        """
+        from scipy.sparse import coo_array
+
+        entries, (names, sources) = features.matrix().tocoo(), self._sources
+        parts = entries.data * self._slopes[entries.col, outputs[entries.row]]
+        effects = coo_array(
+            (parts, (entries.row, sources[entries.col])), (len(outputs), len(names))
+        )
+        if not self.encoder.layouts:
+            return effects.tocsr()
+        means = np.concatenate([self.encoder.means, self.result.get("shares", ())])
+        typical = np.zeros((len(names), self._schema.outputs))
+        np.add.at(typical, sources[: len(means)], means[:, None] * self._slopes[: len(means)])
+        return effects.toarray() - typical.T[outputs]
+
+    @cached_property
+    def _sources(self) -> tuple[list[str], np.ndarray]:
+        """The user's columns, and that of each feature."""
+        return self.encoder.sources()
+
+    def _margins(self, features: Features) -> np.ndarray:
         """Return rows x outputs. A missing number is the mean, and an unknown text adds nothing."""
-        schema, columns, means = self._schema, self._schema.columns, self._schema.means
-        numbers = columns.numbers if columns.all else list(map(str, range(len(means))))
-        features = set(columns.features)
-        given = Given(rows, [name for name in columns.all if name in features] or numbers)
-        values = given.numbers(numbers)
-        if isinstance(values, np.ndarray):
-            values = np.where(np.isnan(values), means, values)
-        else:
-            values.data = np.where(np.isnan(values.data), means[values.indices], values.data)
-        first = 1 + len(means)
-        margins = values @ self._coefficients[1:first] + self._coefficients[0]
-        for name, known in zip(columns.texts, self._numbers, strict=True):
-            places = np.array([known.get(text, -1) for text in given.texts(name)], int)
-            margins[places >= 0] += self._coefficients[first + places[places >= 0]]
-            first += len(known)
-        if columns.prose:
-            margins += schema.word_features(given.texts(columns.prose)) @ self._coefficients[first:]
+        count = len(features.means)
+        margins = features.filled() @ self._slopes[:count] + self._intercepts
+        if count < len(self._slopes):
+            margins += features.indicators() @ self._slopes[count:]
         return margins

@@ -2,12 +2,17 @@
 
 from typing import Annotated, Literal
 
-from harpist import Formerly, Job, Outputs, Range, RawTable, Result, plugin
-from harpist.algorithms.sgd.linear.losses import find_loss
+from harpist import Formerly, Job, Outputs, Range, RawTable, Result, UserError, plugin
+from harpist.algorithms.sgd.linear.losses import classifies
 from harpist.algorithms.sgd.linear.model import LinearModel
 from harpist.algorithms.sgd.linear.report import METRICS, sections
-from harpist.algorithms.sgd.linear.settings import LinearSettings
+from harpist.algorithms.sgd.linear.settings import LinearSettings, Scoring
+from harpist.learn.examples import LabelledTable
+from harpist.models import NewRows
 from harpist.spill import SpillStore
+
+_THRESHOLD = "of two classes, predict the positive one above this probability"
+_POSITIVE = "the class that --threshold is about (default: the one that sorts later)"
 
 
 @plugin(
@@ -20,17 +25,28 @@ from harpist.spill import SpillStore
 )
 def linear(
     job: Job,
-    table: Annotated[RawTable, "a table with a column to predict, or LIBSVM"],
+    table: Annotated[LabelledTable, "a table with a column to predict, or LIBSVM"],
     *,
-    target: Annotated[
-        str | list[str] | None,
-        "the column to predict, or several (default: one named target, label, class or y)",
-    ] = None,
     loss: Annotated[
-        str, "logistic, hinge, squared or file.py:function; auto chooses by the target's values"
+        str,
+        "logistic, hinge, squared, poisson, quantile or file.py:function; auto goes by the target",
     ] = "auto",
-    categories: Annotated[list[str] | None, "numeric columns whose values are categories"] = None,
-    text_column: Annotated[str | None, "a column of prose, whose words become features"] = None,
+    quantile: Annotated[
+        float | None,
+        "the quantile that --loss quantile predicts (default: 0.5)",
+        Range(above=0, below=1),
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        "the share of the rows to score the model on, or 0 (default: 0.2, up to 100,000 rows)",
+        Range(0, below=1),
+        Formerly(0.0),
+    ] = None,
+    split_by: Annotated[
+        str | None, "hold out the latest rows by this date, or whole groups by any other column"
+    ] = None,
+    threshold: Annotated[float | None, _THRESHOLD] = None,
+    positive: Annotated[str | None, _POSITIVE] = None,
     solver: Annotated[
         Literal["auto", "sgd", "lbfgs", "exact"],
         "auto chooses by the size and the other options",
@@ -39,7 +55,6 @@ def linear(
     class_weight: Annotated[
         Literal["balanced"] | None, "let every class count as much as any other"
     ] = None,
-    weight_column: Annotated[str | None, "a column that says how much each row counts"] = None,
     epochs: Annotated[
         int | None, "passes of SGD (default: 5 to 200), or the most steps of L-BFGS", Range(1)
     ] = None,
@@ -63,31 +78,36 @@ def linear(
     ] = None,
 ) -> Outputs:
     """Learn to predict a column from the others (logistic or linear regression, or an SVM)."""
-    from harpist.algorithms.sgd.linear.columns import Columns
     from harpist.algorithms.sgd.linear.fitting import fit
 
-    if loss != "auto":
-        find_loss(loss)  # A wrong name is better refused before reading.
-    columns = Columns.of(table, target, categories or (), weight_column, text_column)
+    classifies(loss)  # A wrong name is better refused before reading.
+    if quantile is not None and loss != "quantile":
+        raise UserError("--quantile needs --loss quantile")
+    if split_by and holdout == 0:
+        raise UserError("--split-by says which rows are held out, so it needs a --holdout above 0")
     l2, choices = (None, tuple(l2)) if isinstance(l2, list | tuple) else (l2, ())
     settings = LinearSettings(
         loss, epochs, learning_rate, l1, l2, sync, solver, choices, bool(class_weight)
     )
-    return fit(job, table, test, columns, SpillStore.within(memory), settings)
+    scoring = Scoring(holdout, split_by, quantile, threshold, positive)
+    return fit(job, table, test, SpillStore.within(memory), settings, scoring)
 
 
 @plugin(title="Predictions", metrics=METRICS)
 def linear_predict(
     job: Job,
     model: Annotated[Result, "a result of `harpist linear`"],
-    table: Annotated[RawTable, "rows with the columns that the model was trained on"],
+    table: Annotated[NewRows, "rows with the columns that the model was trained on"],
     *,
     all_probabilities: Annotated[
-        bool, "write the probability of every class, not only of the predicted one"
+        bool, "write the probability of each of more than two classes"
     ] = False,
+    threshold: Annotated[float | None, _THRESHOLD] = None,
+    positive: Annotated[str | None, _POSITIVE] = None,
+    explain: Annotated[int, "name so many columns that moved each prediction most", Range(0)] = 0,
 ) -> Outputs:
     """Predict with a linear model."""
-    from harpist.algorithms.sgd.linear.prediction import predict
-
-    model.require("linear", package="harpist")
-    return predict(job, model, table, all_probabilities)
+    decision = {"threshold": threshold, "positive": positive}
+    return LinearModel(model).predict_table(
+        job, table, all_probabilities=all_probabilities, explain=explain, **decision
+    )

@@ -5,28 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from harpist import Frame, Result
+from harpist.learn.scorecard import METRICS as SCORES
 from harpist.report import Section, bars, heatmap, table
 
 _BARS, _MAPPED_CLASSES = 25, 40
 
-METRICS = {
-    "loss": "the mean loss, without penalties",
-    "accuracy": "the share of rows given their right class",
-    "log_loss": "the mean of -ln of the right class's probability",
-    "auc": "the chance that a row of a class outranks a row of another",
-    "rmse": "the typical error, in the target's units",
-    "r2": "the share of the target's variance that is explained",
-    "l2": "the penalty on large coefficients",
-    "unknown": "cells with a category that training lacked",
-}
+METRICS = {**SCORES, "l2": "the penalty on large coefficients"}
 
 
 def sections(result: Result) -> list[Section]:
     """Return the largest coefficients, how each class fares, and any comparison."""
     found = [_coefficients(result)]
+    if "importance" in result:
+        columns = result["importance"][:_BARS]
+        about = "Each column's share in how much the predictions vary."
+        found.insert(
+            0,
+            replace(
+                bars("The columns that matter most", columns["column"], columns["importance"]),
+                about=about,
+            ),
+        )
     if "confusion" in result:
-        found += _classes(result["confusion"], "test" if "test_accuracy" in result else "training")
+        found += _classes(result["confusion"], _scored_rows(result))
     return found + ([table("Penalties", result["comparison"])] if "comparison" in result else [])
+
+
+def _scored_rows(result: Result) -> str:
+    """Say which rows the confusion matrix counts."""
+    if "test_accuracy" in result:
+        return "test"
+    return "held-out" if "holdout_accuracy" in result else "training"
 
 
 def _coefficients(result: Result) -> Section:

@@ -1,25 +1,15 @@
 """Scales features for the kernels, and turns weights back into the user's units."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist.algorithms.sgd.linear.columns import RawRows
 from harpist.algorithms.sgd.linear.kernels import LANES, standardise
-from harpist.algorithms.sgd.linear.schema import Translator
-from harpist.algorithms.sgd.linear.survey import Survey
+from harpist.algorithms.sgd.linear.schema import Schema
 from harpist.kernels.memory import padded
+from harpist.learn.encoder import Features
+from harpist.learn.examples import Survey
 
 _RARE = 0.01  # Features rarer than this share get no longer steps for it.
-
-
-class Examples(NamedTuple):
-    """Scaled rows that all have a target."""
-
-    dense: np.ndarray  # float32, rows x a multiple of LANES.
-    sparse: csr_array | None
-    targets: np.ndarray  # Standardised numbers, or the numbers of classes.
 
 
 class Scaling:
@@ -30,8 +20,15 @@ class Scaling:
     those of the dense features and their padding, then of the sparse ones, then the intercept.
     """
 
-    def __init__(self, survey: Survey) -> None:
-        means, densities, self.target = survey.schema.means, survey.densities, survey.target
+    def __init__(self, survey: Survey, schema: Schema) -> None:
+        means, densities = survey.encoder.means, survey.densities
+        deviations, self._is_logged = survey.deviations[: len(means)], schema.loss == "poisson"
+        self.target = 0.0, 1.0  # What is taken from the target, and what it is then divided by.
+        if self._is_logged:
+            self.target = 0.0, survey.target_means[0]
+        elif not schema.classes:
+            self.target = survey.target_means[0], survey.target_deviation or 1.0
+        self.loss_unit = self.target[1] ** (1 if schema.loss in ("poisson", "quantile") else 2)
         is_dense = np.append(
             densities[: len(means)] > 0.5, np.zeros(len(densities) - len(means), bool)
         )
@@ -43,39 +40,39 @@ class Scaling:
 
         # Penalties take a sparse feature in units of its typical entry, so that 0/1 stays 0/1.
         with np.errstate(divide="ignore", invalid="ignore"):
-            typical = np.hypot(survey.deviations, means) / densities[: len(means)] ** 0.5
+            typical = np.hypot(deviations, means) / densities[: len(means)] ** 0.5
             units = np.append(
-                np.where(is_dense[: len(means)], survey.deviations, typical),
+                np.where(is_dense[: len(means)], deviations, typical),
                 np.ones(len(densities) - len(means)),
             )
             boosts = np.where(is_dense, 1, np.maximum(densities, _RARE) ** -0.5)
             self._factors = np.where(units > 0, boosts / units, 0)
+        self.feature_count = len(densities)
         self._centres = means[self._dense]
         self.penalties = np.zeros(self.dense_width + len(self._sparse) + 1)
         self.penalties[self._places] = boosts
         self.mean_entries = 1 + self.dense_width + densities[self._sparse].sum()
         self.mean_squared_length = 1 + (densities * boosts**2)[self._factors > 0].sum()
 
-    def examples(self, raw: RawRows, translator: Translator) -> Examples:
-        """Scale the rows that have a target."""
-        targets = (translator.targets(raw) - self.target[0]) / self.target[1]
-        if np.isnan(targets).any():
-            raw, targets = raw.take(~np.isnan(targets)), targets[~np.isnan(targets)]
-        return Examples(*self.features(raw, translator, np.float32), targets.astype(np.float32))
+    def scaled(self, targets: np.ndarray) -> np.ndarray:
+        """Standardise numeric targets. The numbers of classes stay as they are."""
+        return (targets - self.target[0]) / self.target[1]
 
-    def features(
-        self, raw: RawRows, translator: Translator, kind: type
-    ) -> tuple[np.ndarray, csr_array | None]:
+    def unscaled(self, targets: np.ndarray) -> np.ndarray:
+        """Turn targets or predictions back into the user's units."""
+        return targets * self.target[1] + self.target[0]
+
+    def features(self, features: Features, kind: type) -> tuple[np.ndarray, csr_array | None]:
         """Scale the rows' dense and sparse features, as floats of this kind."""
-        numbers, sparse = translator.numbers(raw), None
+        numbers, sparse = features.filled(), None
         if not isinstance(numbers, np.ndarray):
             numbers, sparse = numbers[:, self._dense].toarray(), numbers[:, self._sparse]
         elif len(self._sparse):
-            sparse, _ = translator.categories(raw)
+            sparse = features.indicators()
         if sparse is not None:
             factors = self._factors[self._sparse[sparse.indices]]
             sparse.data = (sparse.data * factors).astype(kind)
-        dense: np.ndarray = np.zeros((len(raw.targets), self.dense_width), kind)
+        dense: np.ndarray = np.zeros((len(features), self.dense_width), kind)
         standardise(numbers, self._centres, self._factors[self._dense], dense)
         return dense, sparse
 
@@ -96,7 +93,7 @@ class Scaling:
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each output's intercept and coefficients, in the user's units and as scaled."""
-        mean, deviation = self.target
+        mean, deviation = (np.log(self.target[1]), 1) if self._is_logged else self.target
         slopes = weights[:, self._places] * self._factors * deviation
         intercepts = weights[:, -1] * deviation + mean - slopes[:, self._dense] @ self._centres
         scaled = (weights * self.penalties)[:, np.append(-1, self._places)]

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from harpist.algorithms.sgd.linear.losses import BATCH_LOSSES
+
 
 class LinearSettings(NamedTuple):
     """The options of `linear` that steer training. None means a default chosen from the data."""
@@ -17,8 +19,29 @@ class LinearSettings(NamedTuple):
     is_balanced: bool = False
 
     @property
+    def needs_sgd(self) -> str:
+        """The first of these options that only SGD can follow, or nothing."""
+        options = {
+            f"--loss {self.loss}": self.loss not in ("auto", "logistic", "squared", *BATCH_LOSSES),
+            "--l1": self.l1,
+            "--learning-rate": self.learning_rate,
+            "--sync gradient": self.sync != "average",
+        }
+        return next((name for name, is_given in options.items() if is_given), "")
+
+    @property
     def may_descend(self) -> bool:
         """Whether these options name SGD, or let `auto` choose it for a small model."""
-        is_smooth = self.loss in ("auto", "logistic", "squared") and not self.l1
-        is_steered = self.epochs or self.learning_rate or self.sync != "average"
-        return self.solver == "sgd" or (self.solver == "auto" and bool(is_steered or not is_smooth))
+        return self.solver == "sgd" or (
+            self.solver == "auto" and bool(self.needs_sgd or self.epochs)
+        )
+
+
+class Scoring(NamedTuple):
+    """The options of `linear` that say what is scored, and how it decides."""
+
+    holdout: float | None
+    split_by: str | None
+    quantile: float | None
+    threshold: float | None
+    positive: str | None

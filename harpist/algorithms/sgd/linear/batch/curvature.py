@@ -49,7 +49,7 @@ class Curvature:
         matrices, total = np.zeros((outputs, width, width)), 0.0
         for batch, design in zip(self._batches, self._designs, strict=True):
             counts = problem.row_weights(batch)
-            roots = np.sqrt(problem.bends(batch.margins(weights)) * counts[:, None])
+            roots = np.sqrt(problem.bends(batch.margins(weights), batch.targets) * counts[:, None])
             for matrix, root in zip(matrices, roots.T.astype(np.float32), strict=True):
                 scaled = design * root[:, None]
                 matrix += scaled.T @ scaled

@@ -24,6 +24,8 @@ class _Triangle:
     def accumulate(self, triangle: np.ndarray, batch: Batch) -> np.ndarray:
         """Add a batch."""
         roots = np.sqrt(self._problem.row_weights(batch))[:, None]
+        if not roots.all():
+            batch, roots = batch.take(np.flatnonzero(roots)), roots[roots[:, 0] > 0]
         for rows in (slice(n, n + _SLAB_ROWS) for n in range(0, len(roots), _SLAB_ROWS)):
             sparse = [] if batch.sparse is None else [batch.sparse[rows].toarray()]
             parts = [batch.dense[rows], *sparse, np.ones_like(roots[rows]), batch.targets[rows]]
@@ -36,21 +38,28 @@ class _Triangle:
         return np.asarray(np.linalg.qr(both, "r")) if len(both) else both
 
     def terminate(self, triangle: np.ndarray) -> np.ndarray:
-        """Scale it so that the rows weigh 1 in all, which the column of ones tells."""
-        return triangle / (np.linalg.norm(triangle[:, len(self._problem.units) - 1]) or 1)
+        """Return the triangle as it is."""
+        return triangle
 
 
-def solve(job: Job, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """Return the shortest of the best weights, and a mask of those that the data leaves open."""
+def reduced(job: Job, problem: Problem) -> np.ndarray:
+    """Reduce all workers' rows to a triangle. Stacked triangles stand for the rows of both."""
     width = len(problem.units)
     job.require_memory(
         8 * 4 * job.threads * width * (2 * width + _SLAB_ROWS),
         f"an exact solution for {width:,} features",
         "Pass --solver lbfgs.",
     )
-    triangle = job.aggregate(_Triangle(problem), read_ahead(problem.batches))
+    return job.aggregate(_Triangle(problem), read_ahead(problem.batches))
+
+
+def solve(job: Job, problem: Problem, triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the shortest of the best weights, and a mask of those that the data leaves open."""
     if job.rank:
         return job.broadcast(None)
+    width = len(problem.units)
+    # The rows are to weigh 1 in all, which the column of ones tells.
+    triangle = triangle / (np.linalg.norm(triangle[:, width - 1]) or 1)
     features = np.vstack([triangle[:, :width], np.diag(problem.l2**0.5 * problem.units)])
     is_used = triangle[:, :width].any(axis=0)  # Padding and constant columns are zeros.
     left, sizes, right = np.linalg.svd(features[:, is_used], full_matrices=False)

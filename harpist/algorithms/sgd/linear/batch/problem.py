@@ -1,12 +1,15 @@
 """What is minimised: the weighted mean loss, plus l2 (u w)^2 / 2 for each weight w of unit u."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from harpist.algorithms.sgd.linear.batch.rows import Batch
-from harpist.algorithms.sgd.linear.schema import Schema
+from harpist.algorithms.sgd.linear.schema import LARGEST_EXPONENT, Schema
+from harpist.learn.examples import FOLDS
 from harpist.spill import Stored
+
+_WIDER = 3
 
 
 @dataclass(frozen=True)
@@ -19,16 +22,37 @@ class Problem:
     l2: float
     class_weights: np.ndarray | None = None
     folds: tuple[int, ...] | None = None  # If set, only these count.
+    rounding: float | None = (
+        None  # The width of the quantile loss's corner. Without, it is squared.
+    )
 
     def row_weights(self, batch: Batch) -> np.ndarray:
         """How much each row of a batch counts."""
         weights = batch.weights
         if self.class_weights is not None:
             weights = weights * self.class_weights[batch.targets[:, 0].astype(int)]
-        return weights if self.folds is None else weights * np.isin(batch.folds, self.folds)
+        if self.folds is None:
+            return weights
+        counts = np.zeros(FOLDS + 1)  # The last is for the rows that are held out.
+        counts[list(self.folds)] = 1
+        return weights * counts[batch.folds]
+
+    @property
+    def without_held(self) -> "Problem":
+        """The same problem on the rows that are not held out."""
+        return replace(self, folds=tuple(range(FOLDS)))
 
     def losses(self, margins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's loss, and its slope by each margin."""
+        if self.schema.loss == "poisson":
+            means = np.exp(margins := np.minimum(margins, LARGEST_EXPONENT))
+            losses = means - targets + targets * (np.log(np.maximum(targets, 1e-300)) - margins)
+            return losses[:, 0], means - targets
+        if self.rounding:
+            over, share = (margins - targets) / self.rounding, self.schema.decision.quantile
+            return self.rounding * (np.logaddexp(0, over) - share * over)[:, 0], (
+                1 + np.tanh(over / 2)
+            ) / 2 - share
         if self.schema.classes is None:
             errors = margins - targets
             return (errors**2).sum(axis=1) / 2, errors
@@ -36,20 +60,25 @@ class Problem:
             odds = np.exp(-abs(margins))
             losses = np.log1p(odds) + np.maximum(margins, 0) - margins * targets
             return losses[:, 0], np.where(margins > 0, 1, odds) / (1 + odds) - targets
-        logs = self.schema.log_probabilities(margins)
+        logs = _log_softmax(margins)
         own, slopes = (np.arange(len(logs)), targets[:, 0].astype(int)), np.exp(logs)
         slopes[own] -= 1
         return -logs[own], slopes
 
-    def bends(self, margins: np.ndarray) -> np.ndarray:
+    def bends(self, margins: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the second derivative of each row's loss by each margin."""
+        if self.schema.loss == "poisson":
+            return np.exp(np.minimum(margins, LARGEST_EXPONENT))
+        if self.rounding:  # That of a wider corner, so that every row has some.
+            width = _WIDER * self.rounding
+            return 1 / (4 * width) / (1 + ((margins - targets) / (2 * width)) ** 2)
         if self.schema.classes is None:
             return np.ones_like(margins)
         if self.schema.outputs == 1:
             odds = np.exp(-abs(margins))
             return odds / (1 + odds) ** 2
-        chances = np.exp(self.schema.log_probabilities(margins))
-        return chances * (1 - chances).clip(0)
+        shares = np.exp(_log_softmax(margins))
+        return shares * (1 - shares).clip(0)
 
 
 class Gradient:
@@ -82,3 +111,9 @@ class Gradient:
         """Divide by the rows' weight."""
         means = sums / (sums[0] or 1)
         return float(means[1]), means[2:].reshape(self._weights.shape)
+
+
+def _log_softmax(margins: np.ndarray) -> np.ndarray:
+    """Turn rows x classes of margins into log-probabilities."""
+    logs = margins - margins.max(axis=1, keepdims=True)
+    return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))

@@ -5,15 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from harpist import Job, UserError
-from harpist.algorithms.sgd.linear.columns import RawRows, Source
 from harpist.algorithms.sgd.linear.kernels import Chunk
-from harpist.algorithms.sgd.linear.mismatches import Mismatches
 from harpist.algorithms.sgd.linear.scaling import Scaling
-from harpist.algorithms.sgd.linear.schema import Schema, Translator
+from harpist.learn.examples import Source, Split
 from harpist.spill import SpillStore, Stored
 
-FOLDS = 5
+HELD = -1  # In place of a fold's number.
 _BATCH_BYTES = 1 << 20
 
 
@@ -36,6 +33,11 @@ class Batch(NamedTuple):
         targets = chunk.targets.astype(float)[:, None]
         return Batch(chunk.dense, sparse, targets, np.ones(shape[0]), np.zeros(shape[0]))
 
+    @property
+    def is_held(self) -> np.ndarray:
+        """Mark the rows that are held out."""
+        return self.folds == HELD
+
     def take(self, rows: np.ndarray) -> "Batch":
         """Return the rows at some positions."""
         sparse = None if self.sparse is None else self.sparse[rows]
@@ -49,41 +51,25 @@ class Batch(NamedTuple):
 
 
 def into_batches(
-    job: Job,
     source: Source,
-    pieces: list[Stored[RawRows]],
-    schema: Schema,
     scaling: Scaling,
     store: SpillStore,
     kind: type,
-) -> tuple[list[Stored[Batch]], int]:
-    """Return this worker's batches, and the number of rows on all workers. Empties `pieces`."""
-    translator, mismatches = Translator(schema, source), Mismatches(schema, source)
-    random, batches, counts = job.random("folds", job.rank), [], np.zeros(3, np.int64)
-    more = len(schema.columns.more_targets)
-    while pieces:
-        lot = [pieces.pop()]
-        while pieces and sum(piece.size for piece in lot) < _BATCH_BYTES:
-            lot.append(pieces.pop())
-        mismatches.add(raw := RawRows.joined([piece.get() for piece in lot]))
-        targets = np.column_stack([translator.targets(raw), raw.extras[:, :more]])
-        is_kept, lacks_first = ~np.isnan(targets).any(axis=1), np.isnan(targets[:, 0])
-        if not is_kept.all():
-            raw, targets = raw.take(is_kept), targets[is_kept]
-        weights = raw.extras[:, -1].copy() if source.weights else np.ones(len(targets))
-        counts += len(targets), (~(weights >= 0)).sum(), (~is_kept & ~lacks_first).sum()
-        targets = (targets - scaling.target[0]) / scaling.target[1]
-        folds = random.permutation(np.arange(len(targets)) % FOLDS).astype(np.int8)
-        if len(targets):
-            features = scaling.features(raw, translator, kind)
-            batches.append(store.keep(Batch(*features, targets, weights, folds)))
-    mismatches.note(job, translator)
-    rows, wrong, partial = job.allreduce(counts).tolist()
-    if wrong:
-        raise UserError(
-            f"{source.table.path}: the weight {source.weights[0]!r} is negative or missing in "
-            f"{wrong:,} of the rows"
+    split: Split | None = None,
+    with_folds: bool = False,
+) -> list[Stored[Batch]]:
+    """Scale this worker's rows to floats of this `kind`, and mark those that are held out."""
+    batches = []
+    for rows in source.lots(source.lot_sizes(_BATCH_BYTES)):
+        if not len(rows.targets):
+            continue
+        folds = (
+            split.folds(rows.row_ids)
+            if split and with_folds
+            else np.zeros(len(rows.targets), np.int8)
         )
-    if partial:
-        job.note(f"Skipped {partial:,} rows of {source.table.path} that lack a further target.")
-    return batches, rows
+        if split:
+            folds[split.held(rows.row_ids)] = HELD
+        features, targets = scaling.features(rows.features, kind), scaling.scaled(rows.targets)
+        batches.append(store.keep(Batch(*features, targets, rows.weights, folds)))
+    return batches

@@ -1,9 +1,10 @@
-"""`check` tries a plugin in the ways that break distributed code."""
+"""Runs a plugin at several worker counts, and killed and resumed, and compares the results."""
 
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -14,8 +15,7 @@ from harpist.runtime import faults
 from harpist.runtime.declaration import PluginFunction
 from harpist.runtime.in_memory import Data
 from harpist.runtime.plugins.options import OptionValue
-
-__all__ = ["check"]
+from harpist.testing.answers import require_one_answer
 
 _PREVIEW = "preview"  # A value of this name is a sample for the report, and is not compared.
 _KILLS = {
@@ -38,6 +38,8 @@ def check(
     It runs at each worker count, with a worker that gets no rows, and killed and resumed both after
     its second step and after its final one. Every error says in which scenario it came.
     It also finds a number that each worker passes to `job.report` for its own rows alone.
+    A model must give the input's first rows one answer, alone or together, by the command on
+    CSV, Parquet, JSON and Excel, on each kind of data frame, and in the service.
 
     Args:
         plugin: As for `harpist.run`.
@@ -84,6 +86,8 @@ def check(
                 _require_alike("with the same seed twice", again, by_count[2], 0, None)
                 break
         _require_joint_reports(by_count, again, tolerance)
+        if inputs and first.declaration.model:
+            require_one_answer(first, inputs[0], options, Path(folder))
 
 
 def _with(workers: int) -> str:

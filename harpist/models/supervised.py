@@ -1,0 +1,206 @@
+"""What the models share that predict a column, and the command that applies them to files."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harpist.errors import UserError
+from harpist.io.data.frame import Frame
+from harpist.io.data.given import Given
+from harpist.learn.decisions import Decision
+from harpist.learn.doubts import doubt
+from harpist.learn.encoder import Features, Target
+from harpist.learn.encoder.translator import UNKNOWN_CATEGORIES
+from harpist.models.applying import Answers
+from harpist.models.model import Model
+from harpist.models.new_rows import NewRows
+from harpist.runtime.declaration import Outputs
+from harpist.runtime.job.job import Job
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from harpist.runtime.plugins.options import OptionValue
+
+
+class SupervisedModel(Model):
+    """A model that predicts a column. A subclass sets `decision`, and computes `outputs`.
+
+    Attributes:
+        decision: How its outputs become predictions.
+    """
+
+    decision: Decision
+
+    @abstractmethod
+    def outputs(self, features: Features) -> np.ndarray:
+        """Compute the outputs that a `Decision` takes.
+
+        Args:
+            features: Encoded rows.
+
+        Returns:
+            Rows x outputs.
+        """
+
+    @abstractmethod
+    def effects(self, features: Features, outputs: np.ndarray) -> np.ndarray | csr_array:
+        """Tell how far each of the user's columns moves an output away from a typical row's.
+
+        Args:
+            features: Encoded rows.
+            outputs: For each row, the number of the output to explain.
+
+        Returns:
+            Rows x the columns of `Encoder.sources`.
+        """
+
+    @property
+    def classes(self) -> list[str | float] | None:
+        """The classes in ascending order, or None if the model predicts numbers."""
+        return self.decision.target.classes
+
+    def apply(
+        self,
+        rows: object,
+        *,
+        all_probabilities: bool = False,
+        threshold: float | None = None,
+        positive: str | None = None,
+        explain: int = 0,
+    ) -> Frame:
+        """Predict as `harpist predict` does.
+
+        Args:
+            rows: A data frame, a dict of columns or a list of dicts, whose columns are found by
+                name. Or the features in the training table's order: an array, a SciPy matrix or a
+                list.
+            all_probabilities: Whether each of more than two classes gets a column.
+            threshold: Of two classes, predict the positive one above this, and not above the
+                stored threshold.
+            positive: The class that the threshold and the effects are about.
+            explain: How many reasons to give for each row.
+
+        Returns:
+            `id` and `prediction`. For classes also `probability`, and `probability_CLASS`. With
+            `explain`, `reason_1`, `effect_1` and so on: a column, and how far it moved the row.
+        """
+        decision, features = self.decision.chosen(threshold, positive), self.encoder.encode(rows)
+        outputs = self.outputs(features)
+        reasons = self._reasons(features, outputs, decision, explain) if explain else {}
+        return features.per_row(**decision.columns(outputs, all_probabilities), **reasons)
+
+    def predict(self, rows: object) -> np.ndarray:
+        """Give only the predictions.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            Each row's class or number. With several targets, an array of rows x targets.
+        """
+        return self.decision.predictions(self.outputs(self.encoder.encode(rows)))
+
+    def predict_proba(self, rows: object) -> np.ndarray:
+        """Give the probability of every class. It needs the logistic loss.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            An array of rows x `classes`.
+        """
+        return self.decision.probabilities(self.outputs(self.encoder.encode(rows)))
+
+    def example_calls(self) -> dict[str, dict[str, object]]:
+        """Declare what `harpist serve` offers.
+
+        Returns:
+            Arguments that work, for each method.
+        """
+        rows: dict[str, object] = {"rows": [self.encoder.example()]}
+        calls = {"apply": rows, "predict": rows} | ({"classes": {}} if self.classes else {})
+        return calls | ({"predict_proba": rows} if self.decision.has_probabilities else {})
+
+    def predict_table(self, job: Job, table: NewRows, **options: OptionValue) -> Outputs:
+        """Call `apply` on each chunk of a table, and score it if the table has the target.
+
+        Args:
+            job: The running job. All workers must call.
+            table: The rows.
+            **options: For `apply`.
+
+        Returns:
+            `predictions`, `rows` and `unknown`, and perhaps `accuracy` or `rmse`.
+        """
+        answers, target, sums = Answers(job, self, **options), self.decision.target, np.zeros(2)
+        for rows, labels in table.chunks(self.encoder):
+            answer = answers.add(rows, labels)
+            sums += answers.doubting(partial(_errors, target, rows, answer))
+        predictions = answers.frame()
+        count, unknown, (scored, errors) = job.allreduce(
+            (len(predictions), answers.doubts.count(UNKNOWN_CATEGORIES), sums)
+        )
+        found = {"predictions": predictions, "rows": count, "unknown": unknown}
+        if not scored:
+            return found
+        if target.classes:
+            return found | {"accuracy": (scored - errors) / scored}
+        return found | {"rmse": (errors / scored) ** 0.5}
+
+    def _reasons(
+        self, features: Features, outputs: np.ndarray, decision: Decision, count: int
+    ) -> dict[str, ArrayLike]:
+        """Name the columns that moved each row most: toward its class, or the positive one."""
+        from scipy.sparse import csr_array
+
+        if count < 0:
+            raise UserError(f"explain must be at least 0, not {count}")
+        is_many = outputs.shape[1] > 1 and self.classes is not None
+        chosen = outputs.argmax(axis=1) if is_many else np.zeros(len(outputs), np.intp)
+        effects = csr_array(self.effects(features, chosen)).tocoo()
+        order = np.lexsort((-abs(effects.data), effects.row))
+        rows, columns, sizes = effects.row[order], effects.col[order], effects.data[order]
+        ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+        names, found = self._column_names, dict[str, ArrayLike]()
+        for rank in range(min(count, len(names) - 1)):
+            at, codes, moved = ranks == rank, np.full(len(outputs), -1), np.zeros(len(outputs))
+            codes[rows[at]], moved[rows[at]] = columns[at], sizes[at] * (2 * decision.positive - 1)
+            found |= {f"reason_{rank + 1}": names[codes], f"effect_{rank + 1}": moved}
+        return found
+
+    @cached_property
+    def _column_names(self) -> np.ndarray:
+        """The user's columns, and last a blank for a row that has no further reason."""
+        return np.array([*self.encoder.sources()[0], ""], object)
+
+
+def _errors(target: Target, rows: Given, answer: Frame) -> tuple[int, float]:
+    """Count a chunk's targets, and sum its wrong classes or its squared errors."""
+    assert rows.parsed is not None
+    if rows.parsed.labels is not None:
+        truth = target.of_numbers(rows.parsed.labels[:, None])
+    elif not all(map(rows.has, target.columns)):
+        return 0, 0
+    elif target.is_text:
+        cells = rows.coded(target.columns[0])
+        truth = target.of_texts(cells.texts, cells.codes, rows.parsed.missing)
+    else:
+        truth = target.of_numbers(rows.numbers(target.columns))
+    is_given = ~np.isnan(truth)
+    doubt(
+        "Rows that were predicted but not scored, as they have no target",
+        (~is_given).any(axis=1).sum(),
+    )
+    guesses = np.column_stack([answer[name] for name in answer if name.startswith("prediction")])
+    if target.classes is None:
+        return is_given.sum(), ((guesses - truth)[is_given] ** 2).sum()
+    classes = truth[is_given].astype(np.intp)
+    return len(classes), (
+        (classes < 0) | (target.labels[classes.clip(0)] != guesses[is_given])
+    ).sum()
