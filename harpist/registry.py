@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from harpist.errors import UserError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint, EntryPoints
@@ -29,6 +31,20 @@ def registered(group: str) -> dict[str, EntryPoint]:
     """
     points = _entry_points(tuple(sys.path)).select(group=group)
     return {point.name: point for point in sorted(points, key=lambda p: not is_built_in(p.module))}
+
+
+@functools.cache
+def loaded(point: EntryPoint, what: str, base: type | None = None) -> Any:
+    """Import what an entry point names, once. If that is to subclass `base`, make an instance."""
+    try:
+        found = point.load()
+        if base and not (isinstance(found, type) and issubclass(found, base)):
+            package = base.__module__.rpartition(".")[0]
+            raise TypeError(f"it is not a subclass of {package}.{base.__name__}")
+        return found() if base else found
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}"
+        raise UserError(f"{what} ({point.value}) cannot be loaded: {problem}") from error
 
 
 def is_built_in(module: str) -> bool:

@@ -252,21 +252,17 @@ def test_the_clients_traps(cluster, monkeypatch):
     assert File.at(f"{root}/twice").open_raw().read() == content
 
 
-def test_an_erasure_coded_file_is_created_in_one_request(cluster, monkeypatch):
+def test_an_erasure_coded_file_is_written_though_it_refuses_appends(cluster, monkeypatch):
     cluster.client.makedirs("/coded")
     policy = {"ecpolicy": "XOR-2-1-1024k", "user.name": cluster.client.status("/")["owner"]}
     for path, operation in (("", "ENABLEECPOLICY"), ("coded", "SETECPOLICY")):
         url = f"{cluster.web}/webhdfs/v1/{path}"
         requests.put(url, params=policy | {"op": operation}, timeout=60).raise_for_status()
     monkeypatch.setattr(streams, "WRITTEN_BYTES", 700_000)
-    real, writes, content = hdfs.Client.write, [], os.urandom(2_500_000)
-    monkeypatch.setattr(hdfs.Client, "write", lambda *a, **k: writes.append(k) or real(*a, **k))
-    for name in ("known", "new-folder/found-out-by-a-refused-append"):
-        with storage_for(cluster.url).create(f"{cluster.url}/coded/{name}") as stream:
-            stream.write(content)
-        assert name != "known" or (writes and not any(each.get("append") for each in writes))
-        assert cluster.client.status(f"/coded/{name}")["ecPolicy"] == "XOR-2-1-1024k"
-        assert File.at(f"{cluster.url}/coded/{name}").open_raw().read() == content
+    with storage_for(cluster.url).create(url := f"{cluster.url}/coded/file") as stream:
+        stream.write(content := os.urandom(2_500_000))
+    assert cluster.client.status("/coded/file")["ecPolicy"] == "XOR-2-1-1024k"
+    assert File.at(url).open_raw().read() == content
 
 
 def half_written(job: Job, *, fails: bool = False):

@@ -1,9 +1,12 @@
-"""Ids and numbers that differ from worker to worker stay what they are."""
+"""What a worker has of its own stays what it is: its keys, its reported numbers and its MPI."""
 
+import os
+import sys
 import time
 
 import numpy as np
 import pytest
+from support import run
 from workers import on_workers
 
 from harpist import CollectiveError, Dense, Job
@@ -40,3 +43,11 @@ def own_loss(job: Job, rows: Dense):
 def test_check_names_a_reported_number_that_is_only_the_masters_share():
     with pytest.raises(AssertionError, match="each worker's own 'loss'"):
         check(own_loss, np.arange(12.0).reshape(6, 2), workers=[1])
+
+
+def test_no_other_mpi_stands_in_for_a_bundled_one_that_cannot_be_loaded(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libmpi.so.12").write_text("broken")
+    code = f"import sys, numpy; sys.prefix = {str(tmp_path)!r}; import harpist.collective.transport"
+    plain = {name: value for name, value in os.environ.items() if name != "MPI4PY_LIBMPI"}
+    assert "cannot load MPI library" in run(sys.executable, "-c", code, env=plain, status=1).stderr

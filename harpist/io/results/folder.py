@@ -1,5 +1,6 @@
 """Opens a result folder, with neither MPI nor the job's input."""
 
+import json
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harpist.errors import UserError, listing, suggestion
-from harpist.io.results import arrays, csv_tables, parquet_parts, plain, sparse
+from harpist.io.results import csv_tables, matrices, parquet_parts
 from harpist.io.results.checksums import (
     Checksum,
     DamageError,
@@ -161,15 +162,15 @@ class ResultFolder(Mapping[str, Loaded]):
                     case "table":
                         return csv_tables.read_csv(stream, entry, rows)
                     case "array":
-                        array = arrays.read_npy(stream)
+                        array = np.load(stream)
                         return array if rows is None else array[rows]
                     case "sparse" if rows is not None:
-                        return sparse.take_from_npz(stream, entry, rows)
+                        return matrices.take_from_npz(stream, entry, rows)
                     case "sparse":
-                        return sparse.read_npz(stream)
+                        return matrices.read_npz(stream)
                     case "lines":
-                        return plain.read_lines(stream)
-                return plain.read_json(stream)
+                        return stream.read().decode().split("\n")[:-1]
+                return json.load(stream)
 
     def _open(self, path: str) -> IO[bytes]:
         """Open a file of this folder."""

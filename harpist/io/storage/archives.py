@@ -19,14 +19,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from harpist.errors import UserError, counted, listing, printable
 from harpist.io.storage.compression import compression_of
 from harpist.io.storage.file import File
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from harpist.io.storage.ranges import RangeReader
 
 MAX_MEMBERS, MAX_NESTING = 200_000, 3
 MAX_EXPANDED_BYTES = 16 << 30
@@ -291,29 +289,16 @@ class _Store:
         return cast(BinaryIO, io.BufferedReader(_Window(self, start, size)))
 
 
-class _Window(io.RawIOBase):
+class _Window(RangeReader):
     """A range of a store, with a position of its own."""
 
     def __init__(self, store: _Store, start: int, size: int) -> None:
-        self._store, self._start, self._size, self._position = store, start, size, 0
+        super().__init__(size)
+        self._store, self._offset = store, start
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        room = memoryview(buffer).cast("B")[: max(0, self._size - self._position)]
-        self._store.stream.seek(self._start + self._position)
-        data = self._store.stream.read(len(room))
-        room[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    def _fetch(self, length: int) -> bytes:
+        self._store.stream.seek(self._offset + self._position)
+        return self._store.stream.read(length)
 
 
 class _ZipReader:

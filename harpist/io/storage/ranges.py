@@ -1,4 +1,4 @@
-"""Reads a remote file as a stream that can seek."""
+"""Streams over files that are fetched and sent a range of bytes at a time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+    from _typeshed import ReadableBuffer, WriteableBuffer
 
 _FIRST_BYTES, _MOST_BYTES = 1 << 14, 1 << 23  # Of one request.
 
@@ -52,3 +52,51 @@ class RangeReader(io.RawIOBase):
     @abstractmethod
     def _fetch(self, length: int) -> bytes | bytearray:
         """Request the `length` bytes that start at the position."""
+
+
+class PieceWriter(io.RawIOBase):
+    """Passes data on in pieces. The file is finished only if it is closed and nothing failed."""
+
+    def __init__(self, piece_bytes: int) -> None:
+        self._piece_bytes, self._written, self._has_failed = piece_bytes, 0, False
+
+    def writable(self) -> bool:
+        """Return True."""
+        return True
+
+    def tell(self) -> int:
+        """Count the bytes written so far, whether or not they have been sent."""
+        return self._written
+
+    def write(self, data: ReadableBuffer) -> int:
+        """Pass on all of any contiguous buffer."""
+        view = memoryview(data).cast("B") if memoryview(data).nbytes else memoryview(b"")
+        try:
+            for start in range(0, len(view), self._piece_bytes):
+                self._take(view[start : start + self._piece_bytes])
+        except BaseException:
+            self._has_failed = True
+            raise
+        self._written += len(view)
+        return len(view)
+
+    def close(self) -> None:
+        """Send what is still held, unless something has failed."""
+        if not self.closed:
+            super().close()
+            self._end(is_whole=not self._has_failed)
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._has_failed |= failure is not None
+        self.close()
+
+    def __del__(self) -> None:
+        """Send nothing if the stream was never closed."""
+
+    @abstractmethod
+    def _take(self, piece: memoryview) -> None:
+        """Hold a piece, and send what is held once that is enough."""
+
+    @abstractmethod
+    def _end(self, is_whole: bool) -> None:
+        """Finish the file if it is whole, and let go of what it took."""

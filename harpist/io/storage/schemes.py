@@ -1,19 +1,12 @@
 """Picks the storage for a path, by its URL scheme."""
 
-from __future__ import annotations
-
-import functools
 import re
-from typing import TYPE_CHECKING
 
 from harpist.errors import UserError
 from harpist.io.storage.base import Storage
 from harpist.io.storage.local import LocalStorage
 from harpist.io.storage.objects import address as objects
-from harpist.registry import STORAGE, registered
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
+from harpist.registry import STORAGE, loaded, registered
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 
@@ -35,7 +28,7 @@ def storage_for(path: str) -> Storage:
     if not url or url[1] == "file":
         return LocalStorage()
     if point := registered(STORAGE).get(url[1].lower()):
-        return _load(point)
+        return loaded(point, f"the storage for {point.name}://", Storage)
     if url[1].lower() in objects.SERVICES:
         from harpist.io.storage.objects.storage import ObjectStorage
 
@@ -62,18 +55,3 @@ def locate(path: str, hdfs_url: str | None) -> tuple[str, str | None]:
     if isinstance(storage, HdfsStorage):
         return address.locate(path, hdfs_url)
     return storage.absolute(path), None
-
-
-@functools.cache
-def _load(point: EntryPoint) -> Storage:
-    """Import and make a registered storage, once in each process."""
-    try:
-        kind = point.load()
-        if not (isinstance(kind, type) and issubclass(kind, Storage)):
-            raise TypeError("it is not a subclass of harpist.io.storage.Storage")
-        return kind()
-    except Exception as error:
-        raise UserError(
-            f"the storage for {point.name}:// ({point.value}) cannot be loaded: "
-            f"{type(error).__name__}: {error}"
-        ) from error

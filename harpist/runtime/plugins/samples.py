@@ -12,12 +12,11 @@ import numpy as np
 
 from harpist.errors import UserError, suggestion
 from harpist.folders import cache_folder
-from harpist.registry import SAMPLES, registered
+from harpist.registry import SAMPLES, loaded, registered
 from harpist.version import __version__
 
 if TYPE_CHECKING:
     import ast
-    from importlib.metadata import EntryPoint
 
     _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -145,20 +144,9 @@ def _writer_of(kind: str) -> Callable[[Path], object]:
     """Find the function that writes a sample. A package's wins over a built-in of the same name."""
     points = registered(SAMPLES)
     if kind in points:
-        return _load(points[kind])
+        return loaded(points[kind], f"the sample {kind!r}")
     if kind in KINDS:
         return lambda folder: KINDS[kind](folder, np.random.default_rng(0))
     kinds = {**KINDS, **points}
     hint = suggestion(kind, kinds) or f" The kinds are: {', '.join(kinds)}."
     raise UserError(f"there is no sample {kind!r}.{hint}")
-
-
-def _load(point: EntryPoint) -> Callable[[Path], object]:
-    """Import a registered sample's function."""
-    try:
-        return point.load()
-    except Exception as error:
-        raise UserError(
-            f"the sample {point.name!r} ({point.value}) cannot be loaded: "
-            f"{type(error).__name__}: {error}"
-        ) from error

@@ -31,32 +31,19 @@ def write_trace(job: Job, stream: IO[bytes] | None) -> None:
     job.barrier()
     now = time.perf_counter()  # Hosts' clocks differ, but all leave the barrier together.
     origin = now - job.allreduce(now - min((span[2] for span in spans), default=now), "max")
+    place = {"pid": 1, "tid": job.rank + 1}
+
+    def text() -> str:
+        events: list[dict[str, object]]
+        events = [{"ph": "M", "name": "thread_name", "args": {"name": f"worker {job.rank}"}}]
+        for kind, name, start, end in spans:
+            times = {"ts": round(1e6 * (start - origin), 3), "dur": round(1e6 * (end - start), 3)}
+            events.append({"ph": "X", "cat": kind, "name": name, **times})
+        return ",\n".join(json.dumps(event | place) for event in events)
+
     for rank in range(job.size):  # One at a time, so that the master holds only one's spans.
-        mine = [
-            (kind, name, 1e6 * (start - origin), 1e6 * (end - start))
-            for kind, name, start, end in spans
-            if rank == job.rank
-        ]
-        for theirs in job.exchange({0: mine} if rank == job.rank else {}).values():
+        for theirs in job.exchange({0: text()} if rank == job.rank else {}).values():
             assert stream
-            place = {"pid": 1, "tid": rank + 1}
-            events = [
-                {"ph": "M", "name": "thread_name", **place, "args": {"name": f"worker {rank}"}}
-            ]
-            events += [
-                {
-                    "ph": "X",
-                    "cat": kind,
-                    "name": name,
-                    "ts": round(ts, 3),
-                    "dur": round(dur, 3),
-                    **place,
-                }
-                for kind, name, ts, dur in theirs
-            ]
-            opening = ",\n" if rank else '{"traceEvents": [\n'
-            stream.write(
-                (
-                    opening + ",\n".join(map(json.dumps, events)) + "\n]}" * (rank == job.size - 1)
-                ).encode()
-            )
+            stream.write((",\n" if rank else '{"traceEvents": [\n').encode() + theirs.encode())
+    if stream:
+        stream.write(b"\n]}")

@@ -1,6 +1,6 @@
 """Turns what a plugin returns into metrics and files."""
 
-import io
+import json
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from harpist.collective.combiners import Value
 from harpist.errors import JobError, counted
 from harpist.io.data.frame import Frame
 from harpist.io.data.rows import Matrix, Rows, Sparse
-from harpist.io.results import arrays, csv_tables, parquet_parts, plain, sparse
+from harpist.io.results import csv_tables, matrices, parquet_parts
 from harpist.io.results.checksums import Checksum, SummingWriter
 from harpist.io.results.entries import FileEntry
 from harpist.io.results.output import DERIVED, Output
@@ -60,18 +60,19 @@ class Saver:
             self._write_shared_csv(name, value)
         elif isinstance(value, np.ndarray):
             with self._create(_array_entry(name, value.shape, value.dtype), ".npy") as stream:
-                arrays.write_npy(stream, [value], value.shape, value.dtype)
+                stream.write(matrices.npy_header(value.shape, value.dtype))
+                stream.write(matrices.bytes_of(value).data)
         elif hasattr(value, "tocsr"):
             entry = FileEntry(name=name, kind="sparse", shape=value.shape)
             self._write_npz(entry, [value.tocsr()], value.shape[1], value.dtype)
-        elif plain.are_lines(value):
+        elif isinstance(value, list) and all(map(_is_line, value)):
             with self._create(FileEntry(name=name, kind="lines"), ".txt") as stream:
-                plain.write_lines(stream, value)
+                stream.write("".join(f"{line}\n" for line in value).encode())
         else:
             try:
                 with self._create(FileEntry(name=name, kind="json"), ".value.json") as stream:
-                    plain.write_json(stream, value)
-            except TypeError as error:
+                    stream.write(json.dumps(value, indent=1, default=lambda a: a.tolist()).encode())
+            except (TypeError, AttributeError) as error:
                 raise JobError(
                     f"the result {name!r} cannot be written: return numbers, arrays, tables, "
                     "frames, text, or lists and dicts of those"
@@ -130,24 +131,27 @@ class Saver:
 
     def _write_sharded_npy(self, name: str, rows: Rows, shape: tuple[int, ...]) -> None:
         """Write an array of everyone's sorted rows."""
-        values, head, width = rows.values, io.BytesIO(), math.prod(shape[1:])
+        values, width = rows.values, math.prod(shape[1:])
         file = self._listed(_array_entry(name, shape, values.dtype), ".npy")
-        arrays.write_npy_header(head, shape, values.dtype)
+        head = matrices.npy_header(shape, values.dtype)
 
         def formatted(start: int, stop: int) -> Formatted:
-            data = np.ascontiguousarray(values[start:stop]).reshape(-1).view(np.uint8)
             lengths = np.full(stop - start, width * values.itemsize)
-            return Formatted(rows.row_ids[start:stop], lengths, data)
+            return Formatted(
+                rows.row_ids[start:stop], lengths, matrices.bytes_of(values[start:stop])
+            )
 
-        self._write_together(file, head.getvalue(), rows.row_ids, width, formatted)
+        self._write_together(file, head, rows.row_ids, width, formatted)
 
     def _write_npz(
         self, entry: FileEntry, pieces: Iterable[Matrix], width: int, dtype: np.dtype
     ) -> None:
         """Have the master write a sparse matrix."""
-        if self._is_writer(pieces):
-            with self._create(entry, ".npz") as stream:
-                sparse.write_npz(stream, pieces, width, dtype, entry.get("transposed", False))
+        if self._job.rank != 0:
+            list(pieces)  # That sends them.
+            return
+        with self._create(entry, ".npz") as stream:
+            matrices.write_npz(stream, pieces, width, dtype, entry.get("transposed", False))
 
     def _write_shared_csv(self, name: str, frame: Frame) -> None:
         """Write a table that the master has whole."""
@@ -161,10 +165,8 @@ class Saver:
 
     def _write_sharded_csv(self, name: str, frame: Frame, rows: int) -> None:
         """Write a table of everyone's sorted rows, which each worker formats for itself."""
-        file, escape = (
-            self._listed(self._table_entry(name, frame, rows), ".csv"),
-            self._format == "csv",
-        )
+        file = self._listed(self._table_entry(name, frame, rows), ".csv")
+        escape = self._format == "csv"
         head, keys = csv_tables.header(frame.columns, escape), row_keys(frame)
         text, ends, row, escapes = bytearray(), np.zeros(len(frame) + 1, np.int64), 1, 0
         for lines in csv_tables.batches_of_lines(frame, escape):
@@ -214,12 +216,6 @@ class Saver:
         with self._create(entry, "", f"/{entry['parts'][self._job.rank]}") as stream:
             parquet_parts.write_parquet(stream, frames)
 
-    def _is_writer(self, pieces: Iterable[object]) -> bool:
-        """Whether this is the master. Any other worker sends it its pieces before returning."""
-        if self._job.rank != 0:
-            list(pieces)
-        return self._job.rank == 0
-
     @contextmanager
     def _create(self, entry: FileEntry, suffix: str, part: str = "") -> Iterator[IO[bytes]]:
         """List a value's file in the manifest, and write it or one part of it."""
@@ -237,6 +233,11 @@ class Saver:
             raise JobError(f"the result {name!r} would take the place of another; rename it")
         self.files[file] = entry
         return file
+
+
+def _is_line(value: object) -> bool:
+    """Whether a value is text that holds no line end."""
+    return isinstance(value, str) and "\n" not in value and "\r" not in value
 
 
 def _array_entry(name: str, shape: tuple[int, ...], dtype: np.dtype) -> FileEntry:

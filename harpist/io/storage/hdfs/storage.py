@@ -88,11 +88,8 @@ class HdfsStorage(Storage):
         except OSError:
             if not moved or self.find(path) or not self.find(to):
                 raise
-        if (
-            self.find(inside := os.path.join(to, os.path.basename(path)))
-            and moved
-            and moved.is_folder
-        ):
+        inside = os.path.join(to, os.path.basename(path))
+        if moved and moved.is_folder and self.find(inside):
             call(lambda client: client.rename(_call_and_path(inside)[1], old))
             raise taken
 

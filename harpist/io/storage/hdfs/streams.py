@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import errno
 import io
-import posixpath
 import tempfile
 from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Protocol, TypeVar
 
 from harpist.errors import UserError
-from harpist.io.storage.ranges import RangeReader
+from harpist.io.storage.ranges import PieceWriter, RangeReader
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
     from hdfs import Client
 
 Value = TypeVar("Value")
@@ -61,69 +59,34 @@ class Reader(RangeReader):
         return held
 
 
-class Writer(io.RawIOBase):
+class Writer(PieceWriter):
     """Writes a file by creating it with its first piece and appending the others.
 
-    An erasure-coded file takes no appends. Its pieces go to a temporary file, which is streamed
+    An erasure-coded file refuses appends. Its pieces go to a temporary file, which is streamed
     in one request at the end, and can be sent again if that breaks off.
 
     An exception leaves the file truncated, so callers mark it as whole only after closing it.
     """
 
     def __init__(self, call: Call, path: str) -> None:
+        super().__init__(WRITTEN_BYTES)
         self._call, self._path, self._stored, self._held = call, path, 0, bytearray()
         self._spool: IO[bytes] | None = None
 
-    def writable(self) -> bool:
-        """Return True."""
-        return True
+    def _take(self, piece: memoryview) -> None:
+        self._held += piece
+        if len(self._held) >= WRITTEN_BYTES:
+            self._store()
 
-    def tell(self) -> int:
-        """Count the bytes written so far, whether or not they have been sent."""
-        return self._stored + len(self._held)
-
-    def write(self, data: ReadableBuffer) -> int:
-        """Hold the data, and pass on a piece whenever enough is held."""
-        view = memoryview(data).cast("B") if memoryview(data).nbytes else memoryview(b"")
-        for start in range(0, len(view), WRITTEN_BYTES):
-            self._held += view[start : start + WRITTEN_BYTES]
-            if len(self._held) >= WRITTEN_BYTES:
-                if not self._stored and self._is_erasure_coded():
-                    self._add_to_spool(b"")
-                self._store()
-        return len(view)
-
-    def close(self) -> None:
-        """Send what has not been sent."""
-        if self.closed:
-            return
+    def _end(self, is_whole: bool) -> None:
         try:
-            if self._held or not self._stored:
+            if is_whole and (self._held or not self._stored):
                 self._store()
-            if spool := self._spool:
+            if is_whole and (spool := self._spool):
                 self._call(lambda client: self._create_from(spool, client))
         finally:
-            self._release()
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        (self._release if failure else self.close)()
-
-    def __del__(self) -> None:
-        """Send nothing if the stream was never closed."""
-
-    def _release(self) -> None:
-        """Close the stream without sending anything."""
-        super().close()
-        if self._spool:
-            self._spool.close()
-
-    def _is_erasure_coded(self) -> bool:
-        """Say whether the file's folder exists and says that it is erasure-coded."""
-        try:
-            status = self._call(lambda client: client.status(posixpath.dirname(self._path)))
-        except FileNotFoundError:
-            return False
-        return bool(status.get("ecBit") or status.get("ecPolicy"))
+            if self._spool:
+                self._spool.close()
 
     def _store(self) -> None:
         """Pass on the bytes that are held, to HDFS or else to the temporary file."""
@@ -133,13 +96,13 @@ class Writer(io.RawIOBase):
             except OSError as error:
                 if error.errno != errno.ENOTSUP or not self._stored:
                     raise
-                # The append was refused after all, so take back what was sent.
+                # The append was refused, so take back what was sent.
                 sent = Reader(self._call, self._path, self._path, self._stored)
                 while piece := sent.read(WRITTEN_BYTES):
                     self._add_to_spool(piece)
         if self._spool:
             self._add_to_spool(self._held)
-        self._stored, self._held = self.tell(), bytearray()
+        self._stored, self._held = self._stored + len(self._held), bytearray()
 
     def _add_to_spool(self, data: bytes | bytearray) -> None:
         """Append to the temporary file, making it if need be."""
@@ -161,7 +124,7 @@ class Writer(io.RawIOBase):
 
     def _send(self) -> None:
         """Send the bytes that are held. A retry sends only those that did not arrive."""
-        attempts = 0
+        attempts, end = 0, self._stored + len(self._held)
 
         def send(client: Client) -> None:
             nonlocal attempts
@@ -171,7 +134,7 @@ class Writer(io.RawIOBase):
                 return
             arrived = client.status(self._path)["length"] - self._stored if attempts > 1 else 0
             client.write(self._path, _body(self._held[arrived:]), append=True)
-            if attempts > 1 and client.status(self._path)["length"] != self.tell():
+            if attempts > 1 and client.status(self._path)["length"] != end:
                 raise UserError(f"writing {self._path} to HDFS was broken off; run the job again")
 
         self._call(send)

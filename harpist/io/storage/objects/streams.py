@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import weakref
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from harpist.errors import JobError, UserError
 from harpist.io.storage.objects.connection import Connection
-from harpist.io.storage.ranges import RangeReader
+from harpist.io.storage.ranges import PieceWriter, RangeReader
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
     from fsspec.spec import AbstractBufferedFile
 
 PART_BYTES = 1 << 25  # S3 takes 10,000 parts, so an object may have 335 GB.
@@ -42,58 +41,26 @@ class Reader(RangeReader):
         return data
 
 
-class Writer(io.RawIOBase):
+class Writer(PieceWriter):
     """Uploads an object in parts. It appears only if the stream is closed without an exception."""
 
     def __init__(self, connection: Connection, url: str, path: str) -> None:
-        self._connection, self._url, self._has_failed = connection, url, False
-        self._upload = connection.call(
-            lambda files: files.open(path, "wb", block_size=PART_BYTES), url
-        )
+        super().__init__(PART_BYTES)
+        upload = connection.call(lambda files: files.open(path, "wb", block_size=PART_BYTES), url)
+        self._upload, self._once = upload, partial(connection.call, url=url, may_repeat=False)
         # fsspec would complete an upload that is merely dropped, however little of it was written.
-        self._abandon = weakref.finalize(self, _abandon, connection, self._upload, url)
+        self._abandon = weakref.finalize(self, _abandon, connection, upload, url)
 
-    def writable(self) -> bool:
-        """Return True."""
-        return True
+    def _take(self, piece: memoryview) -> None:
+        self._once(lambda _: self._upload.write(piece))
 
-    def tell(self) -> int:
-        """Count the bytes written so far, whether or not they have been sent."""
-        return self._upload.tell()
-
-    def write(self, data: ReadableBuffer) -> int:
-        """Hold the data, and send a part whenever enough is held."""
-        view = memoryview(data).cast("B") if memoryview(data).nbytes else memoryview(b"")
-
-        def send(_: object) -> None:
-            for start in range(0, len(view), PART_BYTES):
-                self._upload.write(view[start : start + PART_BYTES])
-
+    def _end(self, is_whole: bool) -> None:
         try:
-            self._connection.call(send, self._url, may_repeat=False)
-        except BaseException:
-            self._has_failed = True
-            raise
-        return len(view)
-
-    def close(self) -> None:
-        """Send what is still held, which makes the object appear, unless a write has failed."""
-        if self.closed:
-            return
-        super().close()
-        try:
-            if not self._has_failed:
-                self._connection.call(lambda _: self._upload.close(), self._url, may_repeat=False)
+            if is_whole:
+                self._once(lambda _: self._upload.close())
                 self._abandon.detach()
         finally:
             self._abandon()
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        self._has_failed |= failure is not None
-        self.close()
-
-    def __del__(self) -> None:
-        """Send nothing if the stream was never closed."""
 
 
 def _abandon(connection: Connection, upload: AbstractBufferedFile, url: str) -> None:

@@ -1,7 +1,8 @@
-"""Sparse matrices as the .npz files of SciPy, written and read a piece at a time."""
+"""Arrays as .npy files and sparse matrices as SciPy's .npz, written and read a piece at a time."""
 
 from __future__ import annotations
 
+import io
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,13 +11,24 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from harpist.io.results.arrays import write_npy_header
 from harpist.io.results.entries import FileEntry, returned_shape
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _PIECE_ENTRIES = 1 << 18
+
+
+def npy_header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
+    """What comes before an array's bytes."""
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream := io.BytesIO(), header)
+    return stream.getvalue()
+
+
+def bytes_of(array: np.ndarray) -> np.ndarray:
+    """An array's cells as its file has them."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def write_npz(
@@ -43,7 +55,7 @@ def write_npz(
             rows, entries = rows + piece.shape[0], entries + piece.nnz
         for name, spool in spools.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_npy_header(member, (rows + 1 if name == "indptr" else entries,), types[name])
+                member.write(npy_header((rows + 1 if name == "indptr" else entries,), types[name]))
                 spool.seek(0)
                 shutil.copyfileobj(spool, member, 1 << 20)
         layout, shape = (b"csc", (width, rows)) if transposed else (b"csr", (rows, width))
