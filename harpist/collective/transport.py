@@ -36,7 +36,9 @@ def _starting_mpi() -> Iterator[None]:
     finally:
         if bundled:
             del os.environ["MPI4PY_LIBMPI"]
-    atexit.register(lambda: os.getpid() != starter or MPI.Is_finalized() or MPI.Finalize())
+    atexit.register(
+        lambda: None if os.getpid() != starter or MPI.Is_finalized() else MPI.Finalize()
+    )
 
 
 with _starting_mpi():
