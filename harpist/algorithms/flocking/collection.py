@@ -1,13 +1,12 @@
 """What `flock` takes: documents, or a table with a vector in each row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
 
 from harpist import (
     Corpus,
-    Dense,
     Documents,
     File,
     Formerly,
@@ -18,6 +17,7 @@ from harpist import (
     TableOptions,
     UserError,
 )
+from harpist.learn.roles import ColumnOptions
 from harpist.text import CorpusOptions
 
 
@@ -44,6 +44,12 @@ class FlockOptions(CorpusOptions):
     ] = None
     columns: Annotated[list[str] | None, "if the input is vectors, read only these columns"] = None
     exclude: Annotated[list[str] | None, "if the input is vectors, leave out these columns"] = None
+    numbers: Annotated[
+        list[str] | None, "of a table, columns that are numbers, though they look like ids or codes"
+    ] = None
+    detect_roles: Annotated[
+        bool, "look for ids and codes among a table's columns", Formerly(False)
+    ] = True
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,8 @@ class Collection:
     corpus: Corpus | None = None
     vectors: np.ndarray | None = None
     missing_labels: frozenset[str] = frozenset()  # From --missing. A blank one is missing too.
-    columns: list[str] | None = None  # Those of a table of vectors.
-    sentence_model: dict[str, object] | None = None  # How to find and run that of --embed again.
+    files: dict[str, object] = field(default_factory=dict)  # How a model gets new rows' vectors.
+    detects_roles: bool = True  # For a table that --vectors names.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
@@ -67,8 +73,11 @@ class Collection:
         if table := _table_of_vectors(job, files, options):
             if options.embed:
                 raise UserError("the input is vectors already, so --embed does not apply")
-            documents, rows = read_vectors(table, options.keep_columns or [])
-            return Collection(documents, label, None, rows.values, missing, list(rows.columns))
+            from harpist.algorithms.flocking.tables import read_vectors
+
+            label = label and table.columns[table.find(label, "--label-column")]
+            rows = read_vectors(job, table, ColumnOptions.like(options))
+            return Collection(rows.documents, label, None, rows.values, missing, rows.files)
         encoder = None
         if options.embed:
             from harpist.algorithms.flocking.space.sentences import Encoder, embedded
@@ -78,37 +87,18 @@ class Collection:
         if label and label not in corpus.documents.columns:
             raise UserError(f"--label-column: the input has no column {label!r}")
         if not encoder:
-            return Collection(corpus.documents, label, corpus, None, missing)
+            return Collection(
+                corpus.documents, label, corpus, None, missing, {}, options.detect_roles
+            )
         found = embedded(job, encoder, Documents(job, files, options), corpus.row_ids)
-        return Collection(corpus.documents, label, corpus, found, missing, None, encoder.record)
+        return Collection(
+            corpus.documents, label, corpus, found, missing, {"sentence_model": encoder.record}
+        )
 
     @property
     def row_ids(self) -> np.ndarray:
         """Each document's position in the whole input, from 0."""
         return np.asarray(self.documents.order)
-
-
-def read_vectors(table: RawTable, keep: list[str]) -> tuple[Frame, Dense]:
-    """Return the ids and the columns to `keep`, and the other numeric columns as vectors."""
-    from harpist import Names
-
-    if table.is_sparse:
-        raise UserError(f"{table.path} is sparse; save the vectors as .npy, CSV or Parquet")
-    id_name = table.id_column or next(
-        (name for name in table.columns if name.lower() == "id"), None
-    )
-    id_column = None if id_name is None else table.find(id_name, "--id-column")
-    kept = {name: (table.find(name, "--keep-columns"), Names()) for name in keep}
-    others = [c for c in table.chosen() if c != id_column and c not in dict(kept.values())]
-    numbers = sorted(set(others) - set(table.text_columns(others)))
-    if not numbers:
-        raise UserError(f"{table.path} has no numeric column to take as vectors")
-    rows = table.chunks(numbers, dict(kept.values()), id_column).whole()
-    cells = {
-        name: np.array(names.texts(), object)[rows.codes[:, n]]
-        for n, (name, (_, names)) in enumerate(kept.items())
-    }
-    return rows.per_row(**cells), rows
 
 
 def _table_of_vectors(job: Job, files: list[File], options: FlockOptions) -> RawTable | None:

@@ -1,22 +1,17 @@
 """The model of a flight, which places new documents."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist import Corpus, Given, Result, UserError
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+from harpist import Corpus, Frame, Given, Model, Result, UserError
+from harpist.learn.doubts import doubt
 
 __all__ = ["FlockModel"]
 
 
-class FlockModel:
+class FlockModel(Model):
     """The model of a result of `flock`, which is also its `result.model`.
 
     Args:
@@ -34,11 +29,11 @@ class FlockModel:
         from harpist.algorithms.flocking.tree import Tree
 
         Tree.saved_in(result)  # It refuses a result without a model.
-        self._result = result
+        super().__init__(result)
         self._space, self._centres = Space.saved_in(result), result["centres"]
-        self.columns: list[str] | None = result.get("columns")
+        self.columns = None if self.takes_texts else list(self.encoder.numbers.names)
 
-    def predict(self, rows: Iterable[str] | ArrayLike) -> np.ndarray:
+    def apply(self, rows: object) -> Frame:
         """Find the clusters of new documents.
 
         Args:
@@ -46,12 +41,28 @@ class FlockModel:
                 your own were clustered, a matrix or a data frame of such vectors.
 
         Returns:
-            Each one's cluster, or -1 if it is empty or like no document that the model knows.
+            `id` and `cluster`, which is -1 for a document that is empty, or like none that the
+            model knows.
         """
         from harpist.algorithms.flocking.tree import nearest_centres
 
-        vectors = self._place(rows)
-        return np.where(vectors.any(axis=1), nearest_centres(vectors, self._centres)[0], -1)
+        ids, vectors = self._of_texts(rows) if self.takes_texts else self._of_table(rows)
+        is_placed = vectors.any(axis=1)
+        what = "Documents that are empty, or like none in training"
+        doubt(what, np.count_nonzero(~is_placed), "They are in cluster -1.")
+        clusters = np.where(is_placed, nearest_centres(vectors, self._centres)[0], -1)
+        return Frame({"id": ids, "cluster": clusters})
+
+    def predict(self, rows: object) -> np.ndarray:
+        """Give only the clusters.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            Each document's cluster.
+        """
+        return self.apply(rows)["cluster"]
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.
@@ -59,36 +70,61 @@ class FlockModel:
         Returns:
             Arguments that work, for each method.
         """
-        if isinstance(self._space.anchors, np.ndarray) and not self._result.options.get("embed"):
-            return {"predict": {"rows": [[1.0] * len(self._space.scaling)]}}
-        words = self._corpus.spellings or self._corpus.vocabulary
-        return {"predict": {"rows": [" ".join(words[:5])]}}
+        row: object
+        if self.columns is None:
+            row = " ".join((self._corpus.spellings or self._corpus.vocabulary)[:5])
+        else:
+            ranges = self.encoder.numbers.ranges
+            highs = (
+                np.ones(len(self.columns))
+                if ranges is None
+                else np.fmax(ranges[1], self.encoder.means)
+            )
+            row = dict(zip(self.columns, highs.tolist(), strict=True))
+        return {"apply": {"rows": [row]}, "predict": {"rows": [row]}}
 
-    def _place(self, rows: Iterable[str] | ArrayLike) -> np.ndarray:
-        """Give each text or row its vector, or zeros."""
+    def _of_texts(self, rows: object) -> tuple[np.ndarray, np.ndarray]:
+        """Give each text its id, and its vector or zeros."""
+        options = self.result.options
+        given = Given(rows, [column := options.get("text_column") or "text"])
+        if options.get("embed"):
+            vectors = self._placed(self._sentence_model(given.documents(column)))
+        else:
+            texts = given.matrix if given.is_sparse else given.documents(column)
+            vectors = self._space.place(self._corpus.counts_of(texts))
+        return given.ids(options.get("id_column")), vectors
+
+    def _of_table(self, rows: object) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row its id, and its vector or zeros."""
+        features = self.encoder.encode(rows)
+        values = features.filled()
+        values = values if isinstance(values, np.ndarray) else values.toarray()
+        if len(gaps := np.flatnonzero(np.isnan(values).any(axis=0))):
+            name = self.encoder.numbers.names[gaps[0]]
+            raise UserError(f"column {name!r} has a missing cell, and the model has no mean for it")
+        return features.per_row()["id"], self._placed(values)
+
+    def _placed(self, values: np.ndarray) -> np.ndarray:
+        """Place vectors among the anchors. One of zeros stays so."""
         from harpist.algorithms.flocking.space.placing import unit_float32
 
-        space, column = self._space, self._result.options.get("text_column") or "text"
-        if not isinstance(space.anchors, np.ndarray):
-            return space.place(self._corpus.counts_of(rows, column))
-        if self._result.options.get("embed"):
-            rows = self._encoder(Given(rows, [column]).documents(column))
-        names = self.columns or [f"column_{n + 1}" for n in range(len(space.scaling))]
-        given = Given(rows, names).numbers(names)
-        if not isinstance(given, np.ndarray) or np.isnan(given).any():
-            raise UserError(f"the model takes rows of {len(names):,} numbers, none of them missing")
-        vectors = np.zeros((len(given), self._centres.shape[1]), np.float32)
-        vectors[given.any(axis=1)] = space.place(unit_float32(given[given.any(axis=1)]))
+        vectors, is_given = (
+            np.zeros((len(values), self._centres.shape[1]), "f4"),
+            values.any(axis=1),
+        )
+        vectors[is_given] = self._space.place(
+            unit_float32(values[is_given].astype(float, copy=False))
+        )
         return vectors
 
     @cached_property
     def _corpus(self) -> Corpus:
         """The vocabulary and the cleaning rules."""
-        return Corpus.pipeline_of(self._result)
+        return Corpus.pipeline_of(self.result)
 
     @cached_property
-    def _encoder(self) -> Callable[[list[str]], np.ndarray]:
+    def _sentence_model(self) -> Callable[[list[str]], np.ndarray]:
         """The sentence-embedding model."""
         from harpist.algorithms.flocking.space.sentences import Encoder
 
-        return Encoder.stored(self._result)
+        return Encoder.stored(self.result)

@@ -60,7 +60,6 @@ def of_flight(
         **tree.files(),
         **vectors.anchors.space.files(),
         **words,
-        **({"columns": collection.columns} if collection.columns else {}),
         "centres": clusters.centres,
         "vectors": Dense(padded(vectors.values, vectors.has_vector, 0), collection.row_ids),
         "flocks": len(sizes),

@@ -100,7 +100,7 @@ def flock(
     from harpist.algorithms.flocking.flight import generations as flight
     from harpist.algorithms.flocking.flight import gpu
     from harpist.algorithms.flocking.space.anchors import sample
-    from harpist.algorithms.flocking.vectors import similar_cosine, vectors_of
+    from harpist.algorithms.flocking.vectors import similar_cosine, vectors_of, with_vectors
 
     if collection.corpus is None and (vectors is not None or reference is not None):
         raise UserError("the input is vectors already, so --vectors and --reference do not apply")
@@ -110,7 +110,9 @@ def flock(
         raise UserError("give --vectors or --embed, not both")
     if device == "cuda":
         gpu.select_gpu(job)
-    found = vectors_of(job, collection, vectors, reference, dimensions)
+    if vectors is not None:
+        collection = with_vectors(job, collection, vectors)
+    found = vectors_of(job, collection, reference, dimensions)
     count = job.allreduce(len(found.ids))
     similar = similar_cosine(job, found) if threshold is None else 1 - threshold**2 / 2
     given = {"sky": sky, "turn": turn, "separation": separation, "graded": graded}
@@ -131,7 +133,7 @@ def flock(
             if excerpts and collection.corpus is not None
             else {}
         ),
-        **({"sentence_model": collection.sentence_model} if collection.sentence_model else {}),
+        **collection.files,
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
         "threshold": (2 - 2 * similar) ** 0.5,

@@ -6,8 +6,10 @@ from collections import Counter
 import numpy as np
 
 from harpist import Job, Table
+from harpist.learn.spelling import spelled
 
-_DOUBTFUL = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "none", "null", "?", "\\n"])
+_DOUBTFUL = frozenset(["na", "n/a", "none", "null"])
+_NO_LABELS = frozenset(["", "#n/a", "<na>", "nan", "?", "\\n"])  # Nobody names a class so.
 
 
 def numbered(job: Job, labels: np.ndarray, missing: frozenset[str]) -> np.ndarray:
@@ -15,22 +17,24 @@ def numbered(job: Job, labels: np.ndarray, missing: frozenset[str]) -> np.ndarra
 
     Notes count those, and the labels such as NA that were kept but may mean the same.
     """
-    counts = sum(job.allgather(Counter(labels.tolist())), Counter[str]())
-    texts = sorted(counts.keys() - missing - {""})
+    spellings = {label: spelled(str(label)) for label in {*labels.tolist()}}
+    mine = [label if label in missing else spellings[label] for label in labels.tolist()]
+    counts = sum(job.allgather(Counter(mine)), Counter[str]())
+    texts = sorted(text for text in counts.keys() - missing if text.lower() not in _NO_LABELS)
     if texts and (left_out := sorted(counts.keys() - texts)):
         job.note(
             f"Documents without a label: {sum(counts[text] for text in left_out):,}, where it is "
             f"{' or '.join(repr(text) if text else 'blank' for text in left_out)}. "
             "They are clustered, but not scored."
         )
-    if doubtful := [text for text in texts if str(text).lower() in _DOUBTFUL]:
+    if doubtful := [text for text in texts if text.lower() in _DOUBTFUL]:
         job.note(
             f"Took {' and '.join(map(repr, doubtful))} as a label of its own (documents: "
             f"{sum(counts[text] for text in doubtful):,}). If it stands for a missing value, pass "
             f"--missing {shlex.quote(','.join(doubtful))}."
         )
     numbers = {text: number for number, text in enumerate(texts)}
-    return np.array([numbers.get(label, -1) for label in labels.tolist()], np.int64)
+    return np.array([numbers.get(label, -1) for label in mine], np.int64)
 
 
 def agreement(job: Job, labels: np.ndarray, groups: np.ndarray) -> dict[str, float]:

@@ -1,14 +1,17 @@
 """Gives each document that is not empty a vector, and decides when two are similar."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Job, RawTable, Result, Table, UserError
-from harpist.algorithms.flocking.collection import Collection, read_vectors
+from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.space.anchors import Anchors, anchors_of, sample
 from harpist.algorithms.flocking.space.placing import unit_float32
 from harpist.algorithms.flocking.space.weights import rarities
+from harpist.algorithms.flocking.tables import read_vectors
+from harpist.learn.roles import ColumnOptions
 
 MAX_BIRDS = 2**31 - 1
 SIMILAR_SHARE = 0.08  # By default, this share of all pairs counts as similar.
@@ -27,23 +30,16 @@ class Vectors(NamedTuple):
 
 
 def vectors_of(
-    job: Job,
-    collection: Collection,
-    given: RawTable | None,
-    reference: Result | None,
-    dimensions: int | None,
+    job: Job, collection: Collection, reference: Result | None, dimensions: int | None
 ) -> Vectors:
-    """Place the `given` vectors, or else the collection's own vectors or its words."""
+    """Place the collection's own vectors, or else its words."""
     corpus, row_ids = collection.corpus, collection.row_ids
     rarity = None if corpus is None else rarities(job, corpus, reference)
-    own = collection.vectors if given is None else _matching_rows(job, collection, given)
+    own = collection.vectors
     if own is None:
         assert corpus is not None
         has_vector, rows = corpus.lengths > 0, corpus.values
     else:
-        firsts = job.allgather(row_ids[np.isnan(own).any(axis=1)][:1])
-        if len(gaps := np.concatenate(firsts)):
-            raise UserError(f"row {gaps.min() + 1:,} of the vectors holds NaN or a missing value")
         has_vector, rows = np.count_nonzero(own, axis=1) > 0, own
     count, total = job.allreduce((int(has_vector.sum()), len(has_vector)))
     if not count or total > MAX_BIRDS:
@@ -94,11 +90,13 @@ def similar_cosine(job: Job, vectors: Vectors) -> float:
     return job.broadcast(float(min(found, _HIGHEST_COSINE)))
 
 
-def _matching_rows(job: Job, collection: Collection, table: RawTable) -> np.ndarray:
+def with_vectors(job: Job, collection: Collection, table: RawTable) -> Collection:
     """Read the table, and bring its row n to the worker that has document n."""
-    rows, read = read_vectors(table, [])
-    values = read.values
+    rows, values, files = read_vectors(
+        job, table, ColumnOptions(detect_roles=collection.detects_roles)
+    )
     count, documents = job.allreduce((len(values), len(collection.documents)))
     if count != documents:
         raise UserError(f"--vectors has {count:,} rows, but there are {documents:,} documents")
-    return job.pull(collection.row_ids, Table.from_rows(np.asarray(rows.order), values)).rows
+    values = job.pull(collection.row_ids, Table.from_rows(np.asarray(rows.order), values)).rows
+    return replace(collection, vectors=values, files=files)

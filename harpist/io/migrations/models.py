@@ -23,6 +23,8 @@ def added_values(manifest: Mapping[str, Any]) -> dict[str, Callable[[Stored], ob
     if "columns.csv" in files and files & {"components.npy", "preview.value.json"}:
         is_of_texts = "rarity.npy" in files
         return {} if is_of_texts else {"encoder": _of_columns, "means": _means}
+    if {"anchors.npy", "scaling.npy"} <= files and not manifest["options"].get("embed"):
+        return {"encoder": _of_vectors, "means": _no_means}
     return {}
 
 
@@ -54,16 +56,30 @@ def _of_schema(result: Stored) -> dict[str, object]:
 
 def _of_columns(result: Stored) -> dict[str, object]:
     """The encoder of a model that stored only its numeric columns and their means."""
-    names, first_index = result["columns"]["column"].tolist(), result.manifest.get("first_index")
+    return _of_names(result, result["columns"]["column"].tolist())
+
+
+def _of_vectors(result: Stored) -> dict[str, object]:
+    """The encoder of a flight of vectors, which named their columns if they were its input."""
+    return _of_names(result, result.get("columns") or NumberedColumns(len(result["scaling"]))[:])
+
+
+def _no_means(result: Stored) -> np.ndarray:
+    """Such a flight kept none, and refused rows with gaps."""
+    return np.full(len(result["scaling"]), np.nan)
+
+
+def _of_names(result: Stored, names: list[str]) -> dict[str, object]:
+    """The encoder of some numeric columns."""
     layouts: list[Sequence[str]] = [names]
     if are_nameless(names):
         last = max(int(name.removeprefix("column_")) for name in names)
         layouts += [NumberedColumns(last + more) for more in range(_UNSTORED_COLUMNS)]
-    return _encoder(result, names, [], layouts, first_index)
+    return _encoder(result, names, [], layouts, result.manifest.get("first_index"))
 
 
 def _means(result: Stored) -> np.ndarray:
-    """Those means."""
+    """The means that were stored with the columns."""
     return result["columns"]["mean"]
 
 

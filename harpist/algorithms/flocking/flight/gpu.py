@@ -35,7 +35,7 @@ def select_gpu(job: Job) -> None:
         pass
     raise UserError(
         f"--device cuda found no usable GPU on {hosts[job.rank]}. It needs an NVIDIA driver and "
-        "`pip install 'harpist[cuda]'`. Leave the flag out to use the CPU."
+        "`pip install '.[cuda]'`. Leave the flag out to use the CPU."
     )
 
 
