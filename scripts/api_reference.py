@@ -38,14 +38,16 @@ STABLE = [
     "harpist.io.formats",
     "harpist.io.storage",
     "harpist.kernels",
-    *_with_public_names("models/__init__.py"),
     "harpist.algorithms.covariance",
     "harpist.algorithms.flocking.model",
     "harpist.algorithms.kmeans",
     "harpist.algorithms.lda",
     "harpist.algorithms.sgd",
 ]
-PROVISIONAL = [*_with_public_names("learn/**/*.py", "kernels/[!_]*.py"), "harpist.spill"]
+PROVISIONAL = [
+    *_with_public_names("models/__init__.py", "learn/**/*.py", "kernels/[!_]*.py"),
+    "harpist.spill",
+]
 MODULES = STABLE + PROVISIONAL
 
 # Members that the framework's own modules call, and that may change.
@@ -55,9 +57,12 @@ INTERNAL = {
     "Table": "block bundle hold like",
     "File": "of open_raw",
     "Recommender": "scores",
-    "Result": "declaration stored_files",
+    "Result": "declaration origin stored_files",
+    "NewRows": "id_column kept",
+    "Source": "codes features names row_ids stage targets",
     **dict.fromkeys(
-        ["CorpusOptions", "DocumentOptions", "TableOptions"], "quote_sign separator_sign"
+        ["CorpusOptions", "DocumentOptions", "TableOptions", "ColumnOptions", "LearnerOptions"],
+        "quote_sign separator_sign",
     ),
 }
 

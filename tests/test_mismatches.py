@@ -83,7 +83,7 @@ def test_a_released_checkpoint_that_lacks_a_category_is_refused(tmp_path):
 def test_released_weights_of_the_same_shape_for_other_columns_are_refused(saved):
     def released_state(job, weights, features):
         weights[0, :3] = saved  # Three columns were trained, or one, and now there are two.
-        return SimpleNamespace(weights=weights)
+        return SimpleNamespace(weights=weights, features=None)
 
     rows = {"a": [1.0, 2.0, 4.0], "b": [3.0, 1.0, 2.0], "y": [0.5, 1.5, 2.0]}
     with patch.object(Job, "state", released_state), pytest.raises(UserError, match="do not fit"):

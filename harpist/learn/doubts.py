@@ -88,7 +88,12 @@ class Doubts:
 
 
 def doubt(
-    what: str, count: int, effect: str = "", *, column: str = "", examples: Iterable[object] = ()
+    what: str,
+    count: int | np.integer,
+    effect: str = "",
+    *,
+    column: str = "",
+    examples: Iterable[object] = (),
 ) -> None:
     """Tell the user that some rows or cells may get a poor answer.
 

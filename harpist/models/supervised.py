@@ -124,7 +124,8 @@ class SupervisedModel(Model):
             Arguments that work, for each method.
         """
         rows: dict[str, object] = {"rows": [self.encoder.example()]}
-        calls = {"apply": rows, "predict": rows} | ({"classes": {}} if self.classes else {})
+        calls = {"apply": rows, "predict": rows}
+        calls |= {"classes": {}} if self.classes else {}
         return calls | ({"predict_proba": rows} if self.decision.has_probabilities else {})
 
     def predict_table(self, job: Job, table: NewRows, **options: OptionValue) -> Outputs:
@@ -189,7 +190,7 @@ def _errors(target: Target, rows: Given, answer: Frame) -> tuple[int, float]:
         return 0, 0
     elif target.is_text:
         cells = rows.coded(target.columns[0])
-        truth = target.of_texts(cells.texts, cells.codes, rows.parsed.missing)
+        truth = target.of_texts(cells.texts.tolist(), cells.codes, rows.parsed.missing)
     else:
         truth = target.of_numbers(rows.numbers(target.columns))
     is_given = ~np.isnan(truth)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from harpist import Coded, Frame, Job
 from harpist.learn.spelling import spelled
@@ -62,7 +63,7 @@ def profiles(
         )
 
     clusters, traits = np.repeat(np.arange(len(centres)), order.shape[1]), order.ravel()
-    table = {
+    table: dict[str, ArrayLike] = {
         "cluster": clusters,
         "column": Coded(names, traits),
         "value": Coded(values, traits),

@@ -12,4 +12,6 @@ def upgraded(shared: dict[str, Any], manifest: Mapping[str, Any]) -> dict[str, A
             first = {"usual_rate": 0.04, "many_ratings": 200, "last_share": 0.055}
             second = {"usual_rate": 0.05, "many_ratings": 2000, "last_share": 0}
             values["pace"] = second if "recipe" in values else first | {"epochs": manifest["count"]}
+        if "weights" in values and values.keys() <= {"weights", "momentum", "squares", "steps"}:
+            values["features"] = None  # A linear model of 0.1.0 did not count them.
     return shared

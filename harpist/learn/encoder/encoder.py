@@ -127,7 +127,7 @@ class Encoder:
         missing = given.parsed.missing if given.parsed else self.numbers.missing
         are_typed = not (given.parsed and given.parsed.is_written)
         translator = Translator(
-            self.texts, self.means, [c.texts for c in columns], missing, are_typed
+            self.texts, self.means, [c.texts.tolist() for c in columns], missing, are_typed
         )
         translator.doubt(codes := [column.codes for column in columns])
         return replace(translator.features(numbers, codes), ids=given.ids(self.id_column))

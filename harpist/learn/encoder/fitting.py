@@ -82,7 +82,7 @@ def numeric_encoder(
         return Encoder(
             Numbers(names, missing=missing, first_index=table.first_index), means
         ), deviations
-    unused = [names[column] for column in np.flatnonzero(deviations == 0)]
+    unused = [names[column] for column in np.flatnonzero(deviations == 0).tolist()]
     for name, count in zip(unused, found["count"][deviations == 0], strict=True):
         roles.note_unused(name, "it is constant" if count else "it is blank")
     units = {name: unit for name, unit in table.units.items() if name in names}

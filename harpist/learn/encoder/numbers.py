@@ -69,7 +69,7 @@ class Numbers:
             values[:, self.is_used] = used
         self._check_units(values, units)
         gaps = np.isnan(values)
-        for column in np.flatnonzero(gaps.any(axis=0) & self.is_used):
+        for column in np.flatnonzero(gaps.any(axis=0) & self.is_used).tolist():
             doubt(_GAPS, gaps[:, column].sum(), _FILLED, column=self.names[column])
         if self.ranges is not None:
             self._doubt_far(values, *self.ranges)
@@ -121,7 +121,7 @@ class Numbers:
         margin = _FAR * (high - low)
         least = np.where(low > 0, np.maximum(low - margin, low / _TINY), low - margin)
         is_far = (values > high + margin) | ((values < least) & ((values != 0) | (low > margin)))
-        for column in np.flatnonzero(is_far.any(axis=0)):
+        for column in np.flatnonzero(is_far.any(axis=0)).tolist():
             far = values[is_far[:, column], column]
             doubt(
                 "Values far outside the range of training",

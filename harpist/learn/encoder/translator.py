@@ -110,7 +110,9 @@ def times_of(
     if missing:
         seconds[np.isin(np.array(texts, object), list(missing))] = np.nan
     if wrong := [
-        texts[n] for n in np.flatnonzero(np.isnan(seconds)) if not notation.is_missing(texts[n])
+        texts[n]
+        for n in np.flatnonzero(np.isnan(seconds)).tolist()
+        if not notation.is_missing(texts[n])
     ]:
         advice = f"Write it like {'2024-01-31' if are_dates else '1:30:00'}"
         if are_dates and not order and not np.isnan(date_seconds([min(wrong)], "dmy")[0]):

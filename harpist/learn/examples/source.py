@@ -100,8 +100,8 @@ class Source:
             rows, cells = len(chunk), max(1, whole.numbers.size + whole.codes.size)
             step = max(1, _SMALL_PIECE * rows // cells if is_cut else rows)
             for n in range(0, rows, step):
-                parts = (part[n : n + step] for part in whole[:3]) if step < rows else whole[:3]
-                self.pieces.append(store.keep(Piece(*parts, whole.place + n)))
+                piece = whole.cut(slice(n, n + step)) if step < rows else whole
+                self.pieces.append(store.keep(piece._replace(place=whole.place + n)))
 
     def names(self, column: str) -> Names:
         """The distinct texts that this worker has met in a column."""

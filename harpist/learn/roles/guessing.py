@@ -106,7 +106,7 @@ def _why_id(words: str, kind: Kind, cells: Sequence[str], is_first: bool) -> str
 def _is_prose(cells: Sequence[str]) -> bool:
     """Whether most cells differ and have several words. Without spaces, two letters are a word."""
     some = cells[:200]
-    words = np.mean([len(cell.split()) + len(_UNSPACED.findall(cell)) / 2 for cell in some])
+    words = sum(len(cell.split()) + len(_UNSPACED.findall(cell)) / 2 for cell in some) / len(some)
     return words >= _PROSE_WORDS and len(cells) >= 10 and 2 * len({*cells}) > len(cells)
 
 

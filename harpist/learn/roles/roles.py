@@ -13,7 +13,7 @@ from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
-_FEATURES = ("number", "duration", "category", "date", "text")
+_FEATURES: tuple[Role, ...] = ("number", "duration", "category", "date", "text")
 _BY_FLAG = "--{} names it"
 _HEADINGS: dict[Role, str] = {
     "target": "Target",

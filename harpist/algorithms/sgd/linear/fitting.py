@@ -45,7 +45,7 @@ def fit(
     settings = settings._replace(solver=solver)
     run = _Run(job, survey, schema, settings, store)
     split = table.split(scoring.holdout, by)
-    more = test and table.alike(test, store.staging(), solver == "sgd")
+    more = table.alike(test, store.staging(), solver == "sgd") if test else None
     weights, files = (run.descend if solver == "sgd" else run.solve)(table.source, split, more)
     scores = run.card.told()
     model = outputs.of_model(job, survey, schema, *run.scaling.coefficients(weights))
@@ -71,7 +71,7 @@ class _Run:
             split.make_folds()
         kind = np.float64 if settings.solver == "exact" else np.float32
         batches = into_batches(source, scaling, self._store, kind, split, bool(choices))
-        tests = test and into_batches(test, scaling, self._store, kind)
+        tests = into_batches(test, scaling, self._store, kind) if test else None
         settings = settings._replace(l2_choices=choices)
         found = solved(
             job,
@@ -98,7 +98,7 @@ class _Run:
         """Train by SGD. Returns the weights, and no files."""
         job, scaling = self._job, self.scaling
         others, held = shuffle_into_chunks(job, source, scaling, self._store, split)
-        tests = test and shuffle_into_chunks(job, test, scaling, self._store)[0]
+        tests = shuffle_into_chunks(job, test, scaling, self._store)[0] if test else None
         trainer = Trainer(job, self._schema, scaling, self._settings, source.rows)
         weights = trainer.train(others + held, tests)
         parts: list[tuple[Part, np.ndarray, list[Stored[Chunk]]]] = [

@@ -1,5 +1,7 @@
 """Shuffles examples among the workers, and cuts them into chunks for the kernels."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -27,9 +29,9 @@ def shuffle_into_chunks(
         targets = scaling.scaled(rows.targets[:, 0]).astype(np.float32)
         is_held = split.held(rows.row_ids) if split else np.zeros(len(targets), bool)
         del rows
-        dense, targets, is_held, *entries = job.shuffle(
-            (dense, targets, is_held, *[sparse] * (sparse is not None))
-        )
+        parts: tuple[Any, ...] = dense, targets, is_held, *[sparse] * (sparse is not None)
+        dense, targets, is_held, *entries = job.shuffle(parts)
+        del parts
         sparse = entries[0] if entries else csr_array((len(targets), 1), dtype=np.float32)
         step = len(targets) * batches // (_FEWEST_CHUNKS * job.threads)
         step = max(_FEWEST_ROWS, min(step, int(_CHUNK_BYTES / 4 / scaling.mean_entries)))

@@ -98,7 +98,7 @@ class Trainer:
     def _require_fitting(self, state: SimpleNamespace, shape: tuple[int, ...]) -> None:
         """Refuse a checkpoint whose weights belong to other features or classes than these."""
         features, fits = self._scaling.feature_count, state.weights.shape == shape
-        if fits and not hasattr(state, "features"):  # Release 0.1.0 saved only the weights.
+        if fits and state.features is None:  # Then only the weights can tell.
             fits = self._scaling.could_have_trained(state.weights, self._settings.l1 > 0)
             state.features = features
         if not fits or state.features != features:
