@@ -12,6 +12,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from harpist.errors import DataWarning, listing
 from harpist.runtime.job.job import Job
 from harpist.text.spelling import quoted
