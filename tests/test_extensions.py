@@ -247,7 +247,7 @@ def test_a_format_gives_documents(job, folder):
         assert kept["year"].tolist() == [str(1990 + n) for n in kept.order]
         with pytest.raises(UserError, match="/bad, row 21: column 'body' holds 7, which is not"):
             read(write(job, folder / "bad", lists(names, *rows, ["d", 7, 0])))
-        with pytest.raises(UserError, match="/plain are in different formats"):
+        with pytest.raises(UserError, match="/plain: --text-column: there is no column"):
             read(folder / "in/a", write(job, folder / "plain", "some text\n"))
 
 

@@ -175,7 +175,7 @@ def test_what_cannot_be_read_is_refused_with_its_place_or_name(job, folder):
         (
             "a.xlsx",
             workbook(s=[[], ["a", "b"], [1, 1], [1, "#DIV/0!"], [2, 2]]),
-            "line 4: .*'#DIV/0!'",
+            "row 4: .*'#DIV/0!'",
         ),
         ("a.xlsx", workbook(s={"A1": 1, "XFD1048576": 2}), "limit of 20,000,000 cells"),
         ("a.zip", zipped({"t.csv": CSV})[:-9], "a.zip is truncated"),
@@ -408,13 +408,13 @@ class NoPandas:
             raise ImportError(name)
 sys.meta_path.insert(0, NoPandas())
 import pyarrow as pa
-from harpist.io.formats.columnar import as_objects
+from harpist.io.data.arrow import as_texts
 for kind in pa.timestamp("ns"), pa.timestamp("ns", "+01:00"):
-    print(*as_objects(pa.array([10**9, None, 10**9 + 5, -1], kind)), sep="|")
+    print(*as_texts(pa.array([10**9, None, 10**9 + 5, -1], kind)), sep="|")
 """
     assert run(sys.executable, "-c", code).stdout.splitlines() == [
-        "1970-01-01 00:00:01|None|1970-01-01 00:00:01.000000005|1969-12-31 23:59:59.999999999",
-        "1970-01-01 01:00:01+01:00|None|1970-01-01 01:00:01.000000005+01:00|"
+        "1970-01-01 00:00:01||1970-01-01 00:00:01.000000005|1969-12-31 23:59:59.999999999",
+        "1970-01-01 01:00:01+01:00||1970-01-01 01:00:01.000000005+01:00|"
         "1970-01-01 00:59:59.999999999+01:00",
     ]
 
@@ -445,7 +445,7 @@ def test_tables_whose_live_rows_are_not_known_are_refused_by_name(tmp_path):
 
     delta(root := tmp_path / "t")
     with patch.dict(sys.modules, deltalake=None):
-        refused(root, r"Delta table.*harpist\[delta\]")
+        refused(root, r"Delta table.*\[delta\]")
     log = [json.loads(line) for f in sorted(root.glob("_delta_log/*.json")) for line in f.open()]
     add = [action["add"] for action in log if "add" in action][-1]
     vector = {"storageType": "u", "pathOrInlineDv": "ab^-aqEH.-t@S}K{vb[*k^", "offset": 4}

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import shutil
+import os
 import sys
 import tempfile
 import traceback
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from harpist.errors import FAILED, UserError
+from harpist.process import Scratch
 from harpist.runtime.console import Console
 from harpist.runtime.declaration import PluginFunction
 from harpist.runtime.in_memory import TARGET, Data, checksums_in, is_labelled, paths_of
@@ -67,10 +68,7 @@ def run_by(
     `checksums` are those of data that a session has saved from memory.
     """
     found, options = plugin_for(find_plugin(plugin), inputs[0] if inputs else None, options)
-    scratch, positional = (
-        tempfile.mkdtemp(prefix="harpist-"),
-        [i for i in found.inputs if i.is_positional],
-    )
+    scratch, positional = Scratch(), [i for i in found.inputs if i.is_positional]
     if len(positional) == 1 and is_labelled(tuple(inputs)):
         inputs = [tuple(inputs)]
     has_target = inputs and is_labelled(inputs[0]) and not hasattr(inputs[0][0], "tocsr")
@@ -78,8 +76,7 @@ def run_by(
         options.setdefault(TARGET, TARGET)
 
     def saved(value: Data, each: Input | None, name: str) -> list[str]:
-        kinds = (each.takes_texts, each.takes_tables) if each else ()
-        return paths_of(value, f"{folder}/{name}", *kinds)
+        return paths_of(value, f"{folder}/{name}", bool(each and each.takes_texts))
 
     def prepared() -> Request:
         takers = chain(positional, repeat(positional[-1] if positional else None))
@@ -88,12 +85,13 @@ def run_by(
             if not each.is_positional and options.get(each.name) is not None:
                 options[each.name] = saved(options[each.name], each, each.name)
         in_memory = checksums_in(folder) if options.get("output") or not runner else {}
-        return prepare(
-            found, groups, options, scratch, in_memory={**in_memory, **(checksums or {})}
-        )
+        in_memory |= checksums or {}
+        request = prepare(found, groups, options, scratch.path, in_memory=in_memory)
+        is_kept = any(path in in_memory for paths in request.paths.values() for path in paths)
+        return replace(request, is_from_memory=is_kept or bool(os.listdir(folder)))
 
     try:
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with tempfile.TemporaryDirectory(dir=scratch.path) as folder:
             if runner is None:
                 patience = options.get("stall_timeout", JobSettings.stall_timeout)
                 request = run_together(prepared, float(patience))
@@ -103,12 +101,12 @@ def run_by(
                     runner(request, console)
         result = load(request.output.path, found.function)
     except BaseException:
-        shutil.rmtree(scratch)
+        scratch.remove()
         raise
     if request.settings.output:
-        shutil.rmtree(scratch)
+        scratch.remove()
     else:
-        weakref.finalize(result, shutil.rmtree, scratch, ignore_errors=True)
+        scratch.tie_to(result)
     return result
 
 
@@ -159,4 +157,3 @@ def _run_here(request: Request, console: Console) -> None:
                 execute(request, transport, console, None)
     finally:
         transport.close()
-        request.output.discard()

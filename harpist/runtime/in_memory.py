@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harpist.errors import UserError, listing
-from harpist.io.data.arrow import spelled
+from harpist.io.data.arrow import as_numbers, is_numeric, spelled
 from harpist.io.data.foreign import as_arrow, is_frame
 from harpist.io.results.checksums import checksum_of
 from harpist.runtime.result import Result
@@ -45,13 +45,10 @@ def is_labelled(value: Data) -> bool:
     return is_table and not isinstance(targets, Mapping) and (is_series or np.ndim(targets) == 1)
 
 
-def paths_of(
-    value: Data, stem: str, takes_texts: bool = False, takes_tables: bool = True
-) -> list[str]:
+def paths_of(value: Data, stem: str, takes_texts: bool = False) -> list[str]:
     """An input's paths, after saving it under `stem` if it is in memory.
 
-    If it `takes_texts`, a list of strings may be those. Unless it `takes_tables`, a SciPy matrix
-    holds counts of words.
+    If it `takes_texts`, a list of strings may be those.
     """
     if isinstance(value, Result):
         return [value.path]
@@ -68,11 +65,7 @@ def paths_of(
     if is_labelled(value):
         return [_save_labelled(value[0], value[1], stem)]
     if hasattr(value, "tocsr"):
-        return [
-            _save_counts(value, stem)
-            if takes_texts and not takes_tables
-            else _save_sparse(value, stem)
-        ]
+        return [_save_sparse(value, stem)]
     if is_frame(value):
         return [_save_table(as_arrow(value), stem)]
     try:
@@ -83,11 +76,6 @@ def paths_of(
     except (TypeError, ValueError) as error:
         raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error
     return [f"{stem}.npy"]
-
-
-def is_saved_input(path: str) -> bool:
-    """Whether a path is one under which a run or a session saved data from memory."""
-    return bool(re.search(r"/harpist-[\w-]+/\w+/[\w-]+\.(parquet|np[yz]|mtx|libsvm)$", path))
 
 
 def checksums_in(folder: str) -> dict[str, int]:
@@ -124,24 +112,18 @@ def _save_table(table: Data, stem: str) -> str:
     return f"{stem}.parquet"
 
 
-def _save_sparse(matrix: Data, stem: str) -> str:
-    """Save a SciPy matrix as a table."""
-    from scipy.sparse import save_npz
-
-    save_npz(f"{stem}.npz", matrix.tocsr(), compressed=False)
+def _save_sparse(matrix: Data, stem: str, **more: Any) -> str:
+    """Save a SciPy matrix as SciPy does, with `more` arrays beside it."""
+    matrix = matrix.tocsr()
+    arrays = {
+        name: getattr(matrix, name) for name in ("indptr", "indices", "data", "shape", "format")
+    }
+    np.savez(f"{stem}.npz", **arrays, **more)
     return f"{stem}.npz"
 
 
-def _save_counts(matrix: Data, stem: str) -> str:
-    """Save a SciPy matrix of documents x words."""
-    from scipy.io import mmwrite
-
-    mmwrite(f"{stem}.mtx", matrix, symmetry="general")
-    return f"{stem}.mtx"
-
-
 def _save_labelled(rows: Data, targets: Data, stem: str) -> str:
-    """Save rows with their targets in a last column or, if they are sparse, as LIBSVM."""
+    """Save rows with their targets in a last column or, if they are sparse, as their labels."""
     if not is_frame(rows) and not hasattr(rows, "tocsr"):
         rows = {f"column_{n}": column for n, column in enumerate(np.asarray(rows).T, 1)}
     table = as_arrow(rows) if is_frame(rows) else rows
@@ -149,26 +131,9 @@ def _save_labelled(rows: Data, targets: Data, stem: str) -> str:
     if len(column) != table.shape[0]:
         raise UserError(f"X has {table.shape[0]:,} rows, but y has {len(column):,}")
     if not is_frame(rows):
-        return _save_libsvm(rows.tocsr(), column.to_numpy(), stem)
+        if not is_numeric(column.type):
+            raise UserError("with a sparse X, y must hold numbers")
+        return _save_sparse(rows, stem, labels=as_numbers(column))
     if TARGET in table.column_names:
         raise UserError(f"X has a column named {TARGET!r}, so rename it or leave out y")
     return _save_table(table.append_column(TARGET, column), stem)
-
-
-def _save_libsvm(rows: Data, targets: np.ndarray, stem: str) -> str:
-    """The first row spells out its first and last cell, which settles the numbering and width."""
-    if targets.dtype.kind not in "biuf":
-        raise UserError("with a sparse X, y must hold numbers")
-    rows = rows.astype(float)
-    rows.sum_duplicates()
-    with open(f"{stem}.libsvm", "w") as file:
-        for row, target in enumerate(targets.astype(float).tolist()):
-            span = slice(*rows.indptr[row : row + 2])
-            cells = dict(zip(rows.indices[span].tolist(), rows.data[span].tolist(), strict=True))
-            cells = (
-                cells
-                if row
-                else {0: 0, **cells, rows.shape[1] - 1: cells.get(rows.shape[1] - 1, 0)}
-            )
-            print(target, *(f"{column}:{cell}" for column, cell in cells.items()), file=file)
-    return f"{stem}.libsvm"

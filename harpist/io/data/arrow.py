@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_VECTOR_LENGTH = 100_000
 _SPARK_VECTOR = ["type", "size", "indices", "values"]  # Type 0 is sparse, and type 1 is dense.
+_WHOLE = 1e16  # A larger float has lost digits, which its exponent then shows.
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # In a second.
 _TIME_SPELLINGS = [
     (r"(\.\d*[1-9])0*|\.0+", r"\1"),
@@ -135,20 +136,17 @@ def spelled(column: Column) -> pa.Array:
             texts = pc.replace_substring_regex(texts, pattern, replacement)
         return texts
     if types.is_floating(kind) or types.is_duration(kind):
-        numbers = as_numbers(column)
-        given = numbers[~np.isnan(numbers)]
-        are_whole = (np.abs(given) < 1e18).all() and (np.floor(given) == given).all()
-        if are_whole and types.is_floating(kind) and len(given) + column.null_count == len(column):
+        column = column.cast(pa.float32()) if types.is_float16(kind) else column
+        coded = column.dictionary_encode()
+        numbers = as_numbers(coded.dictionary)
+        is_whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < _WHOLE)
+        if is_whole.all() and types.is_floating(kind):
             return column.cast(pa.int64()).cast(strings)
-        if types.is_float32(kind):  # By its own shortest digits, so that 0.1 stays 0.1.
-            is_whole = np.floor(numbers) == numbers
-            numbers = np.where(is_whole, numbers, as_numbers(column.cast(strings)))
-        cells = numbers.tolist()
-    elif getattr(kind, "extension_name", "").startswith("pandas."):  # Intervals and periods.
-        cells = column.to_pandas().tolist()
-    else:
-        cells = column.to_pylist()
-    return _strings([*map(spell, cells)])
+        if types.is_float32(column.type):  # By its own shortest digits, so that 0.1 stays 0.1.
+            numbers = np.where(is_whole, numbers, as_numbers(coded.dictionary.cast(strings)))
+        return _strings([*map(spell, numbers.tolist())]).take(coded.indices)
+    is_of_pandas = getattr(kind, "extension_name", "").startswith("pandas.")  # Such as intervals.
+    return _strings([*map(spell, column.to_pandas() if is_of_pandas else column.to_pylist())])
 
 
 def spell(cell: object) -> str:
@@ -156,9 +154,15 @@ def spell(cell: object) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, float):
-        return "" if cell != cell else str(int(cell) if cell.is_integer() else float(cell))
+        return (
+            ""
+            if cell != cell
+            else str(int(cell) if cell.is_integer() and abs(cell) < _WHOLE else float(cell))
+        )
     if _is_missing(cell):
         return ""
+    if type(cell) is int or (type(cell) is datetime and not (cell.tzinfo or cell.microsecond)):
+        return str(cell).removesuffix(" 00:00:00")  # The usual cells of a sheet, done quickly.
     if isinstance(cell, date | time | timedelta | np.generic):
         import pyarrow as pa
 
@@ -209,7 +213,12 @@ def element_names(name: str, sample: Column, taken: Collection[str]) -> list[str
     distinct = np.unique(lengths[~np.isnan(lengths)])
     if len(distinct) != 1 or distinct[0] > MAX_VECTOR_LENGTH:
         return []
-    names = [f"{name}_{element}" for element in range(int(distinct[0]))]
+    return numbered_elements(name, int(distinct[0]), taken)
+
+
+def numbered_elements(name: str, length: int, taken: Collection[str]) -> list[str]:
+    """Name so many elements of a vector, in a way that avoids the `taken` names."""
+    names = [f"{name}_{element}" for element in range(length)]
     return names if {*taken}.isdisjoint(names) else [f"{name}[{n}]" for n in range(len(names))]
 
 

@@ -65,8 +65,6 @@ class Selection:
 
     numbers: Sequence[int]
     id_column: int | None = None
-    # If set, each cell is read as 1 for a number, -1 for text and 0 if it is missing.
-    counts_types: bool = False
     texts: Sequence[int] = ()  # Blocks have these columns as `cells`.
     # To refuse what is missing is also to refuse blank texts and infinite numbers.
     refuses: Literal["nothing", "infinite", "missing"] = "nothing"
@@ -134,12 +132,3 @@ def choose(names: Sequence[str], options: TableOptions) -> Selection:
         left_out |= {id_column} - set(chosen)
     columns = dict.fromkeys(chosen or range(len(names)))
     return Selection([column for column in columns if column not in left_out], id_column)
-
-
-def positions_in(names: Sequence[str], first: Sequence[str]) -> list[int] | None:
-    """Find where a file has each of the first file's columns, or None if its columns differ."""
-    for key in (str, name_key):
-        places = {key(name): position for position, name in enumerate(names)}
-        if len(places) == len(names) == len(first) and places.keys() == set(map(key, first)):
-            return [places[key(name)] for name in first]
-    return None

@@ -2,122 +2,140 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.sniffing.head import Head
+from harpist.io.formats.interface import Format, Layout, Piece
+from harpist.io.options import DialectOptions
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SAMPLE_ROWS = 256
-_SECONDS = re.compile(r"(:\d\d:\d\d)(\.\d+)?")
+_BATCH_BYTES, _MOST_ROWS = 1 << 22, 1 << 16
 
 
-def format_of(head: Head) -> str | None:
-    """Return "Parquet" or "ORC" if the file starts like one, and otherwise None."""
-    data = head.data
-    if data.startswith(b"PAR1") and not data[4:5].isalnum() and b"\0" in data:
-        return "Parquet"
-    return (
-        "ORC"
-        if data.startswith(b"ORC") and min(data[3:64], default=99) < 9 and b"\0" in data
-        else None
-    )
+class Parquet(Format):
+    """Parquet, in a piece for each row group. An index that pandas kept as a range is a column."""
+
+    description = "Parquet"
+
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Go by the first bytes, unless they start a text."""
+        return head.startswith(b"PAR1") and not head[4:5].isalnum() and b"\0" in head
+
+    def survey(self, file: File, options: DialectOptions) -> Layout:
+        """Read the footer."""
+        import pyarrow as pa
+
+        with _opened(file, self.description) as stream:
+            stored = _parquet_file(stream)
+            groups = map(stored.metadata.row_group, range(stored.num_row_groups))
+            sizes = [(group.num_rows, group.total_byte_size) for group in groups]
+        schema = stored.schema_arrow
+        labels, ranges, categories = _of_pandas(schema, stored.metadata.num_rows)
+        fields = [
+            field.with_type(pa.dictionary(pa.int32(), field.type))
+            if field.name in categories
+            else field
+            for field in schema
+        ]
+        schema = pa.schema([*fields, *((name, pa.int64()) for name in ranges)])
+        return Layout(self.description, schema, Piece.cut(file, sizes), row_labels=labels)
+
+    def read(
+        self, file: File, options: DialectOptions, columns: Sequence[str] | None
+    ) -> Iterator[pa.RecordBatch]:
+        """Read some columns of a row group."""
+        import pyarrow as pa
+
+        assert isinstance(file, Piece)
+        with _opened(file.whole, self.description) as stream:
+            stored, first = _parquet_file(stream), file.first
+            schema = stored.schema_arrow
+            ranges = _of_pandas(schema, stored.metadata.num_rows)[1]
+            ranges = {name: ranges[name] for name in ranges if not columns or name in columns}
+            names = columns and [name for name in columns if name not in ranges]
+            share = len(names or schema) / len(schema)
+            row_bytes = max(8 * len(names or schema), share * file.size / file.rows)
+            rows = int(np.clip(_BATCH_BYTES / row_bytes, 1, _MOST_ROWS))
+            for batch in stored.iter_batches(rows, [file.number], names, use_threads=False):
+                for name, index in ranges.items():
+                    batch = batch.append_column(name, pa.array(index[first : first + len(batch)]))
+                first += len(batch)
+                yield batch
+
+
+class Orc(Format):
+    """ORC, in a piece for each stripe."""
+
+    description = "ORC"
+
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Go by the first bytes, unless they start a text."""
+        return head.startswith(b"ORC") and min(head[3:64], default=99) < 9 and b"\0" in head
+
+    def survey(self, file: File, options: DialectOptions) -> Layout:
+        """Read the footer, and one column, without which the library does not count a stripe."""
+        from pyarrow import orc
+
+        with _opened(file, self.description) as stream:
+            stored = orc.ORCFile(stream)
+            counts = [len(stored.read_stripe(n, [0])) for n in range(stored.nstripes)]
+            sizes = [(rows, 3 * file.size * rows // max(1, stored.nrows)) for rows in counts]
+            return Layout(self.description, stored.schema, Piece.cut(file, sizes))
+
+    def read(
+        self, file: File, options: DialectOptions, columns: Sequence[str] | None
+    ) -> Iterator[pa.RecordBatch]:
+        """Read some columns of a stripe."""
+        from pyarrow import orc
+
+        assert isinstance(file, Piece)
+        with _opened(file.whole, self.description) as stream:
+            yield orc.ORCFile(stream).read_stripe(file.number, columns)
 
 
 @contextmanager
-def open_columnar(file: File, format: str) -> Iterator[_Parquet | _Orc]:
-    """Open a Parquet or ORC file. Errors in reading it become a `UserError` that names it."""
+def _opened(file: File, format: str) -> Iterator[BinaryIO]:
+    """Open a file. Errors in reading it become a `UserError` that names it."""
     import pyarrow as pa
 
     with file.open_raw() as stream:
         try:
-            yield (_Orc if format == "ORC" else _Parquet)(stream)
+            yield stream
         except (pa.ArrowException, OSError) as error:
-            raise UserError(f"{file.path} is not a whole {format} file: {error}") from error
+            problem = f"is damaged, or is not a whole {format} file"
+            raise UserError(f"{file.path} {problem}: {error}") from error
 
 
-def as_objects(column: pa.Array) -> list[object]:
-    """Convert a column to Python values. Times in nanoseconds, which Python lacks, become text."""
-    import pyarrow as pa
+def _parquet_file(stream: BinaryIO) -> Any:
+    """Read a Parquet file's footer."""
+    import pyarrow.parquet as pq
 
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if getattr(kind := column.type, "unit", None) != "ns":
-        return column.to_pylist()
-    if pa.types.is_timestamp(kind):
-        coarser = pa.timestamp("us", kind.tz)
-    else:
-        coarser = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
-    counts = column.cast(pa.int64()).to_pylist()
-    times = pa.array([count and count // 1000 for count in counts], coarser).to_pylist()
-
-    def spelled(time: object, count: int) -> str:
-        return _SECONDS.sub(rf"\1.{count % 10**9:09}", str(time), count=1)
-
-    return [spelled(t, n) if n and n % 1000 else t for t, n in zip(times, counts, strict=True)]
+    return pq.ParquetFile(
+        stream, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+    )
 
 
-class _Groups:
-    """What an open Parquet file and an open ORC file share."""
-
-    def groups(self) -> list[tuple[int, int]]:
-        """List the rows and the uncompressed bytes of each group."""
-        raise NotImplementedError
-
-    def batches(self, group: int, columns: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-        """Read some columns of a group, so many `rows` at a time."""
-        raise NotImplementedError
-
-    def sample(self, column: str) -> pa.Array | None:
-        """Read a column's first batch of rows that are not all null, or None if it has none."""
-        for group in range(len(self.groups())):
-            for batch in self.batches(group, [column], _SAMPLE_ROWS):
-                if batch[column].null_count < len(batch):
-                    return batch[column]
-        return None
-
-
-class _Parquet(_Groups):
-    """An open Parquet file, with its `schema` and its row groups."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        import pyarrow.parquet as pq
-
-        self._file = pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
-        self.schema = self._file.schema_arrow
-
-    def groups(self) -> list[tuple[int, int]]:
-        """List the rows and the uncompressed bytes of each row group."""
-        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
-        return [(group.num_rows, group.total_byte_size) for group in groups]
-
-    def batches(self, group: int, columns: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-        """Read some columns of a row group, so many `rows` at a time."""
-        return self._file.iter_batches(rows, [group], columns, use_threads=False)
-
-
-class _Orc(_Groups):
-    """An open ORC file, with its `schema` and its stripes as groups."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        from pyarrow import orc
-
-        self._file = orc.ORCFile(stream)
-        self.schema = self._file.schema
-
-    def groups(self) -> list[tuple[int, int]]:
-        """List the rows and the estimated uncompressed bytes of each stripe."""
-        file = self._file  # It tells a stripe's rows only by reading a column.
-        counts = [len(file.read_stripe(n, self.schema.names[:1])) for n in range(file.nstripes)]
-        return [(rows, 1 + 3 * file.content_length * rows // max(1, file.nrows)) for rows in counts]
-
-    def batches(self, group: int, columns: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-        """Read some columns of a stripe, so many `rows` at a time."""
-        stripe = self._file.read_stripe(group, columns or self.schema.names[:1])
-        return (stripe.slice(first, rows) for first in range(0, len(stripe), rows))
+def _of_pandas(schema: pa.Schema, rows: int) -> tuple[list[str], dict[str, range], set[str]]:
+    """List the columns of pandas' index, those of them that are only ranges, and the categories."""
+    stored, ranges, categories = schema.names, dict[str, range](), set()
+    labels = [name for name in stored if name.startswith("__index_level_")]
+    with suppress(KeyError, TypeError, ValueError):  # Another program wrote the file.
+        facts = json.loads(schema.metadata[b"pandas"])
+        for level in facts["index_columns"]:
+            if isinstance(level, str):
+                labels += [level] if level in stored else []
+            elif level["name"] is not None and str(level["name"]) not in stored:
+                index = range(level["start"], level["stop"], level["step"])
+                ranges |= {str(level["name"]): index} if len(index) == rows else {}
+        categories = {
+            c["field_name"] for c in facts["columns"] if c["pandas_type"] == "categorical"
+        }
+    return [*dict.fromkeys(labels), *ranges], ranges, categories

@@ -1,257 +1,241 @@
-"""Shows a sheet of an Excel workbook as CSV, so that its titles, header and cells read alike."""
+"""Excel workbooks: finds the table among a sheet's titles, footnotes and totals."""
 
 from __future__ import annotations
 
 import functools
-import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import accumulate, zip_longest
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from harpist.errors import UserError, counted, listing, printable
+from harpist.io.data.arrow import as_column, spell
+from harpist.io.data.columns import NumberedColumns, unique_names
+from harpist.io.formats.interface import Format, Layout
+from harpist.io.formats.workbooks import OLD_MAGIC, Sheet, Shown, read_sheet
 from harpist.io.options import DialectOptions
-from harpist.io.sniffing.head import Head
+from harpist.io.parsing.numbers import MISSING, NOT_AVAILABLE, Notation, unit_of
+from harpist.io.parsing.records import Syntax
+from harpist.io.sniffing import totals
+from harpist.io.sniffing.footer import Footer
+from harpist.io.sniffing.header import Rows, find_header, is_number, numeric_columns
+from harpist.io.sniffing.kinds import are_row_labels
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
-    from zipfile import ZipFile
-
     import pyarrow as pa
-    from fastexcel import ExcelReader
 
-MAX_EXPANDED_BYTES = 1 << 30  # Of its XML, and also of its cells' texts.
-MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and column with a value.
-
-_MAX_XLS_BYTES = 128 << 20
-_PIECE = 1 << 22
-_ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s(?:[^<>]*\s)?r=[\"']([A-Za-z]+)(\d+)[^<>]*(?<!/)>")
-_UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?=[\s/>])(?![^<>]*\sr=)")
-_ROW = re.compile(rb"<(?:\w+:)?row(?=[\s/>])(?:[^<>]*\sr=[\"'](\d+))?")
-_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si(?=[\s/>])")
-_SHARED_USE = re.compile(rb"\st=[\"']s[\"'][^<>]*>\s*<(?:\w+:)?v>(\d+)")
-_UNCALCULATED = re.compile(
-    rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*(?:>[^<>]*</f>|/>)(?:<v ?/>|<v></v>)?</c>'
+_TELLING_ROWS = 300  # At each end of a sheet.
+_UNIT = re.compile(
+    r"\[.*\]|\(.*\)|\S{0,8}[°%‰µμ/²³$€£¥Ω]\S{0,8}|-|deg ?[CF]?|sec|min|hrs?|days?|years?|pp[mb]|rpm"
+    r"|psi|lbs?|oz|ft|in|mph|pcs|EUR|USD|GBP|[GMkhdcmun]?(?:[smglLtVAWJNKCFh]|Pa|Hz|Wh|bar|mol)"
 )
-_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
-
-Options = TypeVar("Options", bound=DialectOptions)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sheet(File):
-    """One sheet of a workbook, as a CSV file under the workbook's path with a line for each row."""
+class Excel(Format):
+    """One sheet of a workbook."""
 
-    workbook: File
-    wanted: str | None  # The user's --sheet.
-    point: str  # The decimal mark to write.
-    description: str
+    description = "an Excel workbook"
 
-    def open_raw(self) -> BinaryIO:
-        """Open the sheet's CSV, which each process makes for itself."""
-        return io.BytesIO(_converted(self.workbook, self.revision, self.wanted, self.point)[0])
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Go by the first bytes and the name. Other spreadsheets are refused."""
+        name = file.name.lower()
+        if head.startswith(OLD_MAGIC):
+            return name.endswith((".xls", ".xlsx", ".xlsm"))
+        if not head.startswith(b"PK\x03\x04"):
+            return False
+        if name.endswith((".ods", ".xlsb", ".numbers")):
+            raise UserError(
+                f"{file.path} is a spreadsheet that Harpist cannot read. Save it as .xlsx or CSV."
+            )
+        return name.endswith((".xlsx", ".xlsm")) or b"xl/work" in head
 
+    def survey(self, file: File, options: DialectOptions) -> Layout:
+        """Read the sheet, and find its table."""
+        return _table_of(file, options)[0]
 
-def is_workbook(head: Head) -> bool:
-    """Say whether a file is an Excel workbook. Other spreadsheets are refused by name."""
-    if head.data.startswith(_OLE):
-        return head.file.name.lower().endswith((".xls", ".xlsx", ".xlsm"))
-    if not head.data.startswith(_ZIP) or head.compression:
-        return False
-    if head.file.name.lower().endswith((".ods", ".xlsb", ".numbers")):
-        raise UserError(
-            f"{head.file.path} is a spreadsheet that Harpist cannot read. Save it as .xlsx or CSV."
-        )
-    return head.file.name.lower().endswith((".xlsx", ".xlsm")) or b"xl/work" in head.data
-
-
-def as_csv(head: Head, options: Options) -> tuple[Head, Options]:
-    """Return the head and options of a workbook's sheet as CSV. Other files keep their own."""
-    if getattr(options, "format", None) or not is_workbook(head):
-        return head, options
-    file, point = head.file, options.decimal or "."
-    text, description = _converted(file, file.revision, options.sheet, point)
-    sheet = Sheet(
-        *(file.path, len(text), file.modified, False, file.revision, file.host),
-        container=file.container or file,
-        partitions=file.partitions,
-        workbook=file,
-        wanted=options.sheet,
-        point=point,
-        description=description,
-    )
-    dialect = {"format": "csv", "separator": ",", "quote": '"', "decimal": point, "encoding": None}
-    return Head.of(sheet), replace(options, **dialect)  # type: ignore[arg-type]
+    def read(
+        self, file: File, options: DialectOptions, columns: Sequence[str] | None
+    ) -> Iterator[pa.Table]:
+        """Give the whole table at once."""
+        yield _table_of(file, options)[1]
 
 
-def described(file: File, description: str) -> str:
-    """Correct the description of a CSV file if it is really a sheet."""
-    if not isinstance(file, Sheet):
-        return description
-    return f"{file.description}, {description.replace('comma-separated, ', '')}"
+def _table_of(file: File, options: DialectOptions) -> tuple[Layout, pa.Table]:
+    """Find a workbook's table, which this process keeps for the next passes."""
+    missing = (*(options.missing or ()),)
+    dialect = replace(DialectOptions.like(options), missing=missing)  # type: ignore[arg-type]
+    prose = hasattr(options, "text_column") and (options.text_column or "text")
+    return _found(file, file.revision, dialect, prose or None)
 
 
 @functools.lru_cache(4)
-def _converted(file: File, revision: str, wanted: str | None, point: str) -> tuple[bytes, str]:
-    """Return a sheet's CSV and its description. The revision is only a key of the cache."""
-    import fastexcel
-
-    remark = _inspect(file)
-    with file.open_raw() as stream:
-        content = stream.read()
-    try:
-        book = fastexcel.read_excel(content)
-        name, hidden = _chosen_sheet(book, file.path, wanted)
-        description = f"an Excel workbook, the sheet '{printable(name)}'"
-        if hidden:
-            description += f" and not {counted(len(hidden), 'hidden sheet')} ({listing(hidden, 1)})"
-        return _joined(_columns(book, name, point)), description + remark
-    except (UserError, MemoryError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in the library's Rust is no Exception.
-        problem = printable(str(error).partition("\n")[0], 200)
-        raise UserError(f"cannot read {file.path} as an Excel workbook: {problem}") from error
-
-
-def _chosen_sheet(book: ExcelReader, path: str, wanted: str | None) -> tuple[str, list[str]]:
-    """Return the sheet to read, and the hidden sheets with data that were passed over for it."""
-    names = book.sheet_names
-    if wanted is not None:
-        numbered = [name for number, name in enumerate(names, 1) if str(number) == wanted]
-        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-        if found := ([wanted] if wanted in names else alike + numbered):
-            return found[0], []
-        raise UserError(f"--sheet: {path} has no sheet {wanted!r}, only {listing(names, 20)}")
-    if len(names) == 1:
-        return names[0], []
-    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-    is_visible = {sheet.name: sheet.visible == "visible" for sheet in sheets if sheet.width}
-    filled = [name for name in is_visible if is_visible[name]] or [*is_visible] or names[:1]
-    if len(filled) > 1:
-        raise UserError(
-            f"{path} has {len(filled):,} sheets with data: {listing(filled, 20)}. "
-            "Name the one to read with --sheet."
-        )
-    return filled[0], [name for name in is_visible if name not in filled]
-
-
-def _columns(book: ExcelReader, name: str, point: str) -> list[pa.Array]:
-    """Read a sheet from its first row, as columns of CSV fields with nulls for the empty ones."""
+def _found(
+    file: File, revision: str, options: DialectOptions, prose: str | None
+) -> tuple[Layout, pa.Table]:
+    """Read a table. `prose` is a column of documents, and the revision only a key of the cache."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    # As strings, numbers are rounded to nine decimals. As booleans, only texts and dates are null.
-    load = functools.partial(book.load_sheet, name, header_row=None, skip_rows=0)
-    if not (sheet := load(dtypes="string")).width:
-        return []
-    strings, errors = sheet.to_arrow_with_errors()
-    floats, booleans = load(dtypes="float").to_arrow(), load(dtypes="boolean").to_arrow()
-    failed: dict[int, dict[int, str]] = {}
-    for error in errors.errors if errors else ():
-        kind = error.detail.rpartition("(")[2].partition(")")[0]
-        row, column = error.offset_position
-        failed.setdefault(column, {})[row] = _ERRORS.get(kind, f"#{kind.upper()}!")
-
-    columns = []
-    for position, (texts, numbers) in enumerate(zip(strings.columns, floats.columns, strict=True)):
-        is_typed = booleans[position].is_valid()
-        if wrong := failed.get(position):
-            texts = pa.array([wrong.get(row, text) for row, text in enumerate(texts.to_pylist())])
-        exact = pc.replace_substring(numbers.cast(pa.string()), ".", point)
-        is_fraction = pc.and_(is_typed, pc.not_equal(pc.floor(numbers), numbers))
-        texts = pc.if_else(is_fraction.fill_null(False), exact, texts)
-        texts = pc.if_else(is_typed, pc.ascii_upper(texts), texts)  # Excel shows TRUE and FALSE.
-        texts = pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
-        texts = pc.if_else(pc.equal(pc.utf8_trim_whitespace(texts), ""), None, texts)
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
-        columns.append(pc.if_else(pc.match_substring_regex(texts, '^#|[,"\r\n]'), quoted, texts))
-    return columns
-
-
-def _joined(columns: list[pa.Array]) -> bytes:
-    """Write columns as CSV. An empty row is a blank line, and an empty column is left out."""
-    import numpy as np
-    import pyarrow.compute as pc
-
-    is_filled = np.array([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
-    if not is_filled.any():
-        return b""
-    # A title may stand in a column that the table does not use.
-    counts = is_filled.sum(axis=0)
-    top = int((counts > 1).argmax())
-    is_used = np.asarray(is_filled[:, top:].any(axis=1))
-    used = [column for column, uses in zip(columns, is_used, strict=True) if uses]
-    lines = pc.binary_join_element_wise(*used, ",", null_handling="replace").to_pylist()
-    for row in np.flatnonzero(is_filled[~is_used].any(axis=0)):
-        lines[row] = columns[is_filled[:, row].argmax()][row].as_py() + lines[row]
-    rows = zip(lines, counts.tolist(), strict=True)
-    return "".join(f"{line}\n" if count else "\n" for line, count in rows).encode()
+    sheet = read_sheet(file, options.sheet)
+    grid = _Grid(sheet, options)
+    names, first = grid.header(prose)
+    rows = grid.body(first)
+    columns = [*map(grid.column, zip(*map(grid.cells, rows), strict=True))]
+    table = pa.table(columns, names=[*(names or NumberedColumns(len(columns)))][: len(columns)])
+    labels = [row[0] for row in grid.texts(rows[:_TELLING_ROWS])]
+    has_labels = names and rows and are_row_labels(names[0], labels)
+    facts = [
+        f"an Excel workbook, the sheet '{printable(sheet.name)}'{_passed_over(sheet)}",
+        "a header" if names else "no header",
+        *dict.fromkeys(grid.facts),
+        *["row labels in the first column (read only if a flag names it)"] * bool(has_labels),
+        *["merged cells filled down"]
+        * any(max(t + 1, first) < stop for t, stop, _ in sheet.merged),
+    ]
+    if formulas := sheet.uncalculated:
+        shown = f"{counted(len(formulas), 'formula')} with no stored result"
+        facts.append(f"{shown}, first in {formulas[0]}, read as missing")
+    skipped = np.setdiff1d(np.arange(rows[-1] if rows else 0), rows)
+    return Layout(
+        ", ".join(facts),
+        table.schema,
+        has_names=bool(names),
+        row_labels=unique_names(table.column_names)[: bool(has_labels)],
+        gaps=(skipped - np.arange(len(skipped))).tolist(),
+        note=grid.note,
+    ), table
 
 
-def _inspect(file: File) -> str:
-    """Refuse a workbook that is past the limits, before the library holds all of it in memory.
+class _Grid:
+    """The columns of a sheet that its table uses. It collects what the user must be told."""
 
-    Returns a remark on any formulas that no spreadsheet program has calculated.
-    """
-    from harpist.io.storage.archives import Allowance, open_zip, refusing_damage
+    def __init__(self, sheet: Sheet, options: DialectOptions) -> None:
+        self._sheet, self._options = sheet, options
+        self.notation = Notation(options.decimal or ".", MISSING.union(options.missing or ()))
+        self.facts, self.note = list[str](), ""
+        self._filled = [
+            n for n, row in enumerate(sheet.rows) if row and n >= (options.skip_lines or 0)
+        ]
+        # A title may stand in a column that the table does not use.
+        rows = [sheet.rows[n] for n in self._filled]
+        top = next((n for n, row in enumerate(rows) if len(row) - row.count(None) > 1), 0)
+        columns = enumerate(zip_longest(*rows[top:]))
+        self._columns = [column for column, cells in columns if cells.count(None) < len(cells)]
 
-    allowance = Allowance(file, MAX_EXPANDED_BYTES)
-    with file.open_raw() as stream:
-        if stream.read(len(_OLE)) == _OLE:
-            if file.size > _MAX_XLS_BYTES:
-                raise allowance.refusal(f"is past the limit of {_MAX_XLS_BYTES >> 20} MiB for .xls")
-            return ""
-    count, first = 0, ""
-    with refusing_damage(file), open_zip(file, allowance) as archive:
-        if any(name.lower() == "xl/workbook.bin" for name in archive.namelist()):
-            raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
-        lengths: list[int] = []  # Of the shared texts, with their markup.
-        for name in archive.namelist():
-            for xml in _pieces(archive, name, b"si>") if "sharedstrings" in name.lower() else ():
-                lengths += map(len, _SHARED_TEXT.split(xml)[1:])
-        texts = Allowance(file, MAX_EXPANDED_BYTES)
-        for name in (name for name in archive.namelist() if "worksheets/" in name.lower()):
-            rows = width = 0
-            for xml in _pieces(archive, name, b"row>"):
-                rows, width = _extent(xml, rows, width)
-                if rows * width > MAX_CELLS:
-                    raise allowance.refusal(
-                        f"has a sheet of at least {rows:,} rows by {width:,} columns, past the "
-                        f"limit of {MAX_CELLS:,} cells"
-                    )
-                uses = map(int, _SHARED_USE.findall(xml))
-                texts.spend(expanded=sum(lengths[use] for use in uses if use < len(lengths)))
-                formulas = _UNCALCULATED.findall(xml) if b"<f" in xml else []
-                count, first = count + len(formulas), first or b"".join(formulas[:1]).decode()
-    if not count:
-        return ""
-    shown = counted(count, "formula")
-    return f" (the workbook has {shown} with no stored result, first in {first}, read as missing)"
+    def cells(self, row: int) -> list[Any]:
+        """Give a row's values."""
+        cells = self._sheet.rows[row]
+        return [cells[column] if column < len(cells) else None for column in self._columns]
+
+    def texts(self, rows: Iterable[int]) -> Rows:
+        """Spell some rows."""
+        return [[spell(c.value if type(c) is Shown else c) for c in self.cells(n)] for n in rows]
+
+    def header(self, prose: str | None) -> tuple[list[str] | None, int]:
+        """Find the columns' names, if they have any, and the sheet's first row below those."""
+        places, missing = self._filled[:_TELLING_ROWS], self.notation.missing | NOT_AVAILABLE
+        rows, position = self.texts(places), int(prose) - 1 if prose and prose.isdecimal() else 0
+        known = ([prose], position) if prose else ([], None)
+        top, has_header = find_header(rows, missing, self._options, *known)
+        if top == len(rows):
+            return None, len(self._sheet.rows)
+        names, first = (rows[top], places[top] + 1) if has_header else (None, places[top])
+        # Where names repeat, what seemed a title may tell them apart.
+        has_repeats = has_header and len({*rows[top]}) < len(rows[top])
+        follows_groups = places[top - 1] == places[top] - 1 and sum(map(bool, rows[top - 1])) > 1
+        upper = top - (has_repeats and follows_groups)
+        numeric = numeric_columns(rows[upper + 2 :], missing)
+        above = [cell for column in numeric if (cell := rows[upper + 1][column]) not in missing]
+        is_heading = above and not any(map(is_number, above)) and self._options.header is not False
+        if is_heading and (
+            both := self._of_two_rows(rows[upper], rows[upper + 1], above, places[upper + 1])
+        ):
+            names, top, first = both, upper, places[upper + 1] + 1
+        if titles := [row for row in self._sheet.rows[: places[top]] if row]:
+            title = printable(spell(next(cell for cell in titles[0] if cell is not None)))
+            self.facts.append(f"{counted(places[top], 'row')} skipped at the top (from '{title}')")
+        return names, first
+
+    def _of_two_rows(
+        self, upper: list[str], lower: list[str], above: list[str], place: int
+    ) -> list[str] | None:
+        """Name the columns by two rows, of which the lower has the texts `above` numbers."""
+        if 2 * sum(_UNIT.fullmatch(cell) is not None for cell in above) > len(above):
+            self.facts.append(f"a row of units skipped ({listing(above, 3)})")
+            return upper
+        if len({*upper} - {""}) < len(upper) and len({*above}) > 1:
+            self.facts.append("names from two rows")
+            groups = accumulate(upper, lambda before, name: name or before)
+            pairs = zip(groups, lower, strict=True)
+            return [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
+        if len({*above}) > 1 and self._options.bad_values == "error":
+            raise ValueError(
+                f"row {place + 1} ({listing(above, 3)}) looks like a second header row, or a row "
+                f"of units. To name the columns by it, pass --skip-lines {place}; if it is data, "
+                "see --missing and --bad-values"
+            )
+        return None
+
+    def body(self, first: int) -> list[int]:
+        """List the sheet's rows from `first` on that are data: no footnotes, and no totals."""
+        rows, options = [row for row in self._filled if row >= first], self._options
+        if not rows:
+            return rows
+        # A footnote is told by how it reads as a line.
+        tail = range(rows[-_TELLING_ROWS - (options.skip_footer or 0) :][0], rows[-1] + 1)
+        texts = ([" ".join(cell.split()) for cell in row] for row in self.texts(tail))
+        text = "".join("\t".join(row) + "\n" for row in texts).encode()
+        syntax, sample = Syntax("\t", quote=""), self.texts(rows[:_TELLING_ROWS])
+        kept, self.note = Footer.of(syntax, len(self._columns), sample, options.skip_footer).split(
+            text
+        )
+        stop = tail.start + text.count(b"\n", 0, kept)
+        footnotes, rows = sum(row >= stop for row in rows), [row for row in rows if row < stop]
+        if declared := self._sheet.totals.intersection(rows):
+            self.facts.append(f"without its table's totals in row {min(declared) + 1:,}")
+            return [row for row in rows if row not in declared]
+
+        def numbers(columns: list[int]) -> Iterator[np.ndarray]:
+            for start in range(0, len(rows) - 1, _TELLING_ROWS):
+                some = self.texts(rows[start : min(start + _TELLING_ROWS, len(rows) - 1)])
+                yield np.array(
+                    [[Notation().plain(r[c]) or "nan" for c in columns] for r in some], float
+                )
+
+        *near, last = self.texts(rows[-12:]) or [[]]
+        if totals.is_total(last, near, numbers, Notation(), options.skip_footer, footnotes):
+            self.note = ". ".join(filter(None, [self.note, totals.note(last)]))
+            return rows[:-1]
+        return rows
+
+    def column(self, cells: Sequence[Any]) -> pa.Array:
+        """Convert a column, with per cents that were typed as text on the scale of those shown.
+
+        Several currencies are spelled out, so that the column is refused if it is read as numbers.
+        """
+        plain, point = self.notation.plain, self.notation.point
+        if not (signs := {cell.sign for cell in cells if type(cell) is Shown}):
+            return as_column(cells, point)
+        written = {c: n for c in cells if type(c) is str and unit_of(c) and (n := plain(c))}
+        if len(signs.union(map(unit_of, written))) > 1:
+            texts = {
+                c: spell(c.value).replace(".", point) + c.sign for c in cells if type(c) is Shown
+            }
+            return as_column([texts.get(cell, cell) for cell in cells], point)
+        scale = 100 if signs == {"%"} else 1
+        if written and scale > 1:
+            self.facts.append(
+                f"per cents like {min(written)} divided by 100, as those beside them are"
+            )
+        numbers = {cell: float(Decimal(number) / scale) for cell, number in written.items()}
+        return as_column([c.value if type(c) is Shown else numbers.get(c, c) for c in cells], point)
 
 
-def _pieces(archive: ZipFile, name: str, ending: bytes) -> Iterator[bytes]:
-    """Read a member's XML in pieces that each end with a closing tag, but for the last."""
-    closing, held = re.compile(rb"(?s:.*)</(?:\w+:)?" + ending), b""
-    with archive.open(name) as stream:
-        while more := stream.read(_PIECE):
-            held += more
-            if whole := closing.match(held):
-                yield held[: whole.end()]
-                held = held[whole.end() :]
-            elif len(held) > 4 * _PIECE:
-                raise ValueError(f"a row or a text in it is longer than {4 * _PIECE >> 20} MiB")
-    yield held
-
-
-def _extent(xml: bytes, rows: int, width: int) -> tuple[int, int]:
-    """Widen a sheet's numbers of rows and columns so far by those of some more of its rows."""
-    cells = _FILLED_CELL.findall(xml)
-    for letters in {letters.upper() for letters, _ in cells}:
-        width = max(width, functools.reduce(lambda n, letter: 26 * n + letter - 64, letters[:9], 0))
-    if _UNPLACED_CELL.search(xml):  # Such a cell or row follows the one before it.
-        pieces = _ROW.split(xml)
-        for number, row in zip(pieces[1::2], pieces[2::2], strict=True):
-            rows = max(rows + 1, int(number or 0))
-            width = max(width, len(_UNPLACED_CELL.findall(row)))
-    return max(rows, max((int(row) for _, row in cells), default=0)), width
+def _passed_over(sheet: Sheet) -> str:
+    """Name the hidden sheets that have data too."""
+    hidden = sheet.passed_over
+    return f" and not {counted(len(hidden), 'hidden sheet')} ({listing(hidden, 1)})" * bool(hidden)

@@ -4,17 +4,53 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, TypeAlias
+
+from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
     from harpist.io.options import DialectOptions
-    from harpist.io.storage.file import File
 
 Batch: TypeAlias = "pa.RecordBatch | pa.Table | Mapping[str, Sequence[object] | np.ndarray]"
 """Some consecutive rows: an Arrow record batch or table, or a dict of columns by name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece(File):
+    """Some rows of a file that one worker can read by themselves. Its size is uncompressed."""
+
+    whole: File
+    number: int  # Among the file's pieces.
+    first: int  # Its first row's number in the file, from 0.
+    rows: int
+
+    @staticmethod
+    def cut(file: File, sizes: Sequence[tuple[int, int]]) -> list[Piece]:
+        """Make the pieces that have so many rows and bytes, but for the empty ones."""
+        firsts = [0, *accumulate(rows for rows, _ in sizes)]
+        return [
+            Piece(file.path, size, file.modified, whole=file, number=n, first=firsts[n], rows=rows)
+            for n, (rows, size) in enumerate(sizes)
+            if rows
+        ]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file holds, as far as is known before its rows are read."""
+
+    description: str
+    schema: pa.Schema
+    pieces: Sequence[Piece] | None = None  # If given, `Format.read` gets these and not the file.
+    has_names: bool = True
+    row_labels: Sequence[str] = ()  # The columns that only label the rows.
+    gaps: Sequence[int] = ()  # For each row that is skipped, how many rows of data precede it.
+    note: str = ""  # What was left out below the rows.
 
 
 class Format(ABC):
@@ -44,6 +80,18 @@ class Format(ABC):
         Returns:
             Whether `read` should be given this file.
         """
+
+    def survey(self, file: File, options: DialectOptions) -> Layout | None:
+        """Describe a file, or leave that to its first batch. This is for Harpist's own formats.
+
+        Args:
+            file: The file.
+            options: The reader's options.
+
+        Returns:
+            Its layout, or None.
+        """
+        return None
 
     @abstractmethod
     def read(

@@ -7,12 +7,15 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from harpist.errors import counted, listing, printable
+from harpist.io.data.arrow import as_column
 from harpist.io.data.columns import name_key
-from harpist.io.formats.interface import Batch, Format
+from harpist.io.formats.interface import Batch, Format, Layout
 from harpist.io.options import DialectOptions
 from harpist.io.sniffing.head import open_as_text
 from harpist.io.storage.file import File
@@ -26,7 +29,7 @@ MAX_VALUE_LENGTH = 64 << 20  # In characters.
 Json: TypeAlias = Any  # What `json.loads` gives.
 Row: TypeAlias = dict[str, Json]
 
-_PIECE, _BATCH_CELLS = 1 << 20, 1 << 17
+_PIECE, _BATCH_CELLS = 1 << 20, 1 << 21
 _SIGN = re.compile(r"[^ \t\n\x1e\ufeff]")
 _STARTS_WITH_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _STARTS_WITH_BRACKET = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*\}|\[\s*["\[\]{]|\[\s*[-\d][^\]]*,)')
@@ -47,33 +50,33 @@ class JsonRows(Format):
             _STARTS_WITH_OBJECT.match(head) or (is_named and _STARTS_WITH_BRACKET.match(head))
         )
 
+    def survey(self, file: File, options: DialectOptions) -> Layout:
+        """Pass over the file to find its keys. The first rows give their types."""
+        import pyarrow as pa
+
+        first = next(self.read(file, options, None))
+        return Layout(_keys(_Source.of(file, options))[1], pa.table(first).schema)
+
     def read(
         self, file: File, options: DialectOptions, columns: Sequence[str] | None
     ) -> Iterator[Batch]:
-        """Read the rows, after a pass that finds the keys of them all."""
-        spellings, _ = _survey(source := _Source.of(file, options))
-        names = columns or list(dict.fromkeys(spellings.values()))
-        is_respelled = any(key != name for key, name in spellings.items())
-        rows: list[Row] = []
-        reader, start = _Reader(source), 0
-        for row in chain(reader, [None]):
-            if row is not None:
-                rows.append({spellings[key]: row[key] for key in row} if is_respelled else row)
-            is_full = len(rows) * len(names) >= _BATCH_CELLS or reader.offset - start >= _PIECE
-            if row is None or is_full:
-                yield {n: _column([row.get(n) for row in rows], options.decimal) for n in names}
-                rows, start = [], reader.offset
-
-    def describe(self, file: File, options: DialectOptions) -> str:
-        """Say how a file holds its rows, and what lies beside them."""
-        return _survey(_Source.of(file, options))[1]
-
-
-def wrapper_key(record: Row) -> str | None:
-    """Find the key under which an object like {"data": [...]} holds the rows, if it is one."""
-    keys = [key for key, value in record.items() if _is_list_of_objects(value)]
-    usual = [key for key in keys if len(record) == 1 or key.lower() in _USUAL_WRAPPERS]
-    return usual[0] if len(usual) == len(keys) == 1 else None
+        """Read the rows, in a time that grows with their values, however sparse the keys are."""
+        spellings, _ = _keys(source := _Source.of(file, options))
+        names, reader = columns or list(dict.fromkeys(spellings.values())), _Reader(source)
+        rows, most = iter(reader), max(1, _BATCH_CELLS // max(1, len(names)))
+        while True:
+            found: dict[str, dict[int, Json]] = {name: {} for name in names}  # By row.
+            takers = {key: found.get(name, {}) for key, name in spellings.items()}
+            start, count = reader.offset, 0
+            for row in islice(rows, most):
+                for key, cell in row.items():
+                    takers[key][count] = cell
+                count += 1
+                if reader.offset - start >= _PIECE:
+                    break
+            yield {name: _column(found[name], count, options.decimal or ".") for name in names}
+            if not count:
+                return
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class _Source:
 
 
 @functools.lru_cache(1024)
-def _survey(source: _Source) -> tuple[dict[str, str], str]:
+def _keys(source: _Source) -> tuple[dict[str, str], str]:
     """Return the column of each key in a file, and the file's description.
 
     Keys that differ only in letter case share a column, unless one row has two of them.
@@ -160,29 +163,24 @@ class _Reader:
 
     def _only_object(self, record: Row) -> Iterator[Row]:
         """Yield the rows of a file that is one object: the object itself, or those it wraps."""
-        is_row, values = self._source.is_lines, record.values()
-        if not is_row and (key := wrapper_key(record)):
-            self.description = f"a JSON array under '{printable(key)}'"
-            if others := [other for other in record if other != key]:
-                self.description += (
-                    f", without {counted(len(others), 'other key')} ({listing(others, 3)})"
-                )
-            yield from map(_flattened, record[key])
-        elif (
-            not is_row
-            and record
-            and (
-                any(map(_is_list_of_objects, values))
-                or all(isinstance(v, dict | list) for v in values)
-            )
-        ):
-            raise ValueError(
-                f"it is one object, with the keys {listing([*record], 5)}, not an object for "
-                "each row. Save it as an array of objects, as pandas does with orient='records', "
-                "or pass --format jsonl if it is one row"
-            )
+        flat = _flattened(record)
+        keys = [key for key, value in flat.items() if _is_list_of_objects(value)]
+        usual = [key for key in keys if key.rpartition(".")[2].lower() in _USUAL_WRAPPERS]
+        is_of_columns = record and all(isinstance(value, dict | list) for value in record.values())
+        if self._source.is_lines or not (keys or is_of_columns):
+            yield flat
+        elif len(keys := usual or keys) == 1:
+            self.description = f"a JSON array under '{printable(keys[0])}'"
+            if others := [other for other in flat if other != keys[0]]:
+                shown = f"{counted(len(others), 'other key')} ({listing(others, 3)})"
+                self.description += f", without {shown}"
+            yield from map(_flattened, flat[keys[0]])
         else:
-            yield _flattened(record)
+            raise ValueError(
+                f"it is one object, with the keys {listing(keys or [*record], 5)}, not an object "
+                "for each row. Save it as an array of objects, as pandas does with "
+                "orient='records', or pass --format jsonl if it is one row"
+            )
 
     def _object(self) -> Row:
         """Parse the object that must start here."""
@@ -251,27 +249,13 @@ def _flattened(record: Row) -> Row:
     return flat
 
 
-def _column(cells: list[Json], point: str | None) -> pa.Array:
-    """Convert one key's values to Arrow. Those of mixed or nested kinds become strings."""
+def _column(cells: dict[int, Json], count: int, point: str) -> pa.Array:
+    """Convert one key's values, by row, to a column that has nulls in the other rows."""
     import pyarrow as pa
 
-    kinds = {*map(type, cells)} - {type(None)}
-    if kinds == {list}:
-        kinds = {type(item) for cell in cells for item in cell or ()} - {type(None)}
-    elif list in kinds:
-        kinds.add(dict)
-    if kinds <= {int, float} or kinds in ({str}, {bool}):
-        try:
-            return pa.array(cells)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            pass  # A whole number is too large, or a string has half of a surrogate pair.
-    return pa.array([_spelled(cell, point or ".") for cell in cells], pa.binary()).cast(pa.string())
-
-
-def _spelled(cell: Json, point: str) -> bytes | None:
-    """Write a value as the cell of a CSV file, in UTF-8."""
-    if isinstance(cell, float):
-        cell = repr(cell).removesuffix(".0").replace(".", point)
-    elif not isinstance(cell, str | None):
-        cell = json.dumps(cell, ensure_ascii=False)
-    return None if cell is None else cell.encode(errors="replace")
+    column = as_column(cells.values(), point)
+    if len(cells) == count:
+        return column
+    places = np.full(count, -1)
+    places[[*cells]] = range(len(cells))
+    return column.take(pa.array(places, mask=places < 0))

@@ -16,7 +16,7 @@ from harpist.runtime.job.job import Job
 
 def read_ahead(job: Job, files: list[File], options: dict[str, object]) -> None:
     """Parse ratings, or a table of numbers. Anything else waits for the first job that reads it."""
-    from harpist.io.formats.tables.ratings import named_roles
+    from harpist.io.formats.tables.roles import named_roles
     from harpist.runtime.inputs.kinds import Kinds
     from harpist.runtime.inputs.tables import open_table, probe_table
 

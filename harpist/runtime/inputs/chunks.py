@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from harpist.errors import UserError
 
 if TYPE_CHECKING:
+    from harpist.io.data.columns import Kind
     from harpist.io.data.names import Names
 
 Chunk = TypeVar("Chunk")
@@ -67,6 +68,11 @@ class Chunks(ABC, Generic[Chunk]):
     def missing_marks(self) -> frozenset[str]:
         """The texts that stand for a missing cell in a text column, `--missing` included."""
         return MISSING_MARKS
+
+    @property
+    def skipped(self) -> Mapping[str, Kind]:
+        """By name, the kind of each column that is left out unless `with_texts` reads it."""
+        return {}
 
     def with_texts(
         self, named: Sequence[str] = (), flag: str = ""

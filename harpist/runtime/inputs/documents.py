@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _BATCH_BYTES = 1 << 20  # Small blocks are counted together.
 _OPENING_BYTES = 240
-_FORMATS_WITH_COLUMNS = ("csv", "jsonl", "parquet", "registered")
 
 
 class _Detected(NamedTuple):
@@ -35,11 +34,6 @@ class _Detected(NamedTuple):
     files: list[DocumentFile]  # Empty if each file is one document, or the input is a result.
     description: str
     columns: list[str]  # `id` if the documents have ids, and the kept columns.
-
-    @property
-    def format(self) -> str | None:
-        """The format of the files, unless each is one document."""
-        return self.files[0].format if self.files else None
 
 
 class Openings(NamedTuple):
@@ -107,8 +101,8 @@ class Documents:
 
     @property
     def first_word(self) -> int:
-        """The first word's id in ready counts: 1 in UCI and Matrix Market, or else 0."""
-        return int(self._detected.format == "uci")
+        """The first word's id in ready counts: 1 in UCI, Matrix Market and .npz, or else 0."""
+        return max((file.first_word for file in self._detected.files), default=0)
 
     def use_columns_of(self, model: Result) -> None:
         """Take the texts and ids from the columns that a model was trained with.
@@ -211,7 +205,7 @@ class Documents:
         # Naming a text column makes any file a CSV file, and a number may now mean another column.
         known = self._outcome
         if name.isdigit() or (
-            isinstance(known, _Detected) and known.format not in _FORMATS_WITH_COLUMNS
+            isinstance(known, _Detected) and not any(file.has_columns for file in known.files[:1])
         ):
             return False
         if isinstance(outcome := self._detect(**{option: name}), UserError):

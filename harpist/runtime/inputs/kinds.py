@@ -58,16 +58,8 @@ class Kinds:
 
     def _sampled(self, columns: list[int]) -> dict[int, list[str]]:
         """Sample the first rows, and search the whole input for columns that are blank there."""
-        most = left = min(_MOST_ROWS, max(_FEWEST_ROWS, _SAMPLE_CELLS // len(columns)))
-        found: dict[int, list[str]] = {column: [] for column in columns}
-        parts = self._table.parts(Selection((), texts=columns))[:_MOST_PARTS]
-        for rows in chain.from_iterable(map(_first_blocks, parts)):
-            assert isinstance(rows, Uncoded)
-            for column, cells in zip(columns, rows.cells, strict=True):
-                texts = Cells(cells.data, cells.bounds[:left]).texts()
-                found[column] += [t for t in texts if not self._table.notation.is_missing(t)]
-            if (left := left - len(rows)) <= 0:
-                break
+        most = min(_MOST_ROWS, max(_FEWEST_ROWS, _SAMPLE_CELLS // len(columns)))
+        found = first_cells(self._table, columns, most)
         blank = [column for column in columns if not found[column]]
         return found | (self._searched(blank, most) if blank else {})
 
@@ -86,6 +78,20 @@ class Kinds:
         everyones = zip(*self._job.allgather(mine), strict=True)
         firsts = ([cell for *_, cell in sorted(chain(*shares))[:most]] for shares in everyones)
         return dict(zip(columns, firsts, strict=True))
+
+
+def first_cells(table: TableInput, columns: list[int], rows: int) -> dict[int, list[str]]:
+    """Spell the cells that are not missing in so many first rows, on this worker alone."""
+    found: dict[int, list[str]] = {column: [] for column in columns}
+    parts = table.parts(Selection((), texts=columns))[:_MOST_PARTS] if columns else []
+    for block in chain.from_iterable(map(_first_blocks, parts)):
+        assert isinstance(block, Uncoded)
+        for column, cells in zip(columns, block.cells, strict=True):
+            texts = Cells(cells.data, cells.bounds[:rows]).texts()
+            found[column] += [text for text in texts if not table.notation.is_missing(text)]
+        if (rows := rows - len(block)) <= 0:
+            break
+    return found
 
 
 def _first_blocks(part: Part[Rows]) -> Iterator[Rows]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from harpist.errors import UserError, listing
-from harpist.io.formats.registered import broken_formats, passed_over
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.changes import watch
 from harpist.runtime.job.job import Job
@@ -16,6 +15,7 @@ def probe_files(
     job: Job, files: Sequence[File], probe: Callable[[File, Probe | None], Probe | None]
 ) -> list[Probe]:
     """Probe the first file that is not empty, then share out the rest to be probed like it."""
+    from harpist.io.formats.sources import broken_formats, passed_over  # It imports kernels.
 
     def explained(file: File, first: Probe | None) -> Probe | None:
         try:

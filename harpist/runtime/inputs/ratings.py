@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from harpist.errors import printable
+from harpist.errors import UserError, printable
 from harpist.io.data.columns import Selection, find_column
 from harpist.io.data.rows import Dense, Rows
+from harpist.io.formats.tables.roles import find_roles
 from harpist.io.options import RatingOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from harpist.runtime.result import Result
 
 _COLUMN_OPTIONS = {f"{role}_column": f"--{role}-column" for role in ("user", "item", "rating")}
+_ROUNDED = re.compile(r"[1-9]([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)")  # Shorter numbers keep all digits.
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,22 @@ class Pairs(Ratings):
 
     _needs_values = False
 
+    @staticmethod
+    def columns_in(names: Sequence[str], result: Result) -> tuple[str, str]:
+        """Find the user's and the item's column under a header, by the rule of `read_like`.
+
+        Args:
+            names: The header. It is a `UserError` if it leaves either in doubt.
+            result: An earlier job's result, whose flags count if the header has their columns.
+
+        Returns:
+            The names of those two columns.
+        """
+        earlier = {key: result.options.get(key) for key in _COLUMN_OPTIONS}
+        flags = {k: n for k, n in earlier.items() if n and position_by_name(n, names) is not None}
+        found = find_roles(names, RatingOptions(**flags), True, False, lambda c: ["text"] * len(c))
+        return names[found["user"]], names[found["item"]]
+
 
 class _RatingChunks(Chunks[Ratings]):
     """Streams ratings. Pairs get their columns at first use, so `read_like` can come first."""
@@ -142,9 +161,12 @@ class _RatingChunks(Chunks[Ratings]):
         # The names also help to tell a header from a first row of ids.
         table = self._reopened(replace(options, **earlier)).table
         names = table.names if table.files[0].has_names else ()
-        taken = {find_column(name, table.names, flag) for name, flag in given}
+        taken = {find_column(name, table.names, flag) for name, flag in given if name != "none"}
         for key, name in earlier.items():
-            if position_by_name(name, names) not in (None, *taken):
+            if (key, name) == ("rating_column", "none") or position_by_name(name, names) not in (
+                None,
+                *taken,
+            ):
                 options = replace(options, **{key: name})
             elif key != "rating_column":
                 self._job.note(
@@ -159,13 +181,30 @@ class _RatingChunks(Chunks[Ratings]):
         return self._names_of(self._selection)
 
     def __iter__(self) -> Iterator[Ratings]:
-        return map(self._ratings, self._rows)
+        yield from map(self._ratings, self._rows)
+        self._require_whole_ids()
 
     def unnumbered(self) -> Iterator[Ratings]:
-        return map(self._ratings, self._rows.unnumbered())
+        yield from map(self._ratings, self._rows.unnumbered())
+        self._require_whole_ids()
 
     def whole(self) -> Ratings:
-        return self._ratings(self._rows.whole())
+        ratings = self._ratings(self._rows.whole())
+        self._require_whole_ids()
+        return ratings
+
+    def _require_whole_ids(self) -> None:
+        """After a pass, refuse ids like 1.29405E+18, under which different ones have merged."""
+        for name, names in zip(self.columns, self._names, strict=False):
+            cells = names.encoder.cells()
+            texts = cells.texts() if ord("+") in cells.data else []
+            rounded = min(filter(_ROUNDED.fullmatch, texts), default="")
+            if example := min(filter(None, self._job.allgather(rounded)), default=""):
+                raise UserError(
+                    f"{self._files[0].path}: column '{printable(name)}' has ids like {example}, "
+                    "which have lost digits, so that different ids look the same. A spreadsheet or "
+                    "a column of floats does that: export the ids again, as text."
+                )
 
     def _ratings(self, rows: Rows) -> Ratings:
         """Turn a chunk of the table into ratings."""
@@ -198,6 +237,8 @@ class _RatingChunks(Chunks[Ratings]):
         self._job.note(
             ", ".join(f"{role} are in '{printable(name)}'" for role, name in roles) + "."
         )
+        if not (selection.numbers or self._options.rating_column) and len(self.table.names) > 2:
+            self._job.note("No column is taken as a rating or a weight: --rating-column names one.")
         return selection
 
     @cached_property

@@ -39,7 +39,7 @@ class RawTable:
         columns: The columns' names. A sparse table has none.
         has_header: Whether the names come from the files, and are not column_1, column_2 and so on.
         is_sparse: Whether the files are in a sparse format.
-        first_index: The number of a LIBSVM file's first column, or None for other formats.
+        first_index: The number of the first column of LIBSVM, 0 for a sparse `X, y`, or else None.
         decimal: The decimal mark of the numbers that the first file holds as text.
         vectors: For the name of each column of vectors, the positions of its elements.
         id_column: The value of `--id-column`, or None.
@@ -59,7 +59,7 @@ class RawTable:
         self.format = first.format
         self.has_header = first.has_names
         self.columns: Sequence[str] = () if self.is_sparse else self._table.names
-        self.first_index: int | None = getattr(first, "first_index", None)  # Of LIBSVM.
+        self.first_index = first.first_index
         self.decimal: str = (
             first.dialect.notation.point if hasattr(first, "dialect") else options.decimal or "."
         )

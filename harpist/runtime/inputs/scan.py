@@ -13,6 +13,7 @@ import numpy as np
 
 from harpist.errors import UserError, counted
 from harpist.io.formats.parts import Content, Extent, Packet, Part
+from harpist.io.formats.remarks import Remarks, described, example
 from harpist.runtime import faults
 from harpist.runtime.inputs.changes import require_unchanged, watch
 from harpist.runtime.inputs.plan import (
@@ -24,7 +25,6 @@ from harpist.runtime.inputs.plan import (
     Reports,
     before_each,
 )
-from harpist.runtime.inputs.remarks import Remarks, described, example
 from harpist.runtime.job.job import Job
 
 BLOCK_BYTES = 1 << 20

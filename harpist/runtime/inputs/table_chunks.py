@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.data.columns import NumberedColumns, Selection, choose, find_column
-from harpist.io.data.names import Names
+from harpist.io.data.columns import Kind, NumberedColumns, Selection, choose, find_column
+from harpist.io.data.names import Names, TextColumns
 from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, csr, widened
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.options import TableOptions
@@ -103,7 +104,7 @@ class TableChunks(Chunks[Rows]):
         names = None if self._selection.id_column is None else np.empty(0, object)
         nothing = np.empty((0, len(self.columns)), self._selection.dtype)
         values = nothing if self._kind is Dense else _sparse(nothing)
-        labels = np.empty(0) if self._table.files[0].format == "libsvm" else None
+        labels = None if self._table.files[0].first_index is None else np.empty(0)
         codes = np.empty((0, len(self._selection.texts)), np.int32)
         return self._kind(values, columns=self.columns, names=names, labels=labels, codes=codes)
 
@@ -178,10 +179,11 @@ class DenseChunks(TableChunks):
         selection: Selection,
         kind: type[Rows],
         names: Sequence[Names] = (),
-        skipped: Sequence[int] = (),
+        skipped: Mapping[int, Kind] = MappingProxyType({}),
     ) -> None:
         super().__init__(job, table, selection, kind)
-        self._names, self._skipped = names, skipped
+        paths = tuple(each.file.path for each in table.files)
+        self._texts, self._skipped = TextColumns(paths, selection.texts, names), skipped
         self._columns = [table.names[column] for column in selection.numbers]
 
     @property
@@ -194,6 +196,11 @@ class DenseChunks(TableChunks):
         """The usual marks of a missing text, and the user's."""
         return super().missing_marks.union(self._table.missing)
 
+    @property
+    def skipped(self) -> Mapping[str, Kind]:
+        """The kind of each column that is not numeric, by name."""
+        return {self._table.names[column]: kind for column, kind in self._skipped.items()}
+
     def with_texts(
         self, named: Sequence[str] = (), flag: str = ""
     ) -> tuple[Chunks[Rows], dict[str, Names]]:
@@ -203,8 +210,7 @@ class DenseChunks(TableChunks):
             raise UserError(f"{flag} names a column twice")
         if not (texts := list(dict.fromkeys([*first, *self._skipped]))):
             return self, {}
-        if not (numbers := [column for column in self._selection.numbers if column not in first]):
-            raise UserError(f"{flag} leaves no numeric column")
+        numbers = [column for column in self._selection.numbers if column not in first]
         names = {self._table.names[column]: Names() for column in texts}
         selection = replace(self._selection, numbers=numbers, texts=texts)
         return DenseChunks(self._job, self._table, selection, self._kind, [*names.values()]), names
@@ -215,11 +221,9 @@ class DenseChunks(TableChunks):
 
     def _blocks(self, scan: _Pass) -> Iterator[Block[Rows]]:
         for block in super()._blocks(scan):
-            rows, place = block.rows, block.part << _PART_BITS | block.first
+            rows = block.rows
             assert isinstance(rows, Uncoded)
-            rows.codes = np.empty((len(rows), len(self._names)), np.int32, order="F")
-            for column, names in enumerate(self._names):
-                rows.codes[:, column] = names.encoder.encode(rows.cells[column], place)
+            rows.codes = self._texts.codes(rows.cells, len(rows), block.part, block.first)
             rows.cells = ()
             yield block
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from harpist.errors import UserError, counted, listing
-from harpist.io.data.columns import Selection
+from harpist.io.data.columns import Kind, Selection, name_key
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
@@ -13,13 +15,14 @@ from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.keeping import dataset_of, kept
-from harpist.runtime.inputs.kinds import Kinds
+from harpist.runtime.inputs.kinds import Kinds, first_cells
 from harpist.runtime.inputs.probing import probe_files
 from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks, TableChunks
 from harpist.runtime.job.job import Job
 
 Options = TypeVar("Options", bound=DialectOptions)
 
+_VECTOR_ROWS = 20  # By which a column of text is seen to hold vectors.
 _NOT_NUMERIC = {"text": "text", "date": "dates", "duration": "durations"}
 
 
@@ -46,28 +49,42 @@ def probe_table(
 
     def probed() -> TableInput:
         found = probe_files(job, files, lambda file, first: probe(file, options, first))
-        return TableInput(found, options.missing, kept_as=(dataset, way))
+        table = TableInput(found, options.missing, kept_as=(dataset, way))
+        if isinstance(options, TableOptions) and not table.is_sparse:
+            table.find_vectors(first_cells(table, _may_be_vectors(table, options), _VECTOR_ROWS))
+        return table
 
     return kept(job, dataset, way, probed)
 
 
 def announce(job: Job, table: TableInput) -> TableInput:
-    """Tell the user how the table is read, with any warnings, and return it."""
+    """Tell the user how the table is read, and return it."""
+    if job.parts.first_index is None:
+        job.parts.first_index = table.files[0].first_index
     job.note(f"Reading {counted(len(table.files), 'file')}: {table.description}.")
-    for warning in [file.warning for file in table.files if file.warning][:3]:
-        job.note(warning)
     return table
+
+
+def _may_be_vectors(table: TableInput, options: TableOptions) -> list[int]:
+    """List the columns of strings in which no number was seen, unless --columns leaves them out."""
+    typed, unseen = table.declared(), np.flatnonzero(table.type_counts()[0] == 0).tolist()
+    named = [name_key(name) for name in options.columns or ()]
+
+    def is_wanted(key: str) -> bool:
+        return not named or any(name.startswith(key) or name.isdigit() for name in named)
+
+    return [c for c in unseen if c not in typed and is_wanted(name_key(table.names[c]))]
 
 
 def _numeric_columns(
     job: Job, table: TableInput, options: TableOptions
-) -> tuple[Selection, list[int]]:
-    """Select the columns that the user named, or else the numeric ones, and list the texts."""
+) -> tuple[Selection, dict[int, Kind]]:
+    """Select the columns that the user named, or else the numeric ones, and list the others."""
     chosen = table.choose(options)
     if not chosen.numbers:
         raise UserError("no column is left to read")
     if options.columns:
-        return chosen, []
+        return chosen, {}
     kinds = dict(zip(chosen.numbers, Kinds(job, table)(chosen.numbers), strict=True))
     skipped = {
         kind: names
@@ -82,4 +99,4 @@ def _numeric_columns(
         )
     for kind, names in skipped.items():
         job.note(f"Skipped {counted(len(names), f'{kind} column')}: {listing(names, 100)}.")
-    return replace(chosen, numbers=numbers), [c for c in kinds if kinds[c] == "text"]
+    return replace(chosen, numbers=numbers), {c: kinds[c] for c in kinds if kinds[c] in skipped}

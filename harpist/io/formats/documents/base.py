@@ -36,22 +36,23 @@ class Block:
 class DocumentFile(ABC):
     """One file of documents. It is made by one worker and copied to the others, so holds none."""
 
-    format: ClassVar[str]
+    format: str
+    has_columns: ClassVar[bool] = False
     has_counts: ClassVar[bool] = False
 
     description: str
     columns: Sequence[str] = ()  # Those of its blocks.
     documents: int | None = None  # Set, like `words`, where a header states it.
     words: int | None = None
+    first_word = 0  # The id of the first word in ready counts.
 
-    @abstractmethod
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         self.file = head.file
 
     @staticmethod
-    @abstractmethod
     def recognises(head: Head, options: DocumentOptions) -> bool:
         """Say whether a file starts like one of this format."""
+        return False
 
     @abstractmethod
     def parts(self, words: int | None) -> list[Part[Block]]:
@@ -90,8 +91,3 @@ def as_bytes(text: object) -> bytes | None:
     if isinstance(text, str | None):
         return (text or "").encode(errors="replace")
     return text if isinstance(text, bytes) else None
-
-
-def as_cell(value: object) -> str:
-    """Write an id or a kept value as text, with a blank for None."""
-    return "" if value is None else str(value)

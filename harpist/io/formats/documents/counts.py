@@ -1,19 +1,22 @@
-"""Documents that are already counted: LDA-C, UCI's bag of words, and Harp's lists of ids."""
+"""Documents that are already counted: LDA-C, UCI's bag of words, Harp's lists, and .npz."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist.errors import UserError
-from harpist.io.data.rows import csr
+from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Sparse, csr
 from harpist.io.formats.documents.base import MAX_WORDS, Block, DocumentFile
 from harpist.io.formats.parts import Part
+from harpist.io.formats.tables.csr import NpzFile
 from harpist.io.formats.text_part import TextLayout, TextPart
-from harpist.io.options import DocumentOptions
+from harpist.io.options import DocumentOptions, TableOptions
 from harpist.io.parsing.entries import Entries
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import Records, Syntax, even_rows
@@ -95,7 +98,7 @@ class UciFile(_CountsFile):
     Matrix Market differs only in its header, so this reads that too.
     """
 
-    format, description = "uci", "UCI counts"
+    format, description, first_word = "uci", "UCI counts", 1
     _HEADER = re.compile(rb"\s*(\d+)\s*[\r\n]\s*(\d+)\s*[\r\n]\s*(\d+)[ \t]*(\r\n?|\n|$)")
     documents: int
     words: int
@@ -149,6 +152,44 @@ class UciFile(_CountsFile):
             raise ragged
         matrix = _counts(counts, ids - 1, np.arange(len(ids) + 1))
         return Block(matrix, rows=documents.astype(np.int64) - 1)
+
+
+class NpzCounts(DocumentFile):
+    """A SciPy matrix of documents x words, which is numbered like Matrix Market."""
+
+    format, description, has_counts, first_word = "npz", "a SciPy matrix of counts", True, 1
+
+    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
+        super().__init__(head, options, first)
+        self._matrix = NpzFile(head, TableOptions(), None)
+        self.documents, self.words = self._matrix.rows, len(self._matrix.names)
+
+    @staticmethod
+    def recognises(head: Head, options: DocumentOptions) -> bool:
+        """Say whether a file starts like .npz."""
+        return NpzFile.recognises(head)
+
+    def parts(self, words: int | None) -> list[Part[Block]]:
+        """Return the file as one part."""
+        return [_NpzPart(self._matrix.parts(Selection(()))[0], words)]
+
+
+class _NpzPart(Part[Block]):
+    """The rows of a sparse table, as counts."""
+
+    def __init__(self, matrix: Part[Sparse], words: int | None) -> None:
+        self.file, self.size, self._matrix, self._words = matrix.file, matrix.size, matrix, words
+
+    def stream(self, size: int) -> Iterator[Block]:
+        first = 0
+        for matrix in (rows.values for rows in self._matrix.stream(size)):
+            rows = first + 1 + np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+            faults = _id_faults(rows, matrix.indices + 1, self._words, 1)
+            for problem, wrong in (faults | _count_faults(rows, matrix.data)).items():
+                if len(wrong):
+                    raise UserError(f"{self.file.path}, row {wrong[0]:,} {problem}")
+            yield Block(_counts(matrix.data, matrix.indices, matrix.indptr))
+            first += matrix.shape[0]
 
 
 def _most_lines_match(head: Head, pattern: bytes) -> bool:

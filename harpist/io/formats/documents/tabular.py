@@ -1,26 +1,24 @@
-"""Documents in a column of CSV, JSON Lines, Parquet or ORC."""
+"""Documents in a column of any `Format`, or of CSV and JSON Lines, which can be cut."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from harpist.errors import UserError, printable
+from harpist.io.data.arrow import as_texts, spell
 from harpist.io.data.columns import NumberedColumns, name_key, unique_names
-from harpist.io.formats.columnar import as_objects, format_of, open_columnar
-from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, as_cell, pick_columns
+from harpist.io.formats.documents.base import Block, DocumentFile, as_bytes, pick_columns
 from harpist.io.formats.documents.plain import LINES, lines_of
-from harpist.io.formats.json_rows import wrapper_key
+from harpist.io.formats.interface import Piece
 from harpist.io.formats.parts import Part
+from harpist.io.formats.sources import Source, SourcePart
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import DocumentOptions
 from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
-from harpist.io.storage.encoding import decoded
 
 _TABLE_NAME = re.compile(r"\.(csv|tsv|psv|tab)(\.\w+)?$", re.IGNORECASE)
 _TEXT_HEADER = re.compile(rb'(^|[,;\t|\x01]) *"?text"? *([,;\t|\x01]|$)', re.IGNORECASE)
@@ -29,7 +27,7 @@ _TEXT_HEADER = re.compile(rb'(^|[,;\t|\x01]) *"?text"? *([,;\t|\x01]|$)', re.IGN
 class CsvDocuments(DocumentFile):
     """Delimited text with a document in each row."""
 
-    format = "csv"
+    format, has_columns = "csv", True
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         super().__init__(head, options, first)
@@ -78,7 +76,7 @@ class JsonDocuments(DocumentFile):
     `JsonRows` reads all other JSON.
     """
 
-    format = "jsonl"
+    format, has_columns = "jsonl", True
 
     def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
         super().__init__(head, options, first)
@@ -92,20 +90,13 @@ class JsonDocuments(DocumentFile):
         except BadData as fault:
             raise UserError(f"{head.file.path}, line {number + 1}: {fault.problem}") from None
         text, positions = pick_columns(names, options, head.file.path)
-        if options.skip_lines or wrapper_key(record) == names[text]:
+        if options.skip_lines or as_bytes(record[names[text]]) is None:
             raise UserError(f"{head.file.path} does not start with a document")
-        if isinstance(record[names[text]], dict):
-            raise UserError(f"{head.file.path} has an object under '{printable(names[text])}'")
         self._text = names[text]
         self._keys = {name: names[at] for name, at in positions.items()}
         self.columns = list(positions)
         self.description = f"JSON Lines, the text in '{printable(self._text)}'"
         self._layout = TextLayout.of(head, LINES, head.start)
-
-    @staticmethod
-    def recognises(head: Head, options: DocumentOptions) -> bool:
-        """Say whether a file starts with a JSON object, or with a list of them."""
-        return re.compile(rb'\s*(\[\s*)?\{\s*"').match(head.data, head.start) is not None
 
     def parts(self, words: int | None) -> list[Part[Block]]:
         """Return the file as one part."""
@@ -126,66 +117,58 @@ class JsonDocuments(DocumentFile):
                 raise BadData(number, f"the record has no text under '{printable(self._text)}'")
             texts.append(text)
             for name, key in self._keys.items():
-                columns[name].append(as_cell(record.get(key)))
+                columns[name].append(spell(record.get(key)))
         return Block(texts, dict(columns))
 
 
 def _record(number: int, line: bytes) -> dict[str, object]:
     """Parse the JSON object in the line with this number, or raise `BadData`."""
     try:
-        record = json.loads(decoded(line))
+        record = json.loads(line.decode())
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict) or not record:
         raise BadData(
-            number, f"JSON Lines needs one whole object a line, not '{printable(decoded(line))}'"
+            number, f"JSON Lines needs one whole object a line, not '{printable(line.decode())}'"
         )
     return record
 
 
-class ParquetDocuments(DocumentFile):
-    """A Parquet or ORC file with a document in each row."""
+class TypedDocuments(DocumentFile):
+    """A file in any `Format`, with a document in each row."""
 
-    format = "parquet"
+    has_columns = True
 
-    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
-        super().__init__(head, options, first)
-        self.stored_as = format_of(head) or "Parquet"
-        with open_columnar(self.file, self.stored_as) as stored:
-            names, self.groups = stored.schema.names, stored.groups()
-        text, positions = pick_columns(names, options, head.file.path)
-        self.text = names[text]
+    def __init__(self, source: Source, options: DocumentOptions) -> None:
+        self.source, self.file, self.format, names = (
+            source,
+            source.file,
+            source.format,
+            source.names,
+        )
+        text, positions = pick_columns(names, options, self.file.path)
+        self.text, self.columns = names[text], list(positions)
         self.keys = {name: names[at] for name, at in positions.items()}
-        self.columns = list(positions)
-        self.description = f"{self.stored_as}, the text in '{printable(self.text)}'"
-
-    @staticmethod
-    def recognises(head: Head, options: DocumentOptions) -> bool:
-        """Say whether a file starts like Parquet or ORC."""
-        return format_of(head) is not None
+        self.description = f"{source.layout.description}, the text in '{printable(self.text)}'"
 
     def parts(self, words: int | None) -> list[Part[Block]]:
-        """Return a part for each row group or stripe that has rows."""
-        return [_RowGroup(self, group) for group, (rows, _) in enumerate(self.groups) if rows]
+        """Return a part for each piece."""
+        return [_Batches(self, piece) for piece in self.source.pieces]
 
 
-class _RowGroup(Part[Block]):
-    """The documents of one row group or stripe."""
+class _Batches(SourcePart[Block]):
+    """The documents of one piece."""
 
-    def __init__(self, table: ParquetDocuments, group: int) -> None:
-        self.file, self._table, self._group = table.file, table, group
-        self.rows, self.size = table.groups[group]
+    def __init__(self, table: TypedDocuments, piece: Piece | None) -> None:
+        super().__init__(table.source, piece)
+        self._text, self._keys = table.text, table.keys
 
     def stream(self, size: int) -> Iterator[Block]:
-        table = self._table
-        rows = int(np.clip(size * table.groups[self._group][0] // self.size, 1, 1 << 16))
-        wanted = list({table.text, *table.keys.values()})
-        with open_columnar(self.file, table.stored_as) as file:
-            for batch in file.batches(self._group, wanted, rows):
-                texts = [as_bytes(text) for text in as_objects(batch[table.text])]
-                if None in texts:
-                    raise UserError(f"{self.file.path}: column '{table.text}' does not hold text")
-                cells = {name: as_objects(batch[key]) for name, key in table.keys.items()}
-                yield Block(
-                    texts, {name: [*map(as_cell, column)] for name, column in cells.items()}
-                )
+        wanted = {self._text, *self._keys.values()}
+        for first, batch in self._source.batches(self._piece, wanted, size):
+            texts = [*map(as_bytes, cells := batch[self._text].to_pylist())]
+            if None in texts:
+                row = texts.index(None)
+                problem = f"holds {printable(repr(cells[row]))}, which is not text"
+                raise self._source.error(first + row, f"column '{printable(self._text)}' {problem}")
+            yield Block(texts, {name: as_texts(batch[key]) for name, key in self._keys.items()})

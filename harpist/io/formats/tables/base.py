@@ -13,6 +13,7 @@ from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import is_number
 from harpist.io.sniffing.kinds import are_booleans, are_dates
@@ -23,32 +24,33 @@ MAX_SPARSE_COLUMNS = 2**25
 class TableFile(ABC):
     """One file of a table. It is made by one worker and copied to the others, so holds no rows."""
 
-    format: ClassVar[str]
+    format: str
     is_sparse: ClassVar[bool] = False
 
     vectors: Mapping[str, Sequence[str]] = MappingProxyType({})  # Their elements' columns.
     description: str
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
-    warning = ""
+    # The number of a sparse table's first column, if its rows have labels.
+    first_index: int | None = None
     # The names of the columns that label the rows, that hold dates, and that hold TRUE and FALSE.
     row_labels: Collection[str] = ()
     dates: Collection[str] = ()
     booleans: Collection[str] = ()
+    units: Mapping[str, str] = MappingProxyType({})  # The % or currency sign of sampled columns.
     # What the file's own types say of some columns, by name.
     declared: Mapping[str, Kind] = MappingProxyType({})
     # Shape (2, columns): how many sampled cells are numbers, and how many are text.
     type_counts: np.ndarray | None = None  # None if all are numbers.
 
-    @abstractmethod
     def __init__(self, head: Head, options: TableOptions, first: "TableFile | None") -> None:
         """Inspect a file. `first` is the input's first, which settles what is in doubt here."""
         self.file = head.file
 
     @staticmethod
-    @abstractmethod
     def recognises(head: Head) -> bool:
         """Say whether a file starts like one of this format."""
+        return False
 
     @abstractmethod
     def parts(self, selection: Selection) -> Sequence[Part[Rows]]:
@@ -78,6 +80,13 @@ def kind_of_cells(cells: Sequence[str], is_strict: bool = False) -> Kind:
     if texts and (is_strict or 2 * texts > len(cells)):
         return "date" if are_dates(cells) else "text"
     return "boolean" if are_booleans(cells) else "number"
+
+
+def without_marks(values: np.ndarray, notation: Notation, is_single: bool = False) -> np.ndarray:
+    """Put NaN for the numbers that --missing names, or for the float32 nearest to each."""
+    if not (marks := notation.missing_numbers):
+        return values
+    return np.where(np.isin(values, np.array(marks, "f4" if is_single else "f8")), np.nan, values)
 
 
 def select_columns(block: np.ndarray, selection: Selection) -> Uncoded:

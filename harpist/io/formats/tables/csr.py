@@ -22,7 +22,7 @@ from harpist.io.storage.file import open_text
 
 _PIECE_BYTES = 1 << 20
 _WIDE_ROWS_BYTES = 1 << 24  # Enough for two rows of the widest table of whole numbers.
-_OFFSETS, _INDICES, _VALUES = range(3)
+_OFFSETS, _INDICES, _VALUES, _LABELS = range(4)
 
 
 class _CsrFile(TableFile):
@@ -30,7 +30,7 @@ class _CsrFile(TableFile):
 
     is_sparse = True
     base: int  # The number of the first entry and of the first column.
-    places: tuple[str, str, str]  # What to call each array in a message.
+    places: tuple[str, ...]  # What to call each array in a message.
 
     @abstractmethod
     def array(self, which: int) -> Iterator[np.ndarray]:
@@ -54,7 +54,7 @@ class _CsrPart(Part[Sparse]):
 
     def stream(self, size: int) -> Iterator[Sparse]:
         table = self._table
-        indices, values = _Cursor(table, _INDICES), _Cursor(table, _VALUES)
+        indices, values, labels = (_Cursor(table, each) for each in (_INDICES, _VALUES, _LABELS))
         offsets, row = np.empty(0), 0
         for piece in table.array(_OFFSETS):
             offsets = np.concatenate([offsets[-1:], piece])
@@ -67,7 +67,9 @@ class _CsrPart(Part[Sparse]):
             cost = (offsets + np.arange(len(offsets))) // max(1, size // 12)
             cuts = np.unique([0, *(np.flatnonzero(np.diff(cost)) + 1), len(offsets) - 1])
             for first, last in pairwise(cuts):
-                yield self._block(offsets[first : last + 1] - offsets[first], indices, values)
+                block = self._block(offsets[first : last + 1] - offsets[first], indices, values)
+                block.labels = None if table.first_index is None else labels.take(len(block))
+                yield block
             row += len(offsets) - 1
         indices.require_end()
         values.require_end()
@@ -218,10 +220,13 @@ def _fields(text: bytes) -> list[bytes]:
 
 
 class NpzFile(_CsrFile):
-    """A sparse matrix that SciPy saved. Only one in CSR layout is read without holding it all."""
+    """A sparse matrix that SciPy saved. Only one in CSR layout is read without holding it all.
+
+    The pair `X, y` of a caller has a further member, `labels`.
+    """
 
     format, description = "npz", "a SciPy sparse matrix"
-    base, places = 0, ("indptr", "indices", "data")
+    base, places = 0, ("indptr", "indices", "data", "labels")
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         from zipfile import BadZipFile
@@ -231,12 +236,13 @@ class NpzFile(_CsrFile):
         try:
             with self.file.open_raw() as stream, np.load(stream) as members:
                 self._is_csr = members["format"].item() in ("csr", b"csr")
-                _, width = members["shape"]
+                self.rows, width = map(int, members["shape"])
+                self.first_index = 0 if "labels" in members else None
         except (KeyError, ValueError, TypeError, BadZipFile) as error:
             raise UserError(f"{self.file.path} is not a whole SciPy sparse matrix") from error
         if width > MAX_SPARSE_COLUMNS:
             raise UserError(f"{self.file.path} is past the limit of {MAX_SPARSE_COLUMNS:,} columns")
-        self.names = NumberedColumns(int(width))
+        self.names = NumberedColumns(width)
 
     @staticmethod
     def recognises(head: Head) -> bool:

@@ -10,8 +10,9 @@ from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns, Selection
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import Extent, Part, RowPart
-from harpist.io.formats.tables.base import TableFile, select_columns
+from harpist.io.formats.tables.base import TableFile, select_columns, without_marks
 from harpist.io.options import TableOptions
+from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.head import Head
 
 
@@ -43,6 +44,7 @@ class NpyFile(TableFile):
             raise UserError(f"{self.file.path} has shape {shape}, but a table has rows and columns")
         if self.offset + math.prod(shape) * self.dtype.itemsize > self.file.size:
             raise UserError(f"{self.file.path} is truncated: it is too short for shape {shape}")
+        self.notation = Notation(options.decimal or ".", frozenset(options.missing or ()))
         self.rows, self.names = shape[0], NumberedColumns(math.prod(shape[1:]))
 
     @staticmethod
@@ -88,4 +90,4 @@ class _NpyPart(RowPart):
                 stream.seek(table.offset + element * table.dtype.itemsize)
                 if stream.readinto(run.view(np.uint8)) < run.nbytes:  # type: ignore[attr-defined]
                     raise UserError(f"{self.file.path} became shorter while it was being read")
-        return block
+        return without_marks(block, table.notation, table.dtype == np.float32)

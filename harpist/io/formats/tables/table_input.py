@@ -1,20 +1,20 @@
 """All the files of one input, seen as one table."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from harpist.errors import UserError, counted, listing, printable
-from harpist.io.data.columns import Kind, Selection, choose, find_column, name_key, positions_in
-from harpist.io.data.rows import Rows, Uncoded
-from harpist.io.formats.excel import described
+from harpist.io.data.arrow import numbered_elements
+from harpist.io.data.columns import Kind, Selection, choose, find_column, name_key
+from harpist.io.data.rows import Rows
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile, kind_of_cells
-from harpist.io.formats.tables.filled import FilledPart, Filling
+from harpist.io.formats.tables.filled import Expansion, Filling, filled, vector_length
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import MISSING, Notation
+from harpist.io.sniffing.units import learn
 
 _ABSENT = -1  # The position of a column that a file does not store.
 
@@ -23,7 +23,7 @@ class TableInput:
     """The files of one table. `missing` has the user's spellings of a missing value.
 
     Its columns are those of the first file, then those that later files add, then those that
-    partition folders name.
+    partition folders name. A Delta table has those of its log.
     """
 
     def __init__(
@@ -36,8 +36,11 @@ class TableInput:
         self.kept_as = kept_as  # A session's dataset, and the options that it was opened with.
         self.files, first = files, files[0]
         self.names, self.is_sparse = first.names, first.is_sparse
+        self._schema = {} if self.is_sparse else dict(first.file.schema)  # Of a Delta table.
+        self.names = [*self._schema] or self.names
         self.notation = Notation(".", MISSING.union(missing or ()))
         self.vectors = {name: each for file in files for name, each in file.vectors.items()}
+        self._written: dict[int, range] = {}  # The elements of the vectors that are text.
         self._positions = [self._matched(file) for file in files if not self.is_sparse]
         self._constants: list[dict[int, str]] = []  # For each file, the columns it does not store.
         if not self.is_sparse:
@@ -46,21 +49,30 @@ class TableInput:
     @property
     def description(self) -> str:
         """How the files are written, naming at most three different ways."""
-        ways = dict.fromkeys(described(file.file, file.description) for file in self.files)
-        return "; ".join(list(ways)[:3])
+        ways = dict.fromkeys(file.description for file in self.files)
+        vectors = [self.names[column] for column in self._written]
+        return "; ".join(list(ways)[:3]) + f", vectors in {listing(vectors)}" * bool(vectors)
+
+    def find_vectors(self, samples: Mapping[int, Sequence[str]]) -> None:
+        """Add the elements of the columns whose sampled cells are like `[0.1, 0.2]`."""
+        for column, cells in samples.items():
+            if length := vector_length(cells, self.notation):
+                name, width = self.names[column], len(self.names)
+                self.vectors[name] = numbered_elements(name, length, self.names)
+                self._written[column] = range(width, width + length)
+                self.names = [*self.names, *self.vectors[name]]
 
     def choose(self, options: TableOptions) -> Selection:
         """Select the columns that the options leave.
 
         A vector's name stands for its elements, and row labels are read only if they are named.
         """
-        vectors = self.vectors
 
         def expanded(names: list[str] | None, flag: str) -> list[str]:
             found = (self.names[find_column(name, self.names, flag)] for name in names or ())
-            return [element for name in found for element in vectors.get(name, [name])]
+            return [element for name in found for element in self.vectors.get(name, [name])]
 
-        if not (left_out := {*vectors, *self._row_labels}):
+        if not (left_out := {*self.vectors, *self._row_labels}):
             return choose(self.names, options)
         positions = {name: column for column, name in enumerate(self.names)}
         chosen = choose(self.names, replace(options, columns=None, exclude=None))
@@ -104,7 +116,7 @@ class TableInput:
         for file, positions in zip(self.files, self._positions, strict=True):
             is_stored = np.asarray(positions) != _ABSENT
             counts = [[1], [0]] if file.type_counts is None else file.type_counts[:, positions]
-            total += is_stored * counts
+            total[:, : len(positions)] += is_stored * counts
         return total[0], total[1]
 
     def declared(self) -> dict[int, Kind]:
@@ -115,16 +127,22 @@ class TableInput:
                 if not self.notation.is_missing(text):
                     folders.setdefault(column, []).append(text)
         found = {column: kind_of_cells(texts, is_strict=True) for column, texts in folders.items()}
+        types = [*self._schema.values()]
+        found |= {c: "text" for c in folders if c < len(types) and types[c] == "string"}
         for file, positions in zip(self.files[::-1], self._positions[::-1], strict=False):
             for column, position in enumerate(positions if file.declared else ()):
                 if position != _ABSENT and (kind := file.declared.get(file.names[position])):
                     found[column] = kind
-        return found
+        return found | {column: "number" for each in self._written.values() for column in each}
 
     def parts(self, selection: Selection) -> list[Part[Rows]]:
         """List the parts of all the files, in order."""
         if self.is_sparse:
             return [part for file in self.files for part in file.parts(selection)]
+        self._require_one_unit(selection)
+        expansion = Expansion(selection, self._written, self.names, self.notation)
+        if expansion.vectors:
+            return filled(self.parts(expansion.stored), expansion.fill)
         parts: list[Part[Rows]] = []
         for file, positions, constants in zip(
             self.files, self._positions, self._constants, strict=True
@@ -133,8 +151,7 @@ class TableInput:
                 parts += file.parts(selection.through(positions))
                 continue
             filling = Filling(selection, constants, self.names, self.notation)
-            stored = cast(list[Part[Uncoded]], file.parts(filling.stored.through(positions)))
-            parts += (cast(Part[Rows], FilledPart(part, filling)) for part in stored)
+            parts += filled(file.parts(filling.stored.through(positions)), filling.fill)
         return parts
 
     @property
@@ -143,15 +160,19 @@ class TableInput:
         names = dict.fromkeys(name for file in self.files for name in file.row_labels)
         return [name for name in names if name in self.names]
 
+    def _require_one_unit(self, selection: Selection) -> None:
+        """Refuse a column of numbers that has dollars in one file and euros in another."""
+        signs = [(file, name, sign) for file in self.files for name, sign in file.units.items()]
+        read, known = {self.names[c] for c in selection.numbers if signs}, dict[str, str]()
+        for file, name, sign in signs:
+            if name in read and (problem := learn(known, name, sign)):
+                raise UserError(f"with {file.file.path}, column '{printable(name)}' {problem}.")
+
     def _matched(self, file: TableFile) -> Sequence[int]:
         """Find the table's columns in a file: by name if it has a header, else by position."""
         first = self.files[0]
-        if file.names == first.names or (
-            not file.has_names and len(file.names) == len(first.names)
-        ):
-            return range(len(first.names))
-        if file.has_names and (positions := positions_in(file.names, self.names)):
-            return positions
+        if file.names == self.names or (not file.has_names and len(file.names) == len(first.names)):
+            return range(len(file.names))
         if file.has_names and first.has_names:
             keys = [{*map(name_key, names)} for names in (file.names, self.names)]
             key = name_key if [*map(len, keys)] == [len(file.names), len(self.names)] else str
@@ -160,7 +181,8 @@ class TableInput:
             lacks = [name for name in self.names if key(name) not in places]
             adds = [name for name in file.names if key(name) not in known]
             is_mostly_alike = len(known) - len(lacks) > max(len(lacks), len(adds))
-            if not adds or is_mostly_alike or {*map(key, first.names)} <= places.keys():
+            has_the_first = {*map(key, first.names)} <= places.keys()
+            if not adds or is_mostly_alike or has_the_first or self._schema:
                 self.names = [*self.names, *adds]
                 return [places.get(key(name), _ABSENT) for name in self.names]
             difference = f"it lacks {listing(lacks)} and adds {listing(adds)}"

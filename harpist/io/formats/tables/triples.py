@@ -52,11 +52,6 @@ class SparseEntries(TableFile):
     def __init__(self, matrix: TableFile) -> None:
         self.file, self.description, self._matrix = matrix.file, matrix.description, matrix
 
-    @staticmethod
-    def recognises(head: Head) -> bool:
-        """Return False, because this only wraps a table that was recognised already."""
-        return False
-
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
         """Wrap each of the sparse table's parts."""
         return [_EntriesPart(part, selection) for part in self._matrix.parts(selection)]

@@ -1,0 +1,197 @@
+"""Reads the typed columns of any `Format` as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist.errors import printable
+from harpist.io.data import arrow
+from harpist.io.data.arrow import BadRow
+from harpist.io.data.columns import Selection
+from harpist.io.data.rows import Uncoded
+from harpist.io.formats.interface import Piece
+from harpist.io.formats.parts import BadCells, Extent, Part
+from harpist.io.formats.sources import Source, SourcePart
+from harpist.io.formats.tables.base import TableFile, without_marks
+from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.numbers import MISSING, Notation
+from harpist.io.parsing.records import BadData
+from harpist.io.sniffing.units import first_rows, learn
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 20, 256
+_PLAIN = {"double", "float", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
+
+
+class TypedTable(TableFile):
+    """A source's columns, and after them the elements of its vectors."""
+
+    def __init__(self, source: Source) -> None:
+        layout, options, stored = source.layout, source.options, source.names
+        self.source, self.file, self.format = source, source.file, source.format
+        self.description, self.has_names = layout.description, layout.has_names
+        self.notation = Notation(options.decimal or ".", MISSING.union(options.missing or ()))
+        self.names, self.row_labels, self.vectors = stored, layout.row_labels, {}
+        types = dict(zip(stored, layout.schema.types, strict=False))
+        self.declared = {name: kind for name in stored if (kind := arrow.kind_of(types[name]))}
+        for name in (name for name in stored if arrow.may_be_vector(types[name])):
+            if elements := self._elements_of(name):
+                self.vectors[name], self.names = elements, [*self.names, *elements]
+                self.declared |= dict.fromkeys(elements, "number")
+        self.type_counts = np.zeros((2, len(self.names)), np.int64)
+
+    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
+        """Return a part for each piece."""
+        return [_Batches(self, piece, selection) for piece in self.source.pieces]
+
+    def _elements_of(self, name: str) -> list[str]:
+        """Name a vector's elements, by its first rows that are not all null."""
+        for piece in self.source.pieces:
+            for _, batch in self.source.batches(piece, [name], _SAMPLE_BYTES, _SAMPLE_ROWS):
+                if batch[name].null_count < len(batch):
+                    return arrow.element_names(name, batch[name], self.names)
+        return []
+
+
+class _Batches(SourcePart[Uncoded]):
+    """The selected columns of a piece. The worker that streams them also converts them."""
+
+    def __init__(self, table: TypedTable, piece: Piece | None, selection: Selection) -> None:
+        super().__init__(table.source, piece)
+        self._table, self._selection = table, selection
+        self._is_lenient = table.source.options.bad_values == "missing"
+        self._row_bytes = 8 * max(1, len(selection.numbers) + 3 * len(selection.texts))
+        if piece:
+            self.size = piece.rows * self._row_bytes
+        if self._is_lenient and selection.refuses == "missing":
+            self.rows = None  # Some may be dropped.
+
+    def stream(self, size: int) -> Iterator[Uncoded]:
+        table, source, selection = self._table, self._source, self._selection
+        chosen = (*selection.numbers, *selection.texts, selection.id_column)
+        wanted = {table.names[column] for column in chosen if column is not None}
+        vectors = {name: each for name, each in table.vectors.items() if wanted.intersection(each)}
+        row_bytes = max(self._row_bytes, 8 * sum(map(len, vectors.values())))
+        self._signs: dict[str, str] = {}  # The units so far, of numbers that are strings.
+        self._learn_signs()
+        for first, batch in source.batches(
+            self._piece, {*wanted, *vectors}, size, -(-size // row_bytes)
+        ):
+            try:
+                elements: dict[str, np.ndarray] = {}
+                for name, each in vectors.items():
+                    elements |= zip(
+                        each, arrow.as_matrix(batch[name], name, len(each)).T, strict=True
+                    )
+                yield self._convert(batch, elements, first)
+            except BadRow as fault:
+                raise source.error(first + fault.row, fault.problem) from None
+
+    def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
+        return block, Extent(
+            len(block), len(block) + (block.bad.rows if block.bad else 0), bad=block.bad
+        )
+
+    def _learn_signs(self) -> None:
+        """Take the units from the file's first rows, which a later piece must agree with."""
+        table, source = self._table, self._source
+        names = {table.names[column] for column in self._selection.numbers} - {*table.declared}
+        if names and self._piece and self._piece.first:
+            _, batch = next(source.batches(source.pieces[0], names, _SAMPLE_BYTES, _SAMPLE_ROWS))
+            with suppress(BadRow):  # The first piece reports it.
+                for name in names:
+                    self._numbers(name, batch[name])
+
+    def _convert(
+        self, batch: pa.RecordBatch, elements: dict[str, np.ndarray], first: int
+    ) -> Uncoded:
+        """Convert a batch that starts at row `first`, or raise `BadRow` for a cell in it."""
+        selection, names, count = self._selection, self._table.names, len(batch)
+
+        def cells(column: int) -> Cells:
+            name = names[column]
+            return Cells.of_numbers(elements[name]) if name in elements else _cells(batch[name])
+
+        values, is_bad = self._matrix(batch, elements)
+        rows = Uncoded(values, cells=[*map(cells, selection.texts)])
+        if selection.id_column is not None:
+            rows.names = np.array(cells(selection.id_column).texts(), object)
+        kept, drops_rows = np.arange(count), self._is_lenient and selection.refuses == "missing"
+        if drops_rows:
+            is_bad = ~np.isfinite(values)
+            kept = np.flatnonzero(~is_bad.any(axis=1))
+            rows.values, rows.cells = values[kept], [texts.take(kept) for texts in rows.cells]
+            rows.names = None if rows.names is None else rows.names[kept]
+        if is_bad.any():
+            row, position = divmod(int(is_bad.argmax()), is_bad.shape[1])
+            column = selection.numbers[position]
+            [cell] = cells(column).take(np.array([row])).texts()
+            problem = f"column '{printable(names[column])}' holds '{printable(cell)}'"
+            if not self._is_lenient:
+                raise BadRow(
+                    row,
+                    f"{problem}, which is not a number. See --missing, --bad-values and "
+                    "--decimal; to leave the column out, use --exclude.",
+                )
+            fault = BadData(self._source.line(first + row) - 1 - first, problem)
+            rows.bad = BadCells(int(is_bad.sum()), count - len(kept), fault)
+        if refused := selection.first_refused(rows):
+            row, column, problem = refused
+            raise BadRow(kept[row], f"column '{printable(names[column])}' {problem}")
+        return rows
+
+    def _matrix(
+        self, batch: pa.RecordBatch, elements: dict[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Read the selected numbers, and mark the cells that are none. Arrow copies plain ones."""
+        table = self._table
+        names = [table.names[column] for column in self._selection.numbers]
+        types = dict(zip(batch.schema.names, map(str, batch.schema.types), strict=True))
+        is_plain = np.array([types.get(n) in _PLAIN and n in table.declared for n in names], bool)
+        is_plain &= not table.notation.missing_numbers
+        values, is_bad = (
+            np.empty((len(batch), len(names))),
+            np.zeros((len(batch), len(names)), bool),
+        )
+        if is_plain.any():
+            plain = batch.select([*compress(names, is_plain)]).to_tensor(null_to_nan=True)
+            values[:, slice(None) if is_plain.all() else is_plain] = plain.to_numpy()
+        for position in np.flatnonzero(~is_plain):
+            if (name := names[position]) in elements:
+                values[:, position] = without_marks(elements[name], table.notation)
+            else:
+                values[:, position], wrong = self._numbers(name, batch[name])
+                is_bad[wrong, position] = True
+        return values, is_bad
+
+    def _numbers(self, name: str, column: pa.Array) -> tuple[np.ndarray, Sequence[int]]:
+        """Read a column's numbers, with NaN for its other cells, and list the bad ones' rows."""
+        notation, units = self._table.notation, None
+        bad: Sequence[int] = []
+        is_typed = arrow.is_numeric(column.type)
+        if is_typed:
+            values = without_marks(arrow.as_numbers(column), notation, column.type == "float32")
+        else:
+            records = _cells(column).as_records()
+            values, bad, units = notation.read_with_units(records, np.arange(len(column)), [0])
+            values, units = values[:, 0], None if units is None else units[:, 0]
+        if not (is_typed and name in self._table.declared):
+            if self._table.declared.get(name) == "number":  # Its first batch had no signs.
+                self._signs.setdefault(name, "")
+            for row in first_rows(values, units):
+                if problem := learn(self._signs, name, "" if units is None else units[row]):
+                    problem += ", or leave it out with --exclude."
+                    raise BadRow(row, f"column '{printable(name)}' {problem}")
+        return values, bad
+
+
+def _cells(column: pa.Array) -> Cells:
+    """Spell a column."""
+    return Cells.of_arrow(arrow.spelled(column))

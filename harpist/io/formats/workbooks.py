@@ -1,0 +1,219 @@
+"""The cells of a workbook's sheet, from openpyxl or, for the old .xls, from xlrd."""
+
+from __future__ import annotations
+
+import functools
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from harpist.errors import UserError, counted, listing
+from harpist.io.parsing.numbers import unit_of
+from harpist.io.storage.archives import Allowance, open_zip, refusing_damage
+from harpist.io.storage.file import File
+
+MAX_EXPANDED_BYTES = 1 << 30  # Of its XML, and also of its cells' texts.
+MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and column with a value.
+OLD_MAGIC = b"\xd0\xcf\x11\xe0"
+
+_MAX_XLS_BYTES = 128 << 20
+_LITERAL = re.compile(r'"[^"]*"|\\.')  # In a number format.
+
+
+class Shown(NamedTuple):
+    """A number whose format shows a per cent or currency sign. 10% is the value 0.1."""
+
+    value: float
+    sign: str
+
+
+@dataclass
+class Sheet:
+    """A sheet's values. Rows and columns count from 0, and a row ends at its last value."""
+
+    name: str
+    allowance: Allowance
+    rows: list[list[Any]] = field(default_factory=list)
+    width: int = 0
+    merged: list[tuple[int, int, int]] = field(default_factory=list)  # Top, bottom + 1, column.
+    totals: set[int] = field(default_factory=set)  # The rows that its tables declare as totals.
+    uncalculated: list[str] = field(default_factory=list)  # Formulas without a stored result.
+    passed_over: list[str] = field(default_factory=list)  # Hidden sheets that have data too.
+
+    def put(self, row: int, cells: Iterable[tuple[int, Any]]) -> None:
+        """Store a row's values by column, unless they take the sheet past a limit."""
+        trimmed = ((column, cell.strip() if type(cell) is str else cell) for column, cell in cells)
+        if not (given := {column: cell for column, cell in trimmed if cell not in (None, "")}):
+            return
+        self.allowance.spend(expanded=sum(len(v) for v in given.values() if type(v) is str))
+        self.width, height = max(self.width, max(given) + 1), max(len(self.rows), row + 1)
+        if height * self.width > MAX_CELLS:
+            raise self.allowance.refusal(
+                f"has a sheet of at least {height:,} rows by {self.width:,} columns, past the "
+                f"limit of {MAX_CELLS:,} cells"
+            )
+        self.rows += [[]] * (height - len(self.rows))
+        self.rows[row] = [*map(given.get, range(max(given) + 1))]
+
+    def fill_merged(self) -> None:
+        """Copy each merged cell into the other rows that it spans, unless they are empty."""
+        for top, stop, column in self.merged:
+            if top < len(self.rows) and column < len(self.rows[top]):
+                cell, below = self.rows[top][column], self.rows[top + 1 : stop]
+                self.allowance.spend(expanded=len(below) * (8 + len(str(cell))))
+                for cells in filter(None, below):
+                    cells += [None] * (column + 1 - len(cells))
+                    cells[column] = cell
+
+
+Filler = Callable[[Sheet], Iterator[None]]  # Reads a sheet, and pauses after each of its rows.
+Sheets = tuple[dict[str, Filler], set[str]]  # By name, and the names of the hidden ones.
+
+
+def read_sheet(file: File, wanted: str | None) -> Sheet:
+    """Read the sheet that --sheet names, or else the one that has data."""
+    with file.open_raw() as stream:
+        sheets = _old_sheets if stream.read(len(OLD_MAGIC)) == OLD_MAGIC else _new_sheets
+    with refusing_damage(file), warnings.catch_warnings(action="ignore"), sheets(file) as found:
+        sheet = _chosen(file, wanted, *found)
+    sheet.fill_merged()
+    return sheet
+
+
+def _chosen(file: File, wanted: str | None, fillers: dict[str, Filler], hidden: set[str]) -> Sheet:
+    """Choose among the sheets, by name, and read that one."""
+    names, allowance = [*fillers], Allowance(file, MAX_EXPANDED_BYTES)
+
+    def has_data(name: str) -> bool:
+        sheet = Sheet(name, allowance)
+        return any(sheet.rows for _ in fillers[name](sheet))
+
+    if wanted is None:
+        filled = [*filter(has_data, names)] if len(names) > 1 else []
+        found = [name for name in filled if name not in hidden] or filled or names[:1]
+        if len(found) > 1:
+            raise UserError(
+                f"{file.path} has {counted(len(found), 'sheet')} with data: {listing(found, 20)}. "
+                "Name the one to read with --sheet."
+            )
+    else:
+        filled, key = [], wanted.strip().casefold()
+        found = [name for name in names if name == wanted]
+        found += [name for name in names if name.strip().casefold() == key]
+        found += [name for number, name in enumerate(names, 1) if str(number) == wanted]
+        if not found:
+            raise UserError(
+                f"--sheet: {file.path} has no sheet {wanted!r}, only {listing(names, 20)}"
+            )
+    sheet = Sheet(found[0], allowance, passed_over=[name for name in filled if name != found[0]])
+    for _ in fillers[sheet.name](sheet):
+        pass
+    return sheet
+
+
+@contextmanager
+def _new_sheets(file: File) -> Iterator[Sheets]:
+    """Open an .xlsx workbook, after checking the sizes that its archive states."""
+    import openpyxl
+
+    with open_zip(file, Allowance(file, MAX_EXPANDED_BYTES)) as archive, file.open_raw() as stream:
+        if "xl/workbook.bin" in archive.namelist():
+            raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
+        tabs = openpyxl.load_workbook(stream, read_only=True, keep_links=False).worksheets
+        if not tabs:
+            raise ValueError("it has no sheet of cells. If it is Strict Open XML, save it as .xlsx")
+        hidden = {tab.title for tab in tabs if tab.sheet_state != "visible"}
+        yield {tab.title: functools.partial(_fill_new, tab) for tab in tabs}, hidden
+
+
+def _fill_new(tab: Any, sheet: Sheet) -> Iterator[None]:
+    """Stream a sheet of .xlsx. openpyxl shows merged cells and tables only to its own parser."""
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+    from openpyxl.utils import range_boundaries
+    from openpyxl.utils.escape import unescape
+    from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+
+    book, path = vars(tab.parent), vars(tab)["_worksheet_path"]
+    archive, dates = book["_archive"], (book["_date_formats"], book["_timedelta_formats"])
+
+    @functools.cache
+    def sign_of(style: int) -> str:
+        cell = ReadOnlyCell(tab, 1, 1, 0, style_id=style)
+        return _sign_of(cell.number_format) if style < len(book["_cell_styles"]) else ""
+
+    class Parser(WorkSheetParser):
+        def parse_cell(self, element: Any) -> tuple[int, Any]:
+            cell = super().parse_cell(element)
+            if (value := cell["value"]) is None:
+                if cell["data_type"] == "n" and element.find(FORMULA_TAG) is not None:
+                    sheet.uncalculated.append(element.get("r", "?"))
+            elif cell["data_type"] == "s":
+                value = unescape(value)
+            elif cell["data_type"] == "n" and (sign := sign_of(cell["style_id"] or 0)):
+                value = Shown(value, sign)
+            return cell["column"] - 1, value
+
+    with archive.open(path) as xml:
+        parser = Parser(xml, vars(tab)["_shared_strings"], True, tab.parent.epoch, *dates)
+        for row, cells in parser.parse():
+            sheet.put(row - 1, cells)
+            yield
+    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        sheet.merged.append((merged.min_row - 1, merged.max_row, merged.min_col - 1))
+    for link in get_dependents(archive, get_rels_path(path)) if parser.tables else ():
+        if link.Type.endswith("/table"):
+            table = ElementTree.fromstring(archive.read(link.target))
+            if int(table.get("totalsRowCount", 0)):
+                sheet.totals.add(range_boundaries(table.get("ref"))[3] - 1)
+
+
+@contextmanager
+def _old_sheets(file: File) -> Iterator[Sheets]:
+    """Open an .xls workbook."""
+    import xlrd
+
+    if file.size > _MAX_XLS_BYTES:
+        raise Allowance(file).refusal(f"is past the limit of {_MAX_XLS_BYTES >> 20} MiB for .xls")
+    with file.open_raw() as stream:
+        options = {"logfile": io.StringIO(), "formatting_info": True, "ragged_rows": True}
+        tabs = xlrd.open_workbook(file_contents=stream.read(), **options).sheets()
+    hidden = {tab.name for tab in tabs if tab.visibility}
+    yield {tab.name: functools.partial(_fill_old, tab) for tab in tabs}, hidden
+
+
+def _fill_old(tab: Any, sheet: Sheet) -> Iterator[None]:
+    """Read a sheet of .xls, with its numbers converted as those of .xlsx are."""
+    import xlrd
+    from openpyxl.styles.numbers import is_timedelta_format
+    from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+
+    book = tab.book
+    formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
+    signs, epoch = [*map(_sign_of, formats)], MAC_EPOCH if book.datemode else WINDOWS_EPOCH
+
+    def value_of(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return from_excel(cell.value, epoch, is_timedelta_format(formats[cell.xf_index]))
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        if cell.ctype == xlrd.XL_CELL_NUMBER and signs[cell.xf_index]:
+            return Shown(cell.value, signs[cell.xf_index])
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+    sheet.merged = [(top, stop, column) for top, stop, column, _ in tab.merged_cells]
+    for row, cells in enumerate(tab.get_rows()):
+        sheet.put(row, enumerate(map(value_of, cells)))
+        yield
+
+
+def _sign_of(format: str) -> str:
+    """Find the sign that a number format shows. A per cent sign in quotes scales nothing."""
+    if "%" in _LITERAL.sub("", format):
+        return "%"
+    return unit_of(format.replace("[$", "[").replace("%", ""))
