@@ -17,6 +17,9 @@ def moments(
         list[float] | None, "exact quantiles to add, such as 0.25,0.5,0.75", Range(0, 1)
     ] = None,
     by: Annotated[list[str] | None, "summarise each group of rows that share these columns"] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, "whether the day or the month comes first in 01/02/2024"
+    ] = None,
     backend: Annotated[
         Literal["numba", "daal"], "compute with Harpist's own kernel, or with Intel's daal4py"
     ] = "numba",
@@ -29,18 +32,14 @@ def moments(
         raise UserError(f"--quantiles takes at most {_MOST_QUANTILES} values")
     if by and backend == "daal":
         raise UserError("--by applies only to --backend numba")
-    table, names = table.with_texts(by or (), "--by")
-    keys = dict(list(names.items())[: len(by or ())])
-    texts = TextColumns(
-        {name: names[name] for name in names if name not in keys}, table.missing_marks
-    )
-    if keys:
+    texts = TextColumns(table, by or [], date_order)
+    if by:
         from harpist.algorithms.moments.groups import summarise_groups
 
-        found: Outputs | None = summarise_groups(job, table, keys, texts, wanted)
+        found: Outputs | None = summarise_groups(job, texts, wanted)
     else:
         from harpist.algorithms.moments.summing import summarise
 
-        found = summarise(job, table, texts, wanted, backend)
+        found = summarise(job, texts, wanted, backend)
     of_texts = texts.files(job)
     return None if found is None else {**found, **of_texts}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from harpist import Job
+from harpist.learn.rounding import is_constant
 
 ROWS, COLUMNS, CORRELATED = 10_000, 100, 40
 _BINS = 30
@@ -59,7 +60,7 @@ class Sample:
         self._rows[len(kept) : self._held], self._held = 0, len(kept)
 
 
-def preview_of(sample: np.ndarray) -> dict[str, object]:
+def preview_of(sample: np.ndarray) -> dict[str, Any]:
     """Describe the rows of a sample, without any stand-in for a missing value."""
     sample = sample[:: max(1, round(len(sample) / ROWS))]
     columns, found = np.where(abs(sample) < 1e150, sample, np.nan).T.copy(), []
@@ -105,9 +106,10 @@ def _stand_in(values: np.ndarray) -> float | None:
 def _correlations(rows: np.ndarray) -> list[list[float | None]]:
     """Correlate each two columns over the rows that have both."""
     has = 1.0 - np.isnan(rows)
-    rows = np.nan_to_num(rows - np.fmin.reduce(rows, initial=np.inf))
+    lows = np.fmin.reduce(rows, initial=np.inf)
+    rows = np.nan_to_num(rows - lows)
     counts, sums = has.T @ has, rows.T @ has
     spreads = np.sqrt(np.square(rows).T @ has - sums**2 / counts)
-    spreads[spreads == 0] = np.nan
+    spreads[is_constant(lows[:, None] + sums / counts, spreads / np.sqrt(counts))] = np.nan
     found = ((rows.T @ rows - sums * sums.T / counts) / spreads / spreads.T).round(4)
     return [[r if r == r else None for r in row] for row in found.clip(-1, 1).tolist()]

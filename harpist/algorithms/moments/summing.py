@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, Table
+from harpist import Frame, Job, Outputs, Table
 from harpist.algorithms.moments.preview import ROWS, Sample, preview_of
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
 from harpist.learn.quantiles import QuantileFinder
+from harpist.text import quoted
 
 _QUANTILE_ROWS = 40_000  # With a sample of so many, about 6% of the cells may be quartiles.
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
@@ -20,22 +22,18 @@ _SUMMARY_BYTES, _RESULT_BYTES = 80, 198
 _Keeper = Callable[[np.ndarray], None]  # It sees each chunk's values once.
 
 
-def summarise(
-    job: Job,
-    table: Chunks[Dense | Sparse],
-    texts: TextColumns,
-    quantiles: list[float],
-    backend: str,
-) -> Outputs | None:
+def summarise(job: Job, texts: TextColumns, quantiles: list[float], backend: str) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
     cells = QuantileFinder() if quantiles else None
     sample = Sample(job, _QUANTILE_ROWS if quantiles else ROWS)
     keepers = [sample.add, *([cells.keep] if cells else [])]
-    total, nonzero = _merged_summary(job, table, texts, keepers, backend)
-    columns, found = table.columns, {}
+    total, nonzero = _merged_summary(job, texts, keepers, backend)
+    columns, found = texts.table.columns, {}
     if total is not None:
         rows, found = total.rows, total.statistics(len(columns)) | {"nonzero": nonzero}
     del total  # The columns' names take its memory.
+    if texts.names:
+        texts.settle_marks(job, job.broadcast(found.get("missing")))
     sampled = sample.gathered(len(columns))
     if cells:
         needed = {name: found.get(name) for name in ("count", "minimum", "maximum")}
@@ -47,7 +45,22 @@ def summarise(
     if sampled is None:
         return None
     moments = Frame({"column": columns[:], **found})
-    return {"moments": moments, "preview": preview_of(sampled), "rows": rows}
+    preview = preview_of(sampled)
+    _note_stand_ins(job, columns, preview["columns"])
+    return {"moments": moments, "preview": preview, "rows": rows}
+
+
+def _note_stand_ins(job: Job, columns: Sequence[str], described: list[Any]) -> None:
+    """Name the first number that may stand for a missing value, and the columns that have it."""
+    found = {columns[n]: c["stand_in"][0] for n, c in enumerate(described) if c and c["stand_in"]}
+    if found:
+        first = next(iter(found.values()))
+        names = [quoted(name) for name, value in found.items() if value == first]
+        job.note(
+            f"{first:.15g} is repeated, and lies apart from the other numbers of "
+            f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}. It counts as a number. "
+            f"If it means missing, pass --missing={first:.15g}."
+        )
 
 
 def quantile_columns(shares: list[float], values: np.ndarray) -> dict[str, np.ndarray]:
@@ -57,22 +70,21 @@ def quantile_columns(shares: list[float], values: np.ndarray) -> dict[str, np.nd
 
 def _merged_summary(
     job: Job,
-    table: Chunks[Dense | Sparse],
     texts: TextColumns,
     keepers: Sequence[_Keeper],
     backend: str,
 ) -> tuple[ColumnSummary | None, np.ndarray]:
     """Merge all workers' summaries on the master. Only a pass tells a sparse table's width."""
     summaries = Table(combiner=ColumnSummary.merge)
-    summaries[0], nonzero = _own_summary(table, texts, keepers, backend, _UNCHECKED_COLUMNS)
-    width = len(table.columns)
+    summaries[0], nonzero = _own_summary(texts, keepers, backend, _UNCHECKED_COLUMNS)
+    width = len(texts.table.columns)
     job.require_memory(
         width * _column_bytes(job),
         f"a table of {width:,} columns",
         "Choose some with --columns, use fewer workers, or number the columns without gaps.",
     )
-    if width > _UNCHECKED_COLUMNS and not texts.has_columns:
-        summaries[0], nonzero = _own_summary(table, texts, (), backend, math.inf)
+    if width > _UNCHECKED_COLUMNS and not texts.names:
+        summaries[0], nonzero = _own_summary(texts, (), backend, math.inf)
     total = job.reduce(summaries)
     return None if total is None else total[0], job.reduce(
         np.pad(nonzero, (0, width - len(nonzero)))
@@ -80,7 +92,6 @@ def _merged_summary(
 
 
 def _own_summary(
-    table: Chunks[Dense | Sparse],
     texts: TextColumns,
     keepers: Sequence[_Keeper],
     backend: str,
@@ -91,12 +102,12 @@ def _own_summary(
         from harpist.algorithms.moments import daal
     add, summary = daal.add if backend == "daal" else ColumnSummary.add, ColumnSummary.empty()
     nonzero = np.zeros(0, np.int64)
-    for chunk in table.unnumbered():
+    for chunk in texts.table.unnumbered():
         values = chunk.values
         texts.add(len(chunk))
         for keep in keepers:
             keep(values)
-        if values.shape[1] > most and not texts.has_columns:
+        if values.shape[1] > most and not texts.names:
             continue
         summary = add(summary, values)
         if values.shape[1] > len(nonzero):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from harpist import Job
+from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -5,6 +5,7 @@ one with the lowest name stays.
 """
 
 import numpy as np
+from numba import int64
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import bits, load
@@ -86,7 +87,7 @@ def search(
         for place in range(count):  # Of equal scores, the row that was met first stays.
             row = met[place]
             if scores[row] > least and row < limits[query]:
-                _replace_least(heap, names, scores[row], np.int64(place))
+                _replace_least(heap, names, scores[row], int64(place))
                 least = heap[0]
             scores[row] = 0
         for n in range(len(heap)):

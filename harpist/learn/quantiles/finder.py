@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from harpist import Job
 from harpist.kernels import helper, kernel
 from harpist.learn.quantiles.brackets import Sieve, brackets_of
+from harpist.runtime.job.job import Job
 from harpist.spill import SpillStore, Stored, read_ahead
 
 if TYPE_CHECKING:

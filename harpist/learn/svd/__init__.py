@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Job
+from harpist.runtime.job.job import Job
 
 __all__ = ["Axes", "axes_of", "leading_axes"]
 
