@@ -84,3 +84,5 @@ def test_a_delta_tables_files_carry_the_schema_of_its_log(tmp_path):
     assert [file.partitions for file in files] == [(("_store", "07"),), (("_store", "8"),)]
     expected = {"_store": "string", "x": "long", "tags": "array", "y": "double"}
     assert [dict(file.schema) for file in files] == [expected] * 2
+    moments = harpist.run("moments", tmp_path, in_process=True)["moments"]
+    assert dict(zip(moments["column"], moments["sum"], strict=True)) == {"x": 1, "y": 0.5}

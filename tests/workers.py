@@ -70,7 +70,7 @@ def run_here(job, plugin, *inputs, **options):
     finally:
         transport.close()
         if job.rank == 0:
-            request.output.discard()
+            request.output.abandon()
     job.barrier()
     return harpist.load(request.output.path)
 

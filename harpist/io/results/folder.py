@@ -23,6 +23,7 @@ from harpist.io.results.checksums import (
 )
 from harpist.io.results.entries import FileEntry, returned_shape
 from harpist.io.results.output import MANIFEST
+from harpist.io.storage.base import explained
 from harpist.io.storage.schemes import storage_for
 from harpist.io.storage.swap import MARKER, pending, place_of, recover
 
@@ -196,13 +197,11 @@ def read_manifest(path: str | os.PathLike[str]) -> tuple[str, Manifest]:
     """The whole path of a finished result, and its checked manifest."""
     storage = storage_for(given := os.fspath(path))
     path = storage.absolute(given)
-    try:
+    with explained(f"cannot read {given}"):
         draft = recover(path)
         places = {name: place_of(name, path, draft) for name in (MANIFEST, MARKER)}
         absent = [name for name, place in places.items() if not storage.find(place)]
         exists = not absent or storage.find(path)
-    except OSError as error:
-        raise UserError(f"cannot read {given}: {error.strerror}") from error
     if not exists:
         raise UserError(f"{given} does not exist")
     if absent:

@@ -5,13 +5,13 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
 from harpist.io.results.access import restrict
-from harpist.io.storage.base import Storage
+from harpist.io.storage.base import Storage, explained
 from harpist.io.storage.schemes import is_object_store, is_url, storage_for
 from harpist.io.storage.swap import DRAFT, INNER, MARKER, finish, pending, recover, swap
 
@@ -128,12 +128,6 @@ class Output:
                 storage.create(os.path.join(self.draft, MARKER)).close()
                 storage.rename(self.draft, self.path)
 
-    def discard(self) -> None:
-        """Remove the draft, unless it has taken the result's place."""
-        with suppress(OSError, UserError, JobError):
-            if pending(self.path) != self.draft:
-                self._storage.remove(self.draft)
-
     def _clear_up(self) -> None:
         """Finish a swap that has begun, and remove the drafts of attempts that failed before."""
         home, stem = os.path.split(self._stem)
@@ -177,10 +171,6 @@ class Output:
             return None
 
 
-@contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _explained(path: str) -> AbstractContextManager[None]:
     """Turn a failure to write into an error that names the output."""
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"cannot write the output {path}: {error.strerror or error}") from error
+    return explained(f"cannot write the output {path}")

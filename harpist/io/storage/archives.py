@@ -22,6 +22,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, cast
 
 from harpist.errors import UserError, counted, listing, printable
+from harpist.io.storage.base import explained
 from harpist.io.storage.compression import compression_of
 from harpist.io.storage.file import File
 from harpist.io.storage.ranges import RangeReader
@@ -132,11 +133,10 @@ def members_of(file: File, kind: str, allowance: Allowance, notes: list[str]) ->
 def refusing_damage(file: File, verb: str = "is") -> Iterator[None]:
     """Turn the errors of reading an archive into a `UserError` that names it."""
     try:
-        yield
+        with explained(f"cannot read {file.path}"):
+            yield
     except UserError:
         raise
-    except OSError as error:
-        raise UserError(f"cannot read {file.path}: {error.strerror or error}") from error
     except _DAMAGE as error:
         raise UserError(
             f"{file.path} {verb} truncated or damaged ({printable(str(error), 200)}). "

@@ -3,10 +3,12 @@
 import errno
 import os
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from harpist.errors import UserError
 from harpist.io.storage.lease import lease
 
 
@@ -177,3 +179,12 @@ class Storage(ABC):
         """Make the error for a method that a subclass left out."""
         problem = f"the storage is read-only ({type(self).__name__} has no {method})"
         return OSError(errno.EROFS, problem, path)
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn a storage's error into a `UserError` that starts by saying what failed."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{failure}: {error.strerror or error}") from error

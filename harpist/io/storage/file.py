@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from harpist.errors import UserError
-from harpist.io.storage.base import Entry
+from harpist.io.storage.base import Entry, explained
 from harpist.io.storage.compression import decompressed
 from harpist.io.storage.encoding import Encoding, Utf8Stream
 from harpist.io.storage.schemes import is_url, storage_for
@@ -46,10 +46,8 @@ class File(Entry):
             The file.
         """
         storage = storage_for(path := os.fspath(path))
-        try:
+        with explained(f"cannot read {path}"):
             found = storage.find(storage.absolute(path))
-        except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror or error}") from error
         if found is None or found.is_folder:
             raise UserError(f"cannot read {path}: {'it is a folder' if found else 'no such file'}")
         return File.of(found)
@@ -74,10 +72,8 @@ class File(Entry):
         Returns:
             A stream that can seek.
         """
-        try:
+        with explained(f"cannot read {self.path}"):
             return storage_for(self.path).open(self.path, self.size)
-        except OSError as error:
-            raise UserError(f"cannot read {self.path}: {error.strerror or error}") from error
 
 
 def open_text(file: File, encoding: Encoding) -> BinaryIO:

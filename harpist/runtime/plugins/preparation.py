@@ -1,5 +1,6 @@
 """Checks a job's options, inputs and output before any worker starts."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 
@@ -8,7 +9,7 @@ from harpist.io.results.folder import read_manifest
 from harpist.io.results.output import MANIFEST, Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
-from harpist.io.storage.schemes import is_url, locate, storage_for
+from harpist.io.storage.schemes import locate, storage_for
 from harpist.registry import PLUGINS, registered
 from harpist.runtime.plugins.identity import Identity, stamp_of
 from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
@@ -91,8 +92,11 @@ def _require_apart(output: str, plugin: Plugin, identity: Identity) -> None:
     read = dict.fromkeys(identity.contents, "") | {
         entry["path"]: entry["input"] for entry in identity.fixed["inputs"] if "modified" in entry
     }
+    real_folder = functools.cache(os.path.realpath)  # There may be very many files.
     for path, name in read.items():
-        real = path if is_url(path) or not os.path.isabs(path) else os.path.realpath(path)
+        real = os.path.realpath(path) if os.path.islink(path) else path
+        if os.path.isabs(real):
+            real = os.path.join(real_folder(os.path.dirname(real)), os.path.basename(real))
         if not any(each.startswith(os.path.join(output, "")) for each in (path, real)):
             continue
         if real != os.path.join(output, MANIFEST) or not _is_update(plugin, name, output):

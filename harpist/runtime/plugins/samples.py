@@ -12,6 +12,7 @@ import numpy as np
 
 from harpist.errors import UserError, suggestion
 from harpist.folders import cache_folder
+from harpist.io.storage.base import explained
 from harpist.registry import SAMPLES, loaded, registered
 from harpist.version import __version__
 
@@ -109,16 +110,13 @@ KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {
 def write_sample(kind: str, folder: Path) -> None:
     """Write a built-in or registered sample into a folder that is empty or does not exist yet."""
     write = _writer_of(kind)
-    try:
+    with explained(f"cannot write the sample to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UserError(f"{folder} is not empty; name another folder")
         write(folder)
         if not any(folder.iterdir()):
             raise UserError(f"the sample {kind!r} wrote no files")
-    except OSError as error:
-        reason = error.strerror or error
-        raise UserError(f"cannot write the sample to {folder}: {reason}") from error
 
 
 def resolve_sample(path: str) -> str:

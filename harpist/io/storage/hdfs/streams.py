@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Protocol, TypeVar
 
 from harpist.errors import UserError
+from harpist.io.storage.base import explained
 from harpist.io.storage.ranges import PieceWriter, RangeReader
 
 if TYPE_CHECKING:
@@ -51,11 +52,9 @@ class Reader(RangeReader):
             if len(held) == before:
                 raise EOFError
 
-        try:
+        with explained(f"cannot read {self._url}"):
             while len(held) < length:
                 self._call(more)
-        except OSError as error:
-            raise UserError(f"cannot read {self._url}: {error.strerror}") from error
         return held
 
 

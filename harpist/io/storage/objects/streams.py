@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from harpist.errors import JobError, UserError
+from harpist.io.storage.base import explained
 from harpist.io.storage.objects.connection import Connection
 from harpist.io.storage.ranges import PieceWriter, RangeReader
 
@@ -27,12 +28,10 @@ class Reader(RangeReader):
     def _fetch(self, length: int) -> bytes:
         """Request the `length` bytes that start at the position."""
         start, end = self._position, self._position + length
-        try:
+        with explained(f"cannot read {self._url}"):
             data = self._connection.call(
                 lambda files: files.cat_file(self._path, start=start, end=end), self._url
             )
-        except OSError as error:
-            raise UserError(f"cannot read {self._url}: {error.strerror}") from error
         if len(data) != length:
             raise UserError(
                 f"cannot read {self._url}: {len(data):,} bytes came where {length:,} were asked "
