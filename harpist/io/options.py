@@ -16,26 +16,13 @@ _FORMAT_HELP = "the input's format, if it is not detected; installed packages ma
 
 @dataclass(frozen=True, kw_only=True)
 class DialectOptions:
-    """How delimited text is written. Every reader has these options, and None means to detect it.
-
-    Attributes:
-        separator: What lies between fields: one character, `::`, `tab` or `space`.
-        header: Whether the first row names the columns.
-        skip_lines: How many lines to skip at the top of each file.
-        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
-        decimal: The decimal mark.
-        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
-        missing: Spellings of a missing value, besides the usual ones.
-        bad_values: Whether text in a numeric column is an error or a missing value.
-        encoding: The name of the text's encoding.
-        sheet: A workbook's sheet, by its name or its number from 1.
-    """
+    """How delimited text is written. Every reader has these; `TableOptions` explains them."""
 
     separator: Annotated[str | None, "what separates fields: a character, ::, tab or space"] = None
     header: Annotated[bool | None, "whether the first row names the columns"] = None
     skip_lines: Annotated[int | None, "how many lines to skip at the top of each file"] = None
     skip_footer: Annotated[
-        int | None, "how many lines to skip at the end of each file, not counting empty ones"
+        int | None, "how many filled lines to skip at the end of each file; 0 keeps a row of totals"
     ] = None
     decimal: Annotated[Literal[".", ","] | None, "the decimal mark"] = None
     quote: Annotated[
@@ -91,22 +78,14 @@ class DialectOptions:
 class DocumentOptions(DialectOptions):
     """How to read documents. None means to detect it. A column is given by name or by number.
 
+    It also has the fields of `TableOptions` from `separator` on.
+
     Attributes:
         format: The name of a built-in or registered format.
         document: Whether each file or each line of plain text is a document.
         text_column: The column that holds the text. By default it is `text`.
         id_column: The column that names each document. By default it is `id`, if there is one.
         keep_columns: Columns to copy into the output.
-        separator: What lies between fields: one character, `::`, `tab` or `space`.
-        header: Whether the first row names the columns.
-        skip_lines: How many lines to skip at the top of each file.
-        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
-        decimal: The decimal mark.
-        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
-        missing: Spellings of a missing value, besides the usual ones.
-        bad_values: Whether text in a numeric column is an error or a missing value.
-        encoding: The name of the text's encoding.
-        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     format: Annotated[
@@ -126,21 +105,13 @@ class DocumentOptions(DialectOptions):
 class RatingOptions(DialectOptions):
     """How to read ratings. None means to detect it. A column is given by name or by number.
 
+    It also has the fields of `TableOptions` from `separator` on.
+
     Attributes:
         format: The name of a built-in or registered format.
         user_column: The column of users. By default one so named; without a header, the first.
         item_column: The column of items. By default one so named; without a header, the second.
         rating_column: The column of ratings or weights, or `none`. It is found likewise, third.
-        separator: What lies between fields: one character, `::`, `tab` or `space`.
-        header: Whether the first row names the columns.
-        skip_lines: How many lines to skip at the top of each file.
-        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
-        decimal: The decimal mark.
-        quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
-        missing: Spellings of a missing value, besides the usual ones.
-        bad_values: Whether text in a numeric column is an error or a missing value.
-        encoding: The name of the text's encoding.
-        sheet: A workbook's sheet, by its name or its number from 1.
     """
 
     format: Annotated[
@@ -173,7 +144,8 @@ class TableOptions(DialectOptions):
         separator: What lies between fields: one character, `::`, `tab` or `space`.
         header: Whether the first row names the columns.
         skip_lines: How many lines to skip at the top of each file.
-        skip_footer: How many lines to skip at the end of each file, not counting empty ones.
+        skip_footer: How many lines to skip at the end of each file, not counting empty ones. With
+            0, even a row of totals is data.
         decimal: The decimal mark.
         quote: The quote character, `none`, or how `"` is escaped: `double` or `backslash`.
         missing: Spellings of a missing value, besides the usual ones.

@@ -27,7 +27,7 @@ from harpist.io.sniffing import totals
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.row_check import RowCheck
-from harpist.io.storage.encoding import UTF8, Encoding, Utf8Stream, problem
+from harpist.io.storage.encoding import UTF8, WESTERN, Encoding, Utf8Stream, problem
 from harpist.io.storage.file import File, open_text
 
 _OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
@@ -64,11 +64,15 @@ class TextLayout:
         notation: Notation | None = None,
     ) -> "TextLayout":
         """Lay out a file whose rows begin at `start`, and find their end if it can be cut."""
+        if (
+            is_western := head.encoding.name == WESTERN
+        ):  # The head is converted, but blocks are not.
+            start = len(head.data[:start].decode())
         rules = head.encoding, footer or Footer(syntax), check or RowCheck(), notation
         layout, size = TextLayout(head.file, syntax, start, first_line, *rules), _TAIL_BYTES
         while head.can_be_cut:
             offset, tail = start, head.data[start:]
-            if not head.is_whole:
+            if is_western or not head.is_whole:
                 with head.file.open_raw() as stream:
                     offset, tail = stream.seek(max(start, head.file.size - size)), stream.read(size)
             kept, note = layout.end_of_rows(tail, is_all=offset == start)
@@ -77,9 +81,14 @@ class TextLayout:
             size *= 16
         return layout
 
+    @property
+    def of_blocks(self) -> str:
+        """The encoding in which blocks are read, as far as the file's start tells."""
+        return WESTERN if self.encoding.name == WESTERN else UTF8
+
     def end_of_rows(self, tail: bytes, is_all: bool) -> tuple[int, str]:
         """Return the length of a file's `tail` without totals and footnotes, and a note."""
-        kept, note = self.footer.split(tail)
+        kept, note = self.footer.split(tail, encoding=self.of_blocks)
         if not self.notation:
             return kept, note
         first = max(0, kept - _TAIL_BYTES)
@@ -102,14 +111,15 @@ class TextLayout:
         kept -= sum(map(len, text.splitlines(keepends=True)[-lines:]))
         return Footer(self.syntax).split(tail, kept)[0], totals.note(last) + (note and f". {note}")
 
-    def in_utf8(self, text: bytes) -> tuple[bytes, Encoding]:
-        """Convert some lines if they are the first that show the file not to be UTF-8."""
+    def in_utf8(self, text: bytes) -> tuple[bytes, str]:
+        """Convert some lines, with a note if their accents are the first to tell the encoding."""
         try:
-            text.decode()
-            return text, Encoding(UTF8)
+            return text.decode(self.of_blocks).encode(), ""
         except UnicodeDecodeError:
-            found = Encoding(UTF8) if self.encoding.name else _later_encoding(self.file)
-            return text.decode(found.name).encode(), found
+            if self.encoding.name:
+                raise
+        found = _later_encoding(self.file)
+        return text.decode(found.name).encode(), f"Read the text as {found.description}"
 
     def numbers(self, read: Reader) -> Iterator[np.ndarray]:
         """Read all rows, any totals too, in this process alone. It is for rare, closer looks."""
@@ -141,9 +151,8 @@ class TextLayout:
                     above, held = np.split(np.vstack([held, more]), [-len(near) - 1])
                     yield above
 
-        labels = records.texts((near[-_LABELLED_ROWS:, None] + np.arange(min(width, 3))).ravel())
+        rows = (records.texts(first + np.arange(min(width, 3))) for first in near[-_LABELLED_ROWS:])
         last = records.texts(firsts[-1] + np.arange(width))
-        rows = np.array(labels, object).reshape(-1, min(width, 3)).tolist()
         is_total = totals.is_total(last, rows, numbers, notation, self.footer.lines, footnotes)
         return last if is_total else None
 
@@ -194,16 +203,16 @@ class TextPart(Part[Content]):
             while more := stream.read(max(size, len(held))):
                 text = held + more
                 last = _last_cut(text, layout.syntax)
-                cut, _ = layout.footer.split(text, last)
+                cut, _ = layout.footer.split(text, last, layout.of_blocks)
                 if last - cut > _MOST_HELD_BLANKS and not text[cut:last].strip(b" \r\n"):
                     cut = last
                 is_too_long = not cut and len(text) > MAX_RECORD_BYTES
                 if block and (cut or is_too_long):
                     yield np.frombuffer(block, np.uint8), True, ""
                     sent = (sent + block[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-                if is_too_long and not (
-                    cut := Records.of(text, layout.syntax, False).end - PADDING
-                ):
+                if is_too_long:
+                    cut = Records.of(text, layout.syntax, is_whole=False).end - PADDING
+                if is_too_long and not cut:
                     yield np.frombuffer(text, np.uint8), False, ""  # `unpack` finds out why.
                     return
                 block, held = memoryview(text)[:cut] or block, text[cut:]
@@ -238,18 +247,18 @@ class TextPart(Part[Content]):
         text = records.data[records.start : records.end]
         try:
             if self._keeps_text and text.max(initial=0) > 127:
-                str(text.data, UTF8)
+                str(text.data, "ascii" if self._layout.of_blocks == WESTERN else UTF8)
             return self._rows(records, is_done)
         except UnicodeDecodeError:
             pass
         try:
-            converted, encoding = self._layout.in_utf8(text.tobytes())
+            converted, note = self._layout.in_utf8(text.tobytes())
         except UnicodeDecodeError as error:
             line = records.line_at(records.start + error.start)
             return None, Extent(fault=BadData(line, problem(error)))
         again = replace(Records.of(converted, records.syntax), state=records.state)
         rows, extent = self._rows(again, is_done)
-        return rows, replace(extent, note=f"Read the text as {encoding.description}")
+        return rows, replace(extent, note=note)
 
     def _rows(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
         """Decode records in UTF-8. Unless `is_done`, a record did not end."""

@@ -58,12 +58,9 @@ class Notation:
         A currency or per cent sign is dropped, and TRUE and FALSE are 1 and 0.
         """
         cell = cell.strip(_SPACES).replace("\u2212", "-")
-        if not _grammar(self.point).fullmatch(cell):
-            if not UNIT.search(cell):
-                return BOOLEANS.get(cell.lower())
-            if not _grammar(self.point).fullmatch(cell := _without_unit(cell)):
-                return None
-        return cell.translate(_to_plain(self.point)).lstrip("+")
+        if not _grammar(self.point).fullmatch(number := _without_unit(cell)):
+            return BOOLEANS.get(cell.lower())
+        return number.translate(_to_plain(self.point)).lstrip("+")
 
     def read(
         self, records: Records, firsts: np.ndarray, columns: ArrayLike = (0,)
@@ -104,6 +101,8 @@ def unit_of(number: str) -> str:
 
 def _without_unit(cell: str) -> str:
     """Drop the currency or per cent sign beside a number. Brackets around both mean a minus."""
+    if not UNIT.search(cell):
+        return cell
     is_bracketed = cell[0] + cell[-1] == "()"
     if not (found := _WITH_UNIT.fullmatch(cell[1:-1] if is_bracketed else cell)):
         return cell

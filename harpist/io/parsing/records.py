@@ -95,7 +95,8 @@ class Records:
         """Return some fields as bytes, without their quotes or the spaces around them."""
         raw, quote = self.data.data, self.syntax.quote.encode()
         texts = [bytes(raw[a:b]).strip(b" \t") for a, b in self.bounds[fields].tolist()]
-        return [_unquoted(text, quote, self.syntax.has_escapes) for text in texts]
+        has_escapes = self.syntax.has_escapes
+        return [_unquoted(t, quote, has_escapes) if t[:1] == quote else t for t in texts]
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the offsets in `data` at which each row starts, and those at which each stops."""

@@ -48,7 +48,9 @@ class Footer:
         )
         return Footer(syntax, width if numeric or width > 1 else 0, tuple(numeric), firsts, lines)
 
-    def split(self, text: bytes, end: int | None = None) -> tuple[int, str]:
+    def split(
+        self, text: bytes, end: int | None = None, encoding: str = "utf-8"
+    ) -> tuple[int, str]:
         """Return the length of text[:end] without its footer, and a note on what was skipped."""
         kept = end = self._without_empty_rows(text, len(text) if end is None else end)
         skipped, seen = "", 0
@@ -57,7 +59,9 @@ class Footer:
             last = len(text[max(0, end - 2) : end].rstrip(b"\r\n")) + max(0, end - 2)
             earliest = max(0, last - _LONGEST_LINE)
             start = 1 + max(text.rfind(sign, earliest, last) for sign in (b"\n", b"\r"))
-            line = text[start:last].decode(errors="backslashreplace")  # It may be a first accent.
+            line = text[start:last].decode(
+                encoding, "backslashreplace"
+            )  # It may be a first accent.
             end, seen = self._without_empty_rows(text, start), seen + 1
             verdict = True if self.lines else self._is_footnote(line, end < start)
             if verdict is None:

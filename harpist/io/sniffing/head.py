@@ -72,7 +72,7 @@ class Head:
 
     @property
     def can_be_cut(self) -> bool:
-        """Whether an offset in `data` is also an offset in the file."""
+        """Whether records can be found from any offset in the file."""
         return self.compression is None and not self.encoding.needs_converting
 
     @property

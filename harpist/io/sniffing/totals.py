@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from harpist.errors import UserError, printable
 from harpist.io.parsing.numbers import Notation
-from harpist.io.sniffing.header import Rows, is_number
+from harpist.io.sniffing.header import is_number
 
 Numbers = Callable[[list[int]], Iterable[np.ndarray]]
 
@@ -33,7 +34,7 @@ class DoubtfulTotal(UserError):
 
 def is_total(
     last: Sequence[str],
-    near: Rows,
+    near: Iterable[Sequence[str]],
     numbers: Numbers,
     notation: Notation,
     skip_footer: int | None = None,
@@ -47,17 +48,19 @@ def is_total(
     """
     cells = {c: float(notation.plain(cell) or 0) for c, cell in enumerate(last[:_MOST_COLUMNS])}
     cells = {column: value for column, value in cells.items() if value and math.isfinite(value)}
-    if skip_footer == 0 or not cells or not near:
+    if skip_footer == 0 or not cells:
         return False
     place = next((c for c, cell in enumerate(last[:3]) if cell and not is_number(cell)), None)
-    label, above = ("", []) if place is None else (last[place], [row[place] for row in near])
+    label, totals = "" if place is None else last[place], np.array([*cells.values()])
+    has_word = bool(_LABEL.search(label))
+    chances, is_largest = _chances(totals, numbers([*cells]), reads_all=has_word)
+    if not (chances or has_word) or not (near := list(near)):
+        return False
+    above = [row[place or 0] for row in near]
     # A label in two rows running is a category, such as a total loss.
-    is_category = any(a == b == label for a, b in zip(above, [*above[1:], label], strict=False))
-    has_word = bool(_LABEL.search(label)) and not is_category
+    has_word &= (label, label) not in pairwise([*above, label])
     is_labelled = has_word and not any(map(str.isalpha, _LABEL.sub("", label)))
     is_apart = has_word or _kind(last[0]) not in {_kind(row[0]) for row in near}
-    totals = np.array([*cells.values()])
-    chances, is_largest = _chances(totals, numbers([*cells]), is_labelled)
     strong = [chance for chance in chances if chance < _WEAK]
     limit = _APART if is_apart else _NAMED if label and label not in above else _BARE
     if math.comb(len(totals), len(strong)) * math.prod(strong) < limit or (has_word and chances):
@@ -89,24 +92,23 @@ def _chances(
 
     Also says whether the totals are all larger than any number above them.
     """
-    (sums, sizes, counts, largest), sample = np.zeros((4, len(totals))), np.empty((0, len(totals)))
+    sums = sizes = counts = largest = np.zeros(len(totals))
+    sample = np.empty((0, len(totals)))
     for block in blocks:
-        if len(sample) >= _TELLING_ROWS and not reads_all:
-            # A total outgrows a part of its column or, if signs differ, at least its numbers.
-            least = np.where(
-                np.isclose(np.abs(sums), sizes), np.maximum(largest, sizes / 2), largest
-            )
-            if not ((np.abs(totals) > least) & (counts > 0)).any():
-                return [], False
-        block = np.where(np.isfinite(block), block, 0)
-        sums, sizes = sums + block.sum(axis=0), sizes + np.abs(block).sum(axis=0)
-        counts = counts + np.count_nonzero(block, axis=0)
-        largest = np.maximum(largest, np.abs(block).max(axis=0, initial=0))
-        sample = np.vstack([block[-_TELLING_ROWS:], sample])[-_TELLING_ROWS:]
+        lengths = np.abs(block := np.where(np.isfinite(block), block, 0))
+        sums, sizes = sums + block.sum(axis=0), sizes + lengths.sum(axis=0)
+        counts = counts + (lengths > 0).sum(axis=0)
+        largest = np.maximum(largest, lengths.max(axis=0, initial=0))
+        sample = sample if len(sample) >= _TELLING_ROWS else np.concatenate([sample, lengths])
+        # A total outgrows a part of its column or, if signs differ, at least its numbers.
+        least = np.maximum(largest, sizes / 2 * (np.abs(sums) >= sizes))
+        could_grow = ((np.abs(totals) > least) & (counts > 0)).any()
+        if len(sample) >= _TELLING_ROWS and not (could_grow or reads_all):
+            break
     chances, misses = [], np.abs(totals - sums)
     for column in np.flatnonzero(misses <= _ROUNDING * np.abs(totals)):
         total, mean = abs(totals[column]), sizes[column] / counts[column]
-        values = [total, *np.abs(sample[:, column]).tolist()]
+        values = [total, *sample[:_TELLING_ROWS, column].tolist()]
         step = math.gcd(*(round(value % 1e300 * 1e6) for value in values)) / 1e6
         # Sizes are taken to be exponential. A row that repeats or doubles another proves nothing.
         chance = math.exp(-total / mean) * (step + 2 * misses[column]) / mean

@@ -25,6 +25,8 @@ def learn(known: dict[str, str], name: str, sign: str) -> str:
 
 def first_rows(values: np.ndarray, signs: np.ndarray | None) -> list[int]:
     """Find the row of a column's first number with each sign. Zero is the same in any unit."""
-    rows = np.flatnonzero(np.abs(values) > 0)
-    firsts = rows[:1] if signs is None else rows[np.unique(signs[rows], return_index=True)[1]]
-    return sorted(firsts.tolist())
+    rows, firsts = np.flatnonzero(np.abs(values) > 0), []
+    while len(rows):
+        firsts.append(int(rows[0]))
+        rows = rows[:0] if signs is None else rows[signs[rows] != signs[rows[0]]]
+    return firsts

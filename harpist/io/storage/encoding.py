@@ -12,7 +12,7 @@ from harpist.errors import UserError
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-UTF8 = "utf-8"
+UTF8, WESTERN = "utf-8", "cp1252"
 
 _CANDIDATES = [
     *(f"cp{page}" for page in (1250, 1251, 1252, 1253, 1254, 1255, 1256, 1257, 866, 874, 932, 949)),
@@ -54,17 +54,17 @@ class Encoding(NamedTuple):
 
         lines = b"\n".join(line for line in data.splitlines() if not line.isascii())
         found = chardet.detect(lines, include_encodings=_CANDIDATES, compat_names=False)
-        return Encoding((found["confidence"] > _NO_EVIDENCE and found["encoding"]) or "cp1252")
+        return Encoding((found["confidence"] > _NO_EVIDENCE and found["encoding"]) or WESTERN)
 
     @property
     def needs_converting(self) -> bool:
-        """Whether the file is known not to be in UTF-8."""
-        return self.name not in ("", UTF8)
+        """Whether the file must be converted to UTF-8 before it can be split into records."""
+        return self.name not in ("", UTF8, WESTERN)
 
     @property
     def description(self) -> str:
         """The encoding in words for the user, or nothing for UTF-8."""
-        name = re.sub("^cp(?=125)", "Windows-", self.name) * self.needs_converting
+        name = re.sub("^cp(?=125)", "Windows-", self.name) * (self.name != UTF8)
         return f"{name} (a guess; see --encoding)" if name and self.is_guess else name
 
 
@@ -120,7 +120,7 @@ class Utf8Stream(io.RawIOBase):
 
 def whole_text(raw: bytes, given: str | None = None, path: str = "the file") -> str:
     """Decode all of a small file. The encoding `given` applies only if it is not UTF-8."""
-    encoding = Encoding.of(raw, given if Encoding.of(raw).needs_converting else None)
+    encoding = Encoding.of(raw, None if Encoding.of(raw).name in ("", UTF8) else given)
     return Utf8Stream(io.BytesIO(raw), encoding, path).readall().decode("utf-8-sig")
 
 

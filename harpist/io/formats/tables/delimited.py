@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import islice
 from types import MappingProxyType
 
 import numpy as np
@@ -109,9 +108,11 @@ class DelimitedFile(TableFile):
             elif are_booleans(given):
                 booleans.add(name)
             else:
-                shown = (c for c in given if float(dialect.notation.plain(c) or 0))
-                for cell in shown if unit_of(" ".join(given)) else islice(shown, 1):
-                    learn(signs, name, unit_of(cell))
+                has_signs, plain = unit_of(" ".join(given)), dialect.notation.plain
+                for cell in given:
+                    sign = has_signs and unit_of(cell)
+                    if signs.get(name) != sign and float(plain(cell) or 0):
+                        learn(signs, name, sign)
         self.dates, self.booleans, self._signs = dates, booleans, signs
         self.units = {name: sign for name, sign in signs.items() if sign}
         if units := [f"{sign} in {name}" for name, sign in self.units.items()]:
