@@ -125,17 +125,17 @@ def test_a_whole_number_is_known_in_other_spellings(text):
 @on_workers(counts=(1, 3))
 def test_ids_in_another_spelling_are_shown_in_both(job, folder):
     train = ratings(job, folder / "a", PAIRS)
-    for spelled, words in [
-        ("{}.0,f{}", "No user id is known: '1.0' is spelled '1' in training"),
-        ("{},F{}", "No item id is known: 'F1' is spelled 'f1' in training"),
-        ("u{},f{}", "No user id is known: these are spelled like 'u1', and training's like '1'"),
+    for spelled, words, doubt in [
+        ("0{},f{}", "No user id is known: '01' is spelled '1'", "'01' (spelled '1' in training)"),
+        ("{},F{}", "No item id is known: 'F1' is spelled 'f1'", "'F1' (spelled 'f1' in training)"),
+        ("u{},f{}", "are spelled like 'u1', and training's like '1'", "ids are like '1'"),
     ]:
         test = ratings(job, folder / "b", PAIRS, spelled)
         model = run_here(job, "mf", train, test=test, rank=6, epochs=1)
         assert words in told(model) and "overlap" not in told(model)
-        assert words in told(run_here(job, "mf-predict", model.path, test))
+        assert doubt in told(run_here(job, "mf-predict", model.path, test))
     found = run_here(job, "mf-recommend", model.path, users=["007", "2"])
-    assert "Some user ids are unknown: '007' is spelled '7'" in told(found)
+    assert "Unknown users: 1, such as '007' (spelled '7' in training)" in told(found)
 
 
 @on_workers(counts=(1, 3))

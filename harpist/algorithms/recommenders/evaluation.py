@@ -1,6 +1,7 @@
 """Scores a model on test pairs: how many of each user's it lists at the top, beside popularity."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -11,7 +12,8 @@ from harpist.algorithms.recommenders.fitted import Rows
 from harpist.algorithms.recommenders.ids import id_of
 from harpist.algorithms.recommenders.pairs import Triples
 from harpist.algorithms.recommenders.reading import Parsed
-from harpist.algorithms.recommenders.scoring.ranking import Ranker
+from harpist.learn.nearest import Ranker
+from harpist.learn.spelling import spelled
 
 Seen = Iterable[tuple[csr_array, np.ndarray]]  # Batches of who rated what, with the users' numbers.
 
@@ -90,9 +92,8 @@ def count_unknown(
     counts, parts, unknown = {}, [], {}
     for side, (names, ids) in sides.items():
         is_unknown = ids.of(names) == len(ids)
-        texts = (
-            np.array(names.texts(), object)[is_unknown] if is_unknown.any() else np.empty(0, object)
-        )
+        given = names.texts() if is_unknown.any() else ()
+        texts = np.array([*map(spelled, compress(given, is_unknown))], object)
         [owned] = job.regroup_rows(texts)  # Several workers may have met the same id.
         count, rows = job.allreduce((len(set(owned)), int(names.counts[is_unknown].sum())))
         counts[f"test_unknown_{side}s"] = count

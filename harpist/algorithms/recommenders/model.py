@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harpist import Coded, Frame, Result, UserError
+from harpist import Coded, Frame, Model, Result, UserError
 from harpist.algorithms.recommenders.scoring.newcomers import Newcomers
-from harpist.algorithms.recommenders.scoring.ranking import Ranker
 from harpist.algorithms.recommenders.scoring.side import Side
+from harpist.learn.nearest import Ranker
+from harpist.learn.pairs import id_texts, pairs_in
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -22,21 +23,36 @@ _BATCH = 1 << 13  # Users whose lists are made at once.
 _DOUBTFUL = 10  # The cosine with an item of so many ratings is halved.
 
 
-class Recommender:
+class Recommender(Model):
     """The model of a result of `mf` or `als`, which is also its `result.model`.
 
-    Ids are matched as text, so 7 is "7" but not "007".
+    Ids are matched as text, so 7, 7.0 and "7" are one id, and "007" is another. An unknown user
+    or item is answered for, with a `DataWarning`.
 
     Args:
         result: A result of `mf` or `als`, as `harpist.load` gives it.
+        mapper: What runs a function on batches of a large request, such as `job.map`.
     """
 
-    def __init__(self, result: Result) -> None:
-        self._result, self._is_of_clicks = result, result.plugin == "als"
+    def __init__(self, result: Result, mapper: Callable[..., Iterable[Any]] = map) -> None:
+        super().__init__(result)
+        self._map, self._is_of_clicks = mapper, result.plugin == "als"
         result.require("als" if self._is_of_clicks else "mf", package="harpist")
         self.users, self.items = Side(result, "user"), Side(result, "item")
         self._new = Newcomers(result, self.users, self.items)
         self._mean = result.metrics.get("mean", 0.0)
+
+    def apply(self, rows: object) -> Frame:
+        """Predict for rows of a user and an item, as `harpist predict` does.
+
+        Args:
+            rows: A data frame of any library, a dict of columns or a list of dicts, whose columns
+                are found as a file's are. Or rows without names, of a user and then an item.
+
+        Returns:
+            The table of `predictions.csv`, as `predict` describes it.
+        """
+        return self._predicted(*pairs_in(rows, self.result))
 
     def predict(self, users: Iterable[object], items: Iterable[object]) -> Frame:
         """Predict the ratings of pairs of a user and an item.
@@ -51,11 +67,10 @@ class Recommender:
             false and the prediction is the mean plus whichever bias is known. A model of `als`
             gives a score of about 0 to 1, and 0 for an unknown id.
         """
-        users, items = _texts(users), _texts(items)
+        users, items = id_texts(users), id_texts(items)
         if len(users) != len(items):
             raise ValueError(f"{len(users):,} users need as many items, not {len(items):,}")
-        scores = self.scores(self.users.rows(users), self.items.rows(items))
-        return Frame({"user": users, "item": items, **scores})
+        return self._predicted(*(Coded(ids, np.arange(len(ids))) for ids in (users, items)))
 
     def recommend(
         self,
@@ -80,24 +95,28 @@ class Recommender:
             `known`. Scores are not clipped. An unknown user gets the items with the highest bias
             or, from `als`, the most popular, scored by their share of the users.
         """
-        names = self.users.ids if users is None else _texts(users)
+        names = self.users.ids if users is None else id_texts(users)
         rows, offered = self.users.rows(names), self._offered(top, among, min_ratings)
         ranker = self._ranker if offered is None else self._ranker_of(offered)
         if len(rows) == 1 and rows[0] >= 0:
             return self._for_one(names, rows[0], ranker, top, include_rated)
+        if (rows < 0).any():
+            usual = "most popular items" if self._is_of_clicks else "items with the highest bias"
+            unknown = names[rows < 0]
+            self.users.doubt("Unknown users", unknown, len(unknown), f"They get the {usual}.")
         rated = None if include_rated else self._rated(rows)
-        frames = []
-        for batch in (slice(n, n + _BATCH) for n in range(0, max(1, len(rows)), _BATCH)):
+
+        def lists_of(batch: slice) -> Frame:
             mine, seen = rows[batch], None if rated is None else rated[batch]
             items, scores = ranker.best(self.users.factors[mine], top, seen)
             if self._is_of_clicks and (mine < 0).any():
                 items[mine < 0], scores[mine < 0] = self._most_popular(offered, top)
             scores = scores + (self._mean + self.users.biases[mine])[:, None]
             lists, columns = self._listed(items, scores, "item")
-            frames.append(
-                Frame({"user": _picked(names[batch], lists), **columns, "known": mine[lists] >= 0})
-            )
-        return Frame.concatenate(frames)
+            user = _picked(names[batch], lists)
+            return Frame({"user": user, **columns, "known": mine[lists] >= 0})
+
+        return Frame.concatenate([*self._map(lists_of, _batches(len(rows), _BATCH))])
 
     def recommend_for(
         self,
@@ -117,7 +136,7 @@ class Recommender:
             A row for each recommendation, with `rank`, `item` and `score`. The given items are
             left out.
         """
-        rows = self.items.known_rows(_texts(items))
+        rows = self.items.known_rows(id_texts(items))
         if not len(rows):
             raise UserError("a new user needs at least one item; `recommend` serves one with none")
         values = _finite(items.values()) if isinstance(items, Mapping) else None
@@ -148,7 +167,7 @@ class Recommender:
             cosine of their factors times n / (n + 10), where the other has n ratings, so that an
             item of which little is known does not crowd out real neighbours.
         """
-        names = self.items.ids if items is None else _texts(items)
+        names = self.items.ids if items is None else id_texts(items)
         rows, counts, offered = (
             self.items.known_rows(names),
             self.items.counts,
@@ -175,38 +194,45 @@ class Recommender:
         """
         users, items = self.users.ids[:1].tolist(), self.items.ids[:1].tolist()
         return {
+            "apply": {"rows": [{"user": users[0], "item": items[0]}]},
             "recommend": {"users": users, "top": 5},
             "recommend_for": {"items": items, "top": 5},
             "similar": {"items": items, "top": 5},
             "predict": {"users": users, "items": items},
         }
 
-    def scores(self, users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
-        """Predict for pairs that are given as rows of the model, and not as ids.
-
-        Args:
-            users: Each pair's row in `users.csv`, or -1 for an unknown user.
-            items: Each pair's row in `items.csv`, or -1 for an unknown item.
-
-        Returns:
-            The columns `prediction` and `known`, as in `predict`.
-        """
-        metrics, p, q = self._result.metrics, self.users, self.items
-        scores = self._mean + p.biases[users] + q.biases[items]
-        step = _CELLS // p.factors.shape[1]
-        for batch in (slice(first, first + step) for first in range(0, len(users), step)):
-            scores[batch] += np.einsum(
-                "ij,ij->i", p.factors.take(users[batch], 0), q.factors.take(items[batch], 0)
-            )
-        known = (users >= 0) & (items >= 0)
+    def _predicted(self, users: Coded, items: Coded) -> Frame:
+        """Make the table of predictions. Each distinct id is looked up once."""
+        p, q, metrics = self.users, self.items, self.result.metrics
+        users, user_rows = self._found("user", p, users)
+        items, item_rows = self._found("item", q, items)
         bounds = metrics.get("lowest", -np.inf), metrics.get("highest", np.inf)
-        return {"prediction": scores.clip(*bounds), "known": known}
+        predictions, known = np.empty(len(users)), np.empty(len(users), bool)
+
+        def fill(batch: slice) -> None:
+            user, item = user_rows[users.codes[batch]], item_rows[items.codes[batch]]
+            scores = self._mean + p.biases[user] + q.biases[item]
+            scores += np.einsum("ij,ij->i", p.factors.take(user, 0), q.factors.take(item, 0))
+            predictions[batch], known[batch] = scores.clip(*bounds), (user >= 0) & (item >= 0)
+
+        list(self._map(fill, _batches(len(users), _CELLS // p.factors.shape[1])))
+        return Frame({"user": users, "item": items, "prediction": predictions, "known": known})
+
+    def _found(self, name: str, side: Side, ids: Coded) -> tuple[Coded, np.ndarray]:
+        """Respell the pairs' users or items, find each code's row, and doubt the unknown ones."""
+        texts, rows = side.find(ids.texts)
+        if (rows < 0).any():
+            counts = np.bincount(ids.codes, minlength=len(rows)) * (rows < 0)
+            usual = "a score of 0" if self._is_of_clicks else "the mean and any known bias"
+            what = f"Pairs with an unknown {name}"
+            side.doubt(what, texts[counts > 0], counts.sum(), f"They get {usual}.")
+        return ids if (texts == ids.texts).all() else Coded(texts, ids.codes), rows
 
     def _for_one(
         self, name: np.ndarray, row: int, ranker: Ranker, top: int, include_rated: bool
     ) -> Frame:
         """What `recommend` gives for one known user, without the work that a batch needs."""
-        rated = self._result["rated"]
+        rated = self.result["rated"]
         seen = rated.indices[rated.indptr[row] : rated.indptr[row + (not include_rated)]]
         items, scores = ranker.best_for_one(self.users.factors[row], top, seen)
         columns = {
@@ -222,7 +248,7 @@ class Recommender:
         """Return which items these users rated. For a few users, the file stays loaded."""
         distinct, places = np.unique(rows.clip(0), return_inverse=True)
         is_few = len(distinct) <= 1000
-        matrix = self._result["rated"][distinct] if is_few else self._result.take("rated", distinct)
+        matrix = self.result["rated"][distinct] if is_few else self.result.take("rated", distinct)
         matrix = matrix[places]
         matrix.data[np.repeat(rows < 0, np.diff(matrix.indptr))] = False
         matrix.eliminate_zeros()
@@ -239,14 +265,14 @@ class Recommender:
         rows = (
             np.arange(len(self.items.ids))
             if among is None
-            else np.unique(self.items.rows(_texts(among)))
+            else np.unique(self.items.rows(id_texts(among)))
         )
         return rows[(rows >= 0) & (self.items.counts[rows] >= (min_ratings or 0))]
 
     @cached_property
     def _ranker(self) -> Ranker:
         """The ranker of the items that are usually offered."""
-        fewest = self._result.metrics.get("min_ratings", 0)
+        fewest = self.result.metrics.get("min_ratings", 0)
         return self._ranker_of(np.flatnonzero(self.items.counts >= fewest))
 
     def _ranker_of(self, offered: np.ndarray) -> Ranker:
@@ -276,12 +302,9 @@ def _finite(values: Iterable[float]) -> np.ndarray:
         raise UserError(f"each rating or weight must be a finite number: {error}") from None
 
 
-def _texts(ids: object) -> np.ndarray:
-    """Spell one id or many as an array of texts. A whole float has no decimal point."""
-    many = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-    return np.array(
-        [str(int(id) if isinstance(id, float) and id % 1 == 0 else id) for id in many], object
-    )
+def _batches(count: int, size: int) -> list[slice]:
+    """Cut a number of rows into at least one batch."""
+    return [slice(first, first + size) for first in range(0, max(1, count), size)]
 
 
 def _picked(ids: np.ndarray, rows: np.ndarray) -> np.ndarray | Coded:

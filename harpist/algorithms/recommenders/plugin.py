@@ -8,6 +8,8 @@ import numpy as np
 from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Result, UserError, plugin
 from harpist.algorithms.recommenders.model import Recommender
 from harpist.algorithms.recommenders.report import METRICS
+from harpist.algorithms.recommenders.scoring.side import Side
+from harpist.learn.doubts import gathered_doubts
 from harpist.text import quoted, read_lines
 
 _Model = Annotated[Result, "a result of `harpist mf` or `harpist als`"]
@@ -23,8 +25,7 @@ def mf_predict(
     """Predict the ratings of pairs of a user and an item."""
     from harpist.algorithms.recommenders.prediction import predict
 
-    recommender = Recommender(model)
-    return predict(job, model, recommender, Pairs.read_like(pairs, model).whole())
+    return predict(job, Recommender(model, job.map), Pairs.read_like(pairs, model).whole())
 
 
 @plugin(title="Recommendations", metrics=METRICS)
@@ -44,32 +45,24 @@ def mf_recommend(
     ] = None,
 ) -> Outputs:
     """The items that each user would rate highest."""
-    from harpist.algorithms.recommenders.prediction import note_constant, note_unknown
+    from harpist.algorithms.recommenders.prediction import note_constant
 
-    recommender, wanted = Recommender(model), users
+    recommender, wanted = Recommender(model, job.map), users
     if users_file:
         wanted = [*(users or ()), *filter(None, read_lines(users_file, "--users-file"))]
-    everyone = _chosen(wanted, recommender.users.ids)
-    among, mine = (
-        _offered(job, recommender, items_file),
-        np.array_split(everyone, job.size)[job.rank],
-    )
-    best = job.map(
-        lambda some: recommender.recommend(some, top, include_rated, among, min_ratings),
-        np.array_split(mine, job.threads),
-    )
+    everyone = _chosen(wanted, recommender.users)
+    among = _offered(job, recommender, items_file)
+    mine = np.array_split(everyone, job.size)[job.rank]
+    with gathered_doubts() as doubts:
+        best = recommender.recommend(mine, top, include_rated, among, min_ratings)
     note_constant(job, model)
     if (fewest := model.metrics.get("min_ratings")) and among is None and min_ratings is None:
         job.note(f"Offered only items with at least {fewest} ratings. --min-ratings changes that.")
-    rows = recommender.users.rows(mine)
-    if unknown := job.allreduce(int((rows < 0).sum())):
-        usual = "most popular items" if model.plugin == "als" else "items with the highest bias"
-        job.note(f"Unknown users: {unknown:,}. They got the {usual}.")
-        note_unknown(job, "user", recommender.users, mine, rows)
+    doubts.note(job)
     return {
-        "recommendations": _in_rank_order(job, best),
+        "recommendations": _in_rank_order(job, [best]),
         "user_count": len(everyone),
-        "unknown": unknown,
+        "unknown": job.allreduce(int((recommender.users.rows(mine) < 0).sum())),
     }
 
 
@@ -86,19 +79,17 @@ def mf_similar(
 ) -> Outputs:
     """The items that are most like each item."""
     recommender = Recommender(model)
-    everything, among = (
-        _chosen(items, recommender.items.ids),
-        _offered(job, recommender, items_file),
-    )
+    everything = _chosen(items, recommender.items)
+    among = _offered(job, recommender, items_file)
     recommender.items.known_rows(everything)  # So that all workers refuse an unknown one.
     mine = np.array_split(np.array_split(everything, job.size)[job.rank], job.threads)
     found = job.map(lambda some: recommender.similar(some, top, among), mine)
     return {"similar": _in_rank_order(job, found), "item_count": len(everything)}
 
 
-def _chosen(wanted: list[str] | None, known: np.ndarray) -> np.ndarray:
+def _chosen(wanted: list[str] | None, side: Side) -> np.ndarray:
     """Return the distinct ids that the user asked for, or else all."""
-    return known if wanted is None else np.array(list(dict.fromkeys(wanted)), object)
+    return side.ids if wanted is None else np.array([*dict.fromkeys(side.find(wanted)[0])], object)
 
 
 def _offered(job: Job, recommender: Recommender, file: Path | None) -> list[str] | None:

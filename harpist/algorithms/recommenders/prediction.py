@@ -1,71 +1,59 @@
-"""Applies a stored factorisation to new pairs, and compares them with those of training."""
+"""Applies a stored factorisation to a file of pairs, and compares them with those of training."""
 
 import numpy as np
 from scipy.sparse import coo_array
 
-from harpist import Coded, Frame, Job, Outputs, Pairs, Result
+from harpist import Job, Outputs, Pairs, Result
 from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.model import Recommender
-from harpist.algorithms.recommenders.scoring.side import Side
+from harpist.learn.doubts import gathered_doubts
+from harpist.learn.ids import note_points
+from harpist.learn.metrics import NumberTally
 
 _BATCH = 1 << 15  # Pairs that are scored at once, so that the work stays in the cache.
 _COMPARED_RATINGS = 1 << 20  # The most of training's that a worker loads to look for overlap.
 
 
-def predict(job: Job, model: Result, recommender: Recommender, asked: Pairs) -> Outputs:
+def predict(job: Job, recommender: Recommender, asked: Pairs) -> Outputs:
     """Predict each pair, and score the predictions of those that have a rating."""
-    users, items = (
-        np.array(names.texts(), object) for names in (asked.user_names, asked.item_names)
-    )
-    user_rows, item_rows = recommender.users.rows(users), recommender.items.rows(items)
-    scores = {"prediction": np.empty(len(asked)), "known": np.empty(len(asked), bool)}
+    with gathered_doubts() as doubts:
+        table = recommender.apply(asked)
+    table.order = asked.row_ids
+    note_constant(job, recommender.result)
+    doubts.note(job)
+    for names in (asked.user_names, asked.item_names):
+        note_points(job, names)
+    count, known = job.allreduce((len(table), int(np.count_nonzero(table["known"]))))
+    has_ratings = recommender.result.plugin == "mf"  # `als` predicts no weights.
+    scores = _scores(job, recommender, asked, table["prediction"]) if has_ratings else {}
+    return {"predictions": table, "pairs": count, "unknown": count - known, **scores}
 
-    def score(pairs: slice) -> tuple[int, float]:
-        """Fill in some pairs' scores. Returns how many are rated, and their squared error."""
-        found = recommender.scores(user_rows[asked.users[pairs]], item_rows[asked.items[pairs]])
-        for name, column in scores.items():
-            column[pairs] = found[name]
-        errors = found["prediction"] - asked.values[pairs]
-        errors = errors[~np.isnan(errors) & (model.plugin == "mf")]  # `als` predicts no weights.
-        return len(errors), errors @ errors
 
-    batches = job.map(score, [slice(n, n + _BATCH) for n in range(0, len(asked) + 1, _BATCH)])
-    rated, squares = (sum(each) for each in zip(*batches, strict=True))
-    count, unknown, rated, squares = job.allreduce(
-        (len(asked), int(np.count_nonzero(~scores["known"])), rated, squares)
+def _scores(
+    job: Job, recommender: Recommender, asked: Pairs, predictions: np.ndarray
+) -> dict[str, float]:
+    """Score the pairs that have a rating, if any do, and say if that score cannot be trusted."""
+    tally = NumberTally(recommender.result.metrics["mean"])
+    for first in range(0, len(asked), _BATCH):
+        ratings, found = (each[first : first + _BATCH] for each in (asked.values, predictions))
+        tally.add(ratings[is_rated := ~np.isnan(ratings)], found[is_rated])
+    if not (scores := tally.scores(job)).rows:
+        return {}
+    lowest = job.allreduce(np.fmin.reduce(asked.values, initial=np.inf), "min")
+    highest = job.allreduce(np.fmax.reduce(asked.values, initial=-np.inf), "max")
+    rating_checks.note_constant_test(job, scores.rows, lowest, highest)
+    rows = (
+        recommender.users.rows(asked.user_names.texts()),
+        recommender.items.rows(asked.item_names.texts()),
     )
-    note_constant(job, model)
-    if unknown:
-        usual = "the mean and known bias" if model.plugin == "mf" else "a score of 0"
-        job.note(f"Pairs with an unknown user or item: {unknown:,}. They got {usual}.")
-        note_unknown(job, "user", recommender.users, users, user_rows)
-        note_unknown(job, "item", recommender.items, items, item_rows)
-    if rated:
-        lowest = job.allreduce(np.fmin.reduce(asked.values, initial=np.inf), "min")
-        highest = job.allreduce(np.fmax.reduce(asked.values, initial=-np.inf), "max")
-        rating_checks.note_constant_test(job, rated, lowest, highest)
-        _note_overlap(job, model, asked, (user_rows, item_rows), rated)
-    ids = {"user": Coded(users, asked.users), "item": Coded(items, asked.items)}
-    return {
-        "predictions": Frame({**ids, **scores}, order=asked.row_ids),
-        "pairs": count,
-        "unknown": unknown,
-        **({"rmse": (squares / rated) ** 0.5} if rated else {}),
-    }
+    _note_overlap(job, recommender.result, asked, rows, scores.rows)
+    return {"rmse": scores.model["rmse"]}
 
 
 def note_constant(job: Job, model: Result) -> None:
     """Warn if a model of ratings was trained on ratings that were all the same."""
     if model.plugin == "mf":
         rating_checks.note_constant_training(job, model.metrics["lowest"], model.metrics["highest"])
-
-
-def note_unknown(job: Job, name: str, side: Side, ids: np.ndarray, rows: np.ndarray) -> None:
-    """Show one of the ids that have no row in the model, if any. All workers must call."""
-    share = side.ids[job.rank :: job.size].tolist()
-    rating_checks.note_unknown_ids(
-        job, name, ids[rows < 0].tolist(), share, bool((rows >= 0).any())
-    )
 
 
 def _note_overlap(
@@ -75,7 +63,7 @@ def _note_overlap(
 
     `rows` has the model's row for each code of a user, and for each code of an item.
     """
-    distinct = np.sort(rows[0][rows[0] >= 0])
+    distinct = np.unique(rows[0][rows[0] >= 0])
     ratings = model["users"]["ratings"]
     compared = distinct[:: int(ratings[distinct].sum()) // _COMPARED_RATINGS + 1]
     count, first = 0, list[tuple[int, int]]()

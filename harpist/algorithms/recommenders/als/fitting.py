@@ -15,6 +15,7 @@ from harpist.algorithms.recommenders.pairs import Halves, Triples, rows_of
 from harpist.algorithms.recommenders.reading import Parsed, parse_pairs
 from harpist.algorithms.recommenders.solvers import LANES
 from harpist.kernels.memory import padded
+from harpist.learn.ids import IdNumbering
 
 _ROW_COST = 10  # Solving for a row takes about as long as this many of its clicks do.
 _SEARCHED_PAIRS = range(5_000, 2_000_000)  # With so many, the penalty is tried on a held-out part.
@@ -43,7 +44,7 @@ def fit(
 ) -> Outputs:
     """Read the clicks, choose among the settings, train, and return the files and metrics."""
     parsed = parse_pairs(pairs)
-    users, items = (Numbering(job, names, sharded=True) for names in (parsed.users, parsed.items))
+    users, items = (IdNumbering(job, names, sharded=True) for names in (parsed.users, parsed.items))
     triples = _weighed(job, Triples.of(parsed, users, items), users, items)
     tests = None if test is None else _read_test(job, parse_pairs(test), users, items)
     del parsed

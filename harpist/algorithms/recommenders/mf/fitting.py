@@ -6,6 +6,7 @@ from harpist.algorithms.recommenders.fitted import Trained, fewest_ratings
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.pairs import Triples
 from harpist.algorithms.recommenders.reading import parse
+from harpist.learn.ids import IdNumbering
 from harpist.spill import SpillStore, read_ahead
 
 
@@ -20,7 +21,7 @@ def fit(
 ) -> Outputs:
     """Read the ratings, train on them, and return the model's files and metrics."""
     parsed = parse(job, ratings, store.staging())
-    users, items = Numbering(job, parsed.users, sharded=True), Numbering(job, parsed.items)
+    users, items = IdNumbering(job, parsed.users, sharded=True), IdNumbering(job, parsed.items)
     scale, count = parsed.scale, int(items.counts.sum())
     job.note(
         f"Ratings: {count:,}, from {scale.lowest:g} to {scale.highest:g}. "

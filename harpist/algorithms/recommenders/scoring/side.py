@@ -1,12 +1,28 @@
 """What a model knows of its users, or of its items."""
 
+import heapq
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Result, UserError
+from harpist.learn.doubts import doubt
+from harpist.learn.spelling import spelled
 from harpist.text import quoted, respelled
+
+_SUSPECTS, _SHOWN = 1000, 6  # Unknown ids that are looked for in other spellings, and those shown.
+
+
+class _Respelled(NamedTuple):
+    """An unknown id beside a known one, as a doubt shows them."""
+
+    unknown: str
+    known: str
+
+    def __repr__(self) -> str:
+        return f"{quoted(self.unknown)} (spelled {quoted(self.known)} in training)"
 
 
 class Side:
@@ -19,9 +35,27 @@ class Side:
         self.biases = np.append(table["bias"], 0)
         self.factors = np.concatenate([factors, np.zeros_like(factors[:1])])
 
+    def find(self, ids: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids, each in its one spelling, and their rows, with -1 for an unknown one."""
+        ids, known = np.array(ids, object), self._rows
+        rows = np.array([known.get(id, -1) for id in ids.tolist()], np.int64)
+        for place in np.flatnonzero(rows < 0).tolist():
+            id = spelled(ids[place])
+            if id not in known and f"{id}.0" in known and spelled(f"{id}.0") == id:
+                id = f"{id}.0"  # A stored model keeps the spelling that it was trained with.
+            ids[place], rows[place] = id, known.get(id, -1)
+        return ids, rows
+
     def rows(self, ids: Iterable[str]) -> np.ndarray:
         """Return each id's row, or -1 for an unknown one."""
-        return np.array([self._rows.get(id, -1) for id in ids], np.int64)
+        return self.find(ids)[1]
+
+    def doubt(self, what: str, unknown: np.ndarray, count: int, effect: str) -> None:
+        """Tell the user of unknown ids, and first of those that training spelled otherwise."""
+        suspects = heapq.nsmallest(_SUSPECTS, unknown.tolist())
+        near = [_Respelled(id, other) for id in suspects if (other := self._resembled(id))]
+        usual = f"Training's ids are like {quoted(self.ids[0])}."
+        doubt(what, count, f"{effect} {usual}", examples=(near or suspects)[:_SHOWN])
 
     def known_rows(self, ids: np.ndarray) -> np.ndarray:
         """Return each item's row, or raise `UserError` for one that the model does not know."""
@@ -31,6 +65,14 @@ class Side:
             more = f", nor {len(unknown) - 1:,} more" * (len(unknown) > 1)
             raise UserError(f"the model does not know the item {quoted(unknown[0])}{more}.{hint}")
         return rows
+
+    def _resembled(self, id: str) -> str | None:
+        """A known id that differs only in letter case, quotes or leading zeros, if there is one."""
+        bare = id.strip("\"'")
+        others = bare, bare.lower(), bare.upper(), bare.title(), bare.lstrip("+0")
+        return next(
+            (it for it in (*others, bare.zfill(len(self.ids[0]))) if it in self._rows), None
+        )
 
     @cached_property
     def _rows(self) -> dict[str, int]:
