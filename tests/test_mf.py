@@ -12,7 +12,7 @@ from workers import on_master, on_workers, resumed, run_here, write
 
 import harpist
 from harpist import UserError
-from harpist.algorithms.sgd import Recommender
+from harpist.algorithms.recommenders.model import Recommender
 
 
 def planted(seed, count=12_000):

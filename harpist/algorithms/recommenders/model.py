@@ -17,6 +17,8 @@ from harpist.learn.pairs import id_texts, pairs_in
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+__all__ = ["Recommender"]
+
 MAX_RANK = 1024
 _CELLS = 1 << 18  # Of a matrix that is worked on at once.
 _BATCH = 1 << 13  # Users whose lists are made at once.

@@ -10,8 +10,9 @@ def upgraded(shared: dict[str, Any], manifest: Mapping[str, Any]) -> dict[str, A
         values = state["values"]
         if state["tables"] == ["items", "users"] and "held_out_errors" in values:
             first = {"usual_rate": 0.04, "many_ratings": 200, "last_share": 0.055}
+            first["epochs"] = manifest["count"]
             second = {"usual_rate": 0.05, "many_ratings": 2000, "last_share": 0}
-            values["pace"] = second if "recipe" in values else first | {"epochs": manifest["count"]}
+            values["pace"] = second if values.pop("recipe", None) else first
         if "weights" in values and values.keys() <= {"weights", "momentum", "squares", "steps"}:
             values["features"] = None  # A linear model of 0.1.0 did not count them.
     return shared

@@ -30,12 +30,12 @@ def initial(
     random.random(dtype=np.float32, out=vectors)
     vectors -= 0 if settings.non_negative else 0.5
     vectors *= recipe.first_length * ((3 if settings.non_negative else 12) / settings.rank) ** 0.5
-    if recipe.falls_in_a_line:  # A few ratings could not undo a long random start.
-        vectors *= (counts / (counts + _FEW_RATINGS)).astype(np.float32)[:, None]
+    # A few ratings could not undo a long random start.
+    vectors *= (counts / (counts + _FEW_RATINGS)).astype(np.float32)[:, None]
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
     terms = aligned_zeros((len(counts), TERMS), np.float32)
     terms[:, PENALTY] = settings.shrinkage / np.maximum(counts, 1)
-    terms[:, RATE_SHARE] = (1 + counts / recipe.many_ratings) ** -0.5
+    terms[:, RATE_SHARE] = (1 + counts / recipe.pace.many_ratings) ** -0.5
     terms[:, BIAS_SHARE] = counts / np.maximum(counts + settings.shrinkage * prior_count, 1)
     return Factors(vectors, terms)
 

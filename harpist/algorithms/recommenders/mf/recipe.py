@@ -8,17 +8,25 @@ from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.reading import Scale
 
 
+class Pace(NamedTuple):
+    """The constants behind the steps. A checkpoint keeps them, so that a run ends as it began."""
+
+    usual_rate: float = 0.05
+    many_ratings: float = 2000  # A row with many more takes shorter steps, as under AdaGrad.
+    last_share: float = 0  # The rate falls geometrically to this share, or else in a line to 0.
+    epochs: int | None = None  # By default they follow from the data.
+
+
 class Recipe(NamedTuple):
     """The numbers that steer one run."""
 
     epochs: int
     first_length: float  # Of a starting row of factors.
     first_rate: float
-    many_ratings: float  # A row with many more takes shorter steps, as under AdaGrad.
-    falls_in_a_line: bool  # To zero. Otherwise the rate falls geometrically, to 5.5% of the first.
+    pace: Pace
 
     @staticmethod
-    def of(settings: MfSettings, scale: Scale, ratings: int) -> "Recipe":
+    def of(settings: MfSettings, scale: Scale, ratings: int, pace: Pace) -> "Recipe":
         """Choose for a set of so many ratings.
 
         Short factors take epochs to grow, and the strongest tastes grow first. That protects a
@@ -26,22 +34,15 @@ class Recipe(NamedTuple):
         """
         length = float(np.clip(ratings / 6e7, 0.02, 0.15))
         usual = 19 - 3 * min(1, ratings / 8e6) if ratings > 3e4 else 19 * (3e4 / ratings) ** 0.3
-        rate = settings.learning_rate or _safe(0.05, scale)
+        rate = _safe(pace.usual_rate, scale)
         # Steps that had to be shortened need more epochs to go as far.
-        epochs = round(min(200, usual * max(1, 0.05 / _safe(0.05, scale))))
-        return Recipe(settings.epochs or epochs, length, rate, 2000, True)
-
-    @staticmethod
-    def of_first_release(settings: MfSettings, scale: Scale, ratings: int) -> "Recipe":
-        """That of release 0.1.0, with which its checkpoints go on."""
-        epochs = settings.epochs or int(np.clip(40 * (1e5 / ratings) ** 0.25, 40, 200))
-        return Recipe(epochs, 0.03, settings.learning_rate or _safe(0.04, scale), 200, False)
+        epochs = pace.epochs or round(min(200, usual * (pace.usual_rate / rate)))
+        return Recipe(settings.epochs or epochs, length, settings.learning_rate or rate, pace)
 
     def rate(self, epoch: int) -> float:
         """The step size of an epoch, counted from 0."""
-        if self.falls_in_a_line:
-            return self.first_rate * (1 - epoch / self.epochs)
-        return self.first_rate * 0.055 ** (epoch / self.epochs)
+        done, last_share = epoch / self.epochs, self.pace.last_share
+        return self.first_rate * (last_share**done if last_share else 1 - done)
 
 
 def _safe(rate: float, scale: Scale) -> float:

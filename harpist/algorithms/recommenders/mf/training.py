@@ -7,7 +7,7 @@ from harpist.algorithms.recommenders.mf import biases, factors
 from harpist.algorithms.recommenders.mf.blocks import Blocks
 from harpist.algorithms.recommenders.mf.kernels import RATING, kernels_for
 from harpist.algorithms.recommenders.mf.layout import Layout
-from harpist.algorithms.recommenders.mf.recipe import Recipe
+from harpist.algorithms.recommenders.mf.recipe import Pace, Recipe
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.mf.sync import Averaging, Rotation
 from harpist.algorithms.recommenders.reading import Scale
@@ -26,21 +26,22 @@ class Model:
         self._job, self._layout, self.scale, self._settings = job, layout, scale, settings
         self._kernels = kernels_for(padded(settings.rank, 8), settings.non_negative)
         self._prior_counts = biases.prior_counts(job, ratings)
-        self.start(Recipe.of(settings, scale, layout.ratings))
+        self._start(Pace())
 
-    def start(self, recipe: Recipe) -> None:
-        """Set the factors to their random start, and the rows' steps as the recipe says."""
+    def _start(self, pace: Pace) -> None:
+        """Set the factors to their random start, and the rows' steps to this pace."""
         job, layout, settings, priors = self._job, self._layout, self._settings, self._prior_counts
-        self.recipe, random = recipe, job.random("users", job.rank)
+        self.recipe = recipe = Recipe.of(settings, self.scale, layout.ratings, pace)
+        random = job.random("users", job.rank)
         self._users = factors.initial(random, layout.user_counts, priors.users, settings, recipe)
         self._own = [(layout.own_users, self._users)]
         sync = Rotation if settings.sync == "rotate" else Averaging
         self.items = sync(job, layout, priors.items, settings, recipe)
 
-    def go_on_as_first_release(self) -> None:
-        """Keep the factors, but take the steps that release 0.1.0 took."""
+    def go_on_at(self, pace: Pace) -> None:
+        """Keep the factors, but take the steps of another pace."""
         users, items = self.take_users(), self.items.take()
-        self.start(Recipe.of_first_release(self._settings, self.scale, self._layout.ratings))
+        self._start(pace)
         self.restore_users(users)
         self.items.restore(items)
 
@@ -97,10 +98,10 @@ def train(
         users=Snapshot(model.take_users, model.restore_users),
         items=Snapshot(lambda: model.items.take(), model.items.restore),
         held_out_errors=[],
-        recipe=2,
+        pace=model.recipe.pace._asdict(),
     )
-    if not hasattr(state, "recipe"):
-        model.go_on_as_first_release()
+    if (pace := Pace(**state.pace)) != model.recipe.pace:
+        model.go_on_at(pace)
     for epoch in job.steps(model.recipe.epochs, "epochs"):
         error = model.epoch(ratings, epoch)
         job.report(train_rmse=error, **({} if test is None else {"test_rmse": model.rmse(test)}))
