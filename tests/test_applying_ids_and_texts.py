@@ -86,8 +86,8 @@ def test_an_id_with_and_without_a_point_is_one_in_training_and_testing(job, fold
         assert plugin == "als" or result["users"]["ratings"].tolist() == [20] * 3
 
 
-def test_a_stored_model_keeps_ids_with_a_point_and_knows_them_without():
-    model = run("mf", RATINGS, rank=4, epochs=1).model
-    model.users.ids = np.array([f"{id}.0" for id in model.users.ids], object)  # As 0.2.0 read them.
-    found = model.predict([3, "3.0"], [7, 7])
-    assert found["known"].all() and found["user"].tolist() == ["3.0", "3.0"]
+def test_exact_ids_keeps_a_point_apart_in_training_and_ever_after():
+    rows = {"user": ["a", "b", "a"], "item": ["v", "1.0", "2.0"], "rating": [1, 2, 3]}
+    model = run("mf", rows, rank=4, epochs=1, exact_ids=True).model
+    found, [warning] = warned(model.predict, ["a", "a"], ["1.0", "1"])
+    assert found["known"].tolist() == [True, False] and "(spelled '1.0' in training)" in warning

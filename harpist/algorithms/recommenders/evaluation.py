@@ -1,7 +1,6 @@
 """Scores a model on test pairs: how many of each user's it lists at the top, beside popularity."""
 
 from collections.abc import Iterable
-from itertools import compress
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -12,6 +11,7 @@ from harpist.algorithms.recommenders.fitted import Rows
 from harpist.algorithms.recommenders.ids import id_of
 from harpist.algorithms.recommenders.pairs import Triples
 from harpist.algorithms.recommenders.reading import Parsed
+from harpist.learn.ids import IdNumbering
 from harpist.learn.nearest import Ranker
 from harpist.learn.spelling import spelled
 
@@ -92,9 +92,11 @@ def count_unknown(
     counts, parts, unknown = {}, [], {}
     for side, (names, ids) in sides.items():
         is_unknown = ids.of(names) == len(ids)
-        given = names.texts() if is_unknown.any() else ()
-        texts = np.array([*map(spelled, compress(given, is_unknown))], object)
-        [owned] = job.regroup_rows(texts)  # Several workers may have met the same id.
+        texts = np.array(names.texts() if is_unknown.any() else [], object)[
+            np.flatnonzero(is_unknown)
+        ]
+        keys = np.array([*map(spelled, texts)], object) if isinstance(ids, IdNumbering) else texts
+        [owned] = job.regroup_rows(keys)  # Several workers may have met the same id.
         count, rows = job.allreduce((len(set(owned)), int(names.counts[is_unknown].sum())))
         counts[f"test_unknown_{side}s"] = count
         parts.append(f"{count:,} of the {side}s (rows: {rows:,})")

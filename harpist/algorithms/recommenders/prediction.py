@@ -21,8 +21,9 @@ def predict(job: Job, recommender: Recommender, asked: Pairs) -> Outputs:
     table.order = asked.row_ids
     note_constant(job, recommender.result)
     doubts.note(job)
-    for names in (asked.user_names, asked.item_names):
-        note_points(job, names)
+    if not recommender.users.is_exact:
+        note_points(job, asked.user_names)
+        note_points(job, asked.item_names)
     count, known = job.allreduce((len(table), int(np.count_nonzero(table["known"]))))
     has_ratings = recommender.result.plugin == "mf"  # `als` predicts no weights.
     scores = _scores(job, recommender, asked, table["prediction"]) if has_ratings else {}

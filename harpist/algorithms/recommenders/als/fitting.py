@@ -41,10 +41,12 @@ def fit(
     epochs: int,
     alpha: float | None,
     top: int,
+    exact_ids: bool,
 ) -> Outputs:
     """Read the clicks, choose among the settings, train, and return the files and metrics."""
     parsed = parse_pairs(pairs)
-    users, items = (IdNumbering(job, names, sharded=True) for names in (parsed.users, parsed.items))
+    numbering = Numbering if exact_ids else IdNumbering
+    users, items = (numbering(job, names, sharded=True) for names in (parsed.users, parsed.items))
     triples = _weighed(job, Triples.of(parsed, users, items), users, items)
     tests = None if test is None else _read_test(job, parse_pairs(test), users, items)
     del parsed

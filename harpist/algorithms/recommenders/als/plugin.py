@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from harpist import Chunks, Job, Outputs, Pairs, Range, plugin
+from harpist import Chunks, Formerly, Job, Outputs, Pairs, Range, plugin
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
 from harpist.algorithms.recommenders.rehearsal import rehearsal_of
@@ -40,8 +40,9 @@ def als(
     ] = None,
     test: Annotated[Chunks[Pairs] | None, "pairs that are only scored, never trained on"] = None,
     top: Annotated[int, "the length of the lists that recall and nDCG score", Range(1, 1000)] = 20,
+    exact_ids: Annotated[bool, "keep ids such as 7.0 and 7 apart", Formerly(True)] = False,
 ) -> Outputs:
     """Learn what to recommend from clicks, plays or purchases (alternating least squares)."""
     from harpist.algorithms.recommenders.als.fitting import fit
 
-    return fit(job, pairs, test, candidates(rank, l2), epochs, alpha, top)
+    return fit(job, pairs, test, candidates(rank, l2), epochs, alpha, top, exact_ids)

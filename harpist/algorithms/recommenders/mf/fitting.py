@@ -18,10 +18,12 @@ def fit(
     settings: MfSettings,
     solver: str,
     top: int,
+    exact_ids: bool,
 ) -> Outputs:
     """Read the ratings, train on them, and return the model's files and metrics."""
     parsed = parse(job, ratings, store.staging())
-    users, items = IdNumbering(job, parsed.users, sharded=True), IdNumbering(job, parsed.items)
+    numbering = Numbering if exact_ids else IdNumbering
+    users, items = numbering(job, parsed.users, sharded=True), numbering(job, parsed.items)
     scale, count = parsed.scale, int(items.counts.sum())
     job.note(
         f"Ratings: {count:,}, from {scale.lowest:g} to {scale.highest:g}. "

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from harpist import Chunks, Job, Outputs, Range, Ratings, UserError, plugin
+from harpist import Chunks, Formerly, Job, Outputs, Range, Ratings, UserError, plugin
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
@@ -67,6 +67,7 @@ def mf(
     memory: Annotated[
         str | None, "each worker's memory for ratings, like 2GB; the rest are read from disk"
     ] = None,
+    exact_ids: Annotated[bool, "keep ids such as 7.0 and 7 apart", Formerly(True)] = False,
 ) -> Outputs:
     """Learn to predict ratings (matrix factorisation)."""
     from harpist.algorithms.recommenders.mf.fitting import fit
@@ -79,4 +80,4 @@ def mf(
     settings = MfSettings(
         candidates(rank, l2), epochs, learning_rate, shrinkage, non_negative, sync, stop_early
     )
-    return fit(job, ratings, test, SpillStore.within(memory), settings, solver, top)
+    return fit(job, ratings, test, SpillStore.within(memory), settings, solver, top, exact_ids)

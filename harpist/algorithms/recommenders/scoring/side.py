@@ -30,6 +30,7 @@ class Side:
 
     def __init__(self, result: Result, side: str) -> None:
         table, factors = result[f"{side}s"], result[f"{side}_factors"]
+        self.is_exact: bool = result.options.get("exact_ids", True)
         self.ids: np.ndarray = table["id"]
         self.counts: np.ndarray = table["ratings"]
         self.biases = np.append(table["bias"], 0)
@@ -39,11 +40,9 @@ class Side:
         """Return the ids, each in its one spelling, and their rows, with -1 for an unknown one."""
         ids, known = np.array(ids, object), self._rows
         rows = np.array([known.get(id, -1) for id in ids.tolist()], np.int64)
-        for place in np.flatnonzero(rows < 0).tolist():
-            id = spelled(ids[place])
-            if id not in known and f"{id}.0" in known and spelled(f"{id}.0") == id:
-                id = f"{id}.0"  # A stored model keeps the spelling that it was trained with.
-            ids[place], rows[place] = id, known.get(id, -1)
+        for place in () if self.is_exact else np.flatnonzero(rows < 0).tolist():
+            ids[place] = spelled(ids[place])
+            rows[place] = known.get(ids[place], -1)
         return ids, rows
 
     def rows(self, ids: Iterable[str]) -> np.ndarray:
@@ -67,12 +66,11 @@ class Side:
         return rows
 
     def _resembled(self, id: str) -> str | None:
-        """A known id that differs only in letter case, quotes or leading zeros, if there is one."""
-        bare = id.strip("\"'")
-        others = bare, bare.lower(), bare.upper(), bare.title(), bare.lstrip("+0")
-        return next(
-            (it for it in (*others, bare.zfill(len(self.ids[0]))) if it in self._rows), None
-        )
+        """A known id that differs only in letter case, quotes or idle zeros, if there is one."""
+        id = id.strip("\"'")
+        by_zeros = id.lstrip("+0"), id.zfill(len(self.ids[0])), spelled(id), f"{id}.0"
+        others = id, id.lower(), id.upper(), id.title(), *by_zeros
+        return next((other for other in others if other in self._rows), None)
 
     @cached_property
     def _rows(self) -> dict[str, int]:
