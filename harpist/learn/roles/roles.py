@@ -14,7 +14,7 @@ from harpist.runtime.job.job import Job
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _FEATURES: tuple[Role, ...] = ("number", "duration", "category", "date", "text")
-_BY_FLAG = "--{} names it"
+_BY_FLAG = "it is named by --{}"
 _HEADINGS: dict[Role, str] = {
     "target": "Target",
     "weight": "Weights",
@@ -49,6 +49,7 @@ class Roles:
     def __init__(self, table: RawTable, options: ColumnOptions) -> None:
         self._table, self._options = table, options
         self._roles, self._unused = dict[str, Guess](), dict[str, Guess]()
+        self._flagged: set[str] = set()
         self.id: str | None = None
         self.targets, self.is_target_text = list[str](), False
         self.unused_categories: list[str] = []
@@ -127,7 +128,7 @@ class Roles:
         Returns:
             False if a flag gave the role, or turned detection off.
         """
-        return self._options.detect_roles and not self._roles[column].reason.startswith("--")
+        return self._options.detect_roles and column not in self._flagged
 
     def layouts(self) -> list[list[str]]:
         """List the orders that columns may have in new rows without a header.
@@ -192,6 +193,7 @@ class Roles:
                     "The flags for roles must name different columns."
                 )
             self._roles[column] = Guess(role, _BY_FLAG.format(flag))
+            self._flagged.add(column)
 
     def _check_sparse(self) -> None:
         """Refuse what a sparse table cannot have."""
@@ -266,7 +268,7 @@ class Roles:
         self._take_one_id()
         if not isinstance(options, LearnerOptions):
             self._take_only_numbers({name for name in free if kinds[name] == "boolean"})
-        reason = "--columns does not name it" if options.columns else "--exclude names it"
+        reason = "it is not in --columns" if options.columns else _BY_FLAG.format("exclude")
         for name in table.columns:
             if name not in self._roles and name not in table.vectors:
                 is_flagged = options.columns or options.exclude

@@ -72,7 +72,6 @@ class _Run:
         kind = np.float64 if settings.solver == "exact" else np.float32
         batches = into_batches(source, scaling, self._store, kind, split, bool(choices))
         tests = into_batches(test, scaling, self._store, kind) if test else None
-        settings = settings._replace(l2_choices=choices)
         found = solved(
             job,
             self._survey,

@@ -13,8 +13,8 @@ from harpist.spill import read_ahead
 MOST_STEPS, MEMORY = 1000, 10
 _FLAT = 1e-6  # It ends at such a gradient, or when a step gains less than a share of the objective:
 _LEAST_GAIN = 1e-9
-_LEAST_BLIND_GAIN = 1e-6  # without a measured curvature, where the last digits take many steps;
-_LEAST_ROUGH_GAIN = 1e-4  # and for a model that is only scored, or is only a start.
+_LEAST_BLIND_GAIN = 1e-5  # without a measured curvature, where the last digits take many steps;
+_LEAST_ROUGH_GAIN = 1e-4  # and for a model that is only scored.
 _MOST_HALVINGS = 20
 _STALE = 0.002  # The curvature is measured again when the objective has fallen by this share.
 
@@ -25,7 +25,7 @@ def minimise(
     """Return nearly the best weights, without reporting any step."""
     search = _Search(job, problem, curvature, SimpleNamespace(**_first_state(start)))
     for _ in range(MOST_STEPS):
-        if search.step(_LEAST_BLIND_GAIN):
+        if search.step(_LEAST_BLIND_GAIN / (10 if curvature else 1)):
             break
     return search.state.weights
 

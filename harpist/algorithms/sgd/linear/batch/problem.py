@@ -60,10 +60,10 @@ class Problem:
             odds = np.exp(-abs(margins))
             losses = np.log1p(odds) + np.maximum(margins, 0) - margins * targets
             return losses[:, 0], np.where(margins > 0, 1, odds) / (1 + odds) - targets
-        logs = _log_softmax(margins)
-        own, slopes = (np.arange(len(logs)), targets[:, 0].astype(int)), np.exp(logs)
+        own, slopes = (np.arange(len(margins)), targets[:, 0].astype(int)), _softmax(margins)
+        losses = -np.log(np.maximum(slopes[own], 1e-300))
         slopes[own] -= 1
-        return -logs[own], slopes
+        return losses, slopes
 
     def bends(self, margins: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the second derivative of each row's loss by each margin."""
@@ -77,7 +77,7 @@ class Problem:
         if self.schema.outputs == 1:
             odds = np.exp(-abs(margins))
             return odds / (1 + odds) ** 2
-        shares = np.exp(_log_softmax(margins))
+        shares = _softmax(margins)
         return shares * (1 - shares).clip(0)
 
 
@@ -113,7 +113,9 @@ class Gradient:
         return float(means[1]), means[2:].reshape(self._weights.shape)
 
 
-def _log_softmax(margins: np.ndarray) -> np.ndarray:
-    """Turn rows x classes of margins into log-probabilities."""
-    logs = margins - margins.max(axis=1, keepdims=True)
-    return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
+def _softmax(margins: np.ndarray) -> np.ndarray:
+    """Turn rows x classes of margins into probabilities."""
+    odds = margins - margins.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

@@ -24,6 +24,8 @@ _EXACT_FEATURES, _EXACT_ROWS_A_FEATURE = 500, 10
 _LBFGS_COEFFICIENTS = 2_000_000  # It holds some 30 copies of them, and SGD a few.
 _WARM_SHARE = 0.1  # A sample below this share of the rows is solved first, as a start.
 _PROSE_ROWS, _PROSE_PENALTIES = 100_000, (1, 0.1, 0.01, 0.001)  # Each is over the rows.
+_MANY_CATEGORIES, _CATEGORY_PENALTIES = 1000, (100, 30, 10, 3, 1, 0.3, 0.1)
+_ONE_FOLD_ROWS = 20_000  # From so many rows, one fold tells the default penalties apart.
 _CORNER = 0.02  # The quantile loss is rounded over this share of the errors of least squares.
 
 
@@ -75,6 +77,8 @@ def penalties_to_try(survey: Survey, settings: LinearSettings) -> tuple[float, .
         return settings.l2_choices
     if survey.encoder.texts.prose and survey.rows <= _PROSE_ROWS:
         return tuple(penalty / survey.rows for penalty in _PROSE_PENALTIES)
+    if survey.encoder.texts.sizes.sum() > _MANY_CATEGORIES and settings.solver == "lbfgs":
+        return tuple(penalty / survey.rows for penalty in _CATEGORY_PENALTIES)
     return ()
 
 
@@ -89,7 +93,7 @@ def solved(
     holds_out: bool,
 ) -> Solution:
     """Choose the penalty if there are several, and find the weights."""
-    is_exact, choices = settings.solver == "exact", settings.l2_choices
+    is_exact, choices = settings.solver == "exact", penalties_to_try(survey, settings)
     l2 = (0 if is_exact else 1 / rows) if settings.l2 is None else settings.l2
     totals = _class_totals(job, batches, len(schema.classes or ()))
     problem, files = Problem(schema, batches, scaling.penalties, l2), dict[str, object]()
@@ -115,9 +119,12 @@ def solved(
         loss = job.aggregate(Gradient(problem.without_held, start), read_ahead(batches))[0]
         problem = replace(problem, rounding=job.broadcast(_CORNER * max((2 * loss) ** 0.5, 1e-3)))
     if choices:
-        comparison = _compared(job, problem, choices, start, solve, scaling.loss_unit)
-        problem = replace(problem, l2=comparison.best)
-        files |= comparison.conclude(job, f"has the least loss in {FOLDS}-fold validation")
+        folds = FOLDS if settings.l2_choices or rows < _ONE_FOLD_ROWS else 1
+        trial = _Trial(job, problem, solve, folds, scaling.loss_unit)
+        comparison = trial.compared(choices, start, tries_all=bool(settings.l2_choices))
+        problem, start = replace(problem, l2=comparison.best[0]), comparison.best[1]
+        how = f"{FOLDS}-fold validation" if folds > 1 else "a fifth of the rows that it did not see"
+        files |= comparison.conclude(job, f"has the least loss in {how}")
     files["l2"] = problem.l2
     if is_exact:
         return Solution(*_least_squares(job, survey, scaling, problem, holds_out), files)
@@ -155,23 +162,31 @@ def _class_totals(job: Job, batches: list[Stored[Batch]], classes: int) -> np.nd
     return job.allreduce(totals)
 
 
-def _compared(
-    job: Job,
-    problem: Problem,
-    choices: tuple[float, ...],
-    start: np.ndarray,
-    solve: Callable[[Problem, np.ndarray], np.ndarray],
-    unit: float,
-) -> Comparison[float]:
-    """Train without each fold in turn, and average the loss on that fold for each penalty."""
-    losses = np.zeros(len(choices))
-    for fold in range(FOLDS):
-        weights, others = start, tuple(n for n in range(FOLDS) if n != fold)
-        for choice in np.argsort(choices)[::-1]:  # Each starts from the next simpler model.
-            weights = solve(replace(problem, l2=choices[choice], folds=others), weights)
-            held_out = Gradient(replace(problem, folds=(fold,)), weights)
-            losses[choice] += job.aggregate(held_out, read_ahead(problem.batches))[0] / FOLDS
-    comparison = Comparison[float]("held_out_loss")
-    for l2, loss in zip(choices, job.broadcast(losses), strict=True):
-        comparison.add({"l2": l2}, {"held_out_loss": loss * unit}, l2)
-    return comparison
+class _Trial(NamedTuple):
+    """How penalties are compared: by training without each of the first `folds` in turn."""
+
+    job: Job
+    problem: Problem
+    solve: Callable[[Problem, np.ndarray], np.ndarray]
+    folds: int
+    unit: float
+
+    def compared(
+        self, choices: tuple[float, ...], start: np.ndarray, tries_all: bool
+    ) -> Comparison[tuple[float, np.ndarray]]:
+        """Go from the strongest penalty down, and unless it `tries_all`, until the loss rises."""
+        comparison = Comparison[tuple[float, np.ndarray]]("held_out_loss")
+        weights, last = [start] * self.folds, np.inf
+        for l2 in sorted(choices, reverse=True):
+            loss = 0.0
+            for fold in range(self.folds):  # Each starts from the next simpler model.
+                others = tuple(n for n in range(FOLDS) if n != fold)
+                weights[fold] = self.solve(replace(self.problem, l2=l2, folds=others), weights[fold])
+                held_out = Gradient(replace(self.problem, folds=(fold,)), weights[fold])
+                loss += self.job.aggregate(held_out, read_ahead(self.problem.batches))[0]
+            loss = self.job.broadcast(loss) / self.folds
+            comparison.add({"l2": l2}, {"held_out_loss": loss * self.unit}, (l2, weights[0]))
+            if loss > last and not tries_all:
+                break
+            last = loss
+        return comparison
