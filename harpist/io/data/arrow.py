@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from harpist.io.data.columns import Kind
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    Column = pa.Array | pa.ChunkedArray
+    Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 MAX_VECTOR_LENGTH = 100_000
 _SPARK_VECTOR = ["type", "size", "indices", "values"]  # Type 0 is sparse, and type 1 is dense.
@@ -84,9 +84,9 @@ def as_column(cells: Iterable[Any], point: str = ".") -> pa.Array:
         cells = list(cells)
     kinds = {*map(type, cells)} if isinstance(cells, list) else set()
     # Arrow would make True a number among numbers, or a time a date among dates.
-    is_fragile = not kinds.isdisjoint({bool, date, datetime, timedelta})
+    is_fragile = any(issubclass(kind, bool | date | time | timedelta) for kind in kinds)
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
-        if not is_fragile or len({type(cell) for cell in cells if not _is_missing(cell)}) == 1:
+        if not is_fragile or len({type(cell) for cell in cells if not is_missing(cell)}) == 1:
             return pa.array(cells, from_pandas=True)
     return _strings([spell(c).replace(".", point) if type(c) is float else spell(c) for c in cells])
 
@@ -159,7 +159,7 @@ def spell(cell: object) -> str:
             if cell != cell
             else str(int(cell) if cell.is_integer() and abs(cell) < _WHOLE else float(cell))
         )
-    if _is_missing(cell):
+    if is_missing(cell):
         return ""
     if type(cell) is int or (type(cell) is datetime and not (cell.tzinfo or cell.microsecond)):
         return str(cell).removesuffix(" 00:00:00")  # The usual cells of a sheet, done quickly.
@@ -181,7 +181,7 @@ def spell(cell: object) -> str:
     return str(cell)
 
 
-def _is_missing(cell: object) -> bool:
+def is_missing(cell: object) -> bool:
     """Say whether a cell is None, NaN, or one of pandas' marks for a missing value."""
     is_nan = isinstance(cell, float | Decimal) and cell != cell
     return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")

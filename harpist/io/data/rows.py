@@ -81,7 +81,7 @@ class Rows:
         """The rows of several blocks, one block after another."""
         if len(blocks) == 1:
             return blocks[0]
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks])
             for name in _PER_ROW
             if all(_is_given(getattr(block, name), block) for block in blocks)

@@ -169,7 +169,7 @@ class _Grid:
             return upper
         if len({*upper} - {""}) < len(upper) and len({*above}) > 1:
             self.facts.append("names from two rows")
-            groups = accumulate(upper, lambda before, name: name or before)
+            groups: Iterable[str] = accumulate(upper, lambda before, name: name or before)
             pairs = zip(groups, lower, strict=True)
             return [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
         if len({*above}) > 1 and self._options.bad_values == "error":

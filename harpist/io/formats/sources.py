@@ -19,7 +19,7 @@ from harpist.io.formats.parts import Content, Part
 from harpist.io.options import DialectOptions
 from harpist.io.sniffing.head import HEAD_BYTES, Head
 from harpist.io.storage.file import File
-from harpist.registry import FORMATS, is_built_in, registered
+from harpist.registry import FORMATS, is_built_in, loaded, registered
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -115,10 +115,10 @@ class Source:
 
     def _format(self) -> Format:
         """Load the format, or raise an error that says why it cannot be loaded."""
-        loaded = _load(self._point) if self._point else _BUILT_IN[self.format]
-        if isinstance(loaded, str):
-            raise UserError(f"cannot read {self.file.path}. {loaded}")
-        return loaded
+        found = _load(self._point) if self._point else _BUILT_IN[self.format]
+        if isinstance(found, str):
+            raise UserError(f"cannot read {self.file.path}. {found}")
+        return found
 
     def _tables(self, piece: Piece | None, wanted: Collection[str]) -> Iterator[pa.Table]:
         """Read the format's batches as tables of the wanted columns, or else of the first one."""
@@ -217,8 +217,8 @@ def _ask_formats(file: File, head: bytes) -> Iterator[tuple[str, bool | str]]:
     for point in sorted(points, key=lambda point: (is_built_in(point.module), point.name)):
         answer: bool | str
         try:
-            loaded = _load(point)
-            answer = loaded if isinstance(loaded, str) else bool(loaded.recognises(file, head))
+            found = _load(point)
+            answer = found if isinstance(found, str) else bool(found.recognises(file, head))
         except (JobError, MemoryError):
             raise
         except Exception as error:
@@ -226,16 +226,12 @@ def _ask_formats(file: File, head: bytes) -> Iterator[tuple[str, bool | str]]:
         yield point.name, answer
 
 
-@functools.cache
 def _load(point: EntryPoint) -> Format | str:
-    """Import and make a format, or say in a sentence why that failed."""
+    """Make a format, or say in a sentence why that failed."""
     try:
-        kind = point.load()
-        if not (isinstance(kind, type) and issubclass(kind, Format)):
-            raise TypeError("it is not a subclass of harpist.io.formats.Format")
-        return kind()
-    except Exception as error:
-        return f"The format {point.name!r} ({point.value}) cannot be loaded: {_reason(error)}."
+        return loaded(point, f"The format {point.name!r}", Format)
+    except UserError as error:
+        return f"{error}."
 
 
 def _reason(error: Exception) -> str:

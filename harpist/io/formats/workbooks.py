@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import io
 import re
+import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
 from harpist.errors import UserError, counted, listing
@@ -21,7 +22,7 @@ MAX_EXPANDED_BYTES = 1 << 30  # Of its XML, and also of its cells' texts.
 MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and column with a value.
 OLD_MAGIC = b"\xd0\xcf\x11\xe0"
 
-_MAX_XLS_BYTES = 128 << 20
+_MAX_XLS_BYTES, _MAX_ROW_BYTES = 128 << 20, 32 << 20
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # In a number format.
 
 
@@ -118,59 +119,88 @@ def _chosen(file: File, wanted: str | None, fillers: dict[str, Filler], hidden: 
 
 @contextmanager
 def _new_sheets(file: File) -> Iterator[Sheets]:
-    """Open an .xlsx workbook, after checking the sizes that its archive states."""
-    import openpyxl
+    """Open an .xlsx workbook, after checking the sizes that its archive states.
+
+    `load_workbook` would either hold all sheets at once, or hide their merged cells and tables.
+    """
+    from openpyxl.reader.excel import ExcelReader, apply_stylesheet
 
     with open_zip(file, Allowance(file, MAX_EXPANDED_BYTES)) as archive, file.open_raw() as stream:
         if "xl/workbook.bin" in archive.namelist():
             raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
-        tabs = openpyxl.load_workbook(stream, read_only=True, keep_links=False).worksheets
+        book = ExcelReader(stream, keep_links=False)
+        book.read_manifest()
+        book.read_strings()
+        book.read_workbook()
+        apply_stylesheet(book.archive, book.wb)
+        tabs = [(tab, to.target) for tab, to in book.parser.find_sheets() if "worksheet" in to.Type]
         if not tabs:
             raise ValueError("it has no sheet of cells. If it is Strict Open XML, save it as .xlsx")
-        hidden = {tab.title for tab in tabs if tab.sheet_state != "visible"}
-        yield {tab.title: functools.partial(_fill_new, tab) for tab in tabs}, hidden
+        hidden = {tab.name for tab, _ in tabs if tab.state != "visible"}
+        yield {tab.name: functools.partial(_fill_new, book, path) for tab, path in tabs}, hidden
 
 
-def _fill_new(tab: Any, sheet: Sheet) -> Iterator[None]:
-    """Stream a sheet of .xlsx. openpyxl shows merged cells and tables only to its own parser."""
-    from openpyxl.cell.read_only import ReadOnlyCell
+def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
+    """Stream a sheet of .xlsx."""
     from openpyxl.packaging.relationship import get_dependents, get_rels_path
-    from openpyxl.utils import range_boundaries
+    from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
+    from openpyxl.utils import column_index_from_string, range_boundaries
     from openpyxl.utils.escape import unescape
-    from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+    from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
-    book, path = vars(tab.parent), vars(tab)["_worksheet_path"]
-    archive, dates = book["_archive"], (book["_date_formats"], book["_timedelta_formats"])
-
-    @functools.cache
-    def sign_of(style: int) -> str:
-        cell = ReadOnlyCell(tab, 1, 1, 0, style_id=style)
-        return _sign_of(cell.number_format) if style < len(book["_cell_styles"]) else ""
+    styles = vars(book.wb)
+    dates = styles["_date_formats"], styles["_timedelta_formats"]
+    formats = BUILTIN_FORMATS | dict(enumerate(styles["_number_formats"], BUILTIN_FORMATS_MAX_SIZE))
+    signs = {n: _sign_of(formats.get(s.numFmtId, "")) for n, s in enumerate(styles["_cell_styles"])}
+    plain = {None, *(str(style) for style in signs if not signs[style] and style not in dates[0])}
 
     class Parser(WorkSheetParser):
         def parse_cell(self, element: Any) -> tuple[int, Any]:
+            kind, place, text = element.get("t", "n"), element.get("r"), element.findtext(VALUE_TAG)
+            if text and place and (kind == "s" or (kind == "n" and element.get("s") in plain)):
+                # Most cells are such, and this is much quicker than the library's way.
+                self.col_counter = column_index_from_string(place.rstrip(string.digits))
+                value = float(text) if kind == "n" else unescape(book.shared_strings[int(text)])
+                return self.col_counter - 1, value
             cell = super().parse_cell(element)
             if (value := cell["value"]) is None:
-                if cell["data_type"] == "n" and element.find(FORMULA_TAG) is not None:
-                    sheet.uncalculated.append(element.get("r", "?"))
+                if kind == "n" and element.find(FORMULA_TAG) is not None:
+                    sheet.uncalculated.append(place or "?")
             elif cell["data_type"] == "s":
                 value = unescape(value)
-            elif cell["data_type"] == "n" and (sign := sign_of(cell["style_id"] or 0)):
+            elif cell["data_type"] == "n" and (sign := signs.get(cell["style_id"] or 0)):
                 value = Shown(value, sign)
             return cell["column"] - 1, value
 
-    with archive.open(path) as xml:
-        parser = Parser(xml, vars(tab)["_shared_strings"], True, tab.parent.epoch, *dates)
+    with book.archive.open(path) as xml:
+        parser = Parser(rows := _Rows(xml), book.shared_strings, True, book.wb.epoch, *dates)
         for row, cells in parser.parse():
+            rows.count, rows.held = rows.count + 1, 0
+            parser.row_dimensions.clear()
             sheet.put(row - 1, cells)
             yield
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
         sheet.merged.append((merged.min_row - 1, merged.max_row, merged.min_col - 1))
-    for link in get_dependents(archive, get_rels_path(path)) if parser.tables else ():
+    for link in get_dependents(book.archive, get_rels_path(path)) if parser.tables else ():
         if link.Type.endswith("/table"):
-            table = ElementTree.fromstring(archive.read(link.target))
+            table = ElementTree.fromstring(book.archive.read(link.target))
             if int(table.get("totalsRowCount", 0)):
                 sheet.totals.add(range_boundaries(table.get("ref"))[3] - 1)
+
+
+@dataclass
+class _Rows:
+    """A sheet's XML, which must not have more rows, or longer ones, than any real sheet."""
+
+    xml: BinaryIO
+    count: int = 0
+    held: int = 0  # The bytes since the last row ended, which the parser holds as elements.
+
+    def read(self, size: int) -> bytes:
+        self.held += size
+        if self.held > _MAX_ROW_BYTES or self.count > MAX_CELLS // 10:
+            raise UserError(f"it has a row of over {_MAX_ROW_BYTES >> 20} MiB, or too many rows")
+        return self.xml.read(size)
 
 
 @contextmanager

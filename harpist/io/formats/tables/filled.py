@@ -1,132 +1,106 @@
 """Gives a file's rows the columns that it does not store: constants, and vectors' elements."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from harpist.errors import UserError, printable
+from harpist.errors import printable
 from harpist.io.data.columns import Selection
-from harpist.io.data.rows import Rows, Uncoded
+from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import Extent, Packet, Part
 from harpist.io.parsing.cells import Cells
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import BadData, Records, Syntax
 
 Outcome = tuple[Uncoded | None, Extent]
-Fill = Callable[[Uncoded, Extent], Outcome]
 
 _BRACKETS = str.maketrans("[]{},\r\n", " " * 7)
 
 
 class Filling:
-    """The selected columns that have one value in all of a file's rows.
+    """Completes a selection of a file's columns, of which the file must give those in `stored`.
 
-    `constants` has those values by column: a partition folder's, or a blank if the file lacks the
-    column. `stored` is the rest of the selection, which the file must give.
+    `constants` has the text of each column that the file lacks: a partition folder's, or a blank.
+    `vectors` has the elements of each column of texts like `[0.1, 0.2]`.
     """
 
     def __init__(
         self,
         selection: Selection,
         constants: Mapping[int, str],
-        names: Sequence[str],
-        notation: Notation,
-    ) -> None:
-        self._selection, self._constants, self._names = selection, constants, names
-        self.stored = replace(
-            selection,
-            numbers=[column for column in selection.numbers if column not in constants],
-            texts=[column for column in selection.texts if column not in constants],
-            id_column=None if selection.id_column in constants else selection.id_column,
-        )
-        self._is_stored = np.array([c not in constants for c in selection.numbers], bool)
-        self._row, self._problem = np.full(len(selection.numbers), np.nan), ""
-        for position, column in enumerate(selection.numbers):
-            if column in constants:
-                self._row[position] = self._number(column, notation)
-
-    def fill(self, rows: Uncoded, extent: Extent) -> Outcome:
-        """Add the constants to a block of the stored columns, or report one that is not allowed."""
-        selection, stored_cells = self._selection, iter(rows.cells)
-        values = np.tile(self._row, (len(rows), 1))
-        values[:, self._is_stored] = rows.values
-        rows.values = values
-        rows.cells = [
-            _repeated(self._constants[c], len(rows)) if c in self._constants else next(stored_cells)
-            for c in selection.texts
-        ]
-        if selection.id_column is not None and selection.id_column in self._constants:
-            rows.names = np.full(len(rows), self._constants[selection.id_column], object)
-        problem = self._problem
-        if refused := selection.first_refused(rows):
-            problem = f"column '{printable(self._names[refused[1]])}' {refused[2]}"
-            problem += ", but neither this file nor the name of its folder gives one"
-        if problem and len(rows):
-            return None, replace(extent, fault=BadData(0, problem))
-        return rows, extent
-
-    def _number(self, column: int, notation: Notation) -> float:
-        """Read a constant, and remember if it is not a number."""
-        text = self._constants[column]
-        if notation.is_missing(text):
-            return np.nan
-        plain = notation.plain(text)
-        if plain is None:
-            self._problem = (
-                f"its folder gives column '{printable(self._names[column])}' the value "
-                f"'{printable(text)}', which is not a number. See --missing and --exclude."
-            )
-        return float(plain or "nan")
-
-
-class Expansion:
-    """The selected elements of vectors that are written as text, such as `[0.1, 0.2]`.
-
-    `vectors` has the columns of each one's elements. `stored` selects the texts in their place.
-    """
-
-    def __init__(
-        self,
-        selection: Selection,
         vectors: Mapping[int, range],
         names: Sequence[str],
         notation: Notation,
     ) -> None:
-        chosen = {*selection.numbers, *selection.texts}
         self._selection, self._names, self._notation = selection, names, notation
-        self.vectors = {c: each for c, each in vectors.items() if not chosen.isdisjoint(each)}
-        elements = {element for each in vectors.values() for element in each}
-        if selection.id_column in elements:
-            raise UserError("--id-column cannot be an element of a vector")
+        chosen = {*selection.numbers, *selection.texts, selection.id_column}
+        self._constants = constants
+        self._vectors = {c: each for c, each in vectors.items() if not chosen.isdisjoint(each)}
+        made = set(self._constants).union(*self._vectors.values())
+        self._is_stored = np.array([column not in made for column in selection.numbers], bool)
         self.stored = replace(
             selection,
-            numbers=[column for column in selection.numbers if column not in elements],
-            texts=[
-                *(column for column in selection.texts if column not in elements),
-                *self.vectors,
-            ],
+            numbers=[column for column in selection.numbers if column not in made],
+            texts=[column for column in (*selection.texts, *self._vectors) if column not in made],
+            id_column=None if selection.id_column in made else selection.id_column,
         )
 
-    def fill(self, rows: Uncoded, extent: Extent) -> Outcome:
-        """Put the elements among a block's columns, or report a cell that is no such vector."""
-        numbers = dict(zip(self.stored.numbers, rows.values.T, strict=True))
+    def fill(self, rows: Uncoded | None, extent: Extent) -> Outcome:
+        """Complete a block of the stored columns, or report a cell that is not allowed."""
+        try:
+            return None if rows is None else self._filled(rows), extent
+        except BadData as fault:
+            return None, replace(extent, fault=fault)
+
+    def _filled(self, rows: Uncoded) -> Uncoded:
+        """Complete a block, or raise `BadData`."""
+        selection, count = self._selection, len(rows)
         cells = dict(zip(self.stored.texts, rows.cells, strict=True))
-        for column, elements in self.vectors.items():
-            texts = cells[column].texts()
+        numbers: dict[int, np.ndarray] = {}
+        for column, elements in self._vectors.items():
+            texts = self._cells(column, cells, numbers, count).texts()
             matrix, wrong = written_vectors(texts, len(elements), self._notation)
             if wrong is not None:
-                name, cell = printable(self._names[column]), printable(texts[wrong])
                 problem = (
-                    f"column '{name}' holds '{cell}', not a vector of {len(elements):,} numbers"
+                    f"holds '{printable(texts[wrong])}', not a vector of {len(elements):,} numbers"
                 )
-                return None, replace(extent, fault=BadData(wrong, problem))
+                raise BadData(wrong, f"column '{printable(self._names[column])}' {problem}")
             numbers |= zip(elements, matrix.T, strict=True)
-        rows.cells = [cells.get(c) or Cells.of_numbers(numbers[c]) for c in self._selection.texts]
-        columns = [numbers[column] for column in self._selection.numbers]
-        rows.values = np.column_stack([np.empty((len(rows), 0)), *columns])
-        return rows, extent
+        values = np.empty((count, len(selection.numbers)))
+        values[:, self._is_stored], rows.values = rows.values, values
+        for position in np.flatnonzero(~self._is_stored):
+            column = selection.numbers[position]
+            values[:, position] = numbers[column] if column in numbers else self._number(column)
+        rows.cells = [self._cells(column, cells, numbers, count) for column in selection.texts]
+        if selection.id_column not in (None, self.stored.id_column):
+            ids = self._cells(cast(int, selection.id_column), cells, numbers, count)
+            rows.names = np.array(ids.texts(), object)
+        if refused := selection.first_refused(rows):
+            problem = f"{refused[2]}, but neither this file nor the name of its folder gives one"
+            raise BadData(0, f"column '{printable(self._names[refused[1]])}' {problem}")
+        return rows
+
+    def _cells(
+        self, column: int, stored: dict[int, Cells], elements: dict[int, np.ndarray], count: int
+    ) -> Cells:
+        """Give any column of a block as texts."""
+        if column in self._constants:
+            one = Cells.of_texts([self._constants[column]])
+            return Cells(one.data, np.repeat(one.bounds, count, axis=0))
+        return stored.get(column) or Cells.of_numbers(elements[column])
+
+    def _number(self, column: int) -> float:
+        """Read a constant as a number."""
+        text = self._constants[column]
+        if plain := "nan" if self._notation.is_missing(text) else self._notation.plain(text):
+            return float(plain)
+        raise BadData(
+            0,
+            f"its folder gives column '{printable(self._names[column])}' the value "
+            f"'{printable(text)}', which is not a number. See --missing and --exclude.",
+        )
 
 
 def vector_length(cells: Sequence[str], notation: Notation) -> int:
@@ -141,7 +115,7 @@ def written_vectors(
     """Read vectors as JSON, NumPy or PostgreSQL writes them, and find the first bad cell."""
     matrix = np.full((len(cells), length), np.nan)
     given = np.flatnonzero([not notation.is_missing(cell) for cell in cells])
-    texts = [cells[row].strip() for row in given]
+    texts = [cells[row].strip() for row in given.tolist()]
     is_wrong = np.array([text[0] + text[-1] not in ("[]", "{}") for text in texts], bool)
     # The 0 keeps an empty vector from being a blank line.
     lines = "".join(f"0 {text.translate(_BRACKETS)}\n" for text in texts)
@@ -153,30 +127,19 @@ def written_vectors(
     return matrix, int(given[is_wrong.argmax()]) if is_wrong.any() else None
 
 
-def filled(parts: Sequence[Part[Rows]], fill: Fill) -> list[Part[Rows]]:
-    """Wrap some parts, so that `fill` completes each of their blocks."""
-    return [cast(Part[Rows], _FilledPart(part, fill)) for part in parts]
+class FilledPart:
+    """Stands in for a part, and completes its blocks."""
 
-
-class _FilledPart:
-    """Stands in for a part."""
-
-    def __init__(self, part: Part[Any], fill: Fill) -> None:
-        self._part, self._fill = part, fill
+    def __init__(self, part: Part[Any], filling: Filling) -> None:
+        self._part, self._filling = part, filling
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._part, name)
 
     def read(self, start: int, stop: int, is_exact: bool) -> Outcome:
-        rows, extent = self._part.read(start, stop, is_exact)
-        return (rows, extent) if rows is None else self._fill(rows, extent)
+        """Read a range of the part, with all the selected columns."""
+        return self._filling.fill(*self._part.read(start, stop, is_exact))
 
     def unpack(self, block: Packet) -> Outcome:
-        rows, extent = self._part.unpack(block)
-        return (rows, extent) if rows is None else self._fill(rows, extent)
-
-
-def _repeated(text: str, count: int) -> Cells:
-    """Make a column that holds one text in every row."""
-    one = Cells.of_texts([text])
-    return Cells(one.data, np.repeat(one.bounds, count, axis=0))
+        """Decode a streamed block, with all the selected columns."""
+        return self._filling.fill(*self._part.unpack(block))

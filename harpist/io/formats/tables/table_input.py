@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from harpist.io.data.columns import Kind, Selection, choose, find_column, name_k
 from harpist.io.data.rows import Rows
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile, kind_of_cells
-from harpist.io.formats.tables.filled import Expansion, Filling, filled, vector_length
+from harpist.io.formats.tables.filled import FilledPart, Filling, vector_length
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.sniffing.units import learn
@@ -140,18 +141,16 @@ class TableInput:
         if self.is_sparse:
             return [part for file in self.files for part in file.parts(selection)]
         self._require_one_unit(selection)
-        expansion = Expansion(selection, self._written, self.names, self.notation)
-        if expansion.vectors:
-            return filled(self.parts(expansion.stored), expansion.fill)
         parts: list[Part[Rows]] = []
         for file, positions, constants in zip(
             self.files, self._positions, self._constants, strict=True
         ):
-            if not constants:
+            if not (constants or self._written):
                 parts += file.parts(selection.through(positions))
                 continue
-            filling = Filling(selection, constants, self.names, self.notation)
-            parts += filled(file.parts(filling.stored.through(positions)), filling.fill)
+            filling = Filling(selection, constants, self._written, self.names, self.notation)
+            stored = file.parts(filling.stored.through(positions))
+            parts += (cast(Part[Rows], FilledPart(part, filling)) for part in stored)
         return parts
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -171,10 +171,10 @@ class _Batches(SourcePart[Uncoded]):
                 is_bad[wrong, position] = True
         return values, is_bad
 
-    def _numbers(self, name: str, column: pa.Array) -> tuple[np.ndarray, Sequence[int]]:
+    def _numbers(self, name: str, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Read a column's numbers, with NaN for its other cells, and list the bad ones' rows."""
         notation, units = self._table.notation, None
-        bad: Sequence[int] = []
+        bad = np.empty(0, np.intp)
         is_typed = arrow.is_numeric(column.type)
         if is_typed:
             values = without_marks(arrow.as_numbers(column), notation, column.type == "float32")
