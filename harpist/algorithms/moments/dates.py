@@ -1,16 +1,14 @@
 """The earliest and the latest of a column's dates."""
 
 import operator
-import re
 from collections.abc import Set
 
 import numpy as np
 
 from harpist import Job, Names, UserError
 from harpist.learn.dates import Order, date_order, date_seconds, telling_dates
+from harpist.learn.iso_dates import without_inner_dates
 from harpist.text import quoted
-
-_ISO_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d[\d.:+Z-]*+)?\n)++")
 
 
 class DateRange:
@@ -25,13 +23,10 @@ class DateRange:
 
     def add(self, names: Names) -> None:
         """Take in the texts that this worker has read, before they are forgotten."""
-        texts, counts = names.texts(), names.counts
+        texts, counts = without_inner_dates(names)
         if not self._marks.isdisjoint(texts):
             counts = counts[[text not in self._marks for text in texts]]
             texts = [text for text in texts if text not in self._marks]
-        if ends := _iso_ends(texts):
-            self._ends = {order: before + ends for order, before in self._ends.items()}
-            return
         self._telling |= (telling := telling_dates(texts))
         seconds = None
         for order in self._ends:
@@ -58,12 +53,3 @@ class DateRange:
         moments = np.array([min(ends), max(ends)]).astype("datetime64[s]")
         first, last = (str(each).removesuffix("T00:00:00").replace("T", " ") for each in moments)
         return first, last
-
-
-def _iso_ends(texts: list[str]) -> list[float]:
-    """If all texts are ISO dates, which sort as text, read only the first and the last."""
-    lines = "\n".join(texts) + "\n"
-    if _ISO_LINES.fullmatch(lines) and not ("T" in lines and " " in lines):
-        ends = date_seconds([min(texts), max(texts)])
-        return [] if np.isnan(ends).any() else list(ends)
-    return []
