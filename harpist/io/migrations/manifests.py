@@ -1,4 +1,4 @@
-"""The result.json and checkpoint.json of format 1, from releases 0.1.0 and 0.2.0."""
+"""What results and checkpoints of format 1 say of themselves, from releases 0.1.0 and 0.2.0."""
 
 import re
 from typing import Any
@@ -20,3 +20,8 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     if any("sha256" in entry for entry in manifest.get("inputs", ())):
         lacking["package"] = None
     return lacking | manifest
+
+
+def with_all_lists(shared: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's shared values. The states of 0.1.0 list their tables, but nothing else."""
+    return shared | {"states": [{"rows": [], "own": []} | state for state in shared["states"]]}

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 from harpist.collective.agreement import together
 from harpist.errors import CollectiveError, UserError
-from harpist.io.migrations import states
+from harpist.io.migrations import manifests, states
 from harpist.io.results.archive import Nested, read_archive, write_archive
 from harpist.io.results.checksums import (
     Checksum,
@@ -99,7 +99,7 @@ def read(job: Job, folder: str, manifest: Manifest) -> Content:
                     require_content(stream, manifest["checksums"][name])
                     stream.seek(0)
                 archives.append(read_archive(stream))
-    return Content(states.upgraded(archives[0], manifest), archives[1:])
+    return Content(states.upgraded(manifests.with_all_lists(archives[0]), manifest), archives[1:])
 
 
 def _shard_name(rank: int) -> str:

@@ -52,7 +52,7 @@ class SavedStates:
     def __init__(self, job: Job, content: Content, workers: int) -> None:
         self._job, self._shards, self._is_dealt_alike = job, content.shards, workers == job.size
         self._states, self.history = content.shared["states"], content.shared["history"]
-        own = [name for state in self._states for name in state.get("own", ())]
+        own = [name for state in self._states for name in state["own"]]
         if own and workers != job.size:
             raise UserError(
                 f"cannot resume on {job.size} workers: {own[0]!r} in job.state differed between "
@@ -76,9 +76,9 @@ class SavedStates:
             else:
                 table = value if isinstance(value, Table) else Table()
                 values[name] = self._dealt_table(bundles, table)
-        for name in saved.get("rows", ()):
+        for name in saved["rows"]:
             values[name] = self._dealt_rows([s.pop(name) for s in shards], declared.get(name))
-        values.update({n: shards[0].pop(n) for n in saved.get("own", ()) if n in shards[0]})
+        values.update({n: shards[0].pop(n) for n in saved["own"] if n in shards[0]})
 
     def _dealt_table(self, saved: list[Bundle], declared: Table) -> Table:
         """This worker's saved partitions."""
