@@ -54,10 +54,12 @@ def test_a_sheets_headings_footnotes_and_totals_are_no_rows(job, folder):
         assert said in notes(job), notes(job)
     for content, problem in [
         (sheet([names, ["name", "sold", "price"], *rows]), "second header row.*--skip-lines 1"),
+        (sheet([names[:2], ["a", "#DIV/0!"], ["b", 1], ["c", 2]]), "row 2: .*#DIV/0!"),
+        (sheet([names, ["a", "-", "-"], *rows]), "row 2: column 'x' holds '-'"),
         (sheet([names, *rows, ["Total", 100, 50]]), "--skip-footer 1"),
     ]:
         with pytest.raises(UserError, match=problem):
-            table(job, write(job, folder / f"{len(problem)}-bad.xlsx", content))
+            table(job, write(job, folder / f"{len(content)}-{len(problem)}.xlsx", content))
 
 
 @on_workers(counts=BOTH)
@@ -89,6 +91,8 @@ def test_json_rows_are_found_under_any_key_and_keys_may_be_sparse(job, folder):
         assert table(job, path) == {"x": [1, 2]}
     with pytest.raises(UserError, match="one object, with the keys a, b"):
         table(job, write(job, folder / "two.json", json.dumps({"a": rows, "b": rows})))
+    with pytest.raises(UserError, match="line 1: each row must be an object, not '// An export'"):
+        table(job, write(job, folder / "c.json", "// An export\n" + json.dumps(rows, indent=1)))
     sparse = [{f"k{n % 50}": n} for n in range(200)]
     found = table(job, write(job, folder / "sparse.json", json.dumps(sparse)))
     np.testing.assert_equal(found, {key: [row.get(key, NAN) for row in sparse] for key in found})

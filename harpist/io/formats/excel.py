@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,8 @@ from harpist.io.parsing.numbers import MISSING, NOT_AVAILABLE, Notation, unit_of
 from harpist.io.parsing.records import Syntax
 from harpist.io.sniffing import totals
 from harpist.io.sniffing.footer import Footer
-from harpist.io.sniffing.header import Rows, find_header, is_number, numeric_columns
+from harpist.io.sniffing.header import Rows, find_header
+from harpist.io.sniffing.headings import two_row_header
 from harpist.io.sniffing.kinds import are_row_labels
 from harpist.io.storage.file import File
 
@@ -30,10 +30,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _TELLING_ROWS = 300  # At each end of a sheet.
-_UNIT = re.compile(
-    r"\[.*\]|\(.*\)|\S{0,8}[°%‰µμ/²³$€£¥Ω]\S{0,8}|-|deg ?[CF]?|sec|min|hrs?|days?|years?|pp[mb]|rpm"
-    r"|psi|lbs?|oz|ft|in|mph|pcs|EUR|USD|GBP|[GMkhdcmun]?(?:[smglLtVAWJNKCFh]|Pa|Hz|Wh|bar|mol)"
-)
 
 
 class Excel(Format):
@@ -148,37 +144,14 @@ class _Grid:
         has_repeats = has_header and len({*rows[top]}) < len(rows[top])
         follows_groups = places[top - 1] == places[top] - 1 and sum(map(bool, rows[top - 1])) > 1
         upper = top - (has_repeats and follows_groups)
-        numeric = numeric_columns(rows[upper + 2 :], missing)
-        above = [cell for column in numeric if (cell := rows[upper + 1][column]) not in missing]
-        is_heading = above and not any(map(is_number, above)) and self._options.header is not False
-        if is_heading and (
-            both := self._of_two_rows(rows[upper], rows[upper + 1], above, places[upper + 1])
-        ):
-            names, top, first = both, upper, places[upper + 1] + 1
+        line = places[min(upper + 1, len(rows) - 1)] + 1
+        if both := two_row_header(rows[upper:], missing, self._options, line):
+            names, top, first = both[0], upper, line
+            self.facts.append(both[1])
         if titles := [row for row in self._sheet.rows[: places[top]] if row]:
             title = printable(spell(next(cell for cell in titles[0] if cell is not None)))
             self.facts.append(f"{counted(places[top], 'row')} skipped at the top (from '{title}')")
         return names, first
-
-    def _of_two_rows(
-        self, upper: list[str], lower: list[str], above: list[str], place: int
-    ) -> list[str] | None:
-        """Name the columns by two rows, of which the lower has the texts `above` numbers."""
-        if 2 * sum(_UNIT.fullmatch(cell) is not None for cell in above) > len(above):
-            self.facts.append(f"a row of units skipped ({listing(above, 3)})")
-            return upper
-        if len({*upper} - {""}) < len(upper) and len({*above}) > 1:
-            self.facts.append("names from two rows")
-            groups: Iterable[str] = accumulate(upper, lambda before, name: name or before)
-            pairs = zip(groups, lower, strict=True)
-            return [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs]
-        if len({*above}) > 1 and self._options.bad_values == "error":
-            raise ValueError(
-                f"row {place + 1} ({listing(above, 3)}) looks like a second header row, or a row "
-                f"of units. To name the columns by it, pass --skip-lines {place}; if it is data, "
-                "see --missing and --bad-values"
-            )
-        return None
 
     def body(self, first: int) -> list[int]:
         """List the sheet's rows from `first` on that are data: no footnotes, and no totals."""

@@ -44,11 +44,10 @@ class JsonRows(Format):
     description = "JSON"
 
     def recognises(self, file: File, head: bytes) -> bool:
-        """Go by a first key or, if the file is named like JSON, by a first bracket."""
-        is_named = _NAME.search(file.name)
-        return bool(
-            _STARTS_WITH_OBJECT.match(head) or (is_named and _STARTS_WITH_BRACKET.match(head))
-        )
+        """Go by a first key. In a file named like JSON, an early one or a bracket will do."""
+        if not _NAME.search(file.name):
+            return _STARTS_WITH_OBJECT.match(head) is not None
+        return bool(_STARTS_WITH_BRACKET.match(head) or _STARTS_WITH_OBJECT.search(head, 0, 1024))
 
     def survey(self, file: File, options: DialectOptions) -> Layout:
         """Pass over the file to find its keys. The first rows give their types."""
