@@ -90,5 +90,10 @@ class TopicModel(Model):
         """Count the known words, in one order wherever they came from, and doubt empty texts."""
         counts = self._corpus.counts_of(texts, self._column)
         counts.sort_indices()
-        doubt("Texts with no known word", np.count_nonzero(counts.sum(axis=1) == 0), effect)
+        counts.eliminate_zeros()
+        doubt(
+            "Texts with no known word",
+            np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]),
+            effect,
+        )
         return counts

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Recommender"]
 
+_Ids = np.ndarray | Coded
+
 MAX_RANK = 1024
 _CELLS = 1 << 18  # Of a matrix that is worked on at once.
 _BATCH = 1 << 13  # Users whose lists are made at once.
@@ -72,7 +74,7 @@ class Recommender(Model):
         users, items = id_texts(users), id_texts(items)
         if len(users) != len(items):
             raise ValueError(f"{len(users):,} users need as many items, not {len(items):,}")
-        return self._predicted(*(Coded(ids, np.arange(len(ids))) for ids in (users, items)))
+        return self._predicted(users, items)
 
     def recommend(
         self,
@@ -104,8 +106,8 @@ class Recommender(Model):
             return self._for_one(names, rows[0], ranker, top, include_rated)
         if (rows < 0).any():
             usual = "most popular items" if self._is_of_clicks else "items with the highest bias"
-            unknown = names[rows < 0]
-            self.users.doubt("Unknown users", unknown, len(unknown), f"They get the {usual}.")
+            unknown = names[rows < 0].tolist()
+            self.users.doubt("Unknown users", {*unknown}, len(unknown), f"They get the {usual}.")
         rated = None if include_rated else self._rated(rows)
 
         def lists_of(batch: slice) -> Frame:
@@ -203,32 +205,36 @@ class Recommender(Model):
             "predict": {"users": users, "items": items},
         }
 
-    def _predicted(self, users: Coded, items: Coded) -> Frame:
-        """Make the table of predictions. Each distinct id is looked up once."""
+    def _predicted(self, users: _Ids, items: _Ids) -> Frame:
+        """Make the table of predictions."""
         p, q, metrics = self.users, self.items, self.result.metrics
         users, user_rows = self._found("user", p, users)
         items, item_rows = self._found("item", q, items)
         bounds = metrics.get("lowest", -np.inf), metrics.get("highest", np.inf)
-        predictions, known = np.empty(len(users)), np.empty(len(users), bool)
+        predictions, known = np.empty(len(users)), (user_rows >= 0) & (item_rows >= 0)
 
         def fill(batch: slice) -> None:
-            user, item = user_rows[users.codes[batch]], item_rows[items.codes[batch]]
+            user, item = user_rows[batch], item_rows[batch]
             scores = self._mean + p.biases[user] + q.biases[item]
             scores += np.einsum("ij,ij->i", p.factors.take(user, 0), q.factors.take(item, 0))
-            predictions[batch], known[batch] = scores.clip(*bounds), (user >= 0) & (item >= 0)
+            predictions[batch] = scores.clip(*bounds)
 
         list(self._map(fill, _batches(len(users), _CELLS // p.factors.shape[1])))
         return Frame({"user": users, "item": items, "prediction": predictions, "known": known})
 
-    def _found(self, name: str, side: Side, ids: Coded) -> tuple[Coded, np.ndarray]:
-        """Respell the pairs' users or items, find each code's row, and doubt the unknown ones."""
-        texts, rows = side.find(ids.texts)
-        if (rows < 0).any():
-            counts = np.bincount(ids.codes, minlength=len(rows)) * (rows < 0)
+    def _found(self, name: str, side: Side, ids: _Ids) -> tuple[_Ids, np.ndarray]:
+        """Respell the pairs' users or items, find each one's row, and doubt the unknown ones."""
+        texts, rows = side.find(ids.texts if isinstance(ids, Coded) else ids)
+        if isinstance(ids, Coded):
+            ids = ids if (texts == ids.texts).all() else Coded(texts, ids.codes)
+            rows = rows.astype(np.int32).take(ids.codes)
+        else:
+            ids = texts
+        if count := np.count_nonzero(rows < 0):
             usual = "a score of 0" if self._is_of_clicks else "the mean and any known bias"
-            what = f"Pairs with an unknown {name}"
-            side.doubt(what, texts[counts > 0], counts.sum(), f"They get {usual}.")
-        return ids if (texts == ids.texts).all() else Coded(texts, ids.codes), rows
+            unknown = {*np.asarray(ids[rows < 0]).tolist()}
+            side.doubt(f"Pairs with an unknown {name}", unknown, count, f"They get {usual}.")
+        return ids, rows
 
     def _for_one(
         self, name: np.ndarray, row: int, ranker: Ranker, top: int, include_rated: bool
@@ -309,6 +315,6 @@ def _batches(count: int, size: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, max(1, count), size)]
 
 
-def _picked(ids: np.ndarray, rows: np.ndarray) -> np.ndarray | Coded:
+def _picked(ids: np.ndarray, rows: np.ndarray) -> _Ids:
     """Make a column of the ids at these rows, which is coded if they must repeat."""
     return Coded(ids, rows) if len(rows) > len(ids) else ids[rows]

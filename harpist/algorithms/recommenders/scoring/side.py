@@ -40,7 +40,7 @@ class Side:
         """Return the ids, each in its one spelling, and their rows, with -1 for an unknown one."""
         ids, known = np.array(ids, object), self._rows
         rows = np.array([known.get(id, -1) for id in ids.tolist()], np.int64)
-        for place in () if self.is_exact else np.flatnonzero(rows < 0).tolist():
+        for place in () if self.is_exact else (rows < 0).nonzero()[0].tolist():
             ids[place] = spelled(ids[place])
             rows[place] = known.get(ids[place], -1)
         return ids, rows
@@ -49,9 +49,9 @@ class Side:
         """Return each id's row, or -1 for an unknown one."""
         return self.find(ids)[1]
 
-    def doubt(self, what: str, unknown: np.ndarray, count: int, effect: str) -> None:
+    def doubt(self, what: str, unknown: set[str], count: int, effect: str) -> None:
         """Tell the user of unknown ids, and first of those that training spelled otherwise."""
-        suspects = heapq.nsmallest(_SUSPECTS, unknown.tolist())
+        suspects = heapq.nsmallest(_SUSPECTS, unknown)
         near = [_Respelled(id, other) for id in suspects if (other := self._resembled(id))]
         usual = f"Training's ids are like {quoted(self.ids[0])}."
         doubt(what, count, f"{effect} {usual}", examples=(near or suspects)[:_SHOWN])
