@@ -42,6 +42,7 @@ STABLE = [
     "harpist.algorithms.flocking.model",
     "harpist.algorithms.kmeans",
     "harpist.algorithms.lda",
+    "harpist.algorithms.recommenders.model",
     "harpist.algorithms.sgd",
 ]
 PROVISIONAL = [
@@ -56,7 +57,6 @@ INTERNAL = {
     "Sparse": "concatenate is_numbered",
     "Table": "block bundle hold like",
     "File": "of open_raw",
-    "Recommender": "scores",
     "Result": "declaration origin stored_files",
     "NewRows": "id_column kept",
     "Source": "codes features names row_ids stage targets",

@@ -230,7 +230,7 @@ class Recommender(Model):
             rows = rows.astype(np.int32).take(ids.codes)
         else:
             ids = texts
-        if count := np.count_nonzero(rows < 0):
+        if count := int(np.count_nonzero(rows < 0)):
             usual = "a score of 0" if self._is_of_clicks else "the mean and any known bias"
             unknown = {*np.asarray(ids[rows < 0]).tolist()}
             side.doubt(f"Pairs with an unknown {name}", unknown, count, f"They get {usual}.")
