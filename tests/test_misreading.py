@@ -98,8 +98,8 @@ def test_a_true_sum_can_be_kept_as_data(read):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (["a,x\n1,0.5\n2,50%\n"], "line 3: with '50%', column 'x' mixes per cents"),
-        (["a,x\n1,50%\n2,0.5\n"], "line 3: with '0.5', column 'x' mixes per cents"),
+        (["a,x\n1,0.5\n2,50%\n"], "line 3: column 'x' holds '50%', and so mixes per cents"),
+        (["a,x\n1,50%\n2,0.5\n"], "line 3: column 'x' holds '0.5', and so mixes per cents"),
         (["a,x\n1,5\n2,$5\n5,€4\n"], r"line 4: .* mixes currencies, \$ and €"),
         (["a,x\n1,$5\n", "a,x\n1,£5\n"], r"1.csv, line 2: .*\$ and £"),
         (["a,x\n" + "1,5%\n" * 6, "a,x\n1,0.5\n"], "1.csv, line 2: .*per cents"),
@@ -135,7 +135,7 @@ def test_totals_and_units_are_found_far_down_a_file(job, folder):
             (f"{plain}1,$5\n{plain}1,€5\n", "80,003"),
             (f"{blank}1,5%\n{blank}{plain}", "100,003"),
         ]:
-            with pytest.raises(UserError, match=f"line {line}: .*column 'y' mixes"):
+            with pytest.raises(UserError, match=f"line {line}: .*column 'y' .* mixes"):
                 moments("x,y\n" + text)
 
 

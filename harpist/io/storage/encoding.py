@@ -122,8 +122,3 @@ def whole_text(raw: bytes, given: str | None = None, path: str = "the file") -> 
     """Decode all of a small file. The encoding `given` applies only if it is not UTF-8."""
     encoding = Encoding.of(raw, None if Encoding.of(raw).name in ("", UTF8) else given)
     return Utf8Stream(io.BytesIO(raw), encoding, path).readall().decode("utf-8-sig")
-
-
-def decoded(raw: bytes | memoryview) -> str:
-    """Decode text that a reader has handed on, which is always UTF-8."""
-    return str(raw, UTF8)

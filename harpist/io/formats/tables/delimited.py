@@ -24,10 +24,8 @@ from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import Rows, is_number
 from harpist.io.sniffing.kinds import are_booleans, are_dates, are_row_labels, is_date
 from harpist.io.sniffing.units import first_rows, learn
-from harpist.io.storage.encoding import Encoding
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
-
 _PLAIN = b"0123456789.+- \r"
 _TELLING_ROWS, _LONGEST_ROW = 5, 1 << 16
 
@@ -41,7 +39,7 @@ class DelimitedFile(TableFile):
     _signs: Mapping[str, str] = MappingProxyType({})  # and the same with "" for plain numbers.
     _layout: TextLayout
     _is_lenient = False
-    _opening: tuple[bytes, str | None, Encoding] | None = None  # If later files may go by this one.
+    _opening: tuple[bytes, str] | None = None  # If later files may go by this one.
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         super().__init__(head, options, first)
@@ -73,7 +71,7 @@ class DelimitedFile(TableFile):
         self._is_lenient = options.bad_values == "missing"
         is_sure = len(rows) >= _TELLING_ROWS and np.all(self.type_counts.min(axis=0) == 0)  # type: ignore[union-attr]
         if is_sure and not dialect.syntax.comment and dialect.syntax.separator not in ("", " "):
-            self._opening = head.data[: dialect.start], head.compression, head.encoding
+            self._opening = head.data[: dialect.start], head.describe("")
         return Footer.of(dialect.syntax, dialect.width, rows, options.skip_footer)
 
     def _is_model_for(self, head: Head) -> bool:
@@ -83,7 +81,7 @@ class DelimitedFile(TableFile):
         This makes a folder of many small files quick to open.
         """
         dialect = self.dialect
-        if self._opening != (head.data[: dialect.start], head.compression, head.encoding):
+        if self._opening != (head.data[: dialect.start], head.describe("")):
             return False
         body, separator = head.data[dialect.start :], dialect.syntax.separator.encode()
         first_row = body[:_LONGEST_ROW].partition(b"\n")[0]
@@ -109,9 +107,10 @@ class DelimitedFile(TableFile):
                 booleans.add(name)
             else:
                 has_signs, plain = unit_of(" ".join(given)), dialect.notation.plain
+                neutral = 0, *dialect.notation.missing_numbers
                 for cell in given:
                     sign = has_signs and unit_of(cell)
-                    if signs.get(name) != sign and float(plain(cell) or 0):
+                    if signs.get(name) != sign and float(plain(cell) or 0) not in neutral:
                         learn(signs, name, sign)
         self.dates, self.booleans, self._signs = dates, booleans, signs
         self.units = {name: sign for name, sign in signs.items() if sign}
@@ -149,13 +148,10 @@ class DelimitedFile(TableFile):
         rows = Uncoded(values, cells=cells, bad=passed)
         if refused := selection.first_refused(rows):
             row, column, problem = refused
-            name = printable(self.names[column])
-            [cell] = records.texts(firsts[[row]] + column)
-            raise records.fault(firsts[row], f"column '{name}' {problem}, not '{printable(cell)}'")
+            raise self._fault(records, firsts[row], column, verb=f"{problem}, not")
         if len(bad):
             row, position = divmod(int(bad[0]), values.shape[1])
-            column = selection.numbers[position]
-            raise self._not_a_number(records, firsts[row] + column, self.names[column])
+            raise self._not_a_number(records, firsts[row], selection.numbers[position])
         if ragged:
             raise ragged
         if selection.id_column is not None:
@@ -178,14 +174,12 @@ class DelimitedFile(TableFile):
             for row in first_rows(values[:, place], None if signs is None else signs[:, place]):
                 [cell] = records.texts(firsts[[row]] + columns[place])
                 if problem := learn(known, name, unit_of(cell)):
-                    problem = f"with '{printable(cell)}', column '{printable(name)}' {problem}"
-                    raise records.fault(firsts[row], f"{problem}, or leave it out with --exclude.")
+                    problem = f", and so {problem}, or leave it out with --exclude."
+                    raise self._fault(records, firsts[row], columns[place], problem)
         # Another worker may meet another sign that the sample lacks, so all rows must be compared.
-        new = [
-            c for c in columns if known.get(self.names[c], "") != self._signs.get(self.names[c], "")
-        ]
-        if new and seen is None:
-            seen = dict(self._signs)
+        added = {name for name, sign in known.items() if sign != self._signs.get(name, "")}
+        if added and seen is None:
+            new, seen = [c for c in columns if self.names[c] in added], dict(self._signs)
             deque(self._layout.numbers(partial(self._numbers, new, seen=seen)), maxlen=0)
             self._signs = seen
         return values, bad
@@ -208,15 +202,12 @@ class DelimitedFile(TableFile):
         if not len(bad):
             return firsts, values, None
         row, position = divmod(int(bad[0]), len(columns))
-        column = columns[position]
-        name = printable(self.names[column])
-        [cell] = records.texts(firsts[[row]] + column)
-        first = records.fault(firsts[row], f"column '{name}' holds '{printable(cell)}'")
+        first = self._fault(records, firsts[row], columns[position])
         return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
 
-    def _not_a_number(self, records: Records, field: int, column: str) -> BadData:
+    def _not_a_number(self, records: Records, first: int, column: int) -> BadData:
         """Make the error for text in a numeric column, with the advice that fits."""
-        [cell] = records.texts(np.array([field]))
+        [cell] = records.texts(np.array([first + column]))
         advice = (
             "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
         )
@@ -224,11 +215,16 @@ class DelimitedFile(TableFile):
             advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
             advice += "; set it with --decimal"
         elif is_date(cell):
-            advice = "It is a date, and Harpist does not compute with dates"
+            advice = "It is a date, in a column of numbers"
         elif not self.has_names:
             advice += "; if the first row names the columns, pass --header"
-        return records.fault(
-            field,
-            f"column '{printable(column)}' holds '{printable(cell)}', which is not a number. "
-            f"{advice}; to leave the column out, use --exclude.",
-        )
+        problem = f", which is not a number. {advice}; to leave the column out, use --exclude."
+        return self._fault(records, first, column, problem)
+
+    def _fault(
+        self, records: Records, first: int, column: int, why: str = "", verb: str = "holds"
+    ) -> BadData:
+        """Make the error that shows a cell of the row whose `first` field is given."""
+        name, [cell] = self.names[column], records.texts(np.array([first + column]))
+        shown = f"column '{printable(name)}' {verb} '{printable(cell)}'{why}"
+        return records.fault(first + column, shown)
