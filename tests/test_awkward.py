@@ -24,11 +24,14 @@ def outcome_of(job, words, files):
 
 @on_workers(counts=(1, 3))
 def test_awkward_files_are_read_rightly_or_refused_by_cause(job, folder):
-    files = public("awkward")
-    for case in json.loads((files / "cases.json").read_text()):
+    folders = map(public, ["awkward", "awkward-more"])
+    for files, case in [
+        (f, c) for f in folders for c in json.loads((f / "cases.json").read_text())
+    ]:
         check, name = case["check"], case["name"]
         result, said = outcome_of(job, case["args"], files)
         assert result is not None or check.get("may_refuse"), (name, said)
+        assert result is None or not check.get("refuses"), (name, said)
         if result is None or not check.keys() & {"metrics", "moments"}:
             assert check["says"] in said.lower(), (name, said)
             continue

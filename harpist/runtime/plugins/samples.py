@@ -99,11 +99,31 @@ def _labelled(folder: Path, random: np.random.Generator) -> None:
     )
 
 
+def _subscribers(folder: Path, random: np.random.Generator) -> None:
+    """Write a raw table with an id, a date and gaps, and later rows that lack the outcome."""
+    rows, plans = 6000, np.array(["basic", "family", "premium"])
+    plan, days, calls = (
+        random.integers(3, size=rows),
+        random.integers(1460, size=rows),
+        random.poisson(1.5, rows),
+    )
+    bill = random.normal(30 + 20 * plan, 8).round(2)
+    odds = days / 700 + 0.03 * bill + 0.6 * calls - 1.2 * plan - 3.5
+    bills = np.where(random.random(rows) < 0.05, "", bill.astype(str))
+    left = np.where(random.logistic(odds) > 0, "yes", "no")
+    joined = (np.datetime64("2021-01-01") + days).astype(str)
+    cells = np.stack([100_001 + np.arange(rows), joined, plans[plan], bills, calls, left], axis=1)
+    header = "subscriber_id,joined,plan,bill,calls"
+    np.savetxt(folder / "past.csv", cells[:5000], "%s", ",", header=f"{header},left", comments="")
+    np.savetxt(folder / "current.csv", cells[5000:, :-1], "%s", ",", header=header, comments="")
+
+
 KINDS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "table": _table,
     "text": _text,
     "ratings": _ratings,
     "labelled": _labelled,
+    "subscribers": _subscribers,
 }
 
 

@@ -34,11 +34,6 @@ class Input:
         """Whether its reader reads documents."""
         return any(option.name == "document" for option in self.reader.options)
 
-    @property
-    def takes_tables(self) -> bool:
-        """Whether its reader can read a sparse table."""
-        return any(option.name in ("first_index", "columns") for option in self.reader.options)
-
 
 @dataclass(frozen=True)
 class Plugin:

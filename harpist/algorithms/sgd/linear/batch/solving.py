@@ -181,7 +181,9 @@ class _Trial(NamedTuple):
             loss = 0.0
             for fold in range(self.folds):  # Each starts from the next simpler model.
                 others = tuple(n for n in range(FOLDS) if n != fold)
-                weights[fold] = self.solve(replace(self.problem, l2=l2, folds=others), weights[fold])
+                weights[fold] = self.solve(
+                    replace(self.problem, l2=l2, folds=others), weights[fold]
+                )
                 held_out = Gradient(replace(self.problem, folds=(fold,)), weights[fold])
                 loss += self.job.aggregate(held_out, read_ahead(self.problem.batches))[0]
             loss = self.job.broadcast(loss) / self.folds
