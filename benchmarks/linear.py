@@ -13,6 +13,7 @@ from harness import (
     HARPIST,
     HERE,
     PUBLIC,
+    duration,
     faster,
     generated,
     medians,
@@ -22,16 +23,35 @@ from harness import (
     sized,
     time_of,
 )
+from scipy.sparse import issparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, log_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import harpist
 
+TABLES = [
+    "adult",
+    "amazon",
+    "bank",
+    "credit",
+    "electricity",
+    "flights",
+    "higgs",
+    "letter",
+    "mammography",
+    "shuttle",
+    "sms",
+    "ames",
+    "california",
+    "diamonds",
+    "protein",
+]
 SETTINGS = [
     ("sgd", 1),
     ("sgd", 2),
@@ -64,7 +84,11 @@ def speed() -> None:
         ).mean()
 
     with tempfile.TemporaryDirectory() as folder:
-        (ours := partial(run, HARPIST, "linear", path, "-o", folder, "--overwrite"))()
+        (
+            ours := partial(
+                run, HARPIST, "linear", path, "--holdout", 0, "-o", folder, "--overwrite"
+            )
+        )()
         goal, tried = (
             sized(1.001, 2) * loss(harpist.load(folder)["coefficients"]["coefficient"]),
             {},
@@ -80,49 +104,69 @@ def speed() -> None:
     faster("Whole command, CSV of 2M x 64", seconds, f"Polars and scikit-learn ({solver})", theirs)
 
 
+def holdout() -> None:
+    """What scoring on held-out rows adds to a whole command, with each solver."""
+    flights, diamonds = (PUBLIC / f"labelled/{n}-train.csv.gz" for n in ("flights", "diamonds"))
+    for work, words in {
+        "2M x 64, L-BFGS": [labelled()],
+        "2M x 64, SGD": [labelled(), "--epochs", 5],
+        "flights, L-BFGS": [flights],
+        "diamonds, exact": [diamonds],
+    }.items():
+        command = partial(run, HARPIST, "linear", *words)
+        scored, plain = medians(command, partial(command, "--holdout", 0), runs=3, warm_up=False)
+        compared = f"`--holdout 0` {duration(plain)}"
+        row(f"Whole command, {work}", duration(scored), compared, f"{scored / plain:.2f}x the time")
+
+
 def quality() -> None:
-    """Both sides' defaults. The peer gets scaled numbers, one-hot categories and TF-IDF."""
-    for name in sized(["letter", "sms", "mammography", "adult"], ["sms"]):
-        paths = (PUBLIC / f"labelled/{name}-{part}.csv.gz" for part in ("train", "test"))
-        if name == "adult":  # It has no header, and its test labels end in a full stop.
-            names = [*"abcdefghijklmn", "label"]
-            frames = [
-                pandas.read_csv(path, names=names, comment="|", skipinitialspace=True)
-                for path in paths
-            ]
-            frames[1]["label"] = frames[1]["label"].str.rstrip(".")
-        else:
-            frames = [pandas.read_csv(path, keep_default_na=False) for path in paths]
-        train, test = frames
-        options = {"text_column": "text"} if name == "sms" else {}
-        ours = harpist.run(
-            "linear", train, test=test, loss="logistic", quiet=True, **options
-        ).metrics
-        steps = (
-            [(TfidfVectorizer(sublinear_tf=True), "text")]
-            if options
-            else [
-                (StandardScaler(), make_column_selector(dtype_include="number")),
-                (
-                    OneHotEncoder(handle_unknown="ignore"),
-                    make_column_selector(dtype_exclude="number"),
-                ),
-            ]
-        )
-        model = LogisticRegression(max_iter=2000)
-        if options:  # On prose our default chooses the penalty, so the peer may too.
-            model = GridSearchCV(model, {"C": [1, 10, 100, 1000]}, scoring="neg_log_loss")
-        peer = make_pipeline(make_column_transformer(*steps), model)
-        peer.fit(train.drop(columns="label"), train["label"])
-        accuracy = accuracy_score(test["label"], peer.predict(test))
-        loss = log_loss(test["label"], peer.predict_proba(test))
+    """Our defaults on the raw files, against the peer with its penalty chosen on training rows."""
+    for name in sized(TABLES, ["sms"]):
+        paths = [PUBLIC / f"labelled/{name}-{part}.csv.gz" for part in ("train", "test")]
+        options = {"target": "15"} if name == "adult" else {}
+        ours = harpist.run("linear", paths[0], test=paths[1], quiet=True, **options).metrics
+        score = "log_loss" if "test_log_loss" in ours else "rmse"
+        found, theirs = ours[f"test_{score}"], peers_score(name, paths, score)
         row(
-            f"Test accuracy and log-loss, {name}",
-            f"{ours['test_accuracy']:.4f}, {ours['test_log_loss']:.4f}",
-            f"`LogisticRegression` {accuracy:.4f}, {loss:.4f}",
-            f"{ours['test_accuracy'] - accuracy:+.4f}, {ours['test_log_loss'] - loss:+.4f}",
+            f"Test {score.replace('_', '-').replace('rmse', 'RMSE')}, {name}",
+            f"{found:.5g} (held out: {ours[f'holdout_{score}']:.5g})",
+            f"scikit-learn {theirs:.5g}",
+            f"{found / theirs:.3f}x the loss",
         )
+
+
+def peers_score(name: str, paths: list[Path], score: str) -> float:
+    """Fit imputed and scaled numbers, one-hot categories and TF-IDF, and score the test rows."""
+    if name == "adult":  # It has no header, and its test labels end in a full stop.
+        names = [*"abcdefghijklmn", "label"]
+        train, test = (
+            pandas.read_csv(p, names=names, comment="|", skipinitialspace=True) for p in paths
+        )
+        test["label"] = test["label"].str.rstrip(".")
+    else:
+        train, test = (pandas.read_csv(p, keep_default_na=False, na_values=[""]) for p in paths)
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    steps = [
+        (numbers, make_column_selector(dtype_include="number")),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
+    ]
+    encoder = make_column_transformer(
+        *([(TfidfVectorizer(sublinear_tf=True), "text")] if name == "sms" else steps)
+    )
+    rows, labels = encoder.fit_transform(train.drop(columns="label")), train["label"]
+    if score == "rmse":
+        peer = RidgeCV(np.logspace(-3, 3, 13)).fit(
+            rows.toarray() if issparse(rows) else rows, labels
+        )
+        return root_mean_squared_error(test["label"], peer.predict(encoder.transform(test)))
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    grid = {"C": np.logspace(-2, 3, 6)}
+    peer = GridSearchCV(
+        LogisticRegression(max_iter=300), grid, scoring="neg_log_loss", cv=folds, n_jobs=2
+    )
+    shares = peer.fit(rows, labels).predict_proba(encoder.transform(test))
+    return log_loss(test["label"], shares, labels=peer.classes_)
 
 
 if __name__ == "__main__":
-    run_parts([speed, quality], [], "scikit-learn", "polars", "numba")
+    run_parts([speed, holdout, quality], [], "scikit-learn", "polars", "numba")

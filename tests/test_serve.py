@@ -79,7 +79,14 @@ def test_a_recommender_answers_as_in_python(recommender):
         post(f"{url}recommend_for", json={"items": liked}) == model.recommend_for(liked).records()
     )
     paths = requests.get(f"{url}openapi.json", timeout=30).json()["paths"]
-    assert set(paths) == {"/recommend", "/recommend_for", "/similar", "/predict", "/health"}
+    assert set(paths) == {
+        "/apply",
+        "/recommend",
+        "/recommend_for",
+        "/similar",
+        "/predict",
+        "/health",
+    }
 
 
 @pytest.mark.parametrize(
@@ -119,8 +126,8 @@ def test_the_page_works_by_keyboard(recommender, browser, width):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(recommender[0])
-    expect(page.locator("select")).to_have_value("recommend")
-    for key in ("Tab", "ArrowDown", "Tab", "Tab", "Enter"):
+    expect(page.locator("select")).to_have_value("apply")
+    for key in ("Tab", "ArrowDown", "ArrowDown", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("pre")).to_contain_text(HOSTILE)
     assert page.locator("b").count() == 0 and asked[-1].endswith("/recommend_for")
@@ -152,6 +159,17 @@ def test_a_classifier_takes_rows_in_three_forms():
         assert "column 'b' must hold numbers" in post(
             f"{url}predict", 422, json={"rows": [[1, "x", 3]]}
         )
+
+
+def test_apply_answers_as_in_python_with_its_doubts_as_notes():
+    result = run("linear", TABLE | {"kind": Y}, X @ [1, 2, 3])
+    rows = [{"id": "p", "a": 1, "b": "2", "c": None, "KIND": kind} for kind in ("U", "other")]
+    with pytest.warns(harpist.DataWarning) as doubts:
+        expected = result.model.apply(rows, explain=1).records()
+    with serving(result.path) as url:
+        reply = requests.post(f"{url}apply", json={"rows": rows, "explain": 1}, timeout=30).json()
+    assert reply["result"] == expected and len(doubts) == 2
+    assert sorted(reply["notes"]) == sorted(str(doubt.message) for doubt in doubts)
 
 
 def test_any_plugins_model_is_served_but_for_paths_and_private_names(tmp_path):

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("sklearn") is None:
-    raise ImportError("harpist.sklearn needs an extra: pip install 'harpist[sklearn]'")
+    raise ImportError("harpist.sklearn needs an extra: pip install '.[sklearn]'")
 
 from harpist.sklearn.clusterers import Flock, KMeans
 from harpist.sklearn.linear import LinearClassifier, LinearRegressor

@@ -142,7 +142,7 @@ def products_of(
         try:
             import daal4py
         except ImportError:
-            raise UserError("--backend daal needs an extra: pip install 'harpist[daal]'") from None
+            raise UserError("--backend daal needs an extra: pip install '.[daal]'") from None
         daal4py.daalinit(1)
     columns = table.columns
     job.require_memory(

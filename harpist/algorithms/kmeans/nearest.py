@@ -72,7 +72,7 @@ def _daal_finder(centres: np.ndarray) -> Finder:
     try:
         import daal4py
     except ImportError:
-        raise UserError("--backend daal needs an extra: pip install 'harpist[daal]'") from None
+        raise UserError("--backend daal needs an extra: pip install '.[daal]'") from None
     daal4py.daalinit(1)
     centres = centres.astype(np.float64)
 

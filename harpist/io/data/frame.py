@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harpist.io.data.arrow import is_missing
+
 if TYPE_CHECKING:
     import polars
     from pandas import DataFrame
@@ -260,22 +262,16 @@ def _column(values: ArrayLike) -> np.ndarray | Coded:
 
 def _as_numbers(cells: list[Any]) -> np.ndarray | None:
     """The cells with NaN for missing ones, if the others are numbers that an array can hold."""
-    given = [cell for cell in cells if not _is_missing(cell)]
+    given = [cell for cell in cells if not is_missing(cell)]
     if not given or not all(isinstance(cell, numbers.Real | np.bool_) for cell in given):
         return None
-    array = np.array([np.nan if _is_missing(cell) else cell for cell in cells])
+    array = np.array([np.nan if is_missing(cell) else cell for cell in cells])
     is_rounded = array.dtype.kind == "f" and any(
         isinstance(cell, numbers.Integral) and abs(int(cell)) > 2**53 for cell in given
     )
     return None if array.dtype.hasobject or is_rounded else array
 
 
-def _is_missing(cell: object) -> bool:
-    """Whether a cell is None, NaN, or one of pandas' marks for a missing value."""
-    is_nan = isinstance(cell, float) and cell != cell
-    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
-
-
 def _spelled(cell: object) -> str:
     """A cell as text."""
-    return "" if _is_missing(cell) else str(cell)
+    return "" if is_missing(cell) else str(cell)

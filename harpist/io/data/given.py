@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harpist.errors import UserError, printable
+from harpist.io.data.arrow import is_missing
 from harpist.io.data.columns import name_key
 from harpist.io.data.foreign import as_arrow, is_frame
 from harpist.io.data.frame import Coded, Frame, held
@@ -145,11 +146,11 @@ class Given:
         Returns:
             As for `texts`.
         """
-        texts, cells = self.texts(column), self._column(column)
-        for row, (cell, text) in enumerate(zip(python_cells(cells), texts, strict=True), 1):
-            if text and not isinstance(cell, str):
+        cells = python_cells(self._column(column))
+        for row, cell in enumerate(cells, 1):
+            if not isinstance(cell, str) and not is_missing(cell):
                 raise UserError(f"the model takes texts, but row {row} is {type(cell).__name__}")
-        return texts
+        return [cell if isinstance(cell, str) else "" for cell in cells]
 
     def ids(self, column: str | None = None) -> np.ndarray:
         """Take the names of the rows.

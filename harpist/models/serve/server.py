@@ -17,7 +17,7 @@ def serve(folder: str, host: str, port: int, plugin: str | None) -> None:
         from harpist.models.serve.app import app_of
         from harpist.models.serve.live import LiveModel
     except ModuleNotFoundError as error:
-        raise UserError(f"serve needs an extra: pip install 'harpist[serve]' ({error})") from None
+        raise UserError(f"serve needs an extra: pip install '.[serve]' ({error})") from None
     live = LiveModel(folder, plugin)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -2,9 +2,9 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 
+from harpist.process import Scratch
 from harpist.runtime import machine
 from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.cli.parser import Parser
@@ -16,7 +16,7 @@ from harpist.runtime.plugins.signature import find_plugin, plugin_for
 
 def run_jobs(command: str, target: str, words: list[str]) -> int:
     """Run a plugin or a job file, in an existing world or on new workers. Returns the status."""
-    with tempfile.TemporaryDirectory(prefix="harpist-") as scratch:
+    with Scratch() as scratch:
         requests = _requests(command, target, words, scratch)
         if machine.advertised_world()[1] > 1:
             from harpist.runtime.launch.joining import join

@@ -20,7 +20,7 @@ class Lemmatizer:
         try:
             import spacy
         except ImportError as error:
-            raise UserError("--lemmas needs spaCy: pip install 'harpist[spacy]'") from error
+            raise UserError("--lemmas needs spaCy: pip install '.[spacy]'") from error
         try:
             self._model = spacy.load(model, exclude=["parser", "ner"])
         except OSError as error:
