@@ -216,3 +216,12 @@ def test_currencies_may_not_differ_between_files(job, folder):
     assert table(job, folder, exclude=["fee"]) == {"n": [1, 1, 1]}
     with pytest.raises(UserError, match=r"2\.csv, column 'fee' mixes currencies"):
         table(job, folder)
+
+
+@on_workers(counts=BOTH)
+def test_text_may_have_a_second_header_row_too(job, folder):
+    for number in (1, 2):
+        write(job, folder / f"in/{number}.csv", "t,heat\ns,°C\n" + f"{number},20\n" * 6)
+    assert table(job, folder / "in") == {"t": [1] * 6 + [2] * 6, "heat": [20] * 12}
+    path = write(job, folder / "g.csv", "shop,Sales,\n,units,price\na,1,2\nb,3,5\n")
+    assert table(job, path) == {"Sales units": [1, 3], "Sales price": [2, 5]}

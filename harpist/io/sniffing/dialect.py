@@ -23,6 +23,7 @@ from harpist.io.parsing.records import (
 from harpist.io.sniffing.decimal_mark import decimal_mark
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import Rows, find_header, is_number, lacks_row_names, table_width
+from harpist.io.sniffing.headings import two_row_header
 from harpist.io.sniffing.row_check import RowCheck
 
 MAX_COLUMNS = 1_000_000
@@ -57,6 +58,7 @@ class Dialect:
     titles: int  # Lines passed over above the table.
     title: str = ""  # The first of them that is not blank.
     check: RowCheck = field(default_factory=RowCheck)
+    heading: str = ""  # What was made of a second header row.
 
     def __str__(self) -> str:
         separator = self.syntax.separator
@@ -65,6 +67,7 @@ class Dialect:
         facts = [
             f"{name}-separated" if separator else "one value a line",
             "a header" if self.names else "no header",
+            self.heading,
             "decimal commas" if self.notation.point == "," else "",
             "backslashes before quotes" if self.syntax.has_escapes else "",
             f"{counted(self.titles, 'line')} skipped at the top{title}" if self.titles else "",
@@ -129,6 +132,16 @@ def detect(
     names, body = (rows[top], rows[top + 1 :]) if has_header else (None, rows[top:])
     if names and is_r_header(top):
         names = ["", *names]
+    last, heading = top, ""  # The header's last row, and what a second one gave.
+    if names and body and prose is None:
+        try:
+            both = two_row_header(
+                [names, *body], missing | NOT_AVAILABLE, options, line_of(top + 1) + 1
+            )
+        except UserError as doubt:
+            raise UserError(f"{path}: {doubt}") from None
+        if both:
+            (names, heading), body, last = both, body[1:], top + 1
     if follows_a_row and not has_header:
         line = line_of(top)
         raise UserError(
@@ -136,7 +149,7 @@ def detect(
             f"below have {table_width(None, body)}. If it is a title, pass --skip-lines {line}; "
             "otherwise mend it, or say how the file is written with --separator or --decimal."
         )
-    width, first = table_width(names, body), offset_of(top + has_header)
+    width, first = table_width(names, body), offset_of(last + has_header)
     check = RowCheck.of(width, body, _fewest_swallowed(text, syntax, options))
     if names is None and options.header is not False and syntax.separator not in ("", " "):
         names = _commented_header(head.data[start:first], syntax, body)
@@ -150,11 +163,13 @@ def detect(
             first = _first_hash_row(head.data, start, first, syntax, check)
             above = head.data[head.start : first]
         elif has_header:
-            first = _end_of_line(head.data, start + int(records.spans()[1][top]) - PADDING)
+            first = _end_of_line(head.data, start + int(records.spans()[1][last]) - PADDING)
     names = names and [name.strip() for name in names[:width]]
     title = printable(b"".join(above.strip().splitlines()[:1]).decode())
     notation, line = Notation(point, missing), count_lines(head.data[:first])
-    dialect = Dialect(syntax, notation, names, width, first, line, count_lines(above), title, check)
+    dialect = Dialect(
+        syntax, notation, names, width, first, line, count_lines(above), title, check, heading
+    )
     return dialect, body
 
 

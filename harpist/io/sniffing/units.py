@@ -2,25 +2,17 @@
 
 import numpy as np
 
-from harpist.io.parsing.numbers import unit_of
-
-
-def clash(cell: str, other: str) -> str:
-    """Say why two numbers, or their signs, cannot be in one column, or return "" if they can."""
-    signs = unit_of(cell), unit_of(other)
-    if signs[0] != signs[1] and all(signs):
-        kind = "units" if "%" in signs else "currencies"
-        return f"mixes {kind}, {signs[1]} and {signs[0]}. Convert its numbers to one"
-    if signs.count("%") == 1:
-        return "mixes per cents with plain numbers, and 50% may stand for 0.5. Write all in one way"
-    return ""
-
 
 def learn(known: dict[str, str], name: str, sign: str) -> str:
-    """Add a number's sign to what is `known` of its column, or else return the `clash`."""
-    if not (problem := clash(sign, known.get(name, sign))):
-        known[name] = known.get(name) or sign
-    return problem
+    """Add a number's sign to what is `known` of its column, or else say why it does not fit."""
+    before = known.get(name, sign)
+    if sign and before and sign != before:
+        kind = "units" if "%" in (sign, before) else "currencies"
+        return f"mixes {kind}, {before} and {sign}. Convert its numbers to one"
+    if sign != before and "%" in (sign, before):
+        return "mixes per cents with plain numbers, and 50% may stand for 0.5. Write all in one way"
+    known[name] = before or sign
+    return ""
 
 
 def first_rows(values: np.ndarray, signs: np.ndarray | None) -> list[int]:

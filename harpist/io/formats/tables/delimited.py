@@ -35,8 +35,7 @@ class DelimitedFile(TableFile):
 
     format = "csv"
     dialect: Dialect
-    units: Mapping[str, str] = MappingProxyType({})  # The % or currency sign of sampled columns,
-    _signs: Mapping[str, str] = MappingProxyType({})  # and the same with "" for plain numbers.
+    _signs: Mapping[str, str] = MappingProxyType({})  # Like `units`, with "" for plain numbers.
     _layout: TextLayout
     _is_lenient = False
     _opening: tuple[bytes, str] | None = None  # If later files may go by this one.
