@@ -212,9 +212,10 @@ def test_a_sheet_gives_one_table_however_it_is_laid_out(job, folder):
 
     day = datetime.date(2024, 1, 2)
     mixed = [["id", "x"], ["007", 1.125], [123456789012345, "2,5"], [day, "=1+1"]]
-    found = table(
-        job, write(job, folder / "m.xlsx", workbook(s=mixed)), decimal=",", id_column="id"
-    )
+    path = write(job, folder / "m.xlsx", workbook(s=mixed))
+    with pytest.raises(UserError, match="row 4: column 'x' holds '#UNCALCULATED-FORMULA'"):
+        table(job, path, decimal=",", id_column="id")
+    found = table(job, path, decimal=",", id_column="id", bad_values="missing")
     ids = ["007", "123456789012345", "2024-01-02"]
     np.testing.assert_equal(found, {"x": [1.125, 2.5, NAN], "ids": ids})
     assert "1 formula with no stored result, first in B4" in notes(job)

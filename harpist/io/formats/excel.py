@@ -94,7 +94,7 @@ def _found(
     ]
     if formulas := sheet.uncalculated:
         shown = f"{counted(len(formulas), 'formula')} with no stored result"
-        facts.append(f"{shown}, first in {formulas[0]}, read as missing")
+        facts.append(f"{shown}, first in {formulas[0]} (to calculate, open and save it)")
     skipped = np.setdiff1d(np.arange(rows[-1] if rows else 0), rows)
     return Layout(
         ", ".join(facts),

@@ -166,6 +166,7 @@ def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
             if (value := cell["value"]) is None:
                 if kind == "n" and element.find(FORMULA_TAG) is not None:
                     sheet.uncalculated.append(place or "?")
+                    value = "#UNCALCULATED-FORMULA"  # Like an error, it is a bad cell.
             elif cell["data_type"] == "s":
                 value = unescape(value)
             elif cell["data_type"] == "n" and (sign := signs.get(cell["style_id"] or 0)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -70,12 +70,12 @@ class Filling:
             numbers |= zip(elements, matrix.T, strict=True)
         values = np.empty((count, len(selection.numbers)))
         values[:, self._is_stored], rows.values = rows.values, values
-        for position in np.flatnonzero(~self._is_stored):
+        for position in np.flatnonzero(~self._is_stored).tolist():
             column = selection.numbers[position]
             values[:, position] = numbers[column] if column in numbers else self._number(column)
         rows.cells = [self._cells(column, cells, numbers, count) for column in selection.texts]
         if selection.id_column not in (None, self.stored.id_column):
-            ids = self._cells(cast(int, selection.id_column), cells, numbers, count)
+            ids = self._cells(selection.id_column, cells, numbers, count)
             rows.names = np.array(ids.texts(), object)
         if refused := selection.first_refused(rows):
             problem = f"{refused[2]}, but neither this file nor the name of its folder gives one"

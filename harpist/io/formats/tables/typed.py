@@ -162,7 +162,9 @@ class _Batches(SourcePart[Uncoded]):
         )
         if is_plain.any():
             plain = batch.select([*compress(names, is_plain)]).to_tensor(null_to_nan=True)
-            values[:, slice(None) if is_plain.all() else is_plain] = plain.to_numpy()
+            if is_plain.all():
+                return np.asarray(plain.to_numpy(), float), is_bad
+            values[:, is_plain] = plain.to_numpy()
         for position in np.flatnonzero(~is_plain):
             if (name := names[position]) in elements:
                 values[:, position] = without_marks(elements[name], table.notation)
