@@ -90,6 +90,18 @@ class Collectives:
         with self._gate.timed("reduce"):
             return reduction.reduce(self._gate, table, combiner, self._checked(root))
 
+    def reduce_scatter(self, array: ArrayLike) -> np.ndarray:
+        """Sum everyone's arrays, and give each worker a block of the sum's rows.
+
+        Args:
+            array: Numbers, of the same shape on every worker.
+
+        Returns:
+            This worker's block, which is `np.array_split(total, size)[rank]`.
+        """
+        with self._gate.timed("reduce_scatter"):
+            return reduction.reduce_scatter(self._gate, np.asarray(array))
+
     def scan(self, value: Value) -> Value:
         """Sum the values of the workers before this one, as for the place of its first row.
 
@@ -212,6 +224,21 @@ class Collectives:
         with self._gate.call(f"regroup_rows of {counted(len(arrays), 'array')}"):
             return rows.regroup_rows(self._transport, (keys, *arrays), owner)
 
+    def sort_rows(self, keys: ArrayLike, *arrays: Value) -> tuple[Value, ...]:
+        """Sort everyone's rows by their keys, and share them out evenly in that order.
+
+        Args:
+            keys: A number, a text or a date for each row. NaN comes last.
+            *arrays: Arrays, sparse matrices, lists, `Dense` or `Sparse`, with a row for each key.
+
+        Returns:
+            This worker's run of the sorted keys, cut as by `np.array_split`, and then their rows of
+            each array. Equal keys are in the order of their senders' ranks, and each sender's keep
+            their order.
+        """
+        with self._gate.call(f"sort_rows of {counted(len(arrays), 'array')}"):
+            return rows.sort_rows(self._transport, (keys, *arrays))
+
     def push(self, updates: Table, into: Table) -> Table:
         """Send updates to whichever workers hold their ids.
 
@@ -231,12 +258,14 @@ class Collectives:
             with together(self._transport):
                 return into.like(merge([held.copy(), arrived], into.combiner))
 
-    def pull(self, ids: ArrayLike, source: Table) -> Table:
+    def pull(self, ids: ArrayLike, source: Table, *, default: Value = ...) -> Table:
         """Fetch partitions from whichever workers hold them.
 
         Args:
-            ids: The ids that this worker wants. Exactly one worker must hold each.
+            ids: The ids that this worker wants. No two workers may hold the same one.
             source: This worker's part of the table.
+            default: The partition for an id that nobody holds, which is otherwise an error. A
+                number fills a row, if the partitions of `source` have one shape.
 
         Returns:
             A table of copies of those partitions.
@@ -244,9 +273,12 @@ class Collectives:
         _require_tables("pull", source)
         with self._gate.timed("pull"):
             wanted = union([as_ids(ids)])
-            return source.like(
-                self._router.deliver("pull", source.bundle(), wanted, "sum", routing.check_pull)
-            )
+            held, check = source.bundle(), routing.check_pull
+            if default is ...:
+                return source.like(self._router.deliver("pull", held, wanted, "sum", check))
+            call, check = "pull with a default", routing.check_single_holders
+            found = self._router.deliver(call, held, wanted, "sum", check)
+            return source.like(routing.completed(self._transport, found, wanted, held, default))
 
     def join(self, moving: Table, static: Table) -> Table:
         """Send partitions to every worker that holds their ids in another table.

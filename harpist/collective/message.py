@@ -68,6 +68,25 @@ class Message(NamedTuple):
         """The bytes that travel."""
         return len(self.frame) + sum(map(len, self.buffers))
 
+    @property
+    def packed_size(self) -> int:
+        """The bytes that `pack_into` takes."""
+        return sum(_padded(len(part)) for part in (self.frame, *self.buffers))
+
+    def pack_into(self, room: np.ndarray) -> None:
+        """Copy the frame and the buffers one after another, each to the start of a cache line."""
+        for part in (np.frombuffer(self.frame, np.uint8), *self.buffers):
+            room[: len(part)], room = part, room[_padded(len(part)) :]
+
+    @staticmethod
+    def within(room: np.ndarray, frame_size: int) -> "Message":
+        """The message that was packed into these bytes. It shares their memory."""
+        frame, start, buffers = room[:frame_size].data, _padded(frame_size), []
+        for size in struct.unpack_from(f"{_START.unpack_from(frame)[1]}q", frame, _START.size):
+            buffers.append(room[start : start + size])
+            start += _padded(size)
+        return Message(frame, buffers)
+
     def value(self) -> Value:
         """Unpack the value. It shares no memory with the frame."""
         frame, buffers = self
@@ -78,6 +97,11 @@ class Message(NamedTuple):
         if form == _ARRAYS:
             return tuple([np.ndarray(*item) if type(item) is tuple else item for item in value])
         return value
+
+
+def _padded(size: int) -> int:
+    """A number of bytes, rounded up to whole cache lines."""
+    return size + -size % _CACHE_LINE
 
 
 def _as_plain_items(values: tuple[Value, ...]) -> list[Value] | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +18,16 @@ from harpist.collective.combiners import (
     as_partition,
     checked,
     combine,
+    elementwise,
     is_elementwise,
+    is_numeric,
     may_overflow,
 )
 from harpist.collective.table import Table
+from harpist.errors import CollectiveError
+
+if TYPE_CHECKING:
+    from harpist.collective.transport import Transport
 
 _NATIVE_TYPES = {np.dtype(code) for code in "bBhHiIlLqQfd"}
 _FLOATS = {np.dtype(code): code for code in "fd"}
@@ -60,6 +68,24 @@ def reduce(gate: Gate, value: Value, combiner: Combiner | None, root: int | None
     if bundle is None:
         return None
     return bundle.values()[0] if whole else _refilled(value, iter(bundle.values()))
+
+
+def reduce_scatter(gate: Gate, array: np.ndarray) -> np.ndarray:
+    """This worker's block of rows of the sum."""
+    transport, bundle = gate.transport, Bundle(np.arange(1), [array])
+    layout, is_fit = _native_layout(bundle, "sum", transport.size), array.ndim and is_numeric(array)
+    if gate.wait_for_all("reduce_scatter", layout) and layout and is_fit:
+        return transport.reduce_scatter(array)
+    forms = transport.allgather((array.shape, bool(is_fit)))
+    if len(set(forms)) > 1 or not is_fit:
+        shapes = " and ".join(map(str, dict.fromkeys(shape for shape, _ in forms)))
+        raise CollectiveError(
+            "reduce_scatter takes an array of numbers that has rows, and one shape on every "
+            f"worker. These have the shape {shapes}"
+        )
+    arrived = transport.alltoall(dict(enumerate(np.array_split(array, transport.size))))
+    with together(transport):
+        return np.array(functools.reduce(functools.partial(elementwise, "sum"), arrived.values()))
 
 
 def scan(gate: Gate, value: Value) -> Value:
@@ -140,7 +166,7 @@ def _reduce(
     if is_carried:
         edges = np.cumsum([0, *(array.size for array in arrays)]).tolist()
         gate.carried[: edges[-1]] = np.concatenate([gate.carried[:0], *arrays], axis=None)
-    agree = gate.wait_for_all(call, (layout, is_carried), (0, bundle.nbytes))
+    agree = gate.wait_for_all(call, (layout, is_carried), (len(bundle), bundle.nbytes))
     if layout is None or not agree:
         merged = _packed(gate, bundle, combiner, root)
         return merged if root in (None, transport.rank) else None
@@ -159,13 +185,39 @@ def _reduce(
 
 
 def _packed(gate: Gate, bundle: Bundle, combiner: Combiner, root: int | None) -> Bundle:
-    """Combine bundles of any layouts, after a meeting whose second fact was their size."""
-    transport = gate.transport
-    if transport.size > 2 and gate.facts[1] > SHARED_OUT_BYTES:
+    """Combine bundles of any layouts, after a meeting whose facts were their ids and bytes."""
+    transport, (partitions, size) = gate.transport, gate.facts
+    if transport.size > 2 and size > SHARED_OUT_BYTES:
+        if callable(combiner) and partitions <= 2 * transport.size:  # Too few ids to share out.
+            return _by_doubling(transport, bundle, combiner)
         bundle = routing.regroup(transport, bundle, combiner, routing.spread)
     arrived = transport.allgather(bundle) if root is None else transport.gather(bundle, root)
     with together(transport):
         return routing.merge_arrivals(transport, dict(enumerate(arrived or ())), combiner)
+
+
+def _by_doubling(transport: Transport, bundle: Bundle, combiner: Combiner) -> Bundle:
+    """Combine in rank order by pairs, so that a worker sends and receives about log P bundles.
+
+    The pairs need a power of two. So some even ranks hand their bundles to the next rank, and get
+    the result back from it.
+    """
+    rank, rounds = transport.rank, transport.size.bit_length() - 1
+    folded = 2 * (transport.size - 2**rounds)
+    active = [*range(1, folded, 2), *range(folded, transport.size)]
+    helper = [rank + 1] * (rank not in active)
+    helped = [rank - 1] * (rank in active and rank < folded)
+    steps = [(helper, helped)] * bool(folded)
+    for bit in range(rounds):
+        partner = [] if helper else [active[active.index(rank) ^ 1 << bit]]
+        steps.append((partner, partner))
+    for targets, sources in steps:
+        arrived = transport.start(dict.fromkeys(targets, bundle), sources).wait()
+        with together(transport):
+            if arrived:
+                pair = dict(sorted((arrived | {rank: bundle}).items()))
+                bundle = routing.merge_arrivals(transport, pair, combiner)
+    return transport.start(dict.fromkeys(helped, bundle), helper).wait().get(rank + 1, bundle)
 
 
 def _can_ride(arrays: list[np.ndarray], workers: int) -> bool:

@@ -64,7 +64,7 @@ class Router:
         arrived = transport.start(outgoing, sources).wait()
         bundles = {rank: Bundle.of_pair(pair) for rank, pair in arrived.items()}
         bundles = dict(sorted((bundles | {transport.rank: mine}).items()))
-        if check is check_pull:  # No id comes twice, so nothing is combined, and nothing can fail.
+        if check in _PULLS:  # No id comes twice, so nothing is combined, and nothing can fail.
             return merge_arrivals(transport, bundles, combiner)
         with together(transport):
             return merge_arrivals(transport, bundles, combiner)
@@ -81,8 +81,8 @@ class Router:
         if gate.wait_for_all(call, known and known.number, (len(wanted), 0)) and known:
             return known.routes
         wishes, routes = int(gate.facts[0]), None
-        if check is check_pull and wishes * transport.size <= FEW_WISHES:
-            routes = _routes_of_few(transport, held, wanted, wishes)
+        if check in _PULLS and wishes * transport.size <= FEW_WISHES:
+            routes = _routes_of_few(transport, held, wanted, wishes, check is check_pull)
         routes = routes or _routes_by_matchmakers(transport, held, wanted, check)
         number = self._recent[-1].number + 1 if self._recent else 1
         self._recent.append(_Remembered(number, call, held, wanted, routes))
@@ -120,9 +120,9 @@ def regroup(transport: Transport, bundle: Bundle, combiner: Combiner, owner: Own
 
 
 def _routes_of_few(
-    transport: Transport, held: np.ndarray, wanted: np.ndarray, wishes: int
+    transport: Transport, held: np.ndarray, wanted: np.ndarray, wishes: int, needs_all: bool
 ) -> Routes | None:
-    """Route a pull by telling all workers all its ids. None unless each has exactly one holder."""
+    """Route a pull by telling all workers all its ids. None if the pull is to be refused."""
     mine = np.zeros(1 + wishes, np.int64)
     mine[0], mine[1 : 1 + len(wanted)] = len(wanted), wanted
     everyone = transport.allgather_integers(mine)
@@ -131,10 +131,11 @@ def _routes_of_few(
     is_here = is_wish & (held.searchsorted(ids, "right") > places)
     # The sum counts an id's holders in its high half and, if there is one, names it in the low.
     holders = transport.start_sum(is_here * ((1 << 32) + transport.rank)).wait()
-    if ((holders >> 32) != is_wish).any():
+    counts, ranks = holders >> 32, holders & 0xFFFFFFFF
+    if (counts != is_wish if needs_all else counts > 1).any():
         return None
     wanters = np.flatnonzero(is_here.any(axis=1)).tolist()
-    sources = {holder & 0xFFFFFFFF for holder in holders[transport.rank, : len(wanted)].tolist()}
+    sources = set(ranks[transport.rank][counts[transport.rank] > 0].tolist())
     return Routes({rank: places[rank][is_here[rank]] for rank in wanters}, sorted(sources))
 
 
@@ -184,10 +185,36 @@ def check_pull(held: np.ndarray, wanted: np.ndarray) -> None:
     """Refuse wanted ids that no worker holds, or that several do."""
     if len(unknown := np.setdiff1d(wanted, held)):
         raise CollectiveError(f"pull: no worker holds id {listing(unknown.tolist())}")
+    check_single_holders(held, wanted)
+
+
+def check_single_holders(held: np.ndarray, wanted: np.ndarray) -> None:
+    """Refuse wanted ids that several workers hold."""
     if len(doubled := np.intersect1d(repeated([held]), wanted)):
         raise CollectiveError(
             f"pull: several workers hold id {listing(doubled.tolist())}; regroup the source first"
         )
+
+
+_PULLS = check_pull, check_single_holders
+
+
+def completed(
+    transport: Transport, found: Bundle, wanted: np.ndarray, held: Bundle, default: Value
+) -> Bundle:
+    """What a pull has found, and the default for the other ids that it wanted."""
+    form = None if isinstance(held.data, list) else (held.data.shape[1:], held.data.dtype)
+    # A worker that holds nothing may not know the form of a row, so the others tell it.
+    forms = set().union(*transport.allgather({form} if form or len(held) else set()))
+    missing = np.setdiff1d(wanted, found.ids, assume_unique=True)
+    with together(transport):
+        if isinstance(default, int | float | np.number) and len(forms) == 1 and None not in forms:
+            [(shape, dtype)] = forms
+            rows = np.full((len(wanted), *shape), default, np.result_type(dtype, default))
+            if len(found):
+                rows[np.searchsorted(wanted, found.ids)] = found.data
+            return Bundle(wanted, rows)
+        return merge([found, Bundle.of(missing, [copy.deepcopy(default) for _ in missing])], "sum")
 
 
 def merge_arrivals(

@@ -293,21 +293,21 @@ class Transport:
         if self.size == 1:
             return [value]
         message = Message.of(value)
-        sizes, buffers = self.allgather_integers([len(message.frame), len(message.buffers)]).T
+        mine = [len(message.frame), len(message.buffers), message.packed_size]
+        frames, buffers, sizes = self.allgather_integers(mine).T
         self.clock.sent(message.size * (self.size - 1))
-        if buffers.any():
+        # Two workers need only one send each, and MPI cannot count more bytes than a piece's.
+        if (self.size == 2 and buffers.any()) or sizes.sum() > PIECE_BYTES:
             others = [rank for rank in range(self.size) if rank != self.rank]
             values = Transfer(self._comm, dict.fromkeys(others, message), others, EXCHANGE).wait()
             return [values.get(rank, value) for rank in range(self.size)]
-        frames = np.empty(sizes.sum(), np.uint8)
-        wait_until(
-            self._comm.Iallgatherv(
-                (message.frame, MPI.BYTE), (frames, sizes.tolist(), MPI.BYTE)
-            ).Test
-        )
+        everyone = allocate(int(sizes.sum()))
+        rooms = np.split(everyone, sizes.cumsum()[:-1])
+        message.pack_into(rooms[self.rank])
+        wait_until(self._comm.Iallgatherv(MPI.IN_PLACE, (everyone, sizes.tolist(), MPI.BYTE)).Test)
         return [
-            value if rank == self.rank else Message(frame.data, []).value()
-            for rank, frame in enumerate(np.split(frames, sizes.cumsum()[:-1]))
+            value if rank == self.rank else Message.within(room, frames[rank]).value()
+            for rank, room in enumerate(rooms)
         ]
 
     def broadcast(self, value: Value, root: int) -> Value:
@@ -354,6 +354,17 @@ class Transport:
             else:
                 self._comm.Allreduce(piece, into, _OPERATIONS[operation])
         return total.reshape(array.shape)
+
+    def reduce_scatter(self, array: np.ndarray) -> np.ndarray:
+        """MPI's own sum, of which each worker gets a block of the rows."""
+        blocks = np.array_split(array := np.ascontiguousarray(array), self.size)
+        if array.nbytes > PIECE_BYTES:
+            sums = [self.reduce(block, "sum", rank) for rank, block in enumerate(blocks)]
+            return np.asarray(sums[self.rank])
+        mine = np.empty_like(blocks[self.rank])
+        self.clock.sent(array.nbytes - mine.nbytes)
+        self._comm.Reduce_scatter(array.ravel(), mine.ravel(), [block.size for block in blocks])
+        return mine
 
     def gather(self, value: Value, root: int) -> list[Value] | None:
         """On the root, every worker's value. Its own is not copied."""

@@ -10,8 +10,6 @@ from harpist.io.parsing.cells import Cells
 from harpist.kernels.interner import Interner, hashes
 from harpist.runtime.job.job import Job
 
-_SAMPLE = 64  # Of each worker's keys.
-
 
 class Numbering:
     """Numbers from 0 for the texts of all workers' `Names`, in order of first appearance.
@@ -121,18 +119,9 @@ class Numbering:
 
 
 def _ranks(job: Job, keys: np.ndarray) -> np.ndarray:
-    """Find each key's position among all workers' distinct keys, by a sample sort.
-
-    The keys are spread over the workers at random, so a few of each worker's are a fair sample.
-    """
-    sample = np.sort(np.concatenate(job.allgather(job.random("ranks").permutation(keys)[:_SAMPLE])))
-    edges = sample[np.arange(1, job.size) * len(sample) // job.size] if len(sample) else sample
-    shares = {job.rank: keys[:0]} | dict(by_rank(np.searchsorted(edges, keys, side="right")))
-    asked = job.exchange({rank: keys[rows] for rank, rows in shares.items()})
-    here = np.sort(np.concatenate(list(asked.values())))
-    before = job.scan(len(here))
-    answers = job.exchange({r: before + np.searchsorted(here, each) for r, each in asked.items()})
+    """Find each key's position among all workers' keys, which are distinct."""
+    _, senders, rows = job.sort_rows(keys, np.full(len(keys), job.rank), np.arange(len(keys)))
+    _, rows, positions = job.regroup_rows(senders, rows, job.scan(len(rows)) + np.arange(len(rows)))
     ranks = np.empty(len(keys), np.int64)
-    for rank, rows in shares.items():
-        ranks[rows] = answers[rank]
+    ranks[rows] = positions
     return ranks

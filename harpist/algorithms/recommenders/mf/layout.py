@@ -36,9 +36,7 @@ class Layout:
         starts, stops = self.edges[job.rank : -1 : job.size], self.edges[job.rank + 1 :: job.size]
         self.own_users = np.concatenate([*map(np.arange, starts, stops)])
         self.own_edges = np.concatenate([[0], np.cumsum(stops - starts)])  # Among `own_users`.
-        known = job.pull(self.own_users[self.own_users < len(users)], counts_table(users)).rows
-        self.user_counts = np.zeros(len(self.own_users), np.int64)
-        self.user_counts[: len(known)] = known
+        self.user_counts = job.pull(self.own_users, counts_table(users), default=0).rows
 
         per_worker = SLICES_A_WORKER if job.size > 1 else 1
         self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
