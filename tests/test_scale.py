@@ -130,7 +130,7 @@ def test_the_watcher_needs_a_socket_a_host_and_names_the_worker_at_fault(watch, 
 
 def test_a_relay_passes_orders_down_and_deaths_up_and_ends_with_the_watcher(watch, tmp_path):
     [upstream] = connected(watch, watch.address, [Hello(RELAY, 0, "", False)])
-    local = Address([f"{watch._folder.name}/relay"], 0, watch.address.key, 6)
+    local = Address([f"{watch._folder.path}/relay"], 0, watch.address.key, 6)
     hub = Hub(socket.create_server(local.places[0], family=socket.AF_UNIX), local, 64)
     (thread := threading.Thread(target=relay, args=(hub, upstream), daemon=True)).start()
     channels = connected(watch, local, [Hello(rank, rank, "a", False) for rank in range(64)])
