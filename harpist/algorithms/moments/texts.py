@@ -52,6 +52,8 @@ class TextColumns:
 
     def settle_marks(self, job: Job, gaps: np.ndarray) -> None:
         """Adopt the numbers' marks, given the missing cells of each of the table's columns."""
+        if not gaps.any():
+            return
         by_name = dict(zip(self.table.columns, gaps.tolist(), strict=True))
         gaps = np.array([by_name.get(column, 0) for column in self._source.columns])
         names = [
