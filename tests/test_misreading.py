@@ -158,6 +158,16 @@ def test_a_first_accent_reads_wherever_it_is(tmp_path, word, encoding, above):
     assert "a guess; see --encoding" in " ".join(result.notes)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_long_file_with_accents_at_both_ends_keeps_its_rows(read, encoding):
+    text = (
+        "Übersicht für März\nStück,Größe\n" + "1,€2\n" * 30_000 + "Gesamt,€60000\n\nGeprüft: Zoë\n"
+    )
+    result = read(text.encode(encoding))
+    assert result["values"].sum(axis=0).tolist() == [30_000, 60_000]
+    assert "'Geprüft: Zoë'" in " ".join(result.notes)
+
+
 def test_a_late_pound_sign_in_windows_1252_is_a_sign(read):
     text = "a,x\n" + "1,2\n" * 40_000 + "1,£5\n\nQuelle: Universität Köln\n"
     assert read(text.encode("cp1252"))["values"][-1].tolist() == [1, 5]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _NETWORKS = ("onnx/model.onnx", "model.onnx")
 _PLAIN = {"pooling": ["mean"], "tokens": 256, "lower_case": False}  # If a model's files do not say.
 _PROBE = "A sentence by whose vector the model is known again."
 # By the names of Sentence Transformers, in the order in which it joins several.
-_POOLINGS = {
+_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "cls": lambda tokens: tokens[:, 0],
     "max": lambda tokens: tokens.max(axis=1),
     "mean": lambda tokens: tokens.mean(axis=1),
