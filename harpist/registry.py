@@ -24,6 +24,20 @@ class AlsoRegistered:
     group: str
 
 
+@dataclass(frozen=True)
+class Formerly:
+    """An option's default in an earlier release, as in `Annotated[int, "how many", Formerly(3)]`.
+
+    A run that was begun with all such defaults, or before these options existed, resumes with them.
+
+    Attributes:
+        default: The value that gives the earlier behaviour, or a function that finds it in the
+            `options` of the run that is resumed. Such a function always applies.
+    """
+
+    default: Any
+
+
 def registered(group: str) -> dict[str, EntryPoint]:
     """The entry points of a group, by name. Another package's wins over Harpist's own.
 

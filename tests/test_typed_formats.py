@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -149,6 +150,8 @@ def test_no_column_of_a_log_with_a_header_is_taken_by_its_position(job, folder):
     assert columns(Pairs, "user,item,plays", rating_column="none") == "user,item"
     assert columns(Ratings, "date,user,wine,rating") == "user,wine,rating"
     assert columns(Ratings, "user,item,timestamp,liking") == "user,item,liking"
+    assert columns(Ratings, "id,a,date,b,c", by_position=True) == "a,b,c"
+    assert Pairs.columns_in(["a", "b"], SimpleNamespace(options={})) == ("a", "b")  # Of 0.2.0.
     for kind, header, flag in [
         (Pairs, "from,to", "--user-column and --item-column"),
         (Pairs, "user,shop,wine", "--item-column"),

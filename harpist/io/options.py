@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Literal, Self
 
 from harpist.errors import UserError
-from harpist.registry import FORMATS, AlsoRegistered
+from harpist.registry import FORMATS, AlsoRegistered, Formerly
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _QUOTES = {"none": "", "double": '"', "backslash": '"'}
@@ -112,6 +112,7 @@ class RatingOptions(DialectOptions):
         user_column: The column of users. By default one so named; without a header, the first.
         item_column: The column of items. By default one so named; without a header, the second.
         rating_column: The column of ratings or weights, or `none`. It is found likewise, third.
+        by_position: Whether columns without a usual name are taken in order under a header too.
     """
 
     format: Annotated[
@@ -129,6 +130,9 @@ class RatingOptions(DialectOptions):
         str | None,
         "the ratings' column, or none (default: one so named; without a header, the third)",
     ] = None
+    by_position: Annotated[
+        bool, "take columns without a usual name in order, even under a header", Formerly(True)
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)

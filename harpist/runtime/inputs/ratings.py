@@ -124,7 +124,8 @@ class Pairs(Ratings):
         """
         earlier = {key: result.options.get(key) for key in _COLUMN_OPTIONS}
         flags = {k: n for k, n in earlier.items() if n and position_by_name(n, names) is not None}
-        found = find_roles(names, RatingOptions(**flags), True, False, lambda c: ["text"] * len(c))
+        options = RatingOptions(**flags, by_position=result.options.get("by_position", True))
+        found = find_roles(names, options, True, False, lambda c: ["text"] * len(c))
         return names[found["user"]], names[found["item"]]
 
 
@@ -152,6 +153,8 @@ class _RatingChunks(Chunks[Ratings]):
     def like(self, result: Result) -> _RatingChunks:
         """Open the same files with those of an earlier job's options that fit them."""
         options = with_missing_of(result, self._options, self._job)
+        if result.options.get("by_position", True):
+            options = replace(options, by_position=True)
         given = [(n, flag) for key, flag in _COLUMN_OPTIONS.items() if (n := getattr(options, key))]
         earlier = {
             key: name
@@ -163,10 +166,8 @@ class _RatingChunks(Chunks[Ratings]):
         names = table.names if table.files[0].has_names else ()
         taken = {find_column(name, table.names, flag) for name, flag in given if name != "none"}
         for key, name in earlier.items():
-            if (key, name) == ("rating_column", "none") or position_by_name(name, names) not in (
-                None,
-                *taken,
-            ):
+            is_none = (key, name) == ("rating_column", "none")
+            if is_none or position_by_name(name, names) not in (None, *taken):
                 options = replace(options, **{key: name})
             elif key != "rating_column":
                 self._job.note(

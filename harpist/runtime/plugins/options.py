@@ -17,6 +17,7 @@ from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
 from harpist.io.storage.schemes import is_url
 from harpist.registry import AlsoRegistered, registered
+from harpist.registry import Formerly as Formerly
 from harpist.runtime.result import Result
 
 OptionValue: TypeAlias = Any  # Text, a number, a truth value, a path, a list of those, or None.
@@ -66,20 +67,6 @@ class Range:
         return " and ".join(
             f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None
         )
-
-
-@dataclass(frozen=True)
-class Formerly:
-    """An option's default in an earlier release, as in `Annotated[int, "how many", Formerly(3)]`.
-
-    A run that was begun with all such defaults, or before these options existed, resumes with them.
-
-    Attributes:
-        default: The value that gives the earlier behaviour, or a function that finds it in the
-            `options` of the run that is resumed. Such a function always applies.
-    """
-
-    default: OptionValue
 
 
 @dataclass(frozen=True)

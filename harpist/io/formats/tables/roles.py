@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from harpist.errors import UserError, listing
 from harpist.io.data.columns import Kind, find_column
+from harpist.io.migrations.ratings import named_and_free
 from harpist.io.options import RatingOptions
 
 KindsOf = Callable[[Sequence[int]], list[Kind]]
@@ -60,8 +61,11 @@ def find_roles(
     if len(set(found.values())) < len(found):
         raise UserError("--user-column, --item-column and --rating-column must all differ")
     free = [column for column in range(len(names)) if column not in found.values()]
+    if has_header and options.by_position:
+        found, free = named_and_free(names, found)
+        found = {role: column for role, column in found.items() if role in flags}
     roles = [role for role in flags if role not in found]
-    if has_header and not all(map(_NUMBERED.fullmatch, names)):
+    if has_header and not options.by_position and not all(map(_NUMBERED.fullmatch, names)):
         found |= _by_names(names, free, roles, needs_values, kinds)
     else:
         found |= zip(roles, free, strict=False)
