@@ -107,6 +107,9 @@ def _parser() -> tuple[Parser, list[str]]:
         serve.add_argument(
             "--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed"
         )
+    if "compile" not in registered(PLUGINS):
+        warm = add("compile", "compile kernels now, so that first runs need not", _compile)
+        warm.add_argument("plugins", nargs="*", metavar="PLUGIN", help="(default: all)")
     sample = add("sample", "write generated data to try things on", _sample)
     sample.add_argument("kind", metavar="KIND", help="such as table, text, ratings or labelled")
     sample.add_argument("folder", metavar="DIR", help="an empty or new folder")
@@ -154,6 +157,13 @@ def _serve(given: argparse.Namespace) -> None:
     """Serve a model. The server builds on the runtime, so it is found only when asked for."""
     server = importlib.import_module("harpist.models.serve.server")
     server.serve(given.folder, given.host, given.port, given.plugin)
+
+
+def _compile(given: argparse.Namespace) -> None:
+    """Fill the kernel cache."""
+    from harpist.runtime.cli.compiling import compile_plugins
+
+    compile_plugins(given.plugins)
 
 
 def _sample(given: argparse.Namespace) -> None:
