@@ -147,3 +147,9 @@ def test_hosts_are_listed_as_for_either_mpi(tmp_path):
     assert hosts_of(JobSettings(hosts=["a:2"], hostfile=path)) == [("a", 2), ("b", 4), ("c", 2)]
     with pytest.raises(UserError, match="a host is NAME"):
         hosts_of(JobSettings(hosts=["-oProxyCommand=x"]))
+
+
+def test_a_host_that_cannot_be_reached_is_worth_retrying(hosts):
+    ip("netns", "delete", hosts.names[2])
+    outcome = hosts.harpist("moments", "sample:table", status=75)
+    assert "a host cannot be reached" in outcome.stderr

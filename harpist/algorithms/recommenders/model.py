@@ -112,7 +112,7 @@ class Recommender(Model):
 
         def lists_of(batch: slice) -> Frame:
             mine, seen = rows[batch], None if rated is None else rated[batch]
-            items, scores = ranker.best(self.users.factors[mine], top, seen)
+            items, scores = ranker.best(self.users.factors_of(mine), top, seen)
             if self._is_of_clicks and (mine < 0).any():
                 items[mine < 0], scores[mine < 0] = self._most_popular(offered, top)
             scores = scores + (self._mean + self.users.biases[mine])[:, None]
@@ -178,7 +178,7 @@ class Recommender(Model):
             self._offered(top, among, 0),
         )
         assert offered is not None
-        factors = self.items.factors[:-1]
+        factors = self.items.factors
         units = factors / np.linalg.norm(factors, axis=1, keepdims=True).clip(1e-30)
         trust = (counts / (counts + _DOUBTFUL)).astype(np.float32)[:, None]
         found, scores = Ranker(units * trust, np.zeros(len(units)), offered).best(
@@ -216,7 +216,7 @@ class Recommender(Model):
         def fill(batch: slice) -> None:
             user, item = user_rows[batch], item_rows[batch]
             scores = self._mean + p.biases[user] + q.biases[item]
-            scores += np.einsum("ij,ij->i", p.factors.take(user, 0), q.factors.take(item, 0))
+            scores += np.einsum("ij,ij->i", p.factors_of(user), q.factors_of(item))
             predictions[batch] = scores.clip(*bounds)
 
         list(self._map(fill, _batches(len(users), _CELLS // p.factors.shape[1])))
@@ -285,7 +285,7 @@ class Recommender(Model):
 
     def _ranker_of(self, offered: np.ndarray) -> Ranker:
         """Make a ranker of some items."""
-        return Ranker(self.items.factors[:-1], self.items.biases[:-1], offered)
+        return Ranker(self.items.factors, self.items.biases[:-1], offered)
 
     def _most_popular(self, offered: np.ndarray | None, top: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the items that most users clicked, and the share of the users who did."""

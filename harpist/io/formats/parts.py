@@ -49,6 +49,7 @@ class Part(Generic[Content]):
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
     stated_rows: int | None = None  # If a header states them. Reading must find as many.
+    run_end = 0  # Where the consecutive ranges that this worker is now reading will end.
     note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
 

@@ -1,10 +1,11 @@
 """A file of text records, cut at any byte or streamed."""
 
 import functools
+import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.row_check import RowCheck
 from harpist.io.storage.encoding import UTF8, WESTERN, Encoding, Utf8Stream, problem
 from harpist.io.storage.file import File, open_text
+from harpist.io.storage.schemes import is_url
 
 _OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
 _TAIL_BYTES = 1 << 16
@@ -170,6 +172,7 @@ class TextPart(Part[Content]):
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
         self._layout, self._decode, self._keeps_text = layout, decode, keeps_text
+        self._fetched = 0, b""  # Of a remote file: an offset, and the bytes from there on.
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop), reading past `stop` to finish the last."""
@@ -235,12 +238,25 @@ class TextPart(Part[Content]):
     def _load(self, start: int, stop: int) -> np.ndarray:
         """Read a range of the file into a padded buffer."""
         data = padded(stop - start)
-        with self.file.open_raw() as stream:
-            stream.seek(start)
+        first, stream = self._remote_run(start, stop) or (0, self.file.open_raw())
+        with stream:
+            stream.seek(start - first)
             count = stream.readinto(data[PADDING : PADDING + stop - start])  # type: ignore[attr-defined]
         if count < stop - start:
             raise UserError(f"{self.file.path} became shorter while it was being read")
         return data
+
+    def _remote_run(self, start: int, stop: int) -> tuple[int, BinaryIO] | None:
+        """Fetch a range with the rest of its run, as each request also costs the NameNode one."""
+        if not is_url(self.file.path):
+            return None
+        first, held = self._fetched
+        if start < first or stop > first + len(held):
+            with self.file.open_raw() as stream:
+                first = stream.seek(start)
+                held = stream.read(max(stop, self.run_end + _OVERRUN_BYTES) - start)
+        self._fetched = (first, held) if stop < self.run_end else (0, b"")
+        return first, io.BytesIO(held)
 
     def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
         """Decode records in any encoding, and report any fault."""

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from harpist.io.parsing.cells import Cells
 
 _BATCH_CELLS = 1 << 17
-_CSV_BLOCK_BYTES = 1 << 26  # It must hold any one row.
+# A block must hold any one row. Parsing it takes several times its size, so most are small.
+_BYTES_A_COLUMN, _LONG_BLOCK_BYTES = 1 << 17, 1 << 26
 _MANY_CELLS, _MANY_ROWS = 1 << 17, 64  # Fewer would not repay the kernels.
 
 
@@ -52,6 +53,20 @@ def batches_of_lines(frame: Frame, escape: bool) -> Iterator[Lines]:
 def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None) -> Frame:
     """Read the whole table or, without holding the rest, the rows at ascending positions."""
     import pyarrow as pa
+
+    try:
+        size = min(_BYTES_A_COLUMN * len(entry["columns"]), _LONG_BLOCK_BYTES)
+        return _read_in_blocks(stream, entry, rows, size)
+    except pa.ArrowInvalid:
+        stream.seek(0)
+        return _read_in_blocks(stream, entry, rows, _LONG_BLOCK_BYTES)
+
+
+def _read_in_blocks(
+    stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None, size: int
+) -> Frame:
+    """What `read_csv` gives, if no row is longer than `size` bytes."""
+    import pyarrow as pa
     from pyarrow import csv
 
     types = {
@@ -63,22 +78,24 @@ def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None
             use_threads=False,
             column_names=list(types),
             skip_rows_after_names=1,
-            block_size=_CSV_BLOCK_BYTES,
+            block_size=size,
         ),
         csv.ParseOptions(newlines_in_values=True),
         csv.ConvertOptions(column_types=types, null_values=[]),
     )
-    kept, seen = [], 0
+    count, filled, seen = entry["rows"] if rows is None else len(rows), 0, 0
+    columns = {
+        n: np.empty(count, object if k == "text" else k) for n, k in entry["columns"].items()
+    }
     for batch in csv.open_csv(stream, *options) if entry["rows"] else ():
-        kept.append(batch if rows is None else batch.take(_within(rows, seen, len(batch))))
-        seen += len(batch)
+        kept = (
+            batch[: count - filled] if rows is None else batch.take(_within(rows, seen, len(batch)))
+        )
+        for column, cells in zip(columns.values(), kept.columns, strict=True):
+            column[filled : filled + len(kept)] = _as_array(cells, entry["escaped"])
+        filled, seen = filled + len(kept), seen + len(batch)
     if seen != entry["rows"]:
         raise ValueError(f"it has {seen:,} rows, but {entry['rows']:,} were written")
-    table = pa.Table.from_batches(kept, pa.schema(types))
-    columns = {name: _as_array(table[name].combine_chunks()) for name in types}
-    for name, kind in entry["columns"].items():
-        if kind == "text" and entry["escaped"]:
-            columns[name] = unescaped(columns[name].tolist())
     return Frame(columns)
 
 
@@ -140,13 +157,12 @@ def _numerals(column: np.ndarray) -> list[str]:
     return list(map(repr, column.tolist()))
 
 
-def _as_array(column: pa.Array) -> np.ndarray:
-    """Copy a column that has no nulls. Its own `to_numpy` would import pandas."""
+def _as_array(column: pa.Array, is_escaped: bool) -> np.ndarray:
+    """Convert a column that has no nulls. Its own `to_numpy` would import pandas."""
     if column.type == "large_string":
-        return np.array(column.to_pylist(), object)
-    if column.type == "bool":
-        return np.from_dlpack(column.cast("uint8")).astype(bool)
-    return np.from_dlpack(column).copy()
+        texts = column.to_pylist()
+        return unescaped(texts) if is_escaped else np.array(texts, object)
+    return np.from_dlpack(column.cast("uint8") if column.type == "bool" else column)
 
 
 def _needs_quotes(text: str) -> bool:

@@ -24,10 +24,11 @@ from harpist.io.results.checksums import (
 from harpist.io.results.entries import FileEntry, returned_shape
 from harpist.io.results.output import MANIFEST
 from harpist.io.storage.base import explained
-from harpist.io.storage.schemes import storage_for
+from harpist.io.storage.schemes import is_url, storage_for
 from harpist.io.storage.swap import MARKER, pending, place_of, recover
 
 FORMAT = 2
+_MAPPED_BYTES = 1 << 20  # A smaller array is not worth a mapping.
 
 Loaded: TypeAlias = Any  # A Frame, an array, a CSR array, a list or a JSON value, by its kind.
 
@@ -57,6 +58,9 @@ class ResultFolder(Mapping[str, Loaded]):
         self._files = {entry["name"]: file for file, entry in self._entries.items()}
         self._unverified: dict[str, Checksum] = dict(manifest["checksums"])
         self._loaded: dict[str, Loaded] = {}
+        # For a job's workers, which then share one copy of each large array on a machine. Harpist
+        # never rewrites a file in place, but a user might while their own program holds its array.
+        self.maps_arrays = False
         self._draft = pending(path)
         for file, checksum in self._unverified.items():
             with self._reading(file):
@@ -163,7 +167,7 @@ class ResultFolder(Mapping[str, Loaded]):
                     case "table":
                         return csv_tables.read_csv(stream, entry, rows)
                     case "array":
-                        array = np.load(stream)
+                        array = self._array(stream)
                         return array if rows is None else array[rows]
                     case "sparse" if rows is not None:
                         return matrices.take_from_npz(stream, entry, rows)
@@ -172,6 +176,13 @@ class ResultFolder(Mapping[str, Loaded]):
                     case "lines":
                         return stream.read().decode().split("\n")[:-1]
                 return json.load(stream)
+
+    def _array(self, stream: IO[bytes]) -> np.ndarray:
+        """Read an array, or map it so that a write changes only this process's copy of a page."""
+        is_mapped = self.maps_arrays and not is_url(self.path)
+        if is_mapped and os.fstat(stream.fileno()).st_size >= _MAPPED_BYTES:
+            return np.asarray(np.load(stream.name, mmap_mode="c"))
+        return np.load(stream)
 
     def _open(self, path: str) -> IO[bytes]:
         """Open a file of this folder."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
-_FIRST_BYTES, _MOST_BYTES = 1 << 14, 1 << 23  # Of one request.
+_FIRST_BYTES, _AHEAD_BYTES, _MOST_BYTES = 1 << 14, 1 << 23, 1 << 25  # Of one request.
 
 
 class RangeReader(io.RawIOBase):
@@ -42,7 +42,8 @@ class RangeReader(io.RawIOBase):
             # A short read after a long one is the tail of a range, and no sign of more to come.
             ahead = 2 * len(self._held) if is_sequential and self._is_streamed else _FIRST_BYTES
             self._is_streamed = is_sequential or len(buffer) <= _FIRST_BYTES
-            length = min(max(len(buffer), ahead), _MOST_BYTES, self._size - self._position)
+            wanted = max(len(buffer), min(ahead, _AHEAD_BYTES))
+            length = min(wanted, _MOST_BYTES, self._size - self._position)
             self._start, self._held = self._position, self._fetch(length)
         piece = memoryview(self._held)[self._position - self._start :][: len(buffer)]
         buffer[: len(piece)] = piece

@@ -120,6 +120,7 @@ class Scan(Generic[Content]):
     def _read(self, part: int, start: int, stop: int, reached: int) -> _Run[Content]:
         """Read a range of a part in blocks. A row is known to start at `reached`."""
         run: _Run[Content] = _Run(part, stop, [])
+        self._parts[part].run_end = stop
         for first in range(start, stop, BLOCK_BYTES):
             until = min(stop, first + BLOCK_BYTES)
             if reached >= until:

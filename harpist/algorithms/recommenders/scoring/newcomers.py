@@ -53,5 +53,5 @@ class Newcomers:
     @cached_property
     def _user_prior(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance of the users' factors and bias."""
-        rows = np.column_stack([self._users.factors, self._users.biases])[:-1]
+        rows = np.column_stack([self._users.factors, self._users.biases[:-1]])
         return rows.mean(axis=0), np.cov(rows, rowvar=False, bias=True)

@@ -13,6 +13,7 @@ from harpist.learn.spelling import spelled
 from harpist.text import quoted, respelled
 
 _SUSPECTS, _SHOWN = 1000, 6  # Unknown ids that are looked for in other spellings, and those shown.
+_FEW_IDS = 1 << 18  # So many fit in a dict of some 20 MB, which is quicker for a single id.
 
 
 class _Respelled(NamedTuple):
@@ -26,23 +27,29 @@ class _Respelled(NamedTuple):
 
 
 class Side:
-    """The ids, biases and factors of the users or the items. Row -1 is zero, for unknown ids."""
+    """The ids, biases and factors of the users or the items. Row -1 stands for an unknown id."""
 
     def __init__(self, result: Result, side: str) -> None:
-        table, factors = result[f"{side}s"], result[f"{side}_factors"]
+        table = result[f"{side}s"]
         self.is_exact: bool = result.options.get("exact_ids", True)
         self.ids: np.ndarray = table["id"]
         self.counts: np.ndarray = table["ratings"]
         self.biases = np.append(table["bias"], 0)
-        self.factors = np.concatenate([factors, np.zeros_like(factors[:1])])
+        self.factors: np.ndarray = result[f"{side}_factors"]  # Never copied: workers share it.
+
+    def factors_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the factors of these rows, with zeros for an unknown id."""
+        factors = self.factors.take(rows, axis=0)
+        factors[rows < 0] = 0
+        return factors
 
     def find(self, ids: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids, each in its one spelling, and their rows, with -1 for an unknown one."""
-        ids, known = np.array(ids, object), self._rows
-        rows = np.array([known.get(id, -1) for id in ids.tolist()], np.int64)
-        for place in () if self.is_exact else (rows < 0).nonzero()[0].tolist():
-            ids[place] = spelled(ids[place])
-            rows[place] = known.get(ids[place], -1)
+        ids = np.array(ids, object)
+        rows = self._index.rows(ids)
+        if not self.is_exact and len(unknown := (rows < 0).nonzero()[0]):
+            ids[unknown] = [spelled(id) for id in ids[unknown].tolist()]
+            rows[unknown] = self._index.rows(ids[unknown])
         return ids, rows
 
     def rows(self, ids: Iterable[str]) -> np.ndarray:
@@ -69,10 +76,37 @@ class Side:
         """A known id that differs only in letter case, quotes or idle zeros, if there is one."""
         id = id.strip("\"'")
         by_zeros = id.lstrip("+0"), id.zfill(len(self.ids[0])), spelled(id), f"{id}.0"
-        others = id, id.lower(), id.upper(), id.title(), *by_zeros
-        return next((other for other in others if other in self._rows), None)
+        others = np.array([id, id.lower(), id.upper(), id.title(), *by_zeros], object)
+        return next(iter(others[self._index.rows(others) >= 0]), None)
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
-        """The row of each known id."""
-        return {id: row for row, id in enumerate(self.ids.tolist())}
+    def _index(self) -> "_Index":
+        """Finds the rows of ids."""
+        return _Index(self.ids)
+
+
+class _Index:
+    """The rows of distinct texts. Many are found by their hashes, in a fifth of a dict's memory."""
+
+    def __init__(self, ids: np.ndarray) -> None:
+        self._ids, self._dict = ids, None
+        hashes = _hashes(ids if len(ids) > _FEW_IDS else ids[:0])
+        self._order = np.argsort(hashes)
+        self._hashes = hashes[self._order]
+        if not len(hashes) or (self._hashes[1:] == self._hashes[:-1]).any():
+            self._dict = {id: row for row, id in enumerate(ids.tolist())}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Index, (self._ids,)  # Another process has other hashes.
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        """Return each text's row, or -1 for an unknown one."""
+        if self._dict is not None:
+            return np.array([self._dict.get(id, -1) for id in ids.tolist()], np.int64)
+        rows = self._order.take(self._hashes.searchsorted(_hashes(ids)), mode="clip")
+        return np.where(self._ids[rows] == ids, rows, -1)
+
+
+def _hashes(texts: np.ndarray) -> np.ndarray:
+    """Python's hash of each text, which holds in this process only."""
+    return np.fromiter(map(hash, texts), np.int64, len(texts))
