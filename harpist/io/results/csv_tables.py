@@ -96,6 +96,7 @@ def _read_in_blocks(
         filled, seen = filled + len(kept), seen + len(batch)
     if seen != entry["rows"]:
         raise ValueError(f"it has {seen:,} rows, but {entry['rows']:,} were written")
+    pa.default_memory_pool().release_unused()
     return Frame(columns)
 
 
