@@ -37,6 +37,14 @@ def stored_text(result):
         ("account no", 7 * np.arange(N) + 10**6, "id"),
         ("Kunde", np.arange(N) + 5000, "id"),
         ("ref", [f"A-{n:05}" for n in range(N)], "id"),
+        ("policyid", RANDOM.permutation(10 * N)[:N] - 1, "id"),
+        ("InvoiceNo", [f"{'C' * (n % 50 == 0)}{536000 + n}" for n in range(N)], "id"),
+        ("region_code", RANDOM.choice([101, 205, 340], N), "category"),
+        ("kids", RANDOM.choice(["0", "1", "2", "3+"], N), "category"),
+        ("salary", [f"{n * 100:06}" for n in RANDOM.permutation(N)], "number"),
+        ("amount_per_id", RANDOM.permutation(10 * N)[:N], "number"),
+        ("member", RANDOM.choice(["1", ""], N), "number"),
+        ("term", DAYS.to_period("Q").astype(str), "date"),
         ("price", np.sort(RANDOM.permutation(10 * N)[:N]), "number"),
         ("paid", RANDOM.permutation(10 * N)[:N], "number"),
         ("built", np.arange(N) + 1500, "number"),
@@ -136,6 +144,20 @@ def test_a_column_that_gives_away_the_target_is_named():
     assert "Column 'closed' alone nearly gives away" in notes and "'x' alone" not in notes
 
 
+def test_ticks_marks_for_no_date_and_spellings_of_a_class_do_not_spoil_a_model():
+    is_member, days = X > 0.5, DAYS.strftime("%Y-%m-%d").to_numpy(object)
+    days[0] = "9999-12-31"
+    rows = {"member": np.where(is_member, 1, np.nan), "day": days}
+    result = run("linear", rows | {"y": 50.0 * is_member + np.arange(N) / 10})
+    assert result["train_r2"] > 0.99
+    with pytest.warns(harpist.DataWarning, match="far outside.*'2099-01-01'"):
+        result.model.apply({"member": None, "day": "2099-01-01"})
+    labels = [label.upper() if n % 9 == 0 else label for n, label in enumerate(LEFT)]
+    assert run("linear", {"x": X, "label": labels}).model.classes == ["no", "yes"]
+    waits = pd.to_timedelta(3600 + 60 * X, "s")
+    assert run("linear", {"x": X, "y": waits}).model.predict([[1]]) == pytest.approx(3660)
+
+
 def test_a_threshold_is_chosen_from_its_table_stored_and_overridden():
     rows = {"x": X, "plan": PLAN, "label": LEFT}
     result = run("linear", rows, holdout=0, threshold=0.2, positive="no")
@@ -222,4 +244,5 @@ def test_arrays_vectors_and_pixels_stay_unscaled():
     pixels = {f"pixel{n}": column for n, column in enumerate(rows.T)}
     for data in (rows[:, ::5], {"vector": rows[:, ::5].tolist()}, pixels):
         assert "scales" not in run("kmeans", data, clusters=2)
+    assert "scales" in run("kmeans", pixels | {"income": 1e5 * rows[:, 0]}, clusters=2)
     assert "scales" in run("kmeans", rows, clusters=2, scale=True)

@@ -35,7 +35,8 @@ _CLOCK = re.compile(
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}(?!\d)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?![\d.]*\s*[AaPp]).*)?")
-_DURATION = re.compile(r"(?:(-?\d+) days?,? ?\+?)?(?:(-?)(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
+_PERIOD = re.compile(r"(\d{4})[- ]?([QqWw])(\d\d?)")
+_DURATION = re.compile(r"(?:(-?\d+) days?,? ?\+?)?(?:(-?)(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?")
 _ISO_DURATION = re.compile(r"(-?)P(?:(-?\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
 
 
@@ -104,7 +105,7 @@ def is_duration(text: str) -> bool:
     """Say whether a cell is a length of time as programs write it.
 
     Args:
-        text: A cell, such as `1:30:00`, `2 days 01:30:00` or `PT90M`.
+        text: A cell, such as `1:30`, `1:30:00`, `2 days 01:30:00` or `PT90M`.
 
     Returns:
         Whether it is one. A bare number is not.
@@ -136,8 +137,15 @@ def _moment(text: str, order: Order | None) -> float:
 
 @functools.lru_cache(1 << 16)
 def _day(text: str, order: Order | None) -> float:
-    """Count the days from 1970 to a date. One without a day is the first of its month."""
+    """Count the days from 1970 to a date. A month, a quarter or a week is its first day."""
+    if period := _PERIOD.fullmatch(text):
+        year, number = int(period[1]), int(period[3])
+        with suppress(ValueError):
+            if period[2] in "Ww":
+                return date.fromisocalendar(year, number, 1).toordinal() - _EPOCH
+        text = f"{year}-{3 * number - 2 if period[2] in 'Qq' else 0}"
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    text = re.sub(r"^(\d\d?)/(\d{4})$", r"\2-\1", text)
     parts = re.findall(r"\d+|[a-z]+", _WEEKDAY.sub("", text).lower())
     numbers = [part for part in parts if part.isdecimal()]
     months = [_MONTHS.get(part[:3], 0) for part in parts if not part.isdecimal()]

@@ -44,7 +44,7 @@ class Decision:
         """Whether the outputs tell the classes' probabilities."""
         return self.loss == "logistic"
 
-    def chosen(self, threshold: float | None, positive: str | None) -> Decision:
+    def chosen(self, threshold: float | None, positive: str | int | None) -> Decision:
         """Follow `--threshold` and `--positive`, or raise `UserError` if they do not apply.
 
         Args:
@@ -60,7 +60,9 @@ class Decision:
             raise UserError("--threshold and --positive need a target of two classes")
         if threshold is not None and self.has_probabilities and not 0 <= threshold <= 1:
             raise UserError(f"--threshold is a probability, from 0 to 1, and not {threshold}")
-        number = self.positive if positive is None else self.target.find(positive, "--positive")
+        number = (
+            self.positive if positive is None else self.target.find(str(positive), "--positive")
+        )
         if threshold is None and number != self.positive and self.threshold is not None:
             threshold = 1 - self.threshold if self.has_probabilities else -self.threshold
         return replace(

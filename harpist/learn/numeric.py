@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 __all__ = ["NumericTable"]
 
-_UNEVEN = 5  # Units decide distances once one column's deviation is so many times another's.
+# Units decide distances once one column's deviation is so many times another's, or once it has
+# such a share of all variance.
+_UNEVEN, _NEARLY_ALL = 5, 0.9
 _SERIES = 16  # So many columns that differ only in a number, as pixels do, have one unit.
 _FEW_VALUES = 50  # In the first rows of a column of categories that is read to describe groups.
 
@@ -121,22 +123,54 @@ class NumericTable:
     @property
     def is_named(self) -> bool:
         """Whether the columns have names of their own, unlike arrays, vectors and pixels."""
-        names = self.roles.having("number")
-        elements = sum(map(len, self._table.vectors.values()))
-        if self._table.is_sparse or elements >= len(names):
-            return False
-        if are_nameless(names) and (self._table.format != "csv" or len(names) >= _SERIES):
-            return False
-        stems = Counter(re.sub(r"\d+", "", name) for name in names)
-        return max(stems.values()) < max(_SERIES, 0.9 * len(names))
+        return 10 * self._in_series().sum() < 9 * len(self.deviations) or bool(self.dominant())
 
     def dominant(self) -> str | None:
         """Look for a column whose units make it outweigh the others, after `fit`.
 
+        Columns of 0 and 1 have no units, and a series such as pixels has one for all.
+
         Returns:
-            The name of the column that varies most, if the table `is_named` and that is so.
+            The name of the column that varies most, if that is so.
         """
-        varied = self.deviations[self.deviations > 0]
-        if not (self.is_named and len(varied) and varied.max() > _UNEVEN * varied.min()):
+        is_serial = self._in_series()
+        if is_serial.all():
             return None
-        return self.encoder.numbers.names[int(self.deviations.argmax())]
+        deviations = np.where(self._are_flags(), 0, self.deviations)
+        widest = int(deviations.argmax())
+        others = np.append(deviations[~is_serial], deviations[is_serial].max(initial=0))
+        others = others[others > 0]
+        if len(others) < 2 or (is_serial[widest] and is_serial.mean() >= _NEARLY_ALL):
+            return None
+        is_uneven = others.max() > _UNEVEN * others.min()
+        is_all = deviations[widest] ** 2 > _NEARLY_ALL * (deviations**2).sum()
+        return self.encoder.numbers.names[widest] if is_uneven or is_all else None
+
+    def scales(self) -> np.ndarray:
+        """Give what to divide each column by, so that units decide nothing, after `fit`.
+
+        Returns:
+            Its standard deviation. A column of 0 and 1 gets 0.5, or a rare flag would outweigh all.
+        """
+        return np.where(self._are_flags(), 0.5, np.where(self.deviations > 0, self.deviations, 1))
+
+    def _are_flags(self) -> np.ndarray:
+        """Mark the columns that hold only 0 and 1, by their range, mean and deviation."""
+        if (ranges := self.encoder.numbers.ranges) is None:
+            return np.zeros(len(self.deviations), bool)
+        low, high, mean = ranges
+        return (low == 0) & (high == 1) & (self.deviations**2 > 0.8 * mean * (1 - mean))
+
+    def _in_series(self) -> np.ndarray:
+        """Mark the columns of an array or a vector, and the many whose names differ by a number."""
+        names, table = self.roles.having("number"), self._table
+        if table.is_sparse or (are_nameless(names) and table.format != "csv"):
+            return np.ones(len(self.deviations), bool)
+        elements = {
+            table.columns[column] for columns in table.vectors.values() for column in columns
+        }
+        stems = [re.sub(r"\d+", "", name) for name in names]
+        counts = Counter(stems)
+        return np.array(
+            [n in elements or counts[s] >= _SERIES for n, s in zip(names, stems, strict=True)]
+        )

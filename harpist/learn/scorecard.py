@@ -92,6 +92,11 @@ class Scorecard:
         scores = dict(self._scores)
         if part := next((part for part in ("holdout", "test") if part in scores), None):
             scores["baseline"] = self._baselines[part]
+        if np.isnan(scores.get("holdout", {}).get("auc", 0)):
+            self._job.note("The held-out rows are all of one class, so they have no AUC.")
+        if self._frames["thresholds"]:
+            label = self._decision.target.labels[self._decision.positive]
+            self._job.note(f"Thresholds and effects are about the class {label!s}. See --positive.")
         parts = [part for part in _ORDER if part in scores]
         names = list(dict.fromkeys(name for part in parts for name in scores[part]))
         shown = [name for name in names if name != "loss" or len(names) < 4]

@@ -67,7 +67,9 @@ class NewRows:
         places = places_in(table, encoder.layouts or [encoder.inputs], encoder.needed)
         numbers, texts = [] if table.is_sparse else [*encoder.numbers.used], [*encoder.texts.names]
         if target and {*target.columns} <= places.keys():
-            (texts if target.is_text else numbers).extend(target.columns)
+            kinds = table.kinds([places[name] for name in target.columns])
+            if target.is_text or not {"text", "date"} & {*kinds}:
+                (texts if target.is_text else numbers).extend(target.columns)
         kept = self.kept(table, encoder.kept)
         own = {f" {name}": place for name, place in kept.items()}  # The model may name them anew.
         id_column = self.id_column(table, places, encoder.id_column, encoder.inputs)

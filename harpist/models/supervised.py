@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from harpist.runtime.plugins.options import OptionValue
 
+_NO_EFFECT = 1e-13  # So small a share of an output is rounding, and no reason.
+
 
 class SupervisedModel(Model):
     """A model that predicts a column. A subclass sets `decision`, and computes `outputs`.
@@ -71,7 +73,7 @@ class SupervisedModel(Model):
         *,
         all_probabilities: bool = False,
         threshold: float | None = None,
-        positive: str | None = None,
+        positive: str | int | None = None,
         explain: int = 0,
     ) -> Frame:
         """Predict as `harpist predict` does.
@@ -164,7 +166,10 @@ class SupervisedModel(Model):
             raise UserError(f"explain must be at least 0, not {count}")
         is_many = outputs.shape[1] > 1 and self.classes is not None
         chosen = outputs.argmax(axis=1) if is_many else np.zeros(len(outputs), np.intp)
-        effects = csr_array(self.effects(features, chosen)).tocoo()
+        effects = csr_array(self.effects(features, chosen))
+        effects.data[abs(effects.data) < _NO_EFFECT * (1 + abs(outputs).max(initial=0))] = 0
+        effects.eliminate_zeros()
+        effects = effects.tocoo()
         order = np.lexsort((-abs(effects.data), effects.row))
         rows, columns, sizes = effects.row[order], effects.col[order], effects.data[order]
         ranks = np.arange(len(rows)) - rows.searchsorted(rows)

@@ -1,6 +1,7 @@
 """What the estimators share: checking the input, running the job, and pickling the result."""
 
 import io
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -27,6 +28,7 @@ class Estimator(BaseEstimator):
     """An estimator whose `fit` is a job, and whose `result_` is that job's result."""
 
     result_: Result
+    _labels: Sequence[object] = ()  # Those of the frame that it was fitted to, if any.
     workers: Workers
     options: dict[str, Any] | None
 
@@ -51,6 +53,13 @@ class Estimator(BaseEstimator):
         """Check a matrix as scikit-learn does, by this estimator's tags."""
         if not reset:
             check_is_fitted(self)
+        if hasattr(rows, "iloc") and rows.ndim == 2:  # scikit-learn checks only names of text.
+            self._labels = list(rows.columns) if reset else self._labels
+            order = self._labels or range(rows.shape[1])
+            is_shuffled = {*order} == {*rows.columns} and not isinstance(rows.columns[0], str)
+            rows = rows[list(order)] if is_shuffled and rows.columns.is_unique else rows
+        elif reset:
+            self._labels = []
         tags = self.__sklearn_tags__().input_tags
         return validate_data(
             self,

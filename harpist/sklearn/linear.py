@@ -31,6 +31,7 @@ class _Linear(Estimator):
             return self._numbers_or_texts(rows, reset=reset)
         if not reset:
             check_is_fitted(self)
+        rows = rows.reset_index(drop=True) if hasattr(rows, "iloc") else rows
         return validate_data(self, rows, reset=reset, skip_check_array=True)
 
     def _targets(self, y: Data) -> np.ndarray:

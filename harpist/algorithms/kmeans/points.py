@@ -100,7 +100,7 @@ def _scales(job: Job, table: NumericTable, scale: bool | None) -> np.ndarray | N
             "otherwise decide the clusters. --no-scale leaves them as they are."
         )
         scale = True
-    return np.where(table.deviations > 0, table.deviations, 1) if scale else None
+    return table.scales() if scale else None
 
 
 def _facts(

@@ -64,6 +64,10 @@ def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | No
     if table.is_sparse:
         return table
     if "text" in (name.strip().lower() for name in table.columns):
+        if others := [name for name in table.columns if name.strip().lower() not in ("text", "id")]:
+            job.note(
+                f"Only the text is clustered, and not {', '.join(others[:20])}. For a table's numbers, pass --holds numbers."
+            )
         return None
     texts = len(table.text_columns(range(len(table.columns))))
     return table if is_named_table or 2 * texts <= len(table.columns) else None

@@ -234,6 +234,12 @@ def _plain(rows: Any, layouts: Sequence[Sequence[str]]) -> dict[str, Any] | Matr
     """Turn whatever has named columns into a dict of them, and all else into a matrix."""
     if isinstance(rows, Given):
         return rows.own or rows.matrix
+    if rows is None:
+        raise UserError("the model needs rows, and not None")
+    if hasattr(rows, "iloc") and rows.ndim == 1 and len(layouts[0]) > 1:  # One row of pandas.
+        rows = [rows.to_dict()]
+    if getattr(getattr(rows, "dtype", None), "names", None):
+        rows = {name: rows[name] for name in rows.dtype.names}
     if isinstance(rows, Mapping):  # With a cell for each name, it is one row.
         is_row = any(isinstance(c, str) or not hasattr(c, "__len__") for c in rows.values())
         found = {str(name): [cells] if is_row else cells for name, cells in rows.items()}
@@ -246,6 +252,7 @@ def _plain(rows: Any, layouts: Sequence[Sequence[str]]) -> dict[str, Any] | Matr
     if hasattr(rows, "shape"):
         return np.ma.filled(rows.astype(float), np.nan) if np.ma.isMA(rows) else rows
     rows = [rows] if isinstance(rows, str) else list(rows)
+    rows = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
     if rows and all(isinstance(row, Mapping) for row in rows):
         return _columns_of(rows, layouts)
     return np.array(rows, object)
@@ -273,7 +280,8 @@ def _columns_of(rows: list[Mapping[Any, Any]], layouts: Sequence[Sequence[str]])
                 f"'{printable(str(strays[0]))}', which the model does not know."
             )
         for key, cell in row.items():
-            if names[key] or key in shared:
+            is_outranked = names[key] != key and names[key] in row  # By the exact name.
+            if (names[key] or key in shared) and not is_outranked:
                 columns[names[key] or str(key)][number] = cell
     return columns or {"": [None] * len(rows)}
 

@@ -19,6 +19,7 @@ def column_of(cells: Any) -> Column:
         hasattr(cells, "null_count") and hasattr(cells, "type")
     ):
         return cells
+    cells = list(cells.values()) if isinstance(cells, dict) else cells  # As pandas' to_dict has it.
     if isinstance(cells, list | tuple | range):
         return np.fromiter(cells, object, len(cells))
     from harpist.io.data.foreign import as_arrow
@@ -60,7 +61,10 @@ def parsed_numbers(
     if isinstance(column, np.ndarray) and column.dtype.hasobject:
         plain = {kind for kind in map(type, column) if issubclass(kind, Real) or kind is type(None)}
         is_text = np.array([type(cell) not in plain for cell in column], bool)
-        values[~is_text], column = column[~is_text], column[is_text]
+        try:
+            values[~is_text], column = column[~is_text], column[is_text]
+        except OverflowError:
+            raise UserError(f"column {name!r} must hold finite numbers") from None
     if not is_text.any():
         return values, ""
     from harpist.io.parsing.numbers import MISSING, Notation, unit_of

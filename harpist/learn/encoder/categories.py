@@ -27,9 +27,11 @@ class Categories:
                 return self._exact[text]
             if text in marks or (plain := spelled(text)) in marks:
                 return MISSING
-            if plain in self._spelled or plain in USUAL_MARKS:
-                return self._spelled.get(plain, MISSING)
-            return self._loosely.get(self._loose(text), UNKNOWN)
+            if plain in self._spelled:
+                return self._spelled[plain]
+            return self._loosely.get(
+                self._loose(text), MISSING if plain in USUAL_MARKS else UNKNOWN
+            )
 
         return np.fromiter(map(number, texts), np.int32, len(texts))
 

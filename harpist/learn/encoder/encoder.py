@@ -75,9 +75,9 @@ class Encoder:
         """
         numbers, texts = self.numbers, self.texts
         saved = {
-            "numbers": _some(numbers, "unused missing decimal units first_index indices")
+            "numbers": _some(numbers, "unused ticks missing decimal units first_index indices")
             | {"names": list(numbers.names) if self.layouts else []},
-            "texts": _some(texts, "durations categories prose is_forgiving")
+            "texts": _some(texts, "durations categories prose is_forgiving ranges")
             | {"dates": {name: list(rule) for name, rule in texts.dates.items()}},
             "target": self.target and asdict(self.target),
             **_some(self, "layouts id_column kept"),

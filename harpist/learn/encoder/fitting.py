@@ -13,7 +13,7 @@ from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns
 from harpist.learn.dates import Order, date_order, telling_dates
 from harpist.learn.encoder.encoder import Encoder
-from harpist.learn.encoder.numbers import Numbers
+from harpist.learn.encoder.numbers import FAR, Numbers
 from harpist.learn.encoder.seasons import NAMES, DateRule, season_of, years
 from harpist.learn.encoder.target import Label
 from harpist.learn.encoder.texts import Texts
@@ -21,7 +21,7 @@ from harpist.learn.encoder.translator import times_of
 from harpist.learn.roles import Roles
 from harpist.learn.roles.guessing import FEWEST_ROWS
 from harpist.learn.rounding import is_constant
-from harpist.learn.spelling import spelled
+from harpist.learn.spelling import loosely, spelled
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
 from harpist.text import CorpusOptions, rarity_of, tf_idf
@@ -37,6 +37,7 @@ __all__ = ["numeric_encoder"]
 MAX_CATEGORIES = 10_000_000
 # If such a share of a column's cells occur once, it is left out; or only its repeats are kept.
 _ALL_ONCE, _MOSTLY_ONCE = 0.9, 0.5
+_FAR_YEARS = 5  # A new date is never doubted within so many years of training's.
 
 
 def numeric_encoder(
@@ -66,6 +67,14 @@ def numeric_encoder(
         )
     means = np.nan_to_num(np.where(low < high, found["mean"], low))
     deviations[~(low < high) | is_constant(means, deviations)] = 0
+    # A column of ticks, such as 1 or nothing, is not constant to a learner with a target.
+    is_ticked = (
+        (low == high) & (low != 0) & (gaps > 0) & bool(roles.targets) & (not table.is_sparse)
+    )
+    shares = gaps / summary.rows
+    deviations = np.where(is_ticked, abs(low) * np.sqrt(shares * (1 - shares)), deviations)
+    means[is_ticked] = gaps[is_ticked] = 0
+    low, high = np.where(is_ticked, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
     if gaps.any():
         first = int((gaps > 0).argmax())
         place = (
@@ -85,9 +94,12 @@ def numeric_encoder(
     unused = [names[column] for column in np.flatnonzero(deviations == 0).tolist()]
     for name, count in zip(unused, found["count"][deviations == 0], strict=True):
         roles.note_unused(name, "it is constant" if count else "it is blank")
+    ticks = [names[column] for column in np.flatnonzero(is_ticked).tolist()]
+    for name in ticks:
+        roles.change(name, "number", "it holds one number or nothing, which counts as 0")
     units = {name: unit for name, unit in table.units.items() if name in names}
-    ranges = np.where(deviations > 0, [low, high], np.nan)
-    numbers = Numbers(names, ranges, unused, missing, table.decimal, units)
+    ranges = np.where(deviations > 0, [low, high, found["mean"]], np.nan)
+    numbers = Numbers(names, ranges, unused, ticks, missing, table.decimal, units)
     return Encoder(
         numbers, means, layouts=roles.layouts(), id_column=roles.id, kept=roles.kept
     ), deviations
@@ -122,6 +134,7 @@ class TextFitter:
             rows,
         )
         self._numberings: dict[str, Numbering] = {}
+        self._ranges: dict[str, list[float]] = {}
         self._fewest = dict.fromkeys(roles.having("category"), 1)  # Rows that a category needs.
         for name in roles.having("category"):
             numbering = Numbering(job, names(name))
@@ -130,9 +143,7 @@ class TextFitter:
                 roles.change(name, "ignored", "its values occur once")
                 continue
             if once > _MOSTLY_ONCE:
-                roles.change(
-                    name, "category", "it holds text, of which values that occur once are left out"
-                )
+                roles.change(name, "category", "its values that occur once are left out")
                 self._fewest[name] = 2
             self._numberings[name] = _within_limit(numbering, name, MAX_CATEGORIES)
 
@@ -147,7 +158,12 @@ class TextFitter:
 
         [name] = self._roles.targets
         numbering = _within_limit(Numbering(self._job, self._names(name)), name, most)
-        texts = self._distinct(name, numbering, "class")[0]
+        texts, counts = self._distinct(name, numbering, "class")
+        if (singles := int((counts == 1).sum())) >= max(FEWEST_ROWS, _MOSTLY_ONCE * counts.sum()):
+            raise UserError(
+                f"{self._table.path}: the target {name!r} is no number, and {singles:,} of its "
+                f"values occur once, such as {texts[counts.argmin()]!r}, so they are no classes either"
+            )
         are_whole = all(
             text.removeprefix("-").isdecimal() and str(int(text)) == text for text in texts
         )
@@ -173,7 +189,14 @@ class TextFitter:
         words, rarity, prose = self._words()
         categories = {name: texts for name, (texts, _) in found.items()}
         texts = Texts(
-            roles.having("duration"), dates, categories, roles.having("text"), True, words, rarity
+            roles.having("duration"),
+            dates,
+            categories,
+            roles.having("text"),
+            True,
+            words,
+            rarity,
+            self._ranges,
         )
         parts = [Moments.of_shares(np.empty(0)), *numeric, *shares, *seasons, *prose]
         return texts, Moments(*map(np.concatenate, zip(*parts, strict=True)))
@@ -194,6 +217,7 @@ class TextFitter:
         for place in np.argsort(-numbering.counts, kind="stable").tolist():
             key = spelled(texts[place]) if merges else texts[place]
             if key not in marks and texts[place] not in marks:
+                key = loosely(key) if merges and noun == "class" and len(key) > 1 else key
                 text = shown.setdefault(key, texts[place].strip() if merges else key)
                 counts[text] += int(numbering.counts[place])
         known = sorted(text for text, count in counts.items() if count >= self._fewest.get(name, 1))
@@ -216,11 +240,17 @@ class TextFitter:
             if len(seen := np.flatnonzero(rows := self._job.allreduce(mine.astype(float)))) > 1:
                 values[season] = seen.tolist()
                 shares.append(Moments.of_shares(rows[seen] / self._rows))
-        return DateRule(order, values), self._numeric(name, years(seconds)), shares
+        return DateRule(order, values), self._numeric(name, years(seconds), _FAR_YEARS), shares
 
-    def _numeric(self, name: str, values: np.ndarray) -> Moments:
+    def _numeric(self, name: str, values: np.ndarray, least_margin: float = 0) -> Moments:
         """Give the moments of a number that each of a column's distinct texts stands for."""
         counts, job = self._names(name).counts * ~np.isnan(values), self._job
+        ends = job.allreduce(
+            np.array([np.fmax.reduce(sign * values, initial=-np.inf) for sign in (-1, 1)]), "max"
+        )
+        if np.isfinite(ends).all():
+            margin = max(FAR * ends.sum(), least_margin)
+            self._ranges[name] = [float(-ends[0] - margin), float(ends[1] + margin)]
         values = np.nan_to_num(values)
         cells, total = job.allreduce((int(counts.sum()), float(counts @ values)))
         mean = total / max(1, cells)

@@ -17,8 +17,10 @@ from harpist.io.parsing.numbers import Notation
 from harpist.learn.doubts import doubt
 from harpist.learn.encoder.target import as_label
 
-_FAR = 3  # A value is far outside a range if it lies so many times its length beyond an end,
+FAR = 3  # A value is far outside a range if it lies so many times its length beyond an end,
 _TINY = 20  # or is positive and so many times smaller than the least, which is positive too.
+_SHIFTED, _BATCH = 10, 256  # Or the median of a batch's first rows is so many times the mean.
+FAR_VALUES, FAR_ADVICE = "Values far outside the range of training", "Are they in the same units?"
 _GAPS, _FILLED = "Missing numeric cells", "Each counts as its column's mean in training."
 
 
@@ -27,8 +29,9 @@ class Numbers:
     """A model's numeric columns, and how they were written in training."""
 
     names: Sequence[str]
-    ranges: np.ndarray | None = None  # Two rows: each column's least and greatest value.
+    ranges: np.ndarray | None = None  # Three rows: each column's least, greatest and mean value.
     unused: Sequence[str] = ()  # Those that were constant or blank. New rows need not have them.
+    ticks: Sequence[str] = ()  # Those that held one number or nothing. A blank is 0 in them.
     missing: Sequence[str] = ()  # What --missing named.
     decimal: str = "."
     units: Mapping[str, str] | None = field(default_factory=dict)  # None if they are not known.
@@ -70,7 +73,8 @@ class Numbers:
         self._check_units(values, units)
         gaps = np.isnan(values)
         for column in np.flatnonzero(gaps.any(axis=0) & self.is_used).tolist():
-            doubt(_GAPS, gaps[:, column].sum(), _FILLED, column=self.names[column])
+            if self.names[column] not in self.ticks:
+                doubt(_GAPS, gaps[:, column].sum(), _FILLED, column=self.names[column])
         if self.ranges is not None:
             self._doubt_far(values, *self.ranges)
         return values
@@ -106,7 +110,7 @@ class Numbers:
                 )
             if then == "%" and not now and self.ranges is not None:
                 column = self.names.index(name)
-                (low, high), cells = self.ranges[:, column], values[:, column]
+                (low, high, _), cells = self.ranges[:, column], values[:, column]
                 is_fraction = (cells != 0) & (abs(cells) <= 1)
                 if (is_fraction & ((cells < low) | (cells > high))).any():
                     raise UserError(
@@ -116,17 +120,22 @@ class Numbers:
                 what = "Cells of at most 1 where training had per cents"
                 doubt(what, is_fraction.sum(), "0.1 counts as 0.1%, not as 10%.", column=name)
 
-    def _doubt_far(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    def _doubt_far(
+        self, values: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
+    ) -> None:
         """Tell of values that suggest another unit than training's."""
-        margin = _FAR * (high - low)
+        margin = FAR * (high - low)
         least = np.where(low > 0, np.maximum(low - margin, low / _TINY), low - margin)
         is_far = (values > high + margin) | ((values < least) & ((values != 0) | (low > margin)))
+        if len(values) >= _SHIFTED:  # One large value in training must not hide a change of units.
+            is_shifted = (low >= 0) & ((values[:_BATCH] > _SHIFTED * mean).mean(axis=0) > 0.5)
+            is_far |= is_shifted & (values > high) if is_shifted.any() else False
         for column in np.flatnonzero(is_far.any(axis=0)).tolist():
             far = values[is_far[:, column], column]
             doubt(
-                "Values far outside the range of training",
+                FAR_VALUES,
                 len(far),
-                "Are they in the same units?",
+                FAR_ADVICE,
                 column=self.names[column],
                 examples=map(as_label, np.unique(far)[:100].tolist()),
             )

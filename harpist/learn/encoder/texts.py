@@ -24,6 +24,8 @@ class Texts:
     is_forgiving: bool = True  # Whether a category is found in another letter case or spacing.
     words: Corpus | None = None  # One vocabulary serves all columns of prose.
     rarity: np.ndarray | None = None
+    # For each duration in seconds and each date in years, the bounds past which it is doubted.
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:

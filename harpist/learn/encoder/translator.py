@@ -15,6 +15,7 @@ from harpist.learn.dates import Order, date_seconds, duration_seconds
 from harpist.learn.doubts import doubt
 from harpist.learn.encoder.categories import MISSING, UNKNOWN
 from harpist.learn.encoder.features import Features
+from harpist.learn.encoder.numbers import FAR_ADVICE, FAR_VALUES
 from harpist.learn.encoder.seasons import years
 from harpist.learn.encoder.texts import Texts
 from harpist.text.spelling import quoted
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 UNKNOWN_CATEGORIES = "Cells of a category that training did not have"
+# Programs write these for "no date": days such as 0001-01-01 and 9999-12-31, or their own day 0.
+_FIRST_DAY, _LAST_DAY, *_ZERO_DAYS = np.array(
+    ["1000-01-01", "2900-01-01", "1753-01-01", "1899-12-30", "1900-01-01"], "datetime64[s]"
+).astype(float)
 
 
 class Translator:
@@ -93,6 +98,8 @@ class Translator:
                 np.isnan(values),
                 "Each counts as the mean in training.",
             )
+            low, high = self._columns.ranges.get(name, (-np.inf, np.inf))
+            tell(FAR_VALUES, name, (values < low) | (values > high), FAR_ADVICE)
         for name, weights in self._words.items():
             tell("Texts with no known word", name, (np.diff(weights.indptr) == 0) & are_new)
 
@@ -122,7 +129,10 @@ def times_of(
             )
         raise UserError(
             f"column {column!r} holds {quoted(min(wrong))}, which is no "
-            f"{'date' if are_dates else 'duration'} like those of training. {advice}, or pass it "
+            f"{'date' if are_dates else 'duration'} that can be read. {advice}, or pass it "
             "to --missing. In training, --categories takes the column's values as they are."
         )
+    if are_dates:
+        is_far = (seconds < _FIRST_DAY) | (seconds > _LAST_DAY)
+        seconds[is_far | np.isin(seconds, _ZERO_DAYS)] = np.nan
     return seconds

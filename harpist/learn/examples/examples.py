@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from harpist.learn.examples.source import Columns, Source
 from harpist.learn.examples.splitting import Split
 from harpist.learn.examples.survey import MemoryCheck, Survey, Surveyor
 from harpist.learn.roles import LearnerOptions, Roles
+from harpist.learn.roles.guessing import FEWEST_ROWS
+from harpist.learn.roles.names import names_a_person
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
 from harpist.spill import SpillStore
@@ -126,7 +129,15 @@ class LabelledTable:
             is_date = by in self._survey.encoder.texts.dates
             is_date = is_date or self._table.kinds([self._table.find(by, "")]) == ["date"]
             rule = by, is_date, self._options.date_order
-        return Split(self._job, self.source, self._survey, share, rule)
+        split = Split(self._job, self.source, self._survey, share, rule)
+        known = self._survey.encoder.texts.categories
+        people = [n for n in known if names_a_person(n) and len(known[n]) >= FEWEST_ROWS]
+        if split.share and by is None and people:
+            self._job.note(
+                f"Rows of one {people[0]!r} are both trained on and held out, so the scores hold "
+                f"only for those that are known. For new ones, pass --split-by {shlex.quote(people[0])}."
+            )
+        return split
 
     def alike(self, table: RawTable, store: SpillStore, in_small_pieces: bool = False) -> Source:
         """Read other rows that have the target, such as those of `--test`, after `fit`.

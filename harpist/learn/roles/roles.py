@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from harpist.errors import UserError, listing
 from harpist.io.data.frame import Frame
 from harpist.io.data.matching import are_nameless
-from harpist.learn.roles.guessing import Guess, Role, by_type, guessed, is_named_id
+from harpist.learn.roles.guessing import PLAIN_CATEGORY, Guess, Role, by_type, guessed
+from harpist.learn.roles.names import Meaning, meaning_of
 from harpist.learn.roles.options import ColumnOptions, LearnerOptions
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
@@ -167,7 +168,7 @@ class Roles:
             groups: dict[str, list[str]] = {}
             for name, reason in ((n, it.reason) for n, it in shown.items() if it.role == role):
                 is_plain = role not in ("id", "ignored") and (
-                    role != "category" or reason == "it holds text"
+                    role != "category" or reason == PLAIN_CATEGORY.reason
                 )
                 groups.setdefault("" if is_plain else f" ({reason})", []).append(name)
             most = 100 if role == "ignored" else 12
@@ -239,7 +240,11 @@ class Roles:
 
     def _holds_text(self, name: str) -> bool:
         """Whether a column holds anything but numbers."""
-        return self._table.kinds([self._table.find(name, "")])[0] not in ("number", "blank")
+        return self._table.kinds([self._table.find(name, "")])[0] not in (
+            "number",
+            "blank",
+            "duration",
+        )
 
     def _require_numeric(self, names: list[str], purpose: str) -> None:
         """Refuse a column of text."""
@@ -277,7 +282,7 @@ class Roles:
 
     def _take_one_id(self) -> None:
         """Of several ids, keep the user's, or else the first that is named as one."""
-        ids = sorted(self.having("id"), key=lambda name: not is_named_id(name))
+        ids = sorted(self.having("id"), key=lambda name: meaning_of(name) is not Meaning.ID)
         self.id = self.id or next(iter(ids), None)
         for name in ids:
             if name != self.id:

@@ -122,7 +122,8 @@ def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
     if declared.predictor:
         return find_plugin(declared.predictor)
     members = dict(inspect.getmembers(declared.model))
-    return replace(predict, options=options_of(members["apply"]) if "apply" in members else [])
+    own = options_of(members["apply"]) if "apply" in members else []
+    return replace(predict, options=[option for option in own if option.is_plain])
 
 
 def _with_options(origin: str, options: list[Option]) -> Plugin:

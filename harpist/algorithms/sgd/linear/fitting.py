@@ -121,7 +121,7 @@ class _Run:
         classes = len(self._schema.classes or ())
         sums, rows = np.zeros(classes or self._schema.outputs), 0
         for batch in batches:
-            targets = batch.targets[~batch.is_held]
+            targets = batch.targets[~batch.is_held & (batch.weights > 0)]
             rows += len(targets)
             sums += (
                 np.bincount(targets[:, 0].astype(int), None, classes)
@@ -129,13 +129,14 @@ class _Run:
                 else targets.sum(axis=0)
             )
         sums, rows = self._job.allreduce((sums, rows))
-        return self.scaling.unscaled(sums / rows)
+        return self.scaling.unscaled(sums / max(1, rows))
 
     def _outputs(
         self, weights: np.ndarray, batches: Iterator[Batch]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each batch's targets and the model's outputs, in the user's units."""
         for batch in batches:
+            batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
             found = self._schema.linked(batch.margins(weights))
             yield self.scaling.unscaled(batch.targets), self.scaling.unscaled(found)
 
