@@ -91,6 +91,11 @@ def test_a_row_that_is_only_labelled_as_a_total_needs_the_flag(read, label):
         read(gzip.compress(f"{text}\nSource: the census\n".encode()))
 
 
+def test_a_row_that_is_nearly_one_above_it_is_no_total(read):
+    assert len(read("id,name,age\n71534,Al,21\n71535,Bo,66\n")["values"]) == 2
+    assert len(read("name,debt\nAl,90000\nBo,1\nCy,90002\n")["values"]) == 3
+
+
 def test_a_true_sum_can_be_kept_as_data(read):
     assert len(read(QUARTERS + "Total,100,1000\n", skip_footer=0)["values"]) == 5
 

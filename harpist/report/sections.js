@@ -14,6 +14,7 @@ const SECTIONS = {
   curves: ({ charts }) => make("div", { class: "columns" }, charts.map(chart)),
 
   bars: ({ bars }) => barList(bars),
+  importance: ({ bars }) => barList(bars),
 
   time({ phases, workers }) {
     const sum = (seconds) => seconds.reduce((a, b) => a + b, 0);

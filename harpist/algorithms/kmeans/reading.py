@@ -66,7 +66,8 @@ def _table(job: Job, files: list[File], options: SourceOptions) -> RawTable | No
     if "text" in (name.strip().lower() for name in table.columns):
         if others := [name for name in table.columns if name.strip().lower() not in ("text", "id")]:
             job.note(
-                f"Only the text is clustered, and not {', '.join(others[:20])}. For a table's numbers, pass --holds numbers."
+                f"Only the text is clustered, and not {', '.join(others[:20])}. "
+                "For a table's numbers, pass --holds numbers."
             )
         return None
     texts = len(table.text_columns(range(len(table.columns))))

@@ -112,5 +112,6 @@ def _chances(
         step = math.gcd(*(round(value % 1e300 * 1e6) for value in values)) / 1e6
         # Sizes are taken to be exponential. A row that repeats or doubles another proves nothing.
         chance = math.exp(-total / mean) * (step + 2 * misses[column]) / mean
-        chances.append(1 if total in (largest[column], 2 * largest[column]) else chance)
+        is_repeat = counts[column] < 2 or total <= largest[column] * (1 + _ROUNDING)
+        chances.append(1 if is_repeat or total == 2 * largest[column] else chance)
     return chances, bool((np.abs(totals) > largest).all())

@@ -28,12 +28,12 @@ class File(Entry):
     host: str = field(default="", compare=False, repr=False)
     # Also for the framework: the stored file that holds this one, such as an archive,
     container: "File | None" = field(default=None, compare=False, repr=False)
-    # the columns that folders like year=2023 give to its rows,
+    # and the columns that folders like year=2023 give to its rows.
     partitions: Partitions = field(default=(), compare=False, repr=False)
-    # and all the columns of its Delta table, with the names of their types there.
-    schema: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
     # The name under which a session's workers keep what they have read of it.
     dataset: str = field(default="", compare=False, repr=False)
+    # All the columns of its Delta table, with the names of their types there.
+    schema: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
 
     @staticmethod
     def at(path: str | os.PathLike[str]) -> "File":

@@ -162,7 +162,7 @@ class TextFitter:
         if (singles := int((counts == 1).sum())) >= max(FEWEST_ROWS, _MOSTLY_ONCE * counts.sum()):
             raise UserError(
                 f"{self._table.path}: the target {name!r} is no number, and {singles:,} of its "
-                f"values occur once, such as {texts[counts.argmin()]!r}, so they are no classes either"
+                f"values occur once, such as {texts[counts.argmin()]!r}, so they are no classes"
             )
         are_whole = all(
             text.removeprefix("-").isdecimal() and str(int(text)) == text for text in texts

@@ -135,7 +135,8 @@ class LabelledTable:
         if split.share and by is None and people:
             self._job.note(
                 f"Rows of one {people[0]!r} are both trained on and held out, so the scores hold "
-                f"only for those that are known. For new ones, pass --split-by {shlex.quote(people[0])}."
+                f"only for those that are known. For new ones, pass "
+                f"--split-by {shlex.quote(people[0])}."
             )
         return split
 

@@ -18,14 +18,9 @@ def sections(result: Result) -> list[Section]:
     found = [_coefficients(result)]
     if "importance" in result:
         columns = result["importance"][:_BARS]
+        chart = bars("The columns that matter most", columns["column"], columns["importance"])
         about = "Each column's share in how much the predictions vary."
-        found.insert(
-            0,
-            replace(
-                bars("The columns that matter most", columns["column"], columns["importance"]),
-                about=about,
-            ),
-        )
+        found.insert(0, replace(chart, kind="importance", about=about))
     if "confusion" in result:
         found += _classes(result["confusion"], _scored_rows(result))
     return found + ([table("Penalties", result["comparison"])] if "comparison" in result else [])

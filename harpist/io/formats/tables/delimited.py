@@ -218,6 +218,7 @@ class DelimitedFile(TableFile):
         elif not self.has_names:
             advice += "; if the first row names the columns, pass --header"
         problem = f", which is not a number. {advice}; to leave the column out, use --exclude."
+        problem += " A learner takes a column of codes with --categories."
         return self._fault(records, first, column, problem)
 
     def _fault(

@@ -138,7 +138,8 @@ class _Batches(SourcePart[Uncoded]):
                 raise BadRow(
                     row,
                     f"{problem}, which is not a number. See --missing, --bad-values and "
-                    "--decimal; to leave the column out, use --exclude.",
+                    "--decimal; to leave the column out, use --exclude. A learner takes a column "
+                    "of codes with --categories.",
                 )
             fault = BadData(self._source.line(first + row) - 1 - first, problem)
             rows.bad = BadCells(int(is_bad.sum()), count - len(kept), fault)
