@@ -12,7 +12,7 @@ import scipy.sparse
 from openpyxl import Workbook
 from openpyxl.worksheet.table import Table
 from test_file_formats import listed, notes, parquet, table, texts
-from workers import on_master, on_workers, write
+from workers import on_master, on_workers, run_here, write
 
 import harpist
 from harpist import Documents, Job, Pairs, Ratings, RawTable, UserError
@@ -228,3 +228,11 @@ def test_text_may_have_a_second_header_row_too(job, folder):
     assert table(job, folder / "in") == {"t": [1] * 6 + [2] * 6, "heat": [20] * 12}
     path = write(job, folder / "g.csv", "shop,Sales,\n,units,price\na,1,2\nb,3,5\n")
     assert table(job, path) == {"Sales units": [1, 3], "Sales price": [2, 5]}
+
+
+@on_workers(counts=BOTH)
+def test_a_table_without_numbers_serves_only_for_groups(job, folder):
+    path = write(job, folder / "t.csv", "plan,churn\n" + "a,yes\na,no\nb,no\n" * 3)
+    assert run_here(job, "moments", path, by=["plan"]).metrics["groups"] == 2
+    with pytest.raises(UserError, match="no numeric column, only text in plan, churn"):
+        run_here(job, "moments", path)

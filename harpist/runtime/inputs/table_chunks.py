@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from harpist.errors import UserError
+from harpist.errors import UserError, listing
 from harpist.io.data.columns import Kind, NumberedColumns, Selection, choose, find_column
 from harpist.io.data.names import Names, TextColumns
 from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, csr, widened
@@ -25,6 +25,8 @@ from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+NOT_NUMERIC = {"text": "text", "date": "dates", "duration": "durations"}  # Kinds, and their nouns.
 
 _DENSE_CELLS = 1 << 20  # In a chunk made dense from sparse rows.
 _FREED_BYTES = 1 << 26  # So much is given back to the system at a time.
@@ -189,6 +191,7 @@ class DenseChunks(TableChunks):
     @property
     def columns(self) -> Sequence[str]:
         """The names of the selected numeric columns."""
+        self._require_numbers()
         return self._columns
 
     @property
@@ -205,6 +208,8 @@ class DenseChunks(TableChunks):
         self, named: Sequence[str] = (), flag: str = ""
     ) -> tuple[Chunks[Rows], dict[str, Names]]:
         """Read the named columns and the skipped ones as text."""
+        if not named:
+            self._require_numbers()
         first = [find_column(name, self._table.names, flag) for name in named]
         if len({*first}) < len(first):
             raise UserError(f"{flag} names a column twice")
@@ -219,7 +224,23 @@ class DenseChunks(TableChunks):
         values = rows.values if self._kind is Dense else _sparse(rows.values)
         yield self._kind(values, rows.row_ids, self._columns, rows.names, codes=rows.codes)
 
+    def _require_numbers(self) -> None:
+        """Refuse a table whose columns were all skipped. Only naming some as texts is of use."""
+        if self._skipped and not self._columns:
+            names = {
+                kind: [n for n, k in self.skipped.items() if k == kind] for kind in NOT_NUMERIC
+            }
+            held = (
+                f"{NOT_NUMERIC[kind]} in {listing(names[kind])}" for kind in names if names[kind]
+            )
+            raise UserError(
+                f"{self._table.files[0].file.path} has no numeric column, only "
+                f"{' and '.join(held)}. It was read as: {self._table.description}. "
+                "If that is wrong, set --separator or --decimal."
+            )
+
     def _blocks(self, scan: _Pass) -> Iterator[Block[Rows]]:
+        self._require_numbers()
         for block in super()._blocks(scan):
             rows = block.rows
             assert isinstance(rows, Uncoded)

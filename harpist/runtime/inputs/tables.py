@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from harpist.errors import UserError, counted, listing
-from harpist.io.data.columns import Kind, Selection, name_key
+from harpist.io.data.columns import name_key
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.formats.tables import choice
 from harpist.io.formats.tables.base import TableFile
@@ -17,13 +17,12 @@ from harpist.io.storage.file import File
 from harpist.runtime.inputs.keeping import dataset_of, kept
 from harpist.runtime.inputs.kinds import Kinds, first_cells
 from harpist.runtime.inputs.probing import probe_files
-from harpist.runtime.inputs.table_chunks import DenseChunks, SparseChunks, TableChunks
+from harpist.runtime.inputs.table_chunks import NOT_NUMERIC, DenseChunks, SparseChunks, TableChunks
 from harpist.runtime.job.job import Job
 
 Options = TypeVar("Options", bound=DialectOptions)
 
 _VECTOR_ROWS = 20  # By which a column of text is seen to hold vectors.
-_NOT_NUMERIC = {"text": "text", "date": "dates", "duration": "durations"}
 
 
 def open_table(
@@ -33,9 +32,16 @@ def open_table(
     table = announce(job, probe_table(job, files, options))
     if table.is_sparse:
         return SparseChunks(job, table, options, Sparse if Sparse in kinds else Dense, dtype)
-    selection, texts = _numeric_columns(job, table, options)
-    selection = replace(selection, dtype=dtype)
-    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse, skipped=texts)
+    selection = replace(table.choose(options), dtype=dtype)
+    if not (chosen := selection.numbers):
+        raise UserError("no column is left to read")
+    found = {} if options.columns else dict(zip(chosen, Kinds(job, table)(chosen), strict=True))
+    skipped = {column: kind for column, kind in found.items() if kind in NOT_NUMERIC}
+    selection = replace(selection, numbers=[column for column in chosen if column not in skipped])
+    for kind in NOT_NUMERIC if selection.numbers else ():
+        if names := [table.names[column] for column in skipped if skipped[column] == kind]:
+            job.note(f"Skipped {counted(len(names), f'{kind} column')}: {listing(names, 100)}.")
+    return DenseChunks(job, table, selection, Dense if Dense in kinds else Sparse, skipped=skipped)
 
 
 def probe_table(
@@ -74,29 +80,3 @@ def _may_be_vectors(table: TableInput, options: TableOptions) -> list[int]:
         return not named or any(name.startswith(key) or name.isdigit() for name in named)
 
     return [c for c in unseen if c not in typed and is_wanted(name_key(table.names[c]))]
-
-
-def _numeric_columns(
-    job: Job, table: TableInput, options: TableOptions
-) -> tuple[Selection, dict[int, Kind]]:
-    """Select the columns that the user named, or else the numeric ones, and list the others."""
-    chosen = table.choose(options)
-    if not chosen.numbers:
-        raise UserError("no column is left to read")
-    if options.columns:
-        return chosen, {}
-    kinds = dict(zip(chosen.numbers, Kinds(job, table)(chosen.numbers), strict=True))
-    skipped = {
-        kind: names
-        for kind in _NOT_NUMERIC
-        if (names := [table.names[column] for column in kinds if kinds[column] == kind])
-    }
-    if not (numbers := [column for column in kinds if kinds[column] not in skipped]):
-        held = (f"{_NOT_NUMERIC[kind]} in {listing(names)}" for kind, names in skipped.items())
-        raise UserError(
-            f"{table.files[0].file.path} has no numeric column, only {' and '.join(held)}. "
-            f"It was read as: {table.description}. If that is wrong, set --separator or --decimal."
-        )
-    for kind, names in skipped.items():
-        job.note(f"Skipped {counted(len(names), f'{kind} column')}: {listing(names, 100)}.")
-    return replace(chosen, numbers=numbers), {c: kinds[c] for c in kinds if kinds[c] in skipped}
