@@ -11,8 +11,9 @@ import numpy as np
 from harpist.errors import UserError
 from harpist.learn.dates import Order
 from harpist.learn.encoder import Encoder, Target
-from harpist.learn.encoder.fitting import TextFitter, numeric_encoder
+from harpist.learn.encoder.fitting import numeric_encoder
 from harpist.learn.encoder.target import Label, as_label
+from harpist.learn.encoder.text_fitting import TextFitter
 from harpist.learn.examples.source import Source
 from harpist.learn.roles import Roles
 from harpist.runtime.job.job import Job
