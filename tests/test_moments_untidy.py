@@ -106,6 +106,8 @@ def test_a_yes_or_no_column_has_the_statistics_of_ones_and_zeros(job, folder):
             "q0.6": peer.quantile(0.6),
         }.items():
             np.testing.assert_allclose(found[name], expected.to_numpy().ravel(), atol=1e-12)
+    found = summarised(job, folder, "plan,churn\na,Yes\na,No\nb,Yes\n", by=["plan"])["moments"]
+    assert found["mean"].tolist() == [0.5, 1]
     with pytest.raises(UserError, match="--by leaves no numeric column"):
         summarised(job, folder, frame[["shop", "vote"]], by=["shop"])
 
