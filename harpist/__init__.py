@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harpist.io.storage.file import File
     from harpist.learn.examples import Examples
     from harpist.models.model import Model
+    from harpist.registry import Formerly
     from harpist.runtime.api import connect, run
     from harpist.runtime.declaration import Outputs, plugin
     from harpist.runtime.in_memory import Dataset
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from harpist.runtime.inputs.raw_table import RawTable
     from harpist.runtime.job.job import Job
     from harpist.runtime.job.state import Snapshot
-    from harpist.runtime.plugins.options import Formerly, Range
+    from harpist.runtime.plugins.options import Range
     from harpist.runtime.result import Result, load
     from harpist.runtime.session import Session
     from harpist.text.corpus import Corpus
@@ -91,7 +92,8 @@ _HOMES = {
     "runtime.inputs.raw_table": ("RawTable",),
     "runtime.job.job": ("Job",),
     "runtime.job.state": ("Snapshot",),
-    "runtime.plugins.options": ("Formerly", "Range"),
+    "registry": ("Formerly",),
+    "runtime.plugins.options": ("Range",),
     "runtime.result": ("Result", "load"),
     "runtime.in_memory": ("Dataset",),
     "runtime.session": ("Session",),

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harpist.errors import UserError
 from harpist.io.results.folder import ResultFolder
-from harpist.io.results.output import MARKER
 from harpist.io.storage.schemes import is_url, storage_for
+from harpist.io.storage.swap import MARKER
 from harpist.report.common import Declared, sections_of, title_of
 
 _PAGE = """<!doctype html>

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from harpist.io.migrations.text import rules_of_run
 from harpist.io.options import DocumentOptions
-from harpist.runtime.plugins.options import Formerly, Range
+from harpist.registry import Formerly
+from harpist.runtime.plugins.options import Range
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from harpist.io.options import TableOptions
-from harpist.runtime.plugins.options import Formerly
+from harpist.registry import Formerly
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,7 @@ import numpy as np
 from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
 from harpist.io.storage.schemes import is_url
-from harpist.registry import AlsoRegistered, registered
-from harpist.registry import Formerly as Formerly
+from harpist.registry import AlsoRegistered, Formerly, registered
 from harpist.runtime.result import Result
 
 OptionValue: TypeAlias = Any  # Text, a number, a truth value, a path, a list of those, or None.
