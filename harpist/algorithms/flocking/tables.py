@@ -37,11 +37,10 @@ def read_vectors(job: Job, table: RawTable, options: ColumnOptions) -> VectorTab
     rows = numeric.chunks(labelled=True).whole()
     values = np.ascontiguousarray(rows.values, np.float64)
     summary = job.allreduce(ColumnSummary.empty().add(values), ColumnSummary.merge)
-    gaps = np.isnan(values)
+    files, gaps = numeric.fit(summary), np.isnan(values)
     if not numeric.is_named:  # In an embedding, a gap shows that making it failed.
         firsts = np.concatenate(job.allgather(rows.row_ids[gaps.any(axis=1)][:1]))
         if len(firsts):
             raise UserError(f"row {firsts.min() + 1:,} of the vectors holds NaN or a missing value")
-    files = numeric.fit(summary)
     np.copyto(values, numeric.encoder.means, where=gaps)
     return VectorTable(rows.per_row(**numeric.texts(rows.codes)[0]), values, files)
