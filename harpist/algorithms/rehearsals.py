@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from harpist import Result, Session
 
 _TEXT, _RATINGS = "sample:text", "sample:ratings"
 _SHAPES = (1, 1), (2, 2)  # Workers, and the threads of each.
+# So many quantiles of so many rows are narrowed down by counting, and not by sorting.
+_MANY_ROWS, _PERCENTILES = 1 << 20, [share / 100 for share in range(1, 100)]
 _Run = Callable[..., Result]
 
 
@@ -34,6 +36,7 @@ def _moments(run: _Run, tables: _Tables) -> None:
     for table in (tables.numbers, tables.parquet, tables.mixed):
         run("moments", table, quantiles=[0.5])
         run("moments", table, by=["label"], quantiles=[0.5])
+    run("moments", np.random.default_rng(0).normal(size=(_MANY_ROWS, 2)), quantiles=_PERCENTILES)
 
 
 def _covariance(run: _Run, tables: _Tables) -> None:
@@ -53,9 +56,9 @@ def _kmeans(run: _Run, tables: _Tables) -> None:
 
 def _linear(run: _Run, tables: _Tables) -> None:
     for table in tables:
-        target = {} if table is tables.sparse else {"target": "label"}
-        run("predict", run("linear", table, **target), table)
-        run("linear", table, solver="sgd", epochs=1, **target)
+        named = {} if table is tables.sparse else {"target": "label"}
+        run("predict", run("linear", table, **named), table)
+        run("linear", table, solver="sgd", epochs=1, **named)
     for target in ("bill", "plan"):  # A number, and more than two classes.
         run("predict", run("linear", tables.mixed, target=target), tables.mixed)
         run("linear", tables.mixed, target=target, solver="sgd", epochs=1)
@@ -68,11 +71,13 @@ def _corpus(run: _Run, tables: _Tables) -> None:
 def _lda(run: _Run, tables: _Tables) -> None:
     for sampler in ("dense", "ftree"):
         run("predict", run("lda", _TEXT, sampler=sampler, iterations=20, holdout=0.1), _TEXT)
+        run("lda", _TEXT, sampler=sampler, iterations=2, sync="nomad")
 
 
 def _flock(run: _Run, tables: _Tables) -> None:
     for collection in (tables.numbers, _TEXT):
         run("predict", model := run("flock", collection, generations=10), collection)
+    run("flock", tables.numbers, generations=2, all_pairs=True)
     run("flock-cut", model, clusters=2)
 
 
@@ -82,7 +87,11 @@ def _recommender(name: str, run: _Run, tables: _Tables) -> None:
     run("mf-similar", model)
 
 
-_mf = partial(_recommender, "mf")
+def _mf(run: _Run, tables: _Tables) -> None:
+    _recommender("mf", run, tables)
+    run("mf", _RATINGS, solver="gibbs", epochs=2)
+
+
 _BY_PLUGIN: dict[str, list[Callable[[_Run, _Tables], None]]] = {
     "als": [partial(_recommender, "als")],
     "corpus": [_corpus],
@@ -98,10 +107,9 @@ _BY_PLUGIN: dict[str, list[Callable[[_Run, _Tables], None]]] = {
 }
 
 
-def rehearse(name: str) -> None:
-    """Compile the kernels of the built-in plugin of this name, and those that apply its model."""
-    for jobs in _BY_PLUGIN[name]:
-        _run_once(jobs)
+def rehearsal_of(name: str) -> Callable[[object], object] | None:
+    """Find what compiles the built-in plugin of this name, and the kernels that apply its model."""
+    return (lambda _: [*map(_run_once, _BY_PLUGIN[name])]) if name in _BY_PLUGIN else None
 
 
 @cache
@@ -111,7 +119,12 @@ def _run_once(jobs: Callable[[_Run, _Tables], None]) -> None:
         tables = _written(Path(folder))
         for workers, threads in _SHAPES:
             with Session(workers, threads=threads, quiet=True) as session:
-                jobs(session.run, tables)
+                jobs(partial(_kept, session, folder), tables)
+
+
+def _kept(session: Session, folder: str, *arguments: Any, **options: Any) -> Result:
+    """Run a job with an output, as only such a job saves its state."""
+    return session.run(*arguments, output=tempfile.mkdtemp(dir=folder), **options)
 
 
 def _written(folder: Path) -> _Tables:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import zlib
-from typing import TYPE_CHECKING, BinaryIO, Protocol, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from harpist.errors import UserError
 
@@ -18,12 +18,6 @@ _MAGIC = {
     "xz": re.compile(rb"\xfd7zXZ\x00"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # Or a skippable frame.
 }
-
-
-class _Decoder(Protocol):
-    """Anything that gives decoded bytes, a piece at a time."""
-
-    def read(self, size: int, /) -> bytes: ...
 
 
 def compression_of(raw: BinaryIO) -> str | None:
@@ -42,7 +36,7 @@ def decompressed(raw: BinaryIO, path: str) -> BinaryIO:
     return cast(BinaryIO, io.BufferedReader(stream))
 
 
-def _decompressor(compression: str, raw: BinaryIO) -> _Decoder:
+def _decompressor(compression: str, raw: BinaryIO) -> io.BufferedIOBase:
     """Open the library's reader for a compression."""
     if compression == "gzip":
         import gzip
@@ -64,7 +58,9 @@ def _decompressor(compression: str, raw: BinaryIO) -> _Decoder:
 class _DecodedStream(io.RawIOBase):
     """A decoder as a raw stream. Its errors become a `UserError` that names the file."""
 
-    def __init__(self, decoder: _Decoder, source: BinaryIO, path: str, coding: str) -> None:
+    def __init__(
+        self, decoder: io.BufferedIOBase, source: BinaryIO, path: str, coding: str
+    ) -> None:
         self._decoder, self._source, self._path, self._coding = decoder, source, path, coding
 
     def readable(self) -> bool:

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from harpist.errors import UserError, counted, listing, printable
 from harpist.io.storage.file import File
-from harpist.io.storage.schemes import is_url
+from harpist.io.storage.schemes import folders_above, is_url
 from harpist.io.storage.tree import Tree
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def live_files(files: dict[File, Tree], named: list[str], notes: list[str]) -> l
     tables: dict[str, tuple[str, Tree]] = {}
     seen = set()
     for file, tree in files.items():
-        for folder in _folders_above(file.path) if _DATA_NAME.search(file.name) else ():
+        for folder in folders_above(file.path) if _DATA_NAME.search(file.name) else ():
             if folder in seen:
                 break
             seen.add(folder)
@@ -63,12 +63,6 @@ def live_files(files: dict[File, Tree], named: list[str], notes: list[str]) -> l
             is_whole = any(f"{root}/".startswith(f"{path}/") for path in named)
             kept = _by_log(tree, root, kind, kept, is_whole, notes)
     return kept
-
-
-def _folders_above(path: str) -> Iterator[str]:
-    """Yield the folders that hold a path, the nearest first."""
-    while (folder := os.path.dirname(path)) != path and is_url(folder) == is_url(path):
-        yield (path := folder)
 
 
 def _kind_of(tree: Tree, folder: str) -> str | None:

@@ -11,7 +11,7 @@ from harpist.errors import UserError, counted, listing, suggestion
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.file import File
 from harpist.io.storage.lakes import live_files
-from harpist.io.storage.schemes import is_url, storage_for
+from harpist.io.storage.schemes import folders_above, storage_for
 from harpist.io.storage.swap import INNER, MARKER, pending, recover
 from harpist.io.storage.tree import Tree
 
@@ -117,7 +117,7 @@ def _expand(storage: Tree, path: str) -> list[Entry]:
         if not matches:
             raise UserError(f"no file matches {path}")
     else:
-        folder = storage.find(parent) if (parent := _parent(absolute)) else None
+        folder = storage.find(parent) if (parent := next(folders_above(absolute), None)) else None
         neighbours = storage.names(folder.path) if folder and folder.is_folder else []
         hint = suggestion(os.path.basename(absolute), neighbours)
         raise UserError(f"{path} does not exist.{hint}")
@@ -152,7 +152,7 @@ def _glob(storage: Storage, pattern: str) -> Iterator[Entry]:
     """Yield the files and folders that match a pattern."""
     if found := storage.find(pattern):
         yield found
-    elif _WILDCARD.search(pattern) and (parent := _parent(pattern)):
+    elif _WILDCARD.search(pattern) and (parent := next(folders_above(pattern), None)):
         for folder in _glob(storage, parent):
             if folder.is_folder:
                 yield from _matches(storage, folder, os.path.basename(pattern))
@@ -168,12 +168,6 @@ def _matches(storage: Storage, folder: Entry, pattern: str) -> Iterator[Entry]:
             yield child
         elif child and child.is_folder and storage.absolute(child.path) == child.path:
             yield from _matches(storage, child, pattern)
-
-
-def _parent(path: str) -> str | None:
-    """Return the folder that holds a path, or None for the top of a URL."""
-    parent = os.path.dirname(path)
-    return parent if is_url(parent) == is_url(path) else None
 
 
 def _visible(names: Iterable[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """Picks the storage for a path, by its URL scheme."""
 
+import os
 import re
+from collections.abc import Iterator
 
 from harpist.errors import UserError
 from harpist.io.storage.base import Storage
@@ -14,6 +16,12 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 def is_url(path: str) -> bool:
     """Say whether a path starts with a scheme, such as `hdfs://`."""
     return _URL.match(path) is not None
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yield the folders that hold a path or a URL, the nearest first."""
+    while (folder := os.path.dirname(path)) != path and is_url(folder) == is_url(path):
+        yield (path := folder)
 
 
 def is_object_store(path: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from harpist.errors import UserError
 from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.file import File
+from harpist.io.storage.schemes import folders_above
 
 if TYPE_CHECKING:
     from harpist.io.storage.archives import Allowance
@@ -68,9 +69,7 @@ class Tree(Storage):
 
     def is_in_archive(self, path: str) -> bool:
         """Say whether a path is that of an archive or lies in one."""
-        while path not in self.archives and (parent := os.path.dirname(path)) != path:
-            path = parent
-        return path in self.archives
+        return any(each in self.archives for each in (path, *folders_above(path)))
 
     def as_folder(self, entry: Entry) -> Entry:
         """Return a folder in place of a file whose content is an archive, whatever its name."""

@@ -24,7 +24,10 @@ class Checkpoints:
     """Saves a job between its steps. An earlier run's checkpoints stay until one is replaced."""
 
     def __init__(self, job: Job, request: Request) -> None:
-        self._job, self._request, self._settings = job, request, request.settings
+        self._job, self._settings = job, request.settings
+        self.request = (
+            request  # The job to run. A resumed one gets the defaults that it began with.
+        )
         self._folder = CheckpointFolder(request.output.path)
         self._kept_state = os.path.join(request.output.draft, STATE)
         self._due = time.monotonic() + 60 * self._settings.checkpoint_minutes
@@ -45,21 +48,16 @@ class Checkpoints:
             job.parts.states.restore = self._resumed.states.restore
             former = request.identity.former_defaults(self._resumed.manifest)
             identity = request.identity.with_options(former)
-            self._request = replace(request, options=request.options | former, identity=identity)
+            self.request = replace(request, options=request.options | former, identity=identity)
         # The newest checkpoint of this run, which is kept as the one to fall back on.
         self._last = self._resumed.path if self._resumed and self._resumed.path in found else None
         self._run = position_of(found[0])[0] + (self._last != found[0]) if found else 1
-
-    @property
-    def request(self) -> Request:
-        """The job to run: as asked, but with the defaults that a resumed run was begun with."""
-        return self._request
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop starts. Those that ended before the checkpoint are skipped."""
         job, resumed = self._job, self._resumed
         if resumed:
-            resumed.require_longer_run(self._request, count)
+            resumed.require_longer_run(self.request, count)
         if loop == 2 and job.rank == 0:
             storage_for(self._kept_state).remove(self._kept_state)
         if not (resumed and job.parts.states.declared) or loop > resumed.manifest["loop"]:
@@ -93,7 +91,7 @@ class Checkpoints:
     def after_plugin(self) -> None:
         """Check that a changed option was borne out by a loop, now that there will be no more."""
         if self._resumed:
-            self._resumed.require_longer_run(self._request, -1)
+            self._resumed.require_longer_run(self.request, -1)
         if self._saves and self._is_doomed(faults.KILL_AT_END):
             faults.die()
 
@@ -103,8 +101,8 @@ class Checkpoints:
 
     def _manifest(self, loop: int, done: int, count: int) -> Manifest:
         """Where the job is, and what it is. Only the master's is written."""
-        place = {"loop": loop, "steps": done, "count": count, "started": self._request.started}
-        return place | (self._request.identity.record() if self._job.rank == 0 else {})
+        place = {"loop": loop, "steps": done, "count": count, "started": self.request.started}
+        return place | (self.request.identity.record() if self._job.rank == 0 else {})
 
     def _save(self, manifest: Manifest, must: bool) -> None:
         """Write a checkpoint, and then remove all but it and the one before."""
@@ -126,7 +124,7 @@ class Checkpoints:
         else:
             if job.rank == 0:
                 self._folder.remove(keep=[path, self._last or path])
-                restrict(self._folder.path, self._request.output.path)
+                restrict(self._folder.path, self.request.output.path)
             self._last = path
         job.barrier()
         if self._saves == 2 and self._is_doomed(faults.KILL):

@@ -1,7 +1,7 @@
 """`harpist compile`: fills the kernel cache by running each plugin's rehearsal."""
 
-import importlib
 import sys
+from importlib import import_module
 
 from harpist.errors import UserError
 from harpist.folders import cache_folder
@@ -22,9 +22,8 @@ def compile_plugins(names: list[str]) -> None:
     for plugin in {each.origin: each for each in everything}.values():
         rehearsal = (plugin.declaration or Declaration()).rehearsal
         if package_of(plugin.function) == "harpist":
-            write(f"Compiling {plugin.name}.\n", sys.stderr)
-            importlib.import_module("harpist.algorithms.rehearsals").rehearse(plugin.name)
-        elif rehearsal:
+            rehearsal = import_module("harpist.algorithms.rehearsals").rehearsal_of(plugin.name)
+        if rehearsal:
             write(f"Compiling {plugin.name}.\n", sys.stderr)
             rehearsal({o.name: o.default for o in plugin.options if o.default is not REQUIRED})
         elif names and plugin in plugins:

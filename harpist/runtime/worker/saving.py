@@ -3,8 +3,9 @@
 import json
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import IO, cast
 
@@ -33,7 +34,8 @@ class Saver:
     """All workers save together, but only the master's attributes are whole afterwards."""
 
     def __init__(self, job: Job, output: Output, output_format: str, is_shared: bool) -> None:
-        self._in_place = is_shared and not is_url(output.draft)  # Whether all can write one file.
+        in_place = is_shared and not is_url(output.draft)  # Whether all can write one file.
+        self._together = partial(write_together, job, output, in_place)
         self._job, self._output, self._format = job, output, output_format
         self.metrics: dict[str, float] = {}
         self.files: dict[str, FileEntry] = {}
@@ -141,7 +143,7 @@ class Saver:
                 rows.row_ids[start:stop], lengths, matrices.bytes_of(values[start:stop])
             )
 
-        self._write_together(file, head, rows.row_ids, width, formatted)
+        self.checksums[file] = self._together(file, head, rows.row_ids, width, formatted)
 
     def _write_npz(
         self, entry: FileEntry, pieces: Iterable[Matrix], width: int, dtype: np.dtype
@@ -178,24 +180,9 @@ class Saver:
             data = np.frombuffer(text, np.uint8)[ends[start] : ends[stop]]
             return Formatted(keys[start:stop], np.diff(ends[start : stop + 1]), data)
 
-        self._write_together(file, head.text, keys, len(frame.columns), formatted)
+        self.checksums[file] = self._together(file, head.text, keys, len(frame.columns), formatted)
         self.previews[name] = shards.first_rows(self._job, frame, _PREVIEW_ROWS)
         self._note_escapes(name, head.escapes + self._job.allreduce(escapes))
-
-    def _write_together(
-        self,
-        file: str,
-        head: bytes,
-        keys: np.ndarray,
-        width: int,
-        rows: Callable[[int, int], Formatted],
-    ) -> None:
-        """Write a file of everyone's rows, which have these keys and so many cells each."""
-        job = self._job
-        cuts = shards.piece_cuts(job, keys, np.broadcast_to(width, len(keys)))
-        self.checksums[file] = write_together(
-            job, self._output, file, head, cuts, rows, self._in_place
-        )
 
     def _table_entry(self, name: str, frame: Frame, rows: int) -> FileEntry:
         """Describe a CSV file for the manifest."""

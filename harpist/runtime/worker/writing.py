@@ -11,6 +11,7 @@ import numpy as np
 from harpist.io.results.checksums import Checksum, joined
 from harpist.io.results.output import Output
 from harpist.runtime.job.job import Job
+from harpist.runtime.worker.shards import piece_cuts
 
 
 class Formatted(NamedTuple):
@@ -24,18 +25,20 @@ class Formatted(NamedTuple):
 def write_together(
     job: Job,
     output: Output,
+    in_place: bool,
     name: str,
     head: bytes,
-    cuts: list[int],
+    keys: np.ndarray,
+    width: int,
     rows: Callable[[int, int], Formatted],
-    in_place: bool,
 ) -> Checksum:
     """Write `head` and everyone's rows, and return the checksum, which is whole on the master.
 
-    Piece n of the file has this worker's `rows(cuts[n], cuts[n + 1])`. In each round, every writer
-    puts one piece in order. If the file can be written `in_place`, all workers are writers, and
-    otherwise only the master is.
+    This worker's rows have these keys and `width` cells each, and `rows(start, stop)` formats some.
+    In each round, every writer puts one piece of the file in order. If that can be written
+    `in_place`, all workers are writers, and otherwise only the master is.
     """
+    cuts = piece_cuts(job, keys, np.broadcast_to(width, len(keys)))
     writers = job.size if in_place and len(cuts) > 2 else 1
     checksum, offset = _checksum_of(head), len(head)
     with output.create(name) if job.rank == 0 else nullcontext() as stream:
