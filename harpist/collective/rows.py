@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -88,8 +89,11 @@ def _sorted(rows: tuple[Value, ...]) -> tuple[Value, ...]:
 
 def _in_runs(transport: Transport, rows: tuple[Value, ...], cuts: np.ndarray) -> tuple[Value, ...]:
     """Cut the rows at these positions, and deliver a run to each rank."""
-    runs = enumerate(np.split(np.arange(len(rows[0])), cuts))
-    outgoing = {rank: _take(rows, run) for rank, run in runs if len(run) or rank == transport.rank}
+    outgoing = {
+        rank: _take(rows, slice(start, stop))
+        for rank, (start, stop) in enumerate(pairwise([0, *cuts.tolist(), len(rows[0])]))
+        if start < stop or rank == transport.rank
+    }
     return _delivered(transport, outgoing)
 
 
@@ -144,11 +148,13 @@ def _count(rows: Value) -> int:
     return counts.pop()
 
 
-def _take(rows: Value, positions: np.ndarray) -> Value:
+def _take(rows: Value, positions: np.ndarray | slice) -> Value:
     """The rows at these positions."""
     if isinstance(rows, tuple):
         return getattr(rows, "_make", tuple)(_take(item, positions) for item in rows)
-    return [rows[row] for row in positions] if isinstance(rows, list) else rows[positions]
+    if isinstance(rows, list) and not isinstance(positions, slice):
+        return [rows[row] for row in positions]
+    return rows[positions]
 
 
 def _concatenate(parts: list[Value]) -> Value:

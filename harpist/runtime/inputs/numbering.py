@@ -119,9 +119,12 @@ class Numbering:
 
 
 def _ranks(job: Job, keys: np.ndarray) -> np.ndarray:
-    """Find each key's position among all workers' keys, which are distinct."""
-    _, senders, rows = job.sort_rows(keys, np.full(len(keys), job.rank), np.arange(len(keys)))
-    _, rows, positions = job.regroup_rows(senders, rows, job.scan(len(rows)) + np.arange(len(rows)))
+    """Find each key's position among all workers' keys, which are distinct.
+
+    Each key travels with its row and its worker as one number, by which its position gets back.
+    """
+    _, homes = job.sort_rows(keys, np.arange(len(keys)) * job.size + job.rank)
+    homes, positions = job.regroup_rows(homes, job.scan(len(homes)) + np.arange(len(homes)))
     ranks = np.empty(len(keys), np.int64)
-    ranks[rows] = positions
+    ranks[homes // job.size] = positions
     return ranks
