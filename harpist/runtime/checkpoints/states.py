@@ -13,6 +13,7 @@ from harpist.io.results.archive import Nested
 from harpist.runtime.checkpoints.files import Content
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.sameness import (
+    by_key,
     differences,
     is_sharded,
     require_disjoint,
@@ -98,8 +99,7 @@ class SavedStates:
         moving = nothing.concatenate(saved or [nothing])
         keys, places = np.unique(row_keys(moving), return_inverse=True)
         owners = self._owners(keys, wanted)[places]
-        _, mine = job.regroup_rows(owners, moving)
-        mine = mine[np.argsort(row_keys(mine), kind="stable")]
+        mine = by_key(job.regroup_rows(owners, moving)[1])
         if np.array_equal(row_keys(mine), np.sort(wanted)):
             mine = mine[np.argsort(np.argsort(wanted, kind="stable"))]
         if hasattr(nothing, "is_transposed"):

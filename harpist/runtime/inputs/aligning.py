@@ -10,6 +10,7 @@ from harpist.runtime import machine
 from harpist.runtime.inputs.chunks import Chunks
 from harpist.runtime.inputs.table_chunks import TableChunks, joined
 from harpist.runtime.job.job import Job
+from harpist.runtime.job.sameness import by_key
 from harpist.spill import SpillStore, Stored, read_ahead
 
 Input: TypeAlias = Rows | TableChunks
@@ -36,7 +37,7 @@ def aligned(job: Job, tables: Mapping[str, Input]) -> dict[str, Rows | Chunks[Ro
         for name, table in group.items():
             if isinstance(table, Rows):
                 owners = table.row_ids // run % job.size
-                dealt[name] = _in_order(job.regroup_rows(owners, table)[1])
+                dealt[name] = by_key(job.regroup_rows(owners, table)[1])
             else:
                 dealt[name] = _DealtChunks(job, table, count, run)
     machine.return_freed_memory()
@@ -58,7 +59,7 @@ class _DealtChunks(Chunks[Rows]):
             rows = self._no_rows.concatenate([self._no_rows, *(read[n][2].get() for n in touched)])
             rows = rows[(rows.row_ids >= start) & (rows.row_ids < stop)]
             if len(mine := job.regroup_rows(rows.row_ids // run, rows)[1]):
-                self._chunks.append(store.keep(_in_order(mine)))
+                self._chunks.append(store.keep(by_key(mine)))
 
     @property
     def columns(self) -> Sequence[str]:
@@ -75,9 +76,3 @@ class _DealtChunks(Chunks[Rows]):
 
     def whole(self) -> Rows:
         return joined(list(self)) if self._chunks else self._no_rows
-
-
-def _in_order(rows: Rows) -> Rows:
-    """Sort rows by their ids, unless they are sorted."""
-    is_sorted = (np.diff(rows.row_ids) > 0).all()
-    return rows if is_sorted else rows[np.argsort(rows.row_ids)]

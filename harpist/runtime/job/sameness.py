@@ -26,6 +26,12 @@ def row_keys(shard: Frame | Rows) -> np.ndarray:
     return np.asarray(shard.order if isinstance(shard, Frame) else shard.row_ids)
 
 
+def by_key(shard: Value) -> Value:
+    """The rows of a `Frame` with an order, a `Dense` or a `Sparse`, by ascending key."""
+    keys = row_keys(shard)
+    return shard[np.argsort(keys, kind="stable")] if (keys[1:] < keys[:-1]).any() else shard
+
+
 def differences(job: Collectives, values: Mapping[str, object]) -> dict[str, int]:
     """The names whose values are not the master's everywhere, each with a rank that differs.
 

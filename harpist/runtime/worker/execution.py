@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from harpist.clock import PHASES
 from harpist.io.results.archive import Nested
 from harpist.io.results.checksums import Manifest, sealed
-from harpist.io.results.folder import FORMAT, ResultFolder
+from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
 from harpist.runtime import faults, machine
 from harpist.runtime.events import Listener, Summary
@@ -115,7 +115,7 @@ def _read_inputs(job: Job, request: Request) -> dict[str, object]:
         names = [option.name for option in each.reader.options if option.name not in own]
         options = {name: request.options[name] for name in names}
         inputs[each.name] = each.reader.read(job, request.files[each.name], **options)
-        if isinstance(inputs[each.name], ResultFolder):
+        if each.reader.takes_result:
             inputs[each.name].maps_arrays = True
     tables = [
         e.name for e in request.plugin.inputs if e.reader.gives_rows and e.name in request.files

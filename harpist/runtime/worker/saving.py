@@ -22,7 +22,7 @@ from harpist.io.results.entries import FileEntry
 from harpist.io.results.output import DERIVED, Output
 from harpist.io.storage.schemes import is_url
 from harpist.runtime.job.job import Job
-from harpist.runtime.job.sameness import is_sharded, row_keys
+from harpist.runtime.job.sameness import by_key, is_sharded, row_keys
 from harpist.runtime.worker import shards
 from harpist.runtime.worker.returned import agreed_values, file_stem
 from harpist.runtime.worker.writing import Formatted, write_together
@@ -99,7 +99,7 @@ class Saver:
         if self._format == "parquet":
             self._write_parts(FileEntry(name=name, kind="table", rows=rows), [frame])
         else:
-            self._write_sharded_csv(name, shards.by_key(frame), rows)
+            self._write_sharded_csv(name, by_key(frame), rows)
 
     def _save_dense(self, name: str, rows: Rows) -> None:
         """Write an array from everyone's rows."""
@@ -109,7 +109,7 @@ class Saver:
             entry = FileEntry(name=name, kind="array", shape=shape)
             self._write_parts(entry, [parquet_parts.matrix_as_frame(rows)])
         else:
-            self._write_sharded_npy(name, shards.by_key(rows), shape)
+            self._write_sharded_npy(name, by_key(rows), shape)
 
     def _save_sparse(self, name: str, given: Iterator[object]) -> None:
         """Write a sparse matrix from rounds of everyone's rows, holding one round at a time."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from harpist.io.data.frame import Frame, as_text, held
 from harpist.io.data.rows import Dense, Rows, Sparse, widened
 from harpist.io.results.parquet_parts import ORDER_COLUMN, value_columns
 from harpist.runtime.job.job import Job
-from harpist.runtime.job.sameness import require_disjoint, row_keys
-
-Shard: TypeAlias = Any  # A Frame with an order, a Dense or a Sparse.
+from harpist.runtime.job.sameness import by_key, require_disjoint, row_keys
 
 PIECE_CELLS = 1 << 19
 _SAMPLES_A_PIECE, _GOLDEN_RATIO = 16, 1.618034
@@ -186,9 +184,3 @@ def table_as_frame(job: Job, name: str, table: Table) -> Frame:
         {"id": table.ids, **value_columns(values.reshape(len(table), sizes.pop()))},
         order=table.ids,
     )
-
-
-def by_key(shard: Shard) -> Shard:
-    """The shard's rows by ascending key."""
-    keys = row_keys(shard)
-    return shard[np.argsort(keys, kind="stable")] if (keys[1:] < keys[:-1]).any() else shard
