@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,8 @@ from harpist.learn.doubts import doubt
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from harpist.algorithms.lda.inference import WholeModel
+
 
 class TopicModel(Model):
     """The model of a result of `lda`, which is also its `result.model`.
@@ -22,15 +25,21 @@ class TopicModel(Model):
     """
 
     def __init__(self, result: Result) -> None:
-        from harpist.algorithms.lda.inference import WholeModel
-        from harpist.algorithms.lda.priors import Priors
-
         super().__init__(result)
         result.require("lda", package="harpist")
         self._corpus = Corpus.pipeline_of(result)
         self._column = result.options.get("text_column") or "text"
-        priors = Priors(result["alpha"], float(result.metrics["beta"]))
-        self._whole = WholeModel(result["topic_word"], priors)
+        # Read now, so that the model outlives its files.
+        self._counted = result["topic_word"], result["alpha"], float(result.metrics["beta"])
+
+    @cached_property
+    def _whole(self) -> WholeModel:
+        """The topics as the kernels take them. Loading a model does not yet import those."""
+        from harpist.algorithms.lda.inference import WholeModel
+        from harpist.algorithms.lda.priors import Priors
+
+        topic_word, alpha, beta = self._counted
+        return WholeModel(topic_word, Priors(alpha, beta))
 
     def apply(self, rows: object) -> Frame:
         """List the main topics of documents, as `harpist predict` does.
