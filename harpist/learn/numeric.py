@@ -122,7 +122,7 @@ class NumericTable:
 
     @property
     def is_named(self) -> bool:
-        """Whether the columns have names of their own, unlike arrays, vectors and pixels."""
+        """After `fit`, whether the columns have own names, unlike arrays, vectors and pixels."""
         return 10 * self._in_series().sum() < 9 * len(self.deviations) or bool(self.dominant())
 
     def dominant(self) -> str | None:
