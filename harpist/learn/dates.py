@@ -10,8 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from harpist.errors import UserError
-from harpist.text.spelling import quoted
+from harpist.errors import UserError, printable
 
 __all__ = [
     "Order",
@@ -59,15 +58,15 @@ def date_order(texts: Iterable[str], column: str) -> Order | None:
     month_first = min((text for (_, second), text in pairs.items() if second > 12), default=None)
     if day_first and month_first:
         raise UserError(
-            f"column {quoted(column)} has the day first in {quoted(day_first)}, but the month "
-            f"first in {quoted(month_first)}. Write its dates in one way, or see --exclude."
+            f"column {column!r} has the day first in '{printable(day_first)}', but the month "
+            f"first in '{printable(month_first)}'. Write its dates in one way, or see --exclude."
         )
     if day_first or month_first:
         return "dmy" if day_first else "mdy"
     if swappable := [text for (first, second), text in pairs.items() if first != second]:
         raise UserError(
-            f"in column {quoted(column)}, day and month could be swapped, as in "
-            f"{quoted(min(swappable))}. Pass --date-order dmy or --date-order mdy."
+            f"in column {column!r}, day and month could be swapped, as in "
+            f"'{printable(min(swappable))}'. Pass --date-order dmy or --date-order mdy."
         )
     return None
 

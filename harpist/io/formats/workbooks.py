@@ -10,13 +10,14 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from harpist.errors import UserError, counted, listing
 from harpist.io.parsing.numbers import unit_of
-from harpist.io.storage.archives import Allowance, open_zip, refusing_damage
 from harpist.io.storage.file import File
+
+if TYPE_CHECKING:
+    from harpist.io.storage.archives import Allowance
 
 MAX_EXPANDED_BYTES = 1 << 30  # Of its XML, and also of its cells' texts.
 MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and column with a value.
@@ -78,6 +79,8 @@ Sheets = tuple[dict[str, Filler], set[str]]  # By name, and the names of the hid
 
 def read_sheet(file: File, wanted: str | None) -> Sheet:
     """Read the sheet that --sheet names, or else the one that has data."""
+    from harpist.io.storage.archives import refusing_damage
+
     with file.open_raw() as stream:
         sheets = _old_sheets if stream.read(len(OLD_MAGIC)) == OLD_MAGIC else _new_sheets
     with refusing_damage(file), warnings.catch_warnings(action="ignore"), sheets(file) as found:
@@ -88,6 +91,8 @@ def read_sheet(file: File, wanted: str | None) -> Sheet:
 
 def _chosen(file: File, wanted: str | None, fillers: dict[str, Filler], hidden: set[str]) -> Sheet:
     """Choose among the sheets, by name, and read that one."""
+    from harpist.io.storage.archives import Allowance
+
     names, allowance = [*fillers], Allowance(file, MAX_EXPANDED_BYTES)
 
     def has_data(name: str) -> bool:
@@ -124,6 +129,8 @@ def _new_sheets(file: File) -> Iterator[Sheets]:
     `load_workbook` would either hold all sheets at once, or hide their merged cells and tables.
     """
     from openpyxl.reader.excel import ExcelReader, apply_stylesheet
+
+    from harpist.io.storage.archives import Allowance, open_zip
 
     with open_zip(file, Allowance(file, MAX_EXPANDED_BYTES)) as archive, file.open_raw() as stream:
         if "xl/workbook.bin" in archive.namelist():
@@ -193,6 +200,8 @@ def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
 class _Rows:
     """A sheet's XML, which must not have more rows, or longer ones, than any real sheet."""
 
+    from xml.etree import ElementTree
+
     xml: BinaryIO
     count: int = 0
     held: int = 0  # The bytes since the last row ended, which the parser holds as elements.
@@ -208,6 +217,8 @@ class _Rows:
 def _old_sheets(file: File) -> Iterator[Sheets]:
     """Open an .xls workbook."""
     import xlrd
+
+    from harpist.io.storage.archives import Allowance
 
     if file.size > _MAX_XLS_BYTES:
         raise Allowance(file).refusal(f"is past the limit of {_MAX_XLS_BYTES >> 20} MiB for .xls")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -93,10 +93,11 @@ def _why_id(meaning: Meaning, kind: Kind, cells: Sequence[str], is_first: bool) 
 
 def _are_codes_among_numbers(cells: Sequence[str], is_named_code: bool) -> bool:
     """Whether the cells that are no numbers, such as C536050 or 3+, are too usual to be slips."""
-    distinct = {*cells}
-    texts = {c for c in distinct if Notation().plain(c) is None and Notation(",").plain(c) is None}
-    if not all(_WHOLE.fullmatch(cell) for cell in distinct - texts):
-        return False
+    distinct, texts = {*cells}, set()
+    for cell in filterfalse(_WHOLE.fullmatch, distinct):
+        if Notation().plain(cell) or Notation(",").plain(cell):
+            return False  # Codes have no decimals.
+        texts.add(cell)
     codes = [cell for cell in cells if cell in texts and any(map(str.isdigit, cell))]
     is_usual = len(codes) >= max(5, len(cells) / 20)  # A word such as "unknown" is for --missing.
     return (is_named_code and bool(texts)) or (
