@@ -149,6 +149,8 @@ def _new_sheets(file: File) -> Iterator[Sheets]:
 
 def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
     """Stream a sheet of .xlsx."""
+    from xml.etree import ElementTree
+
     from openpyxl.packaging.relationship import get_dependents, get_rels_path
     from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
     from openpyxl.utils import column_index_from_string, range_boundaries
