@@ -246,3 +246,14 @@ def test_arrays_vectors_and_pixels_stay_unscaled():
         assert "scales" not in run("kmeans", data, clusters=2)
     assert "scales" in run("kmeans", pixels | {"income": 1e5 * rows[:, 0]}, clusters=2)
     assert "scales" in run("kmeans", rows, clusters=2, scale=True)
+
+
+@on_workers(counts=(1, 3))
+def test_pca_keeps_each_columns_range_and_mean(job, folder):
+    rows = np.random.default_rng(4).normal(size=(300, 7))
+    rows[::9, ::3] = np.nan
+    path = write(
+        job, folder / "t.csv", pd.DataFrame(rows, columns=[*"abcdefg"]).to_csv(index=False)
+    )
+    expected = [np.nanmin(rows, axis=0), np.nanmax(rows, axis=0), np.nanmean(rows, axis=0)]
+    np.testing.assert_allclose(run_here(job, "pca", path)["ranges"], expected)

@@ -1,12 +1,12 @@
 """Principal components: from the covariance, or by a randomised method that needs none."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, UserError
 from harpist.algorithms.covariance.products import products_of, require_finite
+from harpist.algorithms.covariance.ranges import Ranges
 from harpist.kernels.statistics import ColumnSummary
 from harpist.learn.numeric import NumericTable
 from harpist.learn.rounding import is_constant
@@ -96,15 +96,8 @@ def _by_covariance(
     job: Job, table: Chunks[Dense | Sparse], is_scaled: bool, backend: str
 ) -> tuple[_Columns, Axes, ColumnSummary]:
     """Return the columns, the axes of their covariance, and their summary."""
-    summary = ColumnSummary.empty()
-
-    def summarised() -> Iterator[Dense | Sparse]:
-        nonlocal summary
-        for chunk in table.unnumbered():
-            summary = summary.add(chunk.values)
-            yield chunk
-
-    total = products_of(job, table, backend, summarised())
+    ranges = Ranges(len(table.columns))
+    total = products_of(job, table, backend, ranges.watching(table.unnumbered()))
     counts, total.centres = total.own(total.counts), np.nan_to_num(total.centres)
     offsets = total.own(total.sums) / np.maximum(counts, 1)
     means, total.centres = total.centres + offsets, 0 * offsets  # The offsets have more digits.
@@ -113,7 +106,10 @@ def _by_covariance(
     weights = columns.weights(is_scaled)
     scaled = covariance * weights * weights[:, None]
     axes = job.broadcast(None if job.rank else axes_of(scaled))
-    return columns, axes, job.allreduce(summary, ColumnSummary.merge)
+    squares = columns.variances * (total.rows - 1)
+    sums = counts * means, squares + counts * means**2, means, 0 * means, squares
+    summary = ColumnSummary.from_sums(total.rows, counts, np.array([*ranges.of_all(job), *sums]))
+    return columns, axes, summary
 
 
 def _by_sketch(

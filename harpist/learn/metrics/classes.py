@@ -157,7 +157,8 @@ class ClassTally:
         """Count how many of the listed thresholds each row lies above."""
         edges = _as_margins(self._listed, self._has_probabilities)
         passed = edges.searchsorted(_for_class(margins, self._positive))
-        np.add.at(self._passing.ravel(), 2 * passed + (classes == self._positive), 1)
+        cells = np.bincount(2 * passed + (classes == self._positive), minlength=self._passing.size)
+        self._passing += cells.reshape(-1, 2)
 
     def _thresholds(self, passing: np.ndarray) -> Frame:
         """List the thresholds that flag any row."""
