@@ -1,11 +1,13 @@
-"""`harpist compile` leaves nothing for the next run to compile."""
+"""Rehearsals compile kernels ahead: by `harpist compile`, and beside a first run."""
 
 import os
 
+import pytest
 from support import command, refusal
 
 from harpist.algorithms.rehearsals import rehearsal_of
 from harpist.registry import PLUGINS, is_built_in, registered
+from harpist.runtime import machine
 
 PLUGIN = """
 import harpist
@@ -22,6 +24,18 @@ def twice(job, *, size: int = 3):
 
 def bare(job):
     pass
+"""
+WAITING = """
+import pathlib, time, harpist
+
+MARK = pathlib.Path("rehearsed")
+
+@harpist.plugin(rehearsal=lambda options: MARK.write_text(str(options["patience"])))
+def waits(job, *, patience: float = 0):
+    end = time.monotonic() + patience
+    while not MARK.exists() and time.monotonic() < end:
+        time.sleep(0.05)
+    return {"found": int(MARK.exists())}
 """
 KERNELS = "from harpist.kernels import kernel\n@kernel\ndef doubled(x):\n    return 2 * x\n"
 
@@ -47,3 +61,12 @@ def test_a_run_after_compiling_adds_no_kernel_to_the_cache(tmp_path):
 def test_a_built_in_plugin_is_rehearsed_on_samples():
     assert "Compiling corpus." in command("compile", "corpus").stderr
     assert "Did you mean" in refusal("compile", "corpos")
+
+
+@pytest.mark.skipif(machine.cores() < 2, reason="There is no spare core.")
+def test_only_the_first_run_is_rehearsed_beside_its_workers(tmp_path):
+    (tmp_path / "own.py").write_text(WAITING)
+    place = {"cwd": tmp_path, "env": os.environ | {"HARPIST_CACHE": str(tmp_path / "cache")}}
+    assert "found: 1" in command("run", "own.py:waits", "--patience", "30", **place).stdout
+    (tmp_path / "rehearsed").unlink()
+    assert "found: 0" in command("run", "own.py:waits", "--patience", "2", **place).stdout

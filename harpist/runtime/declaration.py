@@ -49,8 +49,9 @@ def plugin(
         report: A function from the `Result` to the plugin's own sections of its report.
         curves_by: A reported name whose value labels a step's curve, in a plugin that trains
             several models in turn.
-        rehearsal: A function that `harpist compile` calls with a dict of the plugin's default
-            options. It runs the plugin's kernels on tiny data, so that they are compiled.
+        rehearsal: A function from a dict of the plugin's options, which runs its kernels on tiny
+            data, so that they are compiled. `harpist compile` calls it, and so does a spare
+            process while the workers of the plugin's first run on a machine read.
         predictor: The installed plugin that `harpist predict` runs for this one's results. Without
             it, the model's `predict` or `transform` is called on each worker's rows.
         title: What its results are, such as "Topics", to head their reports.

@@ -24,6 +24,7 @@ from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker import summary
 from harpist.runtime.worker.hosts import require_same_view
 from harpist.runtime.worker.profile import WorkerProfile, gather_profile, write_trace
+from harpist.runtime.worker.rehearsal import rehearsing
 from harpist.runtime.worker.saving import Saver
 from harpist.version import __version__
 
@@ -61,7 +62,9 @@ def execute(
 
     inputs = request.watched
     changes.watch(job, inputs)
-    returned = _call_plugin(job, request)
+    is_first_here = transport.hosts.index(transport.hosts[job.rank]) == job.rank
+    with rehearsing(request) if link and is_first_here else nullcontext():
+        returned = _call_plugin(job, request)
     parts.gate.sums("the plugin's return")
     parts.loop.require_true_history()
     if checkpoints:
