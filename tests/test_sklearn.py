@@ -15,7 +15,12 @@ from test_models import NEW, TABLE, TEXTS, X, Y
 import harpist
 from harpist.sklearn import LDA, PCA, Flock, KMeans, LinearClassifier, LinearRegressor
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:LDA takes counts")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(
+        "ignore:LDA takes counts", "error::RuntimeWarning:harpist.learn.encoder.fitting"
+    ),
+]
 
 ESTIMATORS = [
     LDA(3, max_iter=10),

@@ -52,8 +52,8 @@ def numeric_encoder(
     is_ticked = (
         (low == high) & (low != 0) & (gaps > 0) & bool(roles.targets) & (not table.is_sparse)
     )
-    shares = gaps / summary.rows
-    deviations = np.where(is_ticked, abs(low) * np.sqrt(shares * (1 - shares)), deviations)
+    shares = gaps[is_ticked] / summary.rows
+    deviations[is_ticked] = abs(low[is_ticked]) * np.sqrt(shares * (1 - shares))
     means[is_ticked] = gaps[is_ticked] = 0
     low, high = np.where(is_ticked, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
     if gaps.any():
