@@ -10,6 +10,8 @@ from harpist import UserError
 from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.plugins.signature import find_plugin
 
+pytestmark = pytest.mark.slow
+
 
 def outcome_of(job, words, files):
     """A command's result, or None if it is refused, and all that it says."""

@@ -5,6 +5,8 @@ from support import BIN, command, refusal, run
 
 import harpist
 
+pytestmark = pytest.mark.slow
+
 BATCH = """
 [variables]
 folder = "out/${day}"

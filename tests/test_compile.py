@@ -10,6 +10,8 @@ from harpist.algorithms.rehearsals import rehearsal_of
 from harpist.registry import PLUGINS, is_built_in, registered
 from harpist.runtime import machine
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import harpist
 

@@ -15,6 +15,8 @@ from formats.store import replace_in_manifests
 
 import harpist
 
+pytestmark = pytest.mark.slow
+
 FORMATS = Path(__file__).parent / "formats"
 RELEASES = sorted(path.parent.name for path in FORMATS.glob("*/surface.json"))
 FIRST = FORMATS / "0.1.0"

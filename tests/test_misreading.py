@@ -11,6 +11,8 @@ from harpist import Dense, Job, UserError
 from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.totals import is_total
 
+pytestmark = pytest.mark.slow
+
 QUARTERS = "quarter,units,income\nQ1,10,105.5\nQ2,20,210\nQ3,30,290\nQ4,40,394.5\n"
 TOWNS = "town,people\nAyr,1234\nRye,5678\nEly,910\n"
 

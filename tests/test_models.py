@@ -14,6 +14,8 @@ from support import ROOT, command, refusal
 import harpist
 from harpist import Frame, UserError
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 SUBJECTS = [
     line.split()

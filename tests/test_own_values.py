@@ -12,6 +12,8 @@ from workers import on_workers
 from harpist import CollectiveError, Dense, Job
 from harpist.testing import check
 
+pytestmark = pytest.mark.slow
+
 
 @on_workers(counts=(2, 3))
 def test_signed_and_unsigned_keys_are_regrouped_exactly_or_refused(job, folder):

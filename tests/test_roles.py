@@ -11,6 +11,8 @@ import harpist
 from harpist import UserError
 from harpist.learn.dates import date_seconds, duration_seconds
 
+pytestmark = pytest.mark.slow
+
 RANDOM, N = np.random.default_rng(0), 600
 X = RANDOM.normal(size=N).round(3)
 PLAN = RANDOM.choice(["basic", "gold", "max"], N)

@@ -11,6 +11,8 @@ from harpist.learn.nearest import Index, largest_in_columns
 from harpist.learn.rounding import is_constant
 from harpist.learn.svd import leading_axes
 
+pytestmark = pytest.mark.slow
+
 
 def saved(job, path, values):
     on_master(job, lambda: np.save(path, values))
