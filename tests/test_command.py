@@ -13,6 +13,8 @@ from support import BIN, ROOT, command, public, refusal, run
 
 import harpist
 
+pytestmark = pytest.mark.slow
+
 PLUGINS = """
 import os, sys, time
 from pathlib import Path

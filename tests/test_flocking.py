@@ -23,6 +23,8 @@ from harpist.algorithms.flocking.space.reduction import reduced, unit_rows
 from harpist.algorithms.flocking.space.weights import rarities, weighted
 from harpist.learn.nearest import Index
 
+pytestmark = pytest.mark.slow
+
 PUBLISHED = Rules(300.0, 30.0, 3.0, 0.35, 5.0, 3.0, 3.0, 0.3, False, 10**6)
 
 

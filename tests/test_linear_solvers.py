@@ -13,6 +13,8 @@ from workers import on_workers, resumed, run_here, write
 from harpist import UserError
 from harpist.learn.examples import Source
 
+pytestmark = pytest.mark.slow
+
 _RANDOM = np.random.default_rng(0)
 X = _RANDOM.normal(size=(600, 4))
 X = (X - X.mean(axis=0)) / X.std(axis=0)

@@ -15,6 +15,8 @@ from harpist import UserError
 from harpist.algorithms.recommenders import solvers
 from harpist.learn.nearest import ranking
 
+pytestmark = pytest.mark.slow
+
 
 def clicks(seed, count):
     """Users of four tastes, each of which mostly clicks its own quarter of the items."""

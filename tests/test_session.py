@@ -14,6 +14,8 @@ from support import BIN, run
 import harpist
 from harpist import Corpus, Dense, Job, JobError, Ratings, UserError
 
+pytestmark = pytest.mark.slow
+
 
 def pids_of(session):
     return session.run(lambda job: {"pids": job.allgather(os.getpid())})["pids"].tolist()
