@@ -121,7 +121,8 @@ class Decision:
             raise UserError(f"a model of the {self.loss} loss gives no probabilities")
         logs = outputs if outputs.shape[1] > 1 else np.hstack([np.zeros_like(outputs), outputs])
         odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
     def columns(self, outputs: np.ndarray, all_probabilities: bool) -> dict[str, np.ndarray]:
         """Make the columns of `predictions.csv`.

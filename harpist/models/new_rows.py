@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
-from harpist.errors import listing, printable
 from harpist.io.data.columns import name_key
-from harpist.io.data.frame import Frame
+from harpist.io.data.frame import Coded, Frame
 from harpist.io.data.given import Given, Parsed
+from harpist.io.data.rows import Rows
 from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import Notation
 from harpist.io.storage.file import File
@@ -19,9 +19,10 @@ from harpist.learn.encoder.reading import (
     kept_name,
     places_in,
     require_same_kind,
+    units_in,
     with_known_header,
 )
-from harpist.runtime.inputs.raw_table import RawTable
+from harpist.runtime.inputs.raw_table import RawTable, note_trained_ids, with_missing
 from harpist.runtime.job.job import Job
 
 
@@ -71,17 +72,11 @@ class NewRows:
             if target.is_text or not {"text", "date"} & {*kinds}:
                 (texts if target.is_text else numbers).extend(target.columns)
         kept = self.kept(table, encoder.kept)
-        own = {f" {name}": place for name, place in kept.items()}  # The model may name them anew.
         id_column = self.id_column(table, places, encoder.id_column, encoder.inputs)
-        reader = RowReader(
-            table, places | own, numbers, [*texts, *own], id_column, encoder.numbers.first_index
-        )
-        units = {
-            name: unit for name in numbers if (unit := table.units.get(table.columns[places[name]]))
-        }
-        for chunk in reader.read(numbered=True):
-            coded = reader.take_texts(chunk)
-            labels = chunk.per_row(**{name: coded.pop(f" {name}") for name in kept})
+        units = units_in(table, places, numbers)
+        for chunk, coded, labels in read_with_labels(
+            table, places, numbers, texts, id_column, encoder.numbers.first_index, kept
+        ):
             parsed = Parsed(
                 chunk.values,
                 numbers,
@@ -111,23 +106,18 @@ class NewRows:
         keys = [*map(name_key, table.columns)]
         if trained and (trained in places or (table.has_header and name_key(trained) in keys)):
             place = places[trained] if trained in places else keys.index(name_key(trained))
-            self.job.note(f"Ids are in '{printable(table.columns[place])}', as in training.")
+            note_trained_ids(self.job, table, trained, place)
             return place
         if "id" in keys and "id" not in map(name_key, features):
             return keys.index("id")
         if trained:
-            self.job.note(
-                f"{table.path} has no column '{printable(trained)}', which held the model's ids, "
-                "so its rows are numbered from 0. --id-column names another."
-            )
+            note_trained_ids(self.job, table, trained, None)
         return None
 
     def _opened(self, encoder: Encoder) -> RawTable:
         """Open the table with the model's missing marks, and its decimal comma if that fits."""
-        options, numbers = TableOptions.like(self.options), encoder.numbers
-        if options.missing is None and numbers.missing:
-            self.job.note(f"As in training, these count as missing: {listing(numbers.missing)}.")
-            options = replace(options, missing=list(numbers.missing))
+        numbers = encoder.numbers
+        options = with_missing(numbers.missing, TableOptions.like(self.options), self.job)
         table = with_known_header(RawTable(self.job, self.files, options), encoder.needed, options)
         require_same_kind(table, encoder)
         if numbers.decimal == "," != table.decimal and not options.decimal and not table.is_sparse:
@@ -138,3 +128,21 @@ class NewRows:
             if any("," in cell for cell in cells) and all(map(Notation(",").plain, cells)):
                 return table.reopened(decimal=",")
         return table
+
+
+def read_with_labels(
+    table: RawTable,
+    places: dict[str, int],
+    numbers: Sequence[str],
+    texts: Sequence[str],
+    id_column: int | None,
+    first_index: int | None,
+    kept: dict[str, int],
+) -> Iterator[tuple[Rows, dict[str, Coded], Frame]]:
+    """Yield each chunk as `RowReader` reads it, its texts, and its ids and `kept` columns."""
+    own = {f" {name}": place for name, place in kept.items()}  # The model may name them anew.
+    reader = RowReader(table, places | own, numbers, [*texts, *own], id_column, first_index)
+    for chunk in reader.read(numbered=True):
+        coded = reader.take_texts(chunk)
+        labels = chunk.per_row(**{name: coded.pop(f" {name}") for name in kept})
+        yield chunk, coded, labels

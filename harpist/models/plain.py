@@ -13,10 +13,9 @@ from harpist.io.data.columns import name_key
 from harpist.io.data.frame import Coded, Frame
 from harpist.io.data.given import Given
 from harpist.io.options import TableOptions
-from harpist.learn.encoder.reading import RowReader
 from harpist.models.applying import score_files
 from harpist.models.model import Model
-from harpist.models.new_rows import NewRows
+from harpist.models.new_rows import NewRows, read_with_labels
 from harpist.runtime.declaration import Outputs
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.result import Result
@@ -109,19 +108,10 @@ def plain_chunks(model: Model, rows: NewRows) -> Iterator[tuple[object, Frame]]:
     numbers = [name for name in places if name not in texts]
     if needed and {*map(name_key, needed)} <= {*keys}:
         numbers = [name for name in numbers if name_key(name) in map(name_key, needed)]
-    kept = rows.kept(table)
-    own_places = {f" {name}": place for name, place in kept.items()}
-    reader = RowReader(
-        table,
-        places | own_places,
-        numbers,
-        [*texts, *own_places],
-        id_column,
-        model.result.manifest.get("first_index"),
-    )
-    for chunk in reader.read(numbered=True):
-        coded = reader.take_texts(chunk)
-        labels = chunk.per_row(**{name: coded.pop(f" {name}") for name in kept})
+    first_index = model.result.manifest.get("first_index")
+    for chunk, coded, labels in read_with_labels(
+        table, places, numbers, texts, id_column, first_index, rows.kept(table)
+    ):
         if table.is_sparse or not (table.has_header or texts):
             yield chunk.values, labels
         else:

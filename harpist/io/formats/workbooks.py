@@ -202,8 +202,6 @@ def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
 class _Rows:
     """A sheet's XML, which must not have more rows, or longer ones, than any real sheet."""
 
-    from xml.etree import ElementTree
-
     xml: BinaryIO
     count: int = 0
     held: int = 0  # The bytes since the last row ended, which the parser holds as elements.

@@ -98,6 +98,11 @@ def places_in(
     return places
 
 
+def units_in(table: RawTable, places: Mapping[str, int], numbers: Sequence[str]) -> dict[str, str]:
+    """Find the per cent or currency signs of some columns, under the model's names for them."""
+    return {n: unit for n in numbers if (unit := table.units.get(table.columns[places[n]]))}
+
+
 def with_known_header(table: RawTable, inputs: Sequence[str], options: TableOptions) -> RawTable:
     """Take a first row for the header if it names the model's columns, whatever it looks like."""
     if table.is_sparse or table.has_header or options.header is not None or are_nameless(inputs):

@@ -12,7 +12,7 @@ from harpist.errors import UserError
 from harpist.io.data.rows import Matrix, Rows, Sparse, widened
 from harpist.learn.doubts import Doubts, doubt, gathered_doubts
 from harpist.learn.encoder import Encoder, Features
-from harpist.learn.encoder.reading import RowReader
+from harpist.learn.encoder.reading import RowReader, units_in
 from harpist.learn.encoder.translator import Translator
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
@@ -147,7 +147,7 @@ class Source:
         """
         doubts, counts, job = Doubts(), np.zeros(2, np.int64), self._job
         self._units = (
-            {n: u for n in self.columns.numbers if (u := self._unit_of(n))} if self._is_new else {}
+            units_in(self.table, self._places, self.columns.numbers) if self._is_new else {}
         )
         mine = self.pieces[0].get().cut(slice(0)) if self.pieces else None
         no_rows = next(filter(None, job.allgather(mine)))
@@ -221,10 +221,6 @@ class Source:
         assert chunk.codes is not None
         numbers, extras = np.hsplit(chunk.values, [len(self.columns.numbers)])
         return Piece(numbers.copy(), chunk.codes.copy(), extras.copy(), chunk.place)
-
-    def _unit_of(self, column: str) -> str:
-        """The per cent or currency sign of a column, if it has one."""
-        return self.table.units.get(self.table.columns[self._places[column]], "")
 
     @cached_property
     def _target_texts(self) -> list[str]:

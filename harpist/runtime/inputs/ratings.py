@@ -17,7 +17,7 @@ from harpist.io.formats.tables.roles import find_roles
 from harpist.io.options import RatingOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
-from harpist.runtime.inputs.raw_table import position_by_name, with_missing_of
+from harpist.runtime.inputs.raw_table import position_by_name, with_missing
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class _RatingChunks(Chunks[Ratings]):
 
     def like(self, result: Result) -> _RatingChunks:
         """Open the same files with those of an earlier job's options that fit them."""
-        options = with_missing_of(result, self._options, self._job)
+        options = with_missing(result.options.get("missing"), self._options, self._job)
         if result.options.get("by_position", True):
             options = replace(options, by_position=True)
         given = [(n, flag) for key, flag in _COLUMN_OPTIONS.items() if (n := getattr(options, key))]

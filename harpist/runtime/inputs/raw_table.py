@@ -116,10 +116,8 @@ class RawTable:
         Returns:
             A new table over the same files.
         """
-        options, wanted = (
-            with_missing_of(result, self._options, self._job),
-            result.options.get("id_column"),
-        )
+        options = with_missing(result.options.get("missing"), self._options, self._job)
+        wanted = result.options.get("id_column")
         table = RawTable(self._job, self._files, options)
         if wanted is None or options.id_column is not None or table.is_sparse:
             return table
@@ -128,14 +126,9 @@ class RawTable:
         if not table.has_header:
             layouts = columns, [name for name in columns if name not in optional]
             names = next((layout for layout in layouts if len(layout) == len(names)), ())
-        if (position := position_by_name(wanted, names)) is None:
-            self._job.note(
-                f"{table.path} has no column '{printable(wanted)}', which held the model's ids, "
-                "so its rows are numbered from 0. --id-column names another."
-            )
-            return table
-        self._job.note(f"Ids are in '{printable(table.columns[position])}', as in training.")
-        return table.reopened(id_column=table.columns[position])
+        position = position_by_name(wanted, names)
+        note_trained_ids(self._job, table, wanted, position)
+        return table if position is None else table.reopened(id_column=table.columns[position])
 
     def find(self, name: str, flag: str) -> int:
         """Find a column that the user has named, or raise a `UserError`.
@@ -254,12 +247,23 @@ class RawTable:
         return DenseChunks(self._job, self._table, selection, Dense, list((texts or {}).values()))
 
 
-def with_missing_of(result: Result, options: Options, job: Job) -> Options:
+def with_missing(missing: Sequence[str] | None, options: Options, job: Job) -> Options:
     """Return the options with an earlier job's `--missing`, unless they have their own."""
-    if options.missing is not None or not (missing := result.options.get("missing")):
+    if options.missing is not None or not missing:
         return options
     job.note(f"As in training, these count as missing: {listing(missing)}.")
-    return replace(options, missing=missing)
+    return replace(options, missing=list(missing))
+
+
+def note_trained_ids(job: Job, table: RawTable, trained: str, position: int | None) -> None:
+    """Say where a table has the column that held a model's ids, or that it lacks it."""
+    if position is None:
+        job.note(
+            f"{table.path} has no column '{printable(trained)}', which held the model's ids, "
+            "so its rows are numbered from 0. --id-column names another."
+        )
+    else:
+        job.note(f"Ids are in '{printable(table.columns[position])}', as in training.")
 
 
 def position_by_name(name: str, names: Sequence[str]) -> int | None:

@@ -60,7 +60,8 @@ class Problem:
             odds = np.exp(-abs(margins))
             losses = np.log1p(odds) + np.maximum(margins, 0) - margins * targets
             return losses[:, 0], np.where(margins > 0, 1, odds) / (1 + odds) - targets
-        own, slopes = (np.arange(len(margins)), targets[:, 0].astype(int)), _softmax(margins)
+        own = np.arange(len(margins)), targets[:, 0].astype(int)
+        slopes = self.schema.decision.probabilities(margins)
         losses = -np.log(np.maximum(slopes[own], 1e-300))
         slopes[own] -= 1
         return losses, slopes
@@ -77,7 +78,7 @@ class Problem:
         if self.schema.outputs == 1:
             odds = np.exp(-abs(margins))
             return odds / (1 + odds) ** 2
-        shares = _softmax(margins)
+        shares = self.schema.decision.probabilities(margins)
         return shares * (1 - shares).clip(0)
 
 
@@ -111,11 +112,3 @@ class Gradient:
         """Divide by the rows' weight."""
         means = sums / (sums[0] or 1)
         return float(means[1]), means[2:].reshape(self._weights.shape)
-
-
-def _softmax(margins: np.ndarray) -> np.ndarray:
-    """Turn rows x classes of margins into probabilities."""
-    odds = margins - margins.max(axis=1, keepdims=True)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
