@@ -55,14 +55,14 @@ def test_a_sheets_headings_footnotes_and_totals_are_no_rows(job, folder):
         job.parts.log.notes.clear()
         assert table(job, write(job, folder / f"{number}.xlsx", content)) == expected, said
         assert said in notes(job), notes(job)
-    for content, problem in [
+    for number, (content, problem) in enumerate([
         (sheet([names, ["name", "sold", "price"], *rows]), "second header row.*--skip-lines 1"),
         (sheet([names[:2], ["a", "#DIV/0!"], ["b", 1], ["c", 2]]), "row 2: .*#DIV/0!"),
         (sheet([names, ["a", "-", "-"], *rows]), "row 2: column 'x' holds '-'"),
         (sheet([names, *rows, ["Total", 100, 50]]), "--skip-footer 1"),
-    ]:
+    ]):  # fmt: skip
         with pytest.raises(UserError, match=problem):
-            table(job, write(job, folder / f"{len(content)}-{len(problem)}.xlsx", content))
+            table(job, write(job, folder / f"refused-{number}.xlsx", content))
 
 
 @on_workers(counts=BOTH)
