@@ -113,10 +113,11 @@ def on_master(job, action):
 
 
 def write(job, path, content):
+    """The master's file, for all: names and bytes that hold a time can differ between workers."""
     data = content.encode() if isinstance(content, str) else content
     job.barrier()  # Someone may still be reading what is there.
     on_master(job, lambda: path.parent.mkdir(parents=True, exist_ok=True) or path.write_bytes(data))
-    return path
+    return job.broadcast(path)
 
 
 def _launch(names, workers):
