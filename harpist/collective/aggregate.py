@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Protocol
 
 from harpist.collective.combiners import Value
+from harpist.tasks import Task
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     from harpist.collective.transport import Transport
 
 
@@ -77,31 +75,16 @@ def accumulate(aggregate: Aggregate, chunks: Iterable[Value], threads: int) -> V
     if threads == 1:
         return reduce(step, chunks, aggregate.init())
 
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        lanes: list[Future] = [pool.submit(aggregate.init) for _ in range(threads)]
+    lanes = [Task(threads, aggregate.init) for _ in range(threads)]
+    try:
         for index, chunk in enumerate(chunks):
             lane = index % threads
-            lanes[lane] = pool.submit(step, lanes[lane].result(), chunk)
+            lanes[lane] = Task(threads, step, lanes[lane].result(), chunk)
         states = [lane.result() for lane in lanes]
+    finally:
+        for task in lanes:
+            task.cancel()
     return reduce(lambda left, right: _updated(left, aggregate.merge(left, right)), states)
-
-
-def mapped(function: Callable[[Value], Value], items: Iterable[Value], threads: int) -> list[Value]:
-    """The function's result for each item. Only a few items are taken ahead of the threads."""
-    if threads == 1:
-        return [function(item) for item in items]
-
-    from concurrent.futures import ThreadPoolExecutor
-
-    results, pending = [], deque["Future"]()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
-                results.append(pending.popleft().result())
-        return results + [future.result() for future in pending]
 
 
 def merge_workers(transport: Transport, aggregate: Aggregate, state: Value) -> Value:

@@ -24,6 +24,7 @@ from harpist.collective.rotation import Rings
 from harpist.collective.running_sum import RunningSum
 from harpist.collective.table import Partition, Table, as_ids
 from harpist.errors import CollectiveError, counted, listing
+from harpist.tasks import mapped
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Communicator
@@ -428,7 +429,7 @@ class Collectives:
         Returns:
             The results, in the order of the items.
         """
-        return aggregates.mapped(function, items, self.threads)
+        return mapped(function, items, self.threads)
 
     def split(self, colour: Hashable) -> Collectives:
         """Divide the workers into groups, each with collectives of its own.
