@@ -1,4 +1,4 @@
-"""What every model offers, and `predict`, `serve` and the estimators rely on."""
+"""What every model offers, and `predict`, `serve`, `export` and the estimators rely on."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from harpist.errors import UserError
 from harpist.io.data.frame import Frame
 from harpist.runtime.declaration import Outputs
 from harpist.runtime.result import Result
 
 if TYPE_CHECKING:
     from harpist.learn.encoder import Encoder
+    from harpist.models.export.graph import Graph
 
 
 class Model(ABC):
@@ -64,6 +66,14 @@ class Model(ABC):
             The files by name. By default that is `predictions`.
         """
         return {"predictions": answers}
+
+    def add_to_graph(self, graph: Graph) -> None:
+        """Express the model for `harpist export`. By default that is refused.
+
+        Args:
+            graph: An empty graph, which is to get its inputs, nodes and outputs.
+        """
+        raise UserError(f"the model of {self.result.plugin} cannot be exported to ONNX")
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.

@@ -17,6 +17,9 @@ from harpist.learn.doubts import doubt
 from harpist.learn.encoder import Features, Target
 from harpist.learn.encoder.translator import UNKNOWN_CATEGORIES
 from harpist.models.applying import Answers
+from harpist.models.export.decisions import add_answers
+from harpist.models.export.features import GraphFeatures, encoded
+from harpist.models.export.graph import Graph, Value
 from harpist.models.model import Model
 from harpist.models.new_rows import NewRows
 from harpist.runtime.declaration import Outputs
@@ -61,6 +64,26 @@ class SupervisedModel(Model):
         Returns:
             Rows x the columns of `Encoder.sources`.
         """
+
+    def graph_outputs(self, graph: Graph, features: GraphFeatures) -> Value:
+        """Do in an ONNX graph what `outputs` does. Without this, `harpist export` is refused.
+
+        Args:
+            graph: The graph, which has its inputs.
+            features: Their features.
+
+        Returns:
+            Rows x outputs, as doubles.
+        """
+        raise UserError(f"the model of {self.result.plugin} cannot be exported to ONNX")
+
+    def add_to_graph(self, graph: Graph) -> None:
+        """Express the encoder, then `graph_outputs`, and then the decision.
+
+        Args:
+            graph: An empty graph.
+        """
+        add_answers(graph, self.decision, self.graph_outputs(graph, encoded(graph, self.encoder)))
 
     @property
     def classes(self) -> list[str | float] | None:

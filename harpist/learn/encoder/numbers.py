@@ -57,9 +57,9 @@ class Numbers:
             values = given.numbers(NumberedColumns(max(len(self.names), given.matrix.shape[1])))
         else:
             values = given.numbers(self.used, self.decimal, self.missing)
-        if self._marks and not given.parsed:  # A reader has taken out those that it was given.
+        if self.marks and not given.parsed:  # A reader has taken out those that it was given.
             cells = values.data if given.is_sparse else values
-            cells[np.isin(cells, self._marks)] = np.nan
+            cells[np.isin(cells, self.marks)] = np.nan
         return self.checked(values, given.units)
 
     def checked(self, values: Matrix, units: Mapping[str, str]) -> Matrix:
@@ -80,7 +80,7 @@ class Numbers:
         return values
 
     @cached_property
-    def _marks(self) -> list[float]:
+    def marks(self) -> list[float]:
         """The numbers that stand for a missing cell, also as a float32 holds them."""
         marks = Notation(self.decimal, frozenset(self.missing)).missing_numbers
         with np.errstate(over="ignore"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from harpist.learn.dates import DAY, Order
 
-_YEAR = 365.2425 * DAY
+YEAR = 365.2425 * DAY
 _MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 NAMES: dict[str, Sequence[str]] = {
@@ -35,7 +35,7 @@ class DateRule(NamedTuple):
 
 def years(seconds: np.ndarray) -> np.ndarray:
     """Turn dates into a trend, such as 2024.5, so that its coefficient is the change in a year."""
-    return 1970 + seconds / _YEAR
+    return 1970 + seconds / YEAR
 
 
 def season_of(seconds: np.ndarray, season: str) -> np.ndarray:

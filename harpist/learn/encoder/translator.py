@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 UNKNOWN_CATEGORIES = "Cells of a category that training did not have"
 # Programs write these for "no date": days such as 0001-01-01 and 9999-12-31, or their own day 0.
-_FIRST_DAY, _LAST_DAY, *_ZERO_DAYS = np.array(
+FIRST_DAY, LAST_DAY, *ZERO_DAYS = np.array(
     ["1000-01-01", "2900-01-01", "1753-01-01", "1899-12-30", "1900-01-01"], "datetime64[s]"
 ).astype(float)
 
@@ -133,6 +133,6 @@ def times_of(
             "to --missing. In training, --categories takes the column's values as they are."
         )
     if are_dates:
-        is_far = (seconds < _FIRST_DAY) | (seconds > _LAST_DAY)
-        seconds[is_far | np.isin(seconds, _ZERO_DAYS)] = np.nan
+        is_far = (seconds < FIRST_DAY) | (seconds > LAST_DAY)
+        seconds[is_far | np.isin(seconds, ZERO_DAYS)] = np.nan
     return seconds

@@ -107,6 +107,13 @@ def _parser() -> tuple[Parser, list[str]]:
         serve.add_argument(
             "--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed"
         )
+    if "export" not in registered(PLUGINS):
+        export = add("export", "write a model as a file for other programs", _export)
+        export.add_argument("folder", metavar="MODEL", help="a result that holds a model")
+        export.add_argument("--to", choices=["onnx"], default="onnx", help="the file's format")
+        export.add_argument("-o", "--output", metavar="FILE", required=True, help="the file")
+        export.add_argument("--overwrite", action="store_true", help="replace it if it exists")
+        export.add_argument("--plugin", metavar="FILE.py:FUNCTION", help="if it is not installed")
     if "compile" not in registered(PLUGINS):
         warm = add("compile", "compile kernels now, so that first runs need not", _compile)
         warm.add_argument("plugins", nargs="*", metavar="PLUGIN", help="(default: all)")
@@ -157,6 +164,12 @@ def _serve(given: argparse.Namespace) -> None:
     """Serve a model. The server builds on the runtime, so it is found only when asked for."""
     server = importlib.import_module("harpist.models.serve.server")
     server.serve(given.folder, given.host, given.port, given.plugin)
+
+
+def _export(given: argparse.Namespace) -> None:
+    """Export a model. That too builds on the runtime."""
+    command = importlib.import_module("harpist.models.exporting")
+    command.export(given.folder, given.output, given.overwrite, given.plugin)
 
 
 def _compile(given: argparse.Namespace) -> None:

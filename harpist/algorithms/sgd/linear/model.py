@@ -10,7 +10,7 @@ import numpy as np
 from harpist import Result
 from harpist.algorithms.sgd.linear.schema import Schema
 from harpist.learn.encoder import Features
-from harpist.models import SupervisedModel
+from harpist.models import Graph, GraphFeatures, SupervisedModel, Value
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -42,6 +42,25 @@ class LinearModel(SupervisedModel):
             Rows x outputs, as a `Decision` takes them.
         """
         return self._schema.linked(self._margins(features))
+
+    def graph_outputs(self, graph: Graph, features: GraphFeatures) -> Value:
+        """Do in an ONNX graph what `outputs` does.
+
+        Args:
+            graph: The graph.
+            features: Its encoded inputs.
+
+        Returns:
+            Rows x outputs.
+        """
+        numbers, means, sizes = features.numbers, self.encoder.means, self.encoder.texts.sizes
+        of_numbers, *of_categories, _ = np.split(self._slopes, np.cumsum([len(means), *sizes]))
+        filled = graph.op("Where", graph.op("IsNaN", numbers), means, numbers)
+        margins = filled @ of_numbers + self._intercepts
+        for codes, slopes in zip(features.categories, of_categories, strict=True):
+            # The negative codes, of missing and unknown cells, find the zeros at the end.
+            margins += graph.op("Gather", np.pad(slopes, [(0, 2), (0, 0)]), codes)
+        return self._schema.linked_in_graph(graph, margins)
 
     def decision_function(self, rows: object) -> np.ndarray:
         """Give the margins: the intercept, plus each feature times its coefficient.

@@ -9,6 +9,7 @@ import numpy as np
 from harpist import Result
 from harpist.learn.decisions import Decision
 from harpist.learn.encoder import Target
+from harpist.models import Graph, Value
 
 LARGEST_EXPONENT = 80  # Its power still fits in float32.
 
@@ -51,5 +52,18 @@ class Schema(NamedTuple):
         """Turn rows x outputs of margins into the outputs that the decision takes."""
         if self.loss == "poisson":
             return np.exp(np.minimum(margins, LARGEST_EXPONENT))
-        is_each_alone = self.loss == "logistic" and self.outputs > 1 and not self.is_softmax
-        return -np.logaddexp(0, -margins) if is_each_alone else margins
+        return -np.logaddexp(0, -margins) if self._is_each_alone else margins
+
+    def linked_in_graph(self, graph: Graph, margins: Value) -> Value:
+        """Do the same in an ONNX graph."""
+        if self.loss == "poisson":
+            return graph.op("Exp", graph.op("Min", margins, float(LARGEST_EXPONENT)))
+        if not self._is_each_alone:
+            return margins
+        odds = graph.op("Exp", graph.op("Abs", margins) * -1.0)
+        return graph.op("Min", margins, 0.0) - graph.op("Log", odds + 1.0)
+
+    @property
+    def _is_each_alone(self) -> bool:
+        """Whether each of many classes has its own log-odds against the others."""
+        return self.loss == "logistic" and self.outputs > 1 and not self.is_softmax
