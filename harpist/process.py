@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
+import ctypes
 import functools
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -66,6 +69,15 @@ def unshared(channel: Channel) -> Channel:
     """Have a socket or a locked file closed in each fork, so that it ends with this process."""
     _unshared.add(channel)
     return channel
+
+
+def end_process(status: int) -> NoReturn:
+    """Exit without taking the interpreter apart, which would take longer than a small job."""
+    atexit._run_exitfuncs()  # noqa: SLF001
+    with suppress(OSError):
+        sys.stdout.flush()
+    ctypes.CDLL(None).exit(status)  # Only in C's own exit does MPICH take leave of its launcher.
+    raise SystemExit(status)
 
 
 @functools.cache

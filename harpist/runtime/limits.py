@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
-SLURM_VARIABLES = "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"
+_SLURM_MEMORY = "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"
+SLURM_VARIABLES = *_SLURM_MEMORY, "SLURM_CPUS_PER_TASK", "SLURM_NTASKS"
 
 # What the loader, the C++ runtime, LLVM, OpenBLAS, MPI and Python say when they get no memory.
 OUT_OF_MEMORY = re.compile(
@@ -71,16 +72,16 @@ def _cgroups(controller: str) -> list[Path]:
 
 def slurm_room() -> float:
     """Estimate the bytes left of a Slurm job's memory on this node, which may have no cgroup."""
-    per_node, per_core, cores = map(_number, SLURM_VARIABLES)
+    per_node, per_core, cores = map(number, _SLURM_MEMORY)
     if not (megabytes := per_node or per_core * cores):
         return math.inf
-    workers, used = _number("MPI_LOCALNRANKS") or _number("OMPI_COMM_WORLD_LOCAL_SIZE") or 1, 0
+    workers, used = number("MPI_LOCALNRANKS") or number("OMPI_COMM_WORLD_LOCAL_SIZE") or 1, 0
     with suppress(OSError, ValueError):
         used = 1024 * entry(PROC / "self/status", "RssAnon:")
     return (megabytes << 20) - workers * used
 
 
-def _number(variable: str) -> int:
+def number(variable: str) -> int:
     """Read a whole number from the environment, or return 0."""
     return int(value) if (value := os.getenv(variable, "")).isdecimal() else 0
 

@@ -4,15 +4,16 @@ import ctypes
 import math
 import os
 import re
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from harpist.errors import UserError
 from harpist.runtime import limits
 
-THREAD_VARIABLES = tuple(
-    f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
-)
+THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")]
+# Idle threads of BLAS and OpenMP sleep at once, and do not spin on the cores that ours need.
+NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
 WORKER_VARIABLE = "HARPIST_WORKER"  # Set in a process that runs jobs for the command or a launcher.
 _USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm, for each worker.
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -26,13 +27,27 @@ _OPEN_MPI_WORLD = re.compile(
 )
 
 
-def cores() -> int:
-    """The fewest that the affinity mask, any cgroup's quota and a Slurm allocation allow."""
+def own_cores() -> frozenset[int]:
+    """The cores of this process's affinity mask."""
     has_mask = hasattr(os, "sched_getaffinity")
-    counts = [len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1]
-    if (allocated := os.getenv("SLURM_CPUS_ON_NODE", "")).isdigit():
-        counts.append(int(allocated))
-    return max(1, min([*counts, *limits.cgroup_cores()]))
+    return frozenset(os.sched_getaffinity(0) if has_mask else range(os.cpu_count() or 1))
+
+
+def allowed_cores() -> float:
+    """How many cores any cgroup's quota and a Slurm allocation allow this host's workers in all."""
+    allocated = limits.number("SLURM_CPUS_ON_NODE") or math.inf
+    return max(1, min([allocated, *limits.cgroup_cores()]))
+
+
+def task_cores() -> float:
+    """How many cores Slurm gives each task, if it says."""
+    return limits.number("SLURM_CPUS_PER_TASK") or math.inf
+
+
+def cores() -> int:
+    """How many cores this process and its children may use. A batch script has all its tasks'."""
+    of_tasks = task_cores() * (limits.number("SLURM_NTASKS") or 1)
+    return int(min(len(own_cores()), allowed_cores(), of_tasks))
 
 
 def free_memory() -> float:
@@ -83,7 +98,8 @@ def worker_environment(threads: int) -> dict[str, str]:
         if not name.startswith(_WORLD_PREFIXES) or name in limits.SLURM_VARIABLES
     }
     kept.pop("MPI4PY_LIBMPI", None)  # The library must be that of the bundled launcher.
-    return kept | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUNBUFFERED": "1"}
+    counts = dict.fromkeys([*THREAD_VARIABLES, "NUMBA_NUM_THREADS"], str(threads))
+    return NO_SPINNING | kept | counts | {"PYTHONUNBUFFERED": "1"}
 
 
 @contextmanager
@@ -91,9 +107,7 @@ def thread_limit(threads: int) -> Iterator[None]:
     """Hold BLAS and OpenMP to so many threads, in a process that may have loaded them already."""
     from threadpoolctl import threadpool_limits
 
-    before = {
-        name: os.environ.get(name) for name in THREAD_VARIABLES if name != "NUMBA_NUM_THREADS"
-    }
+    before = {name: os.environ.get(name) for name in THREAD_VARIABLES}
     os.environ.update(dict.fromkeys(before, str(threads)))  # For those that are loaded later.
     try:
         with threadpool_limits(threads):
@@ -158,6 +172,14 @@ def fit_shared_memory() -> None:
                 "workers. Enlarge it (in Docker, with --shm-size), or use fewer workers with "
                 "more --threads."
             )
+
+
+def allow_files_for(workers: int) -> None:
+    """Raise the limit on open files for the workers' channels, and for MPI's pipes to them."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := 8 * workers + 256):
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard % 2**63), hard))
 
 
 def keep_freed_memory() -> None:

@@ -46,7 +46,7 @@ class Session:
     starts workers of its own.
 
     Args:
-        workers: The number of processes. The default is one for each core, or the hosts' slots.
+        workers: The number of processes. The default is one for each core, on any hosts.
         **options: Other options of every job, such as `threads`, `hosts` and `quiet`.
 
     Attributes:
@@ -57,9 +57,13 @@ class Session:
         self._options = _parsed(
             options | {"workers": workers}, options_of(JobSettings), "a session"
         )
+        self._options["threads"] = self._options.get("threads") or 1
         settings = JobSettings(**self._options)
-        usual = sum(slots for _, slots in hosts_of(settings)) or machine.cores() // settings.threads
-        self.workers = checked_count(settings.workers or max(1, usual), settings)
+        usual = max(1, machine.cores() // self._options["threads"])
+        if not workers and (hosts := hosts_of(settings, usual)):
+            settings = replace(settings, hosts=[f"{host}:{n}" for host, n in hosts], hostfile=None)
+            usual = sum(slots for _, slots in hosts)
+        self.workers = checked_count(settings.workers or usual, settings)
         self._options["workers"], self._settings = self.workers, settings
         self._inputs: weakref.WeakSet[Scratch] = weakref.WeakSet()
         self._crews = [Crew(self.workers, settings)]  # The one that is up, for `_end` to find.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from harpist.errors import BAD_USAGE, UserError, suggestion
+from harpist.process import end_process
 from harpist.registry import PLUGINS, registered
 from harpist.runtime import limits, machine
 from harpist.runtime.cli.parser import Parser
@@ -29,9 +30,11 @@ harpist run job.toml [--set NAME=VALUE] [--dry-run] [--force] [options]
 
 def main() -> NoReturn:
     """Run the command line, and exit with its status."""
-    gc.set_threshold(100_000)  # Imports make many objects and next to no garbage.
-    for name in machine.THREAD_VARIABLES:
-        os.environ.setdefault(name, "1")  # Else each library takes every core in every worker.
+    gc.set_threshold(500_000)  # Imports make many objects and next to no garbage.
+    # Else each library takes every core, in each worker. A job raises this to its own threads.
+    os.environ.update(dict.fromkeys(machine.THREAD_VARIABLES, "1"))
+    os.environ.update(machine.NO_SPINNING | {"NUMBA_NUM_THREADS": "1"} | os.environ)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, it would hide how a worker ended.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
@@ -43,8 +46,7 @@ def main() -> NoReturn:
         complain(message)
     finally:
         write("", sys.stdout)
-    gc.freeze()  # Python then exits without a last search for garbage.
-    sys.exit(status)
+    end_process(status)
 
 
 def _dispatch(words: list[str]) -> int:

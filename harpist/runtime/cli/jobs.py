@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterator
 
 from harpist.process import Scratch
+from harpist.registry import PLUGINS, is_built_in, registered
 from harpist.runtime import machine
 from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import Console
+from harpist.runtime.launch.spare import Spare
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.signature import find_plugin, plugin_for
@@ -16,18 +18,19 @@ from harpist.runtime.plugins.signature import find_plugin, plugin_for
 
 def run_jobs(command: str, target: str, words: list[str]) -> int:
     """Run a plugin or a job file, in an existing world or on new workers. Returns the status."""
-    with Scratch() as scratch:
-        requests = _requests(command, target, words, scratch)
-        if machine.advertised_world()[1] > 1:
-            from harpist.runtime.launch.joining import join
+    if machine.advertised_world()[1] > 1:
+        from harpist.runtime.launch.joining import join
 
-            return join(requests)
+        with Scratch() as scratch:
+            return join(_requests(command, target, words, scratch))
+    point = registered(PLUGINS).get(target)
+    with Spare(bool(point and is_built_in(point.module))) as spare, Scratch() as scratch:
         from harpist.runtime.launch.launcher import launch
 
         width = shutil.get_terminal_size()[0] if sys.stdout.isatty() else None
-        for request in requests:
+        for request in _requests(command, target, words, scratch):
             with Console(request.settings.quiet, shows_summary=True) as console:
-                launch(request, console, width)
+                launch(request, console, width, spare=spare)
     return 0
 
 

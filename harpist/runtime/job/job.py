@@ -1,5 +1,7 @@
 """What a plugin works with: the collectives, its state, its steps and its random numbers."""
 
+from __future__ import annotations
+
 import operator
 import os
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
-"""Checks, before any worker starts, that this host can carry them all."""
+"""Chooses how many workers to start, and checks that this host can carry them all."""
 
+import math
 import os
+from dataclasses import replace
 
 from harpist.errors import UserError, counted
 from harpist.runtime import machine
@@ -10,19 +12,48 @@ from harpist.runtime.plugins.settings import JobSettings, hosts_of
 WORKERS_PER_CORE = 16
 # What a worker holds before it has any data, leaving out the libraries' pages that all share.
 _BARE_BYTES, _WITH_KERNELS_BYTES = 30_000_000, 80_000_000
+# Threads share one copy of a model, but take turns in Python. So a plugin that uses them gets
+# another worker only for far more work, and its workers get between so many threads each.
+_THREADED_WEIGHT, _FEWEST_THREADS, _MOST_THREADS = 16, 8, 16
 
 
-def checked_workers(request: Request) -> int:
-    """Return how many workers to start. A default is lowered to fit, and a given count refused."""
+def planned(request: Request) -> tuple[int, Request]:
+    """Return how many workers to start, and the request with each host's share of them.
+
+    Other hosts are taken to have as many cores as this one. The workers count their own threads.
+    """
+    settings, hosts = request.settings, len(hosts_of(request.settings))
     each = _WITH_KERNELS_BYTES if request.plugin.inputs else _BARE_BYTES
-    return checked_count(request.workers(), request.settings, each)
+    usual = 1 if settings.workers else min(_workers_a_host(request, hosts or 1), _fitting(each))
+    if (shares := hosts_of(settings, usual)) != hosts_of(settings):
+        settings = replace(settings, hosts=[f"{host}:{n}" for host, n in shares], hostfile=None)
+    workers = settings.workers or sum(slots for _, slots in shares) or usual
+    return checked_count(workers, settings, each), replace(request, settings=settings)
+
+
+def _workers_a_host(request: Request, hosts: int) -> int:
+    """Divide a host's cores among workers. As each costs time, they grow as the work's root."""
+    weight, cores = request.weight / hosts, machine.cores()
+    if request.settings.threads:
+        return max(1, min(1 + int(weight), cores // request.settings.threads))
+    wanted = 1 + math.isqrt(int(weight))
+    if request.plugin.is_threaded:
+        most = max(2, cores // _FEWEST_THREADS) if hosts == 1 else 1
+        fewest = math.ceil(min(cores, request.useful_cores / hosts) / _MOST_THREADS)
+        wanted = max(fewest, min(most, 1 + math.isqrt(int(weight / _THREADED_WEIGHT))))
+    # The first count from there on that leaves the fewest cores over.
+    return min(range(min(wanted, cores), min(2 * wanted, cores + 1)), key=lambda n: cores % n)
+
+
+def _fitting(each: int) -> int:
+    """Count the workers of so many bytes that this host can carry."""
+    return max(1, int(min(machine.free_memory() / each, WORKERS_PER_CORE * machine.cores())))
 
 
 def checked_count(workers: int, settings: JobSettings, each: int = _WITH_KERNELS_BYTES) -> int:
-    """Likewise for so many workers, which need so many bytes each."""
+    """Lower a default count of workers, of so many bytes each, to fit, or refuse a given one."""
     hosts = hosts_of(settings)
-    free, cores = machine.free_memory(), machine.cores()
-    fitting = max(1, int(min(free / each, WORKERS_PER_CORE * cores)))
+    free, cores, fitting = machine.free_memory(), machine.cores(), _fitting(each)
     if not (settings.workers or hosts):
         return min(workers, fitting)
     here = _share_of_this_host(workers, hosts)

@@ -15,6 +15,7 @@ from harpist.runtime import limits, machine
 from harpist.runtime.console import write
 from harpist.runtime.events import Listener, out_of_memory
 from harpist.runtime.launch.mpiexec import worker_command, worker_environment
+from harpist.runtime.launch.spare import Spare
 from harpist.runtime.launch.starvation import Starvation
 from harpist.runtime.launch.watch import Watch, Worker, WorkerDied
 from harpist.runtime.plugins.settings import JobSettings, hosts_of
@@ -32,7 +33,7 @@ _FATAL_SIGNALS = {
 class Crew:
     """Workers that run one job or, in a session, one after another."""
 
-    def __init__(self, count: int, settings: JobSettings) -> None:
+    def __init__(self, count: int, settings: JobSettings, spare: Spare | None = None) -> None:
         self._settings, self._owner = settings, os.getpid()
         self._is_last = self._has_ended = False
         self._failures = 0
@@ -45,9 +46,12 @@ class Crew:
         command = worker_command(count, *worker, settings=settings, also=[ADDRESS_VARIABLE])
         self._is_direct = command[0] == sys.executable
         self._watch = Watch(count, settings, self._is_remote)
-        self._process = subprocess.Popen(
+        environment = worker_environment(settings) | {ADDRESS_VARIABLE: str(self._watch.address)}
+        may_fork = not self._is_remote and settings.mpi == "bundled" and sys.platform == "linux"
+        forked = spare.start(count, environment) if spare and may_fork else None
+        self._process = forked or subprocess.Popen(
             command,
-            env=worker_environment(settings) | {ADDRESS_VARIABLE: str(self._watch.address)},
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -95,7 +99,9 @@ class Crew:
                 if not ((worker.is_done and self._is_last) or self._is_remote):
                     os.kill(worker.hello.pid, signal.SIGKILL)
         if self._process.poll() is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # A spare may not have its own group yet.
+                os.killpg(self._process.pid, signal.SIGKILL)
+            os.kill(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._watch.close(0 if self._is_remote else _EXIT_SECONDS)
         for pipe in (self._process.stdout, self._process.stderr):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import selectors
 import socket
 import struct
@@ -13,10 +12,10 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 from typing import Any, NamedTuple
 
 from harpist.process import unshared
+from harpist.runtime import machine
 from harpist.runtime.worker.link import RELAY, Address, Hello, Order, keep_alive
 
 _MAIN_FRAME = re.compile(r'(?s:.*)most recent call first\):\n  File "(.*)", line (\d+)')
-_SPARE_FILES = 256
 
 
 class Joined(NamedTuple):
@@ -47,11 +46,7 @@ class Hub:
         self._channels: dict[Connection, Hello] = {}
         self._relayed: dict[Connection, set[Hello]] = {}  # The workers behind each relay.
         self._requests: list[object] = []  # What a worker that comes late must be told.
-        # Each worker has two channels, and MPI's launcher inherits the limit for its own pipes.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < (wanted := 8 * workers + _SPARE_FILES):
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard % 2**63), hard))
+        machine.allow_files_for(workers)
 
     def fileno(self) -> int:
         """A descriptor that is ready to read whenever there is news."""

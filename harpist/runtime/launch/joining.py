@@ -18,6 +18,7 @@ from harpist.runtime.console import Console, complain
 from harpist.runtime.events import Failure, Listener, Note
 from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.worker.link import Address, Link
+from harpist.runtime.worker.threads import threaded
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
@@ -51,7 +52,7 @@ def join(requests: Iterator[Request]) -> int:
                 require_fit(settings, transport.size)
                 with (
                     Console(settings.quiet, shows_summary=True) as console,
-                    machine.thread_limit(settings.threads),
+                    threaded(request, transport, is_joined=True) as request,
                 ):
                     link = link or _watched(transport, settings, console)
                     execute(request, transport, console, None, link)

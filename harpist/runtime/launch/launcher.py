@@ -9,8 +9,9 @@ import cloudpickle
 
 from harpist.errors import WORTH_RETRYING, Interrupted, JobError, UserError
 from harpist.runtime.events import Listener, Note
-from harpist.runtime.launch.capacity import checked_workers
+from harpist.runtime.launch.capacity import planned
 from harpist.runtime.launch.crew import Crew
+from harpist.runtime.launch.spare import Spare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker.link import Order
 
@@ -21,21 +22,22 @@ def launch(
     width: int | None = None,
     standing_crew: Callable[[], Crew] | None = None,
     datasets: Sequence[str] = (),
+    spare: Spare | None = None,
 ) -> None:
     """Run the job to its end, or raise the error of the first worker that fails.
 
-    It starts workers for this job alone, unless a session has a `standing_crew`, which is then to
-    go on keeping these `datasets`.
+    It starts workers for this job alone, from the command's `spare` if it can, unless a session has
+    a `standing_crew`, which is then to go on keeping these `datasets`.
     """
+    count, request = (0, request) if standing_crew else planned(request)
     settings = request.settings
-    count = 0 if standing_crew else checked_workers(request)
     for attempt in range(settings.restarts + 1):
         with request.output.exclusively():
             if request.is_done(listener):
                 return
             pickled = _pickled(request, width)
             order = Order(pickled, sys.path, _working_folder(), list(datasets), not standing_crew)
-            crew = standing_crew() if standing_crew else Crew(count, settings)
+            crew = standing_crew() if standing_crew else Crew(count, settings, spare)
             try:
                 crew.run(order, settings, listener)
                 return

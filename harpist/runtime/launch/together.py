@@ -20,6 +20,7 @@ from harpist.runtime.console import Console, complain
 from harpist.runtime.events import Failure
 from harpist.runtime.launch.joining import abort, load_mpi, require_fit
 from harpist.runtime.plugins.request import Request
+from harpist.runtime.worker.threads import threaded
 
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
@@ -111,7 +112,7 @@ def _execute(transport: Transport, request: Request) -> None:
             raise outcome.as_error()
         try:
             if not outcome:
-                with machine.thread_limit(settings.threads):
+                with threaded(request, transport, is_joined=True) as request:
                     execute(request, transport, console, None)
             output = output if is_master else None  # The master may be committing it.
             transport.count(False)

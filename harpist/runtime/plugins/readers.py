@@ -15,7 +15,7 @@ from harpist.runtime.result import Result, load
 
 # Another worker costs a fraction of a second to start. Data held in memory is usually gone
 # over many times, so far less of it repays that than of data that is streamed.
-_HELD_BYTES, _STREAMED_BYTES = 1 << 19, 1 << 26
+_HELD_BYTES, _STREAMED_BYTES = 1 << 19, 1 << 24
 
 
 @dataclass(frozen=True)

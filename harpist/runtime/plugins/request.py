@@ -1,5 +1,6 @@
 """A job as the user asked for it, and the command that repeats it."""
 
+import math
 import os
 import shlex
 import time
@@ -10,15 +11,15 @@ from harpist.io.results.output import Output
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import storage_for
 from harpist.io.storage.swap import MARKER
-from harpist.runtime import machine
 from harpist.runtime.events import Listener, Note
 from harpist.runtime.plugins.identity import Identity
 from harpist.runtime.plugins.options import Option, OptionValue
-from harpist.runtime.plugins.settings import JobSettings, hosts_of
+from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.plugins.signature import Plugin
 from harpist.runtime.result import load
 
 _TYPICAL_COMPRESSION = 3
+_THREADS_FOR_A_WORKER = 32  # A thread is worth starting for so much less work than a process.
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,20 @@ class Request:
     is_from_memory: bool = False  # Whether an input was data of the caller's, and not a file.
     started: float = field(default_factory=time.time)
 
-    def workers(self) -> int:
-        """As many as were asked for, or else as the cores and the input's size justify."""
-        if self.settings.workers:
-            return self.settings.workers
-        if hosts := hosts_of(self.settings):
-            return sum(slots for _, slots in hosts)
-        repaid = sum(
+    @property
+    def weight(self) -> float:
+        """The inputs' size, in units of as much as repays the start of a second worker."""
+        return sum(
             _estimated_size(file) / each.reader.bytes_per_worker
             for each in self.plugin.inputs
             for file in self.files.get(each.name, ())
         )
-        return max(1, min(1 + int(repaid), machine.cores() // self.settings.threads))
+
+    @property
+    def useful_cores(self) -> float:
+        """How many cores its inputs can keep busy. The work on a model follows from no size."""
+        has_model = any(e.reader.takes_result and e.name in self.files for e in self.plugin.inputs)
+        return math.inf if has_model else 1 + int(self.weight * _THREADS_FOR_A_WORKER)
 
     def is_finished(self) -> bool:
         """Whether the output holds a result, of whatever job."""
@@ -79,6 +82,7 @@ class Request:
             paths = [f"./{p}" if p.startswith("-") else p for p in self.paths.get(each.name, ())]
             words += paths if each.is_positional else [f"{each.option.flag}={p}" for p in paths]
         values = self.options | vars(self.settings)
+        values["threads"] = None if values["threads"] == 1 else values["threads"]  # As -n implies.
         for option in [*plugin.options, *plugin.reader_options, *plugin.job_options]:
             if values[option.name] != option.default and option.name not in ("workers", "seed"):
                 words += _flag_words(option, values[option.name])

@@ -1,6 +1,7 @@
 """The options that every job has."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,7 +20,11 @@ class JobSettings:
     workers: Annotated[
         int | None, "processes (default: what the cores and the input justify)", Range(1, 4096)
     ] = None
-    threads: Annotated[int, "threads in each worker", Range(1, 1024)] = 1
+    threads: Annotated[
+        int | None,
+        "threads in each worker (default: its share of the cores; with -n, 1)",
+        Range(1, 1024),
+    ] = None
     seed: Annotated[int, "the seed of all random numbers", Range(0, 2**64 - 1)] = 0
     overwrite: Annotated[bool, "replace an earlier result in the output folder"] = False
     output_format: Annotated[
@@ -65,8 +70,8 @@ RESERVED = frozenset(
 )
 
 
-def hosts_of(settings: JobSettings) -> list[tuple[str, int]]:
-    """Each host, and how many workers it takes: one, unless it says `host:N` or `host slots=N`."""
+def hosts_of(settings: JobSettings, usual: int = 1) -> list[tuple[str, int]]:
+    """Each host, and how many workers it takes. One that is only named, once, takes the `usual`."""
     entries = list(settings.hosts or ())
     if settings.hostfile:
         try:
@@ -77,10 +82,12 @@ def hosts_of(settings: JobSettings) -> list[tuple[str, int]]:
         except (OSError, UnicodeError) as error:
             raise UserError(f"--hostfile: cannot read {settings.hostfile}: {error}") from error
     hosts: dict[str, int] = {}
-    for entry in filter(None, map(str.strip, entries)):
+    named = Counter(entries := [*filter(None, map(str.strip, entries))])
+    for entry in entries:
         if not (match := _HOST.fullmatch(entry)):
             raise UserError(f"a host is NAME, NAME:WORKERS or NAME slots=WORKERS, not {entry!r}")
-        hosts[match[1]] = hosts.get(match[1], 0) + int(match[2] or match[3] or 1)
+        slots = int(match[2] or match[3] or (usual if named[entry] == 1 else 1))
+        hosts[match[1]] = hosts.get(match[1], 0) + slots
     if settings.hostfile and not hosts:
         raise UserError(f"--hostfile: {settings.hostfile} names no host")
     return list(hosts.items())

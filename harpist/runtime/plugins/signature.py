@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import get_type_hints
 
 from harpist.errors import UserError, suggestion
+from harpist.registry import is_built_in
 from harpist.runtime.declaration import Declaration, PluginFunction, declaration_of
 from harpist.runtime.discovery import find_function, package_of
 from harpist.runtime.job.job import Job
@@ -44,6 +45,7 @@ class Plugin:
     inputs: list[Input]
     options: list[Option]
     origin: str | None = None  # A name or `file.py:function` by which any process can find it.
+    is_threaded: bool = False  # Whether all its work is known to run on a worker's threads.
 
     @property
     def help(self) -> str:
@@ -123,7 +125,8 @@ def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
         return find_plugin(declared.predictor)
     members = dict(inspect.getmembers(declared.model))
     own = options_of(members["apply"]) if "apply" in members else []
-    return replace(predict, options=[option for option in own if option.is_plain])
+    is_threaded = is_built_in(getattr(declared.model, "__module__", ""))
+    return replace(predict, options=[o for o in own if o.is_plain], is_threaded=is_threaded)
 
 
 def _with_options(origin: str, options: list[Option]) -> Plugin:
@@ -179,4 +182,4 @@ def _from_signature(function: PluginFunction, name: str, origin: str | None) -> 
     if declared and declared.steps and declared.steps not in counts:
         hint = suggestion(declared.steps, counts)
         raise refusal(f"steps={declared.steps!r} must name an option of type int.{hint}")
-    return Plugin(name, function, inputs, options, origin)
+    return Plugin(name, function, inputs, options, origin, package_of(function) == "harpist")

@@ -44,7 +44,7 @@ def execute(
 ) -> None:
     """Run a job on this worker. `width` is that of the user's terminal, if there is one."""
     settings, parts = request.settings, JobParts(transport, listener)
-    job = Job(parts, settings.seed, settings.threads)
+    job = Job(parts, settings.seed, settings.threads or 1)
     parts.clock.spans = [] if settings.trace else None
     if link:
         link.parts = parts

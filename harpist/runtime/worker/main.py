@@ -1,7 +1,5 @@
 """A worker that our launcher started: `python -m harpist.runtime.worker.main`."""
 
-import atexit
-import ctypes
 import faulthandler
 import gc
 import itertools
@@ -11,7 +9,9 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import NoReturn
 
+from harpist.process import end_process
 from harpist.runtime import limits, machine
 from harpist.runtime.events import Failure, is_from_mpi
 from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link, Order
@@ -19,7 +19,7 @@ from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link, Order
 _AMPLE_BYTES = 8 * 10**9
 
 
-def main() -> None:
+def main() -> NoReturn:
     """Run the launcher's jobs, of which only a session has several, and end the process."""
     if limits.process_room() > _AMPLE_BYTES:  # Else a crash most likely means a lack of memory.
         faulthandler.enable()
@@ -51,14 +51,7 @@ def main() -> None:
             gc.freeze()  # Later collections pass over the libraries' objects.
         machine.return_freed_memory()
     link.close()
-    from harpist.collective.transport import Transport
-
-    Transport.finalize()
-    atexit._run_exitfuncs()  # noqa: SLF001
-    sys.stdout.flush()
-    # Taking the interpreter apart would take longer than a small job. C's own exit must still run,
-    # as that is where MPICH tells its launcher that all is well.
-    ctypes.CDLL(None).exit(0)
+    end_process(0)
 
 
 def _run(order: Order, link: Link) -> None:
@@ -70,12 +63,14 @@ def _run(order: Order, link: Link) -> None:
     from harpist.collective.transport import Transport
     from harpist.runtime.inputs.keeping import keep_only
     from harpist.runtime.worker.execution import execute
+    from harpist.runtime.worker.threads import threaded
 
     keep_only(order.datasets)
     request, width = pickle.loads(order.request)
     transport = Transport()
     machine.require_world(transport.size)
-    execute(request, transport, link.send, width, link)
+    with threaded(request, transport, is_joined=False) as request:
+        execute(request, transport, link.send, width, link)
     transport.count(False)  # No worker is done before the master has finished the result.
     transport.close()
 

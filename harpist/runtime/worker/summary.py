@@ -33,7 +33,10 @@ def closing(request: Request, manifest: Manifest) -> list[str]:
     """The last lines on standard error: the time, the result's place, and the command."""
     *phases, (_, total) = manifest["timings"].items()
     spent = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in phases)
-    lines = [f"Done in {total:.2f} s on {counted(manifest['workers'], 'worker')} ({spent})."]
+    threads = f" of {manifest['threads']} threads" * (manifest["threads"] > 1)
+    lines = [
+        f"Done in {total:.2f} s on {counted(manifest['workers'], 'worker')}{threads} ({spent})."
+    ]
     if request.settings.output:
         folder = request.output.path if is_url(request.output.path) else request.settings.output
         words, plugin = ["harpist", "report", folder], request.plugin
