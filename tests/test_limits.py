@@ -1,7 +1,6 @@
 """What a cluster allows: memory, cores, and a world that the environment only seems to have."""
 
 import os
-import subprocess
 
 import pytest
 from support import BIN, command, refusal, run
@@ -107,7 +106,7 @@ def test_slurms_limit_reaches_the_workers():
 
 def test_too_many_workers_are_refused_before_any_starts(system, monkeypatch, tmp_path):
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
-    monkeypatch.setattr(subprocess, "Popen", None)
+    monkeypatch.setattr("harpist.runtime.launch.launcher.Crew", None)
     for options in ({"workers": 200}, {"hosts": ["localhost:200"]}):
         with pytest.raises(UserError, match=r"200 workers .* 16 workers a core.* use -n 1"):
             harpist.run("p.py:greedy", output=tmp_path / "new/out", **options)
