@@ -1,6 +1,7 @@
 """Keeps a worker's data in memory up to a limit, and the rest on local disk."""
 
 import math
+import mmap
 import os
 import pickle
 import re
@@ -12,6 +13,7 @@ from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from harpist.errors import UserError
 
@@ -30,11 +32,15 @@ class SpillStore:
 
     Args:
         memory_bytes: How many bytes to hold in memory. By default there is no limit.
+
+    Attributes:
+        limit: That number.
     """
 
     def __init__(self, memory_bytes: float = math.inf) -> None:
         self._free_bytes, self._file_size = memory_bytes, 0
-        self._file = _SpillFile()
+        self._file, self._maps = _SpillFile(), weakref.WeakSet[mmap.mmap]()
+        self.limit = memory_bytes
 
     @staticmethod
     def within(memory: str | None) -> "SpillStore":
@@ -75,6 +81,31 @@ class SpillStore:
             return Space(np.empty(size, np.uint8))
         self._file_size += size
         return _Spilled(self._file, self._file_size - size, size)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """Make an array to work on, which is mapped from disk if it does not fit in memory.
+
+        Args:
+            shape: Its shape.
+            dtype: The type of its elements.
+
+        Returns:
+            The array. What is touched of a mapped one takes memory until `release`.
+        """
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if self._claim(size):
+            return np.zeros(shape, dtype)
+        file = _SpillFile()
+        with _explaining_errors():  # Writing to a map of a full disk would end the process.
+            for start in range(0, size, _AHEAD_BYTES):
+                os.pwrite(file.descriptor, bytes(min(_AHEAD_BYTES, size - start)), start)
+        self._maps.add(mapped := mmap.mmap(file.descriptor, size))
+        return np.ndarray(shape, dtype, mapped)
+
+    def release(self) -> None:
+        """Give back the memory that the mapped arrays of `zeros` take. They keep their content."""
+        for mapped in self._maps:
+            mapped.madvise(mmap.MADV_DONTNEED)
 
     def keep(self, value: Value) -> "Stored[Value]":
         """Store a value for later.

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from harpist import DocumentOptions, Documents, File, Job, Outputs, Result, load, plugin
+from harpist.learn.scorecard import METRICS
 from harpist.models.applying import Answers
 from harpist.models.new_rows import NewRowOptions, NewRows
 from harpist.models.plain import model_of, plain_chunks
+from harpist.models.supervised import SupervisedModel
 from harpist.runtime.plugins.options import OptionValue
 
 
@@ -34,7 +36,7 @@ class Unopened:
         return cls(files, options)
 
 
-@plugin(title="Predictions", metrics={"rows": "the rows or documents that were read"})
+@plugin(title="Predictions", metrics={**METRICS, "rows": "the rows or documents that were read"})
 def predict(
     job: Job,
     model: Annotated[Result, "a result that holds a model"],
@@ -46,6 +48,9 @@ def predict(
     A model may bring more flags, which `harpist predict MODEL --help` shows.
     """
     found = model_of(load(model.path, rows.options.plugin) if rows.options.plugin else model)
+    if isinstance(found, SupervisedModel):
+        table = NewRows(job, rows.files, NewRowOptions.like(rows.options))
+        return found.predict_table(job, table, **options)
     answers = Answers(job, found, **options)
     if found.takes_texts:
         answers.add_documents(Documents(job, rows.files, DocumentOptions.like(rows.options)))

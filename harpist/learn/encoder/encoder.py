@@ -75,7 +75,9 @@ class Encoder:
         """
         numbers, texts = self.numbers, self.texts
         saved = {
-            "numbers": _some(numbers, "unused ticks missing decimal units first_index indices")
+            "numbers": _some(
+                numbers, "unused ticks missing decimal units first_index indices keeps_gaps"
+            )
             | {"names": list(numbers.names) if self.layouts else []},
             "texts": _some(texts, "durations categories prose is_forgiving ranges")
             | {"dates": {name: list(rule) for name, rule in texts.dates.items()}},
@@ -129,7 +131,8 @@ class Encoder:
         translator = Translator(
             self.texts, self.means, [c.texts.tolist() for c in columns], missing, are_typed
         )
-        translator.doubt(codes := [column.codes for column in columns])
+        codes = [column.codes for column in columns]
+        translator.doubt(codes, True, self.numbers.keeps_gaps)
         return replace(translator.features(numbers, codes), ids=given.ids(self.id_column))
 
     def feature_names(self) -> Iterator[str]:

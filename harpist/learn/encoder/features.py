@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harpist.io.data.frame import Frame
-from harpist.io.data.rows import Matrix, csr
+from harpist.io.data.rows import Matrix, Sparse, csr
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,6 +45,31 @@ class Features:
         words, ids = (None if part is None else part[rows] for part in (self.words, self.ids))
         return Features(
             self.numbers[rows], self.categories[rows], words, self.means, self.sizes, ids
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence[Features]) -> Features:
+        """Stack rows of one encoder.
+
+        Args:
+            parts: One or more runs of rows.
+
+        Returns:
+            All their rows, without ids.
+        """
+
+        def stacked(matrices: list[Matrix]) -> Matrix:
+            if isinstance(matrices[0], np.ndarray):
+                return np.concatenate(matrices)
+            return Sparse.concatenate([*map(Sparse, matrices)]).values
+
+        first = parts[0]
+        return Features(
+            stacked([part.numbers for part in parts]),
+            stacked([part.categories for part in parts]),
+            None if first.words is None else stacked([part.words for part in parts]),
+            first.means,
+            first.sizes,
         )
 
     def filled(self) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 from harpist.errors import UserError
 from harpist.io.data.columns import NumberedColumns
 from harpist.learn.encoder.encoder import Encoder
-from harpist.learn.encoder.numbers import Numbers
+from harpist.learn.encoder.numbers import KEPT_GAPS, Numbers
 from harpist.learn.roles import Roles
 from harpist.learn.rounding import is_constant
 from harpist.runtime.inputs.raw_table import RawTable
@@ -22,7 +22,12 @@ __all__ = ["numeric_encoder"]
 
 
 def numeric_encoder(
-    job: Job, table: RawTable, roles: Roles, summary: ColumnSummary, width: int
+    job: Job,
+    table: RawTable,
+    roles: Roles,
+    summary: ColumnSummary,
+    width: int,
+    keeps_gaps: bool = False,
 ) -> tuple[Encoder, np.ndarray]:
     """Make the encoder of a table's numeric columns, and note their missing cells.
 
@@ -34,6 +39,7 @@ def numeric_encoder(
         roles: The roles of its columns.
         summary: That of all workers' rows of the columns that are numbers.
         width: The number of those columns.
+        keeps_gaps: Whether the model has a rule of its own for a missing cell.
 
     Returns:
         The encoder, and each column's standard deviation once its gaps are filled with its mean.
@@ -63,15 +69,14 @@ def numeric_encoder(
             if table.is_sparse
             else f"column {names[first]!r}"
         )
-        job.note(
-            f"Missing numeric cells: {gaps.sum():,}. Each counts as its column's mean. "
-            f"The first are in {place}."
-        )
+        effect = KEPT_GAPS if keeps_gaps else "Each counts as its column's mean."
+        job.note(f"Missing numeric cells: {gaps.sum():,}. {effect} The first are in {place}.")
     missing = sorted(table.missing)
     if table.is_sparse:
-        return Encoder(
-            Numbers(names, missing=missing, first_index=table.first_index), means
-        ), deviations
+        numbers = Numbers(
+            names, missing=missing, first_index=table.first_index, keeps_gaps=keeps_gaps
+        )
+        return Encoder(numbers, means), deviations
     unused = [names[column] for column in np.flatnonzero(deviations == 0).tolist()]
     for name, count in zip(unused, found["count"][deviations == 0], strict=True):
         roles.note_unused(name, "it is constant" if count else "it is blank")
@@ -80,7 +85,9 @@ def numeric_encoder(
         roles.change(name, "number", "it holds one number or nothing, which counts as 0")
     units = {name: unit for name, unit in table.units.items() if name in names}
     ranges = np.where(deviations > 0, [low, high, found["mean"]], np.nan)
-    numbers = Numbers(names, ranges, unused, ticks, missing, table.decimal, units)
+    numbers = Numbers(
+        names, ranges, unused, ticks, missing, table.decimal, units, keeps_gaps=keeps_gaps
+    )
     return Encoder(
         numbers, means, layouts=roles.layouts(), id_column=roles.id, kept=roles.kept
     ), deviations

@@ -22,6 +22,7 @@ _TINY = 20  # or is positive and so many times smaller than the least, which is 
 _SHIFTED, _BATCH = 10, 256  # Or the median of a batch's first rows is so many times the mean.
 FAR_VALUES, FAR_ADVICE = "Values far outside the range of training", "Are they in the same units?"
 _GAPS, _FILLED = "Missing numeric cells", "Each counts as its column's mean in training."
+KEPT_GAPS = "The model takes them as missing."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Numbers:
     units: Mapping[str, str] | None = field(default_factory=dict)  # None if they are not known.
     first_index: int | None = None  # Of LIBSVM.
     indices: Sequence[int] | None = None  # Those that --columns picked from a sparse table.
+    keeps_gaps: bool = False  # Whether the model has a rule of its own for a missing cell.
 
     @cached_property
     def is_used(self) -> np.ndarray:
@@ -64,8 +66,9 @@ class Numbers:
 
     def checked(self, values: Matrix, units: Mapping[str, str]) -> Matrix:
         """Look over the `used` columns of new rows, and return all columns."""
+        effect = KEPT_GAPS if self.keeps_gaps else _FILLED
         if not isinstance(values, np.ndarray):
-            doubt(_GAPS, np.isnan(values.data).sum(), _FILLED)
+            doubt(_GAPS, np.isnan(values.data).sum(), effect)
             return self._fitted(values)
         if self.unused:
             values, used = np.full((len(values), len(self.names)), np.nan), values
@@ -74,7 +77,7 @@ class Numbers:
         gaps = np.isnan(values)
         for column in np.flatnonzero(gaps.any(axis=0) & self.is_used).tolist():
             if self.names[column] not in self.ticks:
-                doubt(_GAPS, gaps[:, column].sum(), _FILLED, column=self.names[column])
+                doubt(_GAPS, gaps[:, column].sum(), effect, column=self.names[column])
         if self.ranges is not None:
             self._doubt_far(values, *self.ranges)
         return values

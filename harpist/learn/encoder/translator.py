@@ -15,7 +15,7 @@ from harpist.learn.dates import Order, date_seconds, duration_seconds
 from harpist.learn.doubts import doubt
 from harpist.learn.encoder.categories import MISSING, UNKNOWN
 from harpist.learn.encoder.features import Features
-from harpist.learn.encoder.numbers import FAR_ADVICE, FAR_VALUES
+from harpist.learn.encoder.numbers import FAR_ADVICE, FAR_VALUES, KEPT_GAPS
 from harpist.learn.encoder.seasons import years
 from harpist.learn.encoder.texts import Texts
 from harpist.text.spelling import quoted
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 UNKNOWN_CATEGORIES = "Cells of a category that training did not have"
+_GAPS = "Missing text cells", "Missing dates or durations"
 # Programs write these for "no date": days such as 0001-01-01 and 9999-12-31, or their own day 0.
 FIRST_DAY, LAST_DAY, *ZERO_DAYS = np.array(
     ["1000-01-01", "2900-01-01", "1753-01-01", "1899-12-30", "1900-01-01"], "datetime64[s]"
@@ -75,7 +76,7 @@ class Translator:
             words = hstack([weights[coded[name]] for name, weights in self._words.items()], "csr")
         return Features(numbers, categories, words, self._means, self._columns.sizes)
 
-    def doubt(self, codes: Sequence[np.ndarray], are_new: bool = True) -> None:
+    def doubt(self, codes: Sequence[np.ndarray], are_new: bool, keeps_gaps: bool) -> None:
         """Tell of the cells in these rows that add nothing: in training, only of missing ones."""
         coded = dict(zip(self._texts, codes, strict=True))
 
@@ -86,14 +87,16 @@ class Translator:
                 examples = (
                     [] if name in self._words else [self._texts[name][c] for c in np.unique(found)]
                 )
+                if keeps_gaps and what in _GAPS:
+                    effect = KEPT_GAPS
                 doubt(what, len(found), effect, column=name, examples=examples)
 
         for name, known in self._categories[: len(self._columns.categories)]:
-            tell("Missing text cells", name, known == MISSING)
+            tell(_GAPS[0], name, known == MISSING)
             tell(UNKNOWN_CATEGORIES, name, (known == UNKNOWN) & are_new)
         for name, values in self._numbers.items():
             tell(
-                "Missing dates or durations",
+                _GAPS[1],
                 name,
                 np.isnan(values),
                 "Each counts as the mean in training.",

@@ -16,7 +16,7 @@ from harpist.learn.encoder.reading import RowReader, units_in
 from harpist.learn.encoder.translator import Translator
 from harpist.runtime.inputs.raw_table import RawTable
 from harpist.runtime.job.job import Job
-from harpist.spill import SpillStore, Stored
+from harpist.spill import SpillStore, Stored, read_ahead
 
 if TYPE_CHECKING:
     from harpist.io.data.names import Names
@@ -131,7 +131,7 @@ class Source:
             numbers = self.encoder.numbers.checked(numbers, self._units)
         elif self.table.is_sparse:
             numbers = widened(numbers, len(self.encoder.means))
-        self._translator.doubt(codes, self._is_new)
+        self._translator.doubt(codes, self._is_new, self.encoder.numbers.keeps_gaps)
         return self._translator.features(numbers, codes)
 
     def lots(self, sizes: Sequence[int]) -> Iterator[Labelled]:
@@ -149,8 +149,7 @@ class Source:
         self._units = (
             units_in(self.table, self._places, self.columns.numbers) if self._is_new else {}
         )
-        mine = self.pieces[0].get().cut(slice(0)) if self.pieces else None
-        no_rows = next(filter(None, job.allgather(mine)))
+        no_rows = self._no_rows()
         for size in sizes:
             lot = [self.pieces.pop().get() for _ in range(size)]
             row_ids = np.concatenate([np.empty(0, np.int64), *map(self.row_ids, lot)])
@@ -172,6 +171,25 @@ class Source:
             )
         doubts.note(job, path if self._is_new else "")
 
+    def sample(self, share: float) -> Labelled:
+        """Encode some of this worker's rows, before `lots`. They are the same at any worker count.
+
+        Args:
+            share: Each row's chance of being drawn.
+
+        Returns:
+            Those that were drawn and have a target. All workers must call.
+        """
+        from harpist.learn.splits import at_random
+
+        pieces, row_ids = [self._no_rows()], [np.empty(0, np.int64)]
+        for piece in read_ahead(self.pieces):
+            drawn = np.flatnonzero(at_random(self._job.seed + 1, share, ids := self.row_ids(piece)))
+            pieces.append(piece.cut(drawn))
+            row_ids.append(ids[drawn])
+        with gathered_doubts():
+            return self._labelled(_joined(pieces), np.concatenate(row_ids))
+
     def lot_sizes(self, size: float) -> list[int]:
         """Plan lots of about one size.
 
@@ -187,6 +205,11 @@ class Source:
                 counts.append(held := 0)
             counts[-1], held = counts[-1] + 1, held + piece.size
         return counts
+
+    def _no_rows(self) -> Piece:
+        """Get an empty piece with the table's columns, from any worker that has rows."""
+        mine = self.pieces[0].get().cut(slice(0)) if self.pieces else None
+        return next(filter(None, self._job.allgather(mine)))
 
     def _labelled(self, piece: Piece, row_ids: np.ndarray) -> Labelled:
         """Encode the rows of a piece that have their targets."""

@@ -74,7 +74,11 @@ class Surveyor:
         self._targets = job.allreduce(targets, ColumnSummary.merge)
 
     def survey(
-        self, classifies: bool | None, date_order: Order | None, check: MemoryCheck | None
+        self,
+        classifies: bool | None,
+        date_order: Order | None,
+        check: MemoryCheck | None,
+        keeps_gaps: bool,
     ) -> Survey:
         """Fit the encoder, and give it to the source."""
         job, source, roles, rows = self._job, self._source, self._roles, self._targets.rows
@@ -84,7 +88,9 @@ class Surveyor:
             outputs = len(target.classes) if len(target.classes or ()) > 2 else len(target.columns)  # type: ignore[arg-type]
             check(self._width, *fitter.size(), outputs)
         summary = self._summary()
-        encoder, deviations = numeric_encoder(job, source.table, roles, summary, self._width)
+        encoder, deviations = numeric_encoder(
+            job, source.table, roles, summary, self._width, keeps_gaps
+        )
         texts, moments = fitter.fit(date_order)
         roles.require_features()
         means = np.concatenate([encoder.means, moments.means])

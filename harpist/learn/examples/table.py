@@ -66,6 +66,7 @@ class LabelledTable:
         also: Sequence[str] = (),
         in_small_pieces: bool = False,
         check: MemoryCheck | None = None,
+        keeps_gaps: bool = False,
     ) -> Survey:
         """Read the rows, fit the encoder, and tell the user the roles.
 
@@ -76,6 +77,8 @@ class LabelledTable:
             in_small_pieces: Cut the rows finely, for a learner that shuffles the pieces.
             check: A function that refuses a model too large for memory. It gets the numbers of
                 numeric columns, of categories, of their texts' bytes, and of outputs.
+            keeps_gaps: Whether the learner has a rule of its own for missing cells, so that the
+                user is not told that they count as the mean.
 
         Returns:
             What was learnt about the table.
@@ -89,7 +92,7 @@ class LabelledTable:
         places = {name: place for place, name in enumerate(table.columns)}
         self.source = Source(job, table, places, columns, table.first_index)
         surveyor = Surveyor(job, self.source, roles, store, in_small_pieces)
-        self._survey = surveyor.survey(classifies, self._options.date_order, check)
+        self._survey = surveyor.survey(classifies, self._options.date_order, check, keeps_gaps)
         self._files = {**roles.told(job), **self._survey.encoder.files()}
         warn_of_leaks(job, self.source)
         return self._survey

@@ -5,20 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from harpist import Job, Outputs, RawTable, UserError
+from harpist import Job, Outputs, RawTable
 from harpist.algorithms.sgd.linear import outputs
 from harpist.algorithms.sgd.linear.batch.rows import Batch, into_batches
 from harpist.algorithms.sgd.linear.batch.solving import chosen_solver, penalties_to_try, solved
 from harpist.algorithms.sgd.linear.descent.chunks import shuffle_into_chunks
 from harpist.algorithms.sgd.linear.descent.training import Trainer
 from harpist.algorithms.sgd.linear.kernels import Chunk
-from harpist.algorithms.sgd.linear.losses import BATCH_LOSSES, classifies
+from harpist.algorithms.sgd.linear.losses import classifies
 from harpist.algorithms.sgd.linear.scaling import Scaling
 from harpist.algorithms.sgd.linear.schema import Schema
-from harpist.algorithms.sgd.linear.settings import LinearSettings, Scoring
-from harpist.learn.decisions import Decision
+from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.learn.examples import LabelledTable, Source, Split, Survey
 from harpist.learn.scorecard import Part, Scorecard
+from harpist.learn.supervision import Scoring
 from harpist.spill import SpillStore, Stored, read_ahead
 
 
@@ -39,7 +39,7 @@ def fit(
         in_small_pieces=settings.may_descend,
         check=partial(_require_memory, job, settings),
     )
-    decision = _decision(job, survey, settings.loss, scoring)
+    decision = scoring.decision(job, survey)
     solver = chosen_solver(job, survey, Schema(decision), settings, table.roles.having("weight"))
     schema = Schema(decision, solver != "sgd" and len(decision.target.classes or ()) > 2)
     settings = settings._replace(solver=solver)
@@ -139,24 +139,6 @@ class _Run:
             batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
             found = self._schema.linked(batch.margins(weights))
             yield self.scaling.unscaled(batch.targets), self.scaling.unscaled(found)
-
-
-def _decision(job: Job, survey: Survey, loss: str, scoring: Scoring) -> Decision:
-    """Choose the loss by the target if need be, and check that the target suits it."""
-    target, (lowest, highest) = survey.encoder.target, survey.target_range
-    assert target is not None
-    if loss == "auto":
-        loss = "logistic" if target.classes else "squared"
-        job.note(f"Took the {loss} loss, by the target's values. --loss sets another.")
-    if loss in BATCH_LOSSES and len(target.columns) > 1:
-        raise UserError(f"several targets need the squared loss, not the {loss} loss")
-    if loss == "poisson" and not 0 <= lowest <= highest > 0:
-        raise UserError(
-            f"the poisson loss needs a target that is never negative and not always 0, but "
-            f"{target.columns[0]!r} runs from {lowest:g} to {highest:g}"
-        )
-    quantile = (scoring.quantile or 0.5) if loss == "quantile" else None
-    return Decision(target, loss, quantile).chosen(scoring.threshold, scoring.positive)
 
 
 def _require_memory(

@@ -2,17 +2,25 @@
 
 from typing import Annotated, Literal
 
-from harpist import Formerly, Job, Outputs, Range, RawTable, Result, UserError, plugin
+from harpist import Formerly, Job, Outputs, Range, Result, plugin
 from harpist.algorithms.sgd.linear.losses import classifies
 from harpist.algorithms.sgd.linear.model import LinearModel
 from harpist.algorithms.sgd.linear.report import METRICS, sections
-from harpist.algorithms.sgd.linear.settings import LinearSettings, Scoring
+from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.learn.examples import LabelledTable
+from harpist.learn.supervision import (
+    ClassWeight,
+    Holdout,
+    Memory,
+    Positive,
+    Quantile,
+    Scoring,
+    SplitBy,
+    Test,
+    Threshold,
+)
 from harpist.models import NewRows
 from harpist.spill import SpillStore
-
-_THRESHOLD = "of two classes, predict the positive one above this probability"
-_POSITIVE = "the class that --threshold is about (default: the one that sorts later)"
 
 
 @plugin(
@@ -31,30 +39,17 @@ def linear(
         str,
         "logistic, hinge, squared, poisson, quantile or file.py:function; auto goes by the target",
     ] = "auto",
-    quantile: Annotated[
-        float | None,
-        "the quantile that --loss quantile predicts (default: 0.5)",
-        Range(above=0, below=1),
-    ] = None,
-    holdout: Annotated[
-        float | None,
-        "the share of the rows to score the model on, or 0 (default: 0.2, up to 100,000 rows)",
-        Range(0, below=1),
-        Formerly(0.0),
-    ] = None,
-    split_by: Annotated[
-        str | None, "hold out the latest rows by this date, or whole groups by any other column"
-    ] = None,
-    threshold: Annotated[float | None, _THRESHOLD] = None,
-    positive: Annotated[str | None, _POSITIVE] = None,
+    quantile: Quantile = None,
+    holdout: Annotated[Holdout, Formerly(0.0)] = None,
+    split_by: SplitBy = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
     solver: Annotated[
         Literal["auto", "sgd", "lbfgs", "exact"],
         "auto chooses by the size and the other options",
         Formerly("sgd"),
     ] = "auto",
-    class_weight: Annotated[
-        Literal["balanced"] | None, "let every class count as much as any other"
-    ] = None,
+    class_weight: ClassWeight = None,
     epochs: Annotated[
         int | None, "passes of SGD (default: 5 to 200), or the most steps of L-BFGS", Range(1)
     ] = None,
@@ -72,24 +67,18 @@ def linear(
     sync: Annotated[
         Literal["average", "gradient"], "whether workers average models or gradients"
     ] = "average",
-    test: Annotated[RawTable | None, "rows that are only scored, never trained on"] = None,
-    memory: Annotated[
-        str | None, "each worker's memory for rows, like 2GB; the rest are read from disk"
-    ] = None,
+    test: Test = None,
+    memory: Memory = None,
 ) -> Outputs:
     """Learn to predict a column from the others (logistic or linear regression, or an SVM)."""
     from harpist.algorithms.sgd.linear.fitting import fit
 
     classifies(loss)  # A wrong name is better refused before reading.
-    if quantile is not None and loss != "quantile":
-        raise UserError("--quantile needs --loss quantile")
-    if split_by and holdout == 0:
-        raise UserError("--split-by says which rows are held out, so it needs a --holdout above 0")
+    (scoring := Scoring(loss, holdout, split_by, quantile, threshold, positive)).check()
     l2, choices = (None, tuple(l2)) if isinstance(l2, list | tuple) else (l2, ())
     settings = LinearSettings(
         loss, epochs, learning_rate, l1, l2, sync, solver, choices, bool(class_weight)
     )
-    scoring = Scoring(holdout, split_by, quantile, threshold, positive)
     return fit(job, table, test, SpillStore.within(memory), settings, scoring)
 
 
@@ -102,8 +91,8 @@ def linear_predict(
     all_probabilities: Annotated[
         bool, "write the probability of each of more than two classes"
     ] = False,
-    threshold: Annotated[float | None, _THRESHOLD] = None,
-    positive: Annotated[str | None, _POSITIVE] = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
     explain: Annotated[int, "name so many columns that moved each prediction most", Range(0)] = 0,
 ) -> Outputs:
     """Predict with a linear model."""

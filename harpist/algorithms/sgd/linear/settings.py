@@ -35,13 +35,3 @@ class LinearSettings(NamedTuple):
         return self.solver == "sgd" or (
             self.solver == "auto" and bool(self.needs_sgd or self.epochs)
         )
-
-
-class Scoring(NamedTuple):
-    """The options of `linear` that say what is scored, and how it decides."""
-
-    holdout: float | None
-    split_by: str | None
-    quantile: float | None
-    threshold: float | None
-    positive: str | None
