@@ -1,0 +1,1 @@
+"""Gradient boosting: each tree is fitted to what the earlier ones got wrong."""

@@ -1,0 +1,157 @@
+"""Grows one tree on binned rows, with a round of messages for several leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist import Job
+from harpist.algorithms.trees.blocks import Blocks
+from harpist.algorithms.trees.kernels import frontier, rounds
+from harpist.algorithms.trees.kernels.frontier import Frontier, Rules
+from harpist.algorithms.trees.kernels.histograms import Sample
+from harpist.algorithms.trees.kernels.layout import NODE, Binned
+from harpist.algorithms.trees.kernels.splits import LANES, Search
+from harpist.kernels.dealing import cut_by_weight
+from harpist.kernels.memory import aligned_zeros
+
+_MOST_AT_ONCE = 32  # Leaves that are split in one round.
+_DEEPEST = 40  # Open leaves of a tree that goes down the smaller child first.
+
+
+class Tree(NamedTuple):
+    """A grown tree, with an entry for each node."""
+
+    nodes: np.ndarray
+    values: np.ndarray  # Nodes x outputs.
+    gains: np.ndarray  # By how much each split lowered the loss.
+
+
+class Shape(NamedTuple):
+    """What a grower must have room for."""
+
+    sizes: np.ndarray  # The number of each feature's bins.
+    directions: np.ndarray  # 1 or -1 for a monotone feature, and otherwise 0.
+    leaves: int
+    is_depth_first: bool = False
+
+    @property
+    def places(self) -> int:
+        """The most leaves that need a histogram at one time."""
+        return _DEEPEST if self.is_depth_first else self.leaves
+
+    @property
+    def at_once(self) -> int:
+        """The most leaves that are split in one round."""
+        return 1 if self.is_depth_first else min(_MOST_AT_ONCE, 1 + self.leaves // 4)
+
+    @property
+    def padded_sizes(self) -> np.ndarray:
+        """The room that each feature takes in a histogram."""
+        return -(-self.sizes // LANES) * LANES
+
+    def histogram_bytes(self, workers: int, threads: int) -> int:
+        """Work out the memory that one worker's histograms take."""
+        built = self.at_once * (threads + 2 * (workers > 1))
+        return int(8 * self.padded_sizes.sum() * (self.places / workers + built))
+
+
+class Grower:
+    """Grows trees on all workers' rows or, without a `job`, on this one's alone.
+
+    Each worker sums histograms of its own rows. `reduce_scatter` gives it everyone's sums of a run
+    of the features, and it offers the others the best splits by those.
+    """
+
+    def __init__(self, job: Job | None, rows: Binned, blocks: Blocks, shape: Shape) -> None:
+        self._job, self._blocks = job if job and job.size > 1 else None, blocks
+        workers, rank = (job.size, job.rank) if job else (1, 0)
+        sizes, count = shape.padded_sizes, len(rows.by_row)
+        owners, starts = cut_by_weight(sizes, workers), np.append(0, np.cumsum(sizes))
+        firsts = owners.searchsorted(np.arange(workers + 1))
+        width = int(np.diff(starts[firsts]).max())
+        offsets = owners * width + starts[:-1] - starts[firsts[owners]]
+        runs = cut_by_weight(sizes[firsts[rank] : firsts[rank + 1]], blocks.threads)
+        search = Search(
+            firsts[rank] + runs.searchsorted(np.arange(blocks.threads + 1)),
+            starts - starts[firsts[rank]],
+            rows.absent_bins,
+            shape.directions,
+            np.zeros((blocks.threads, 2, 256), np.int64),
+        )
+        kinds = np.int64, np.uint32, np.uint32
+        self.sample = Sample(rows, *(blocks.store.zeros((count,), kind) for kind in kinds))
+        self._spans = np.zeros((blocks.count, shape.places, 2), np.int64)
+        self._growth = rounds.Growth(
+            blocks.team,
+            _frontier(shape, width),
+            self.sample,
+            search,
+            offsets,
+            aligned_zeros((blocks.builders, shape.at_once, workers * width), np.int64),
+            np.zeros((blocks.builders, shape.at_once), np.int64),
+            np.zeros((blocks.threads, shape.at_once, 2), frontier.SPLIT),
+        )
+
+    def grow(self, rules: Rules, drawn: np.ndarray, rows: int, sums: int) -> Tree:
+        """Grow a tree on the `sample`, of whose order each block's first `drawn` rows count.
+
+        `rows` and `sums` are the number and the words of all workers' drawn rows.
+        """
+        tree, begins = self._growth.tree, self._blocks.edges[:-1]
+        self._spans[:, 0, 0], self._spans[:, 0, 1] = begins, begins + drawn
+        frontier.plant(tree, rules, rows, sums)
+        if self._job is None and self._blocks.groups == 1:
+            rounds.grow_alone(self._growth, rules, self._spans)
+            self._blocks.store.release()
+        else:
+            self._take_rounds(rules)
+        size = tree.counts["nodes"][0]
+        values = tree.values[:size, None]
+        return Tree(tree.nodes[:size].copy(), values.copy(), tree.gains[:size].copy())
+
+    def _take_rounds(self, rules: Rules) -> None:
+        """Do what `grow_alone` does, with messages between the steps and blocks from disk."""
+        job, growth, spans, pairs = self._job, self._growth, self._spans, 1
+        while True:
+            for blocks, _ in self._blocks:
+                rounds.sum_blocks(growth, rules, spans[blocks])
+            rounds.search_runs(growth, rules, self._my_sums(job, pairs) if job else growth.built)
+            offers = growth.offers
+            if job:
+                everyone = job.allgather(offers.view(np.int64))
+                offers = np.concatenate(everyone).view(frontier.SPLIT)
+            if not (pairs := frontier.choose(growth.tree, rules, offers)):
+                return
+            for blocks, _ in self._blocks:
+                rounds.partition_blocks(growth, spans[blocks])
+            left_rows = growth.left_rows
+            if job:
+                left_rows = job.allreduce(left_rows.sum(axis=0, keepdims=True))
+                growth.left_rows[:] = 0
+            frontier.branch(growth.tree, rules, growth.search.directions, left_rows)
+
+    def _my_sums(self, job: Job, pairs: int) -> np.ndarray:
+        """Empty the histograms that were built, and return everyone's sums of this worker's part."""
+        built = self._growth.built[:, :pairs]
+        by_worker = built.reshape(len(built), pairs, job.size, -1).transpose(0, 2, 1, 3)
+        mine = job.reduce_scatter(by_worker.sum(axis=0))
+        built[:] = 0
+        return np.require(mine, requirements="CW")
+
+
+def _frontier(shape: Shape, width: int) -> Frontier:
+    """Make the room for a tree whose histograms have so many bins here."""
+    nodes, leaves = 2 * shape.leaves - 1, np.zeros(shape.places, frontier.LEAF)
+    leaves["histogram"] = np.arange(shape.places)
+    return Frontier(
+        np.zeros(nodes, NODE),
+        np.zeros(nodes, np.float32),
+        np.zeros(nodes, np.float32),
+        leaves,
+        np.zeros(shape.places, frontier.SPLIT),
+        aligned_zeros((shape.places, width), np.int64),
+        np.zeros(shape.places, np.int64),
+        np.zeros(shape.places, np.int64),
+        np.zeros(shape.at_once, frontier.PAIR),
+        np.zeros(1, frontier.COUNTS),
+    )

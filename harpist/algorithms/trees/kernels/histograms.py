@@ -1,0 +1,97 @@
+"""The passes over a block of rows: sorting them into leaves, and summing them by bin."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, may_split
+from harpist.algorithms.trees.kernels.layout import Binned, bin_of, goes_right
+from harpist.kernels import helper, kernel
+from harpist.kernels.simd import prefetch
+from harpist.kernels.words import add_at, at, put
+
+_AHEAD = 24  # Rows.
+
+
+class Sample(NamedTuple):
+    """The rows that a tree grows on."""
+
+    rows: Binned
+    words: np.ndarray  # Each row's gradient and curvature.
+    order: np.ndarray  # The rows that were drawn. In each block, a leaf's lie together, ascending.
+    spare: np.ndarray  # As long as that.
+
+
+@kernel
+def partition(
+    block: int, tree: Frontier, sample: Sample, all_spans: np.ndarray, left_rows: np.ndarray
+) -> None:
+    """Split the chosen leaves' spans of a block's order, and add the counts of the left ones."""
+    rows, order, spare, spans = sample.rows, sample.order, sample.spare, all_spans[block]
+    for number in range(tree.counts[0].pairs):
+        pair = tree.pairs[number]
+        split, begin, end = tree.splits[pair.left], spans[pair.left, 0], spans[pair.left, 1]
+        feature, highest, missing_right = split.feature, split.bin, split.missing_right
+        is_dense, column = feature < len(rows.by_column), feature * rows.by_column.shape[1]
+        left = right = begin
+        for place in range(begin, end):
+            row = at(order, place)
+            bin = at(rows.by_column, column + row) if is_dense else bin_of(rows, row, feature)
+            put(order, left, row)
+            put(spare, right, row)
+            is_right = goes_right(bin, highest, missing_right)
+            left, right = left + 1 - is_right, right + is_right
+        for place in range(right - begin):
+            put(order, left + place, at(spare, begin + place))
+        spans[pair.left, 1], spans[pair.right, 0], spans[pair.right, 1] = left, left, end
+        left_rows[block, number] += left - begin
+
+
+@kernel
+def sum_smaller(
+    block: int,
+    tree: Frontier,
+    rules: Rules,
+    sample: Sample,
+    spans: np.ndarray,
+    offsets: np.ndarray,
+    built: np.ndarray,
+) -> None:
+    """Add a block's rows of each smaller child to `built`, which is blocks x pairs x bins."""
+    for number in range(tree.counts[0].pairs):
+        pair = tree.pairs[number]
+        if may_split(tree, rules, max(pair.larger, 0)):
+            begin, end = spans[block, pair.smaller, 0], spans[block, pair.smaller, 1]
+            _sum_dense(sample, begin, end, offsets, built[block, number])
+            if len(sample.rows.starts):
+                _sum_sparse(sample, begin, end, offsets, built[block, number])
+
+
+@helper
+def _sum_dense(
+    sample: Sample, begin: int, end: int, offsets: np.ndarray, histogram: np.ndarray
+) -> None:
+    """Add each row's word to its bin of every dense feature."""
+    bins, order, width = sample.rows.by_row, sample.order, sample.rows.by_row.shape[1]
+    for place in range(begin, end):
+        later = at(order, min(place + _AHEAD, end - 1))
+        prefetch(bins, later * width)
+        prefetch(bins, later * width + width - 1)
+        prefetch(sample.words, later)
+        row = at(order, place)
+        word = at(sample.words, row)
+        for feature in range(width):
+            add_at(histogram, at(offsets, feature) + at(bins, row * width + feature), word)
+
+
+@helper
+def _sum_sparse(
+    sample: Sample, begin: int, end: int, offsets: np.ndarray, histogram: np.ndarray
+) -> None:
+    """Add each row's word to the bins of its entries. The search works out the absent ones."""
+    rows = sample.rows
+    for place in range(begin, end):
+        row = at(sample.order, place)
+        word = at(sample.words, row)
+        for entry in range(at(rows.starts, row), at(rows.starts, row + 1)):
+            add_at(histogram, at(offsets, at(rows.features, entry)) + at(rows.bins, entry), word)

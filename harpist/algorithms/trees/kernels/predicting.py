@@ -1,0 +1,112 @@
+"""Sends binned rows down trees."""
+
+import numpy as np
+from numba import uint8
+
+from harpist.algorithms.trees.kernels.layout import Binned, Trees, bin_of, goes_right
+from harpist.kernels import helper, kernel
+from harpist.kernels.threads import spread
+from harpist.kernels.words import at, put
+
+_TILE = 4096  # Rows, which stay in the cache from one tree to the next.
+_FEWEST_SWEPT, _MOST_LEAVES = 64, 256
+
+
+def scratch(blocks: int) -> np.ndarray:
+    """Make the room that these kernels need for so many blocks at a time."""
+    return np.empty((blocks, 2, _TILE), np.int32)
+
+
+@kernel
+def add_trees(
+    team: np.ndarray,
+    trees: Trees,
+    rows: Binned,
+    edges: np.ndarray,
+    sums: np.ndarray,
+    room: np.ndarray,
+) -> None:
+    """Add the trees' values to `sums`, which is outputs x rows, for the blocks between `edges`."""
+    spread(team, len(edges) - 1, _add_to_block, (trees, rows, edges, sums, room))
+
+
+@helper
+def _add_to_block(
+    block: int, trees: Trees, rows: Binned, edges: np.ndarray, sums: np.ndarray, rooms: np.ndarray
+) -> None:
+    """Do that for one block."""
+    width, begin, end, room = trees.values.shape[1], edges[block], edges[block + 1], rooms[block]
+    for first in range(begin, end, _TILE):
+        count = min(_TILE, end - first)
+        for tree in range(len(trees.roots) - 1):
+            root, size = trees.roots[tree], trees.roots[tree + 1] - trees.roots[tree]
+            output, is_small = tree * width % len(sums), size < 2 * _MOST_LEAVES
+            if is_small and count >= _FEWEST_SWEPT and width == 1 and not len(rows.starts):
+                _sweep(trees, root, size, rows, first, sums[output, first : first + count], room)
+                continue
+            _descend(trees.nodes, root, rows, first, count, room)
+            for column in range(width):
+                place = (output + column) * sums.shape[1] + first
+                for row in range(count):
+                    value = at(trees.values, at(room, row) * width + column)
+                    put(sums, place + row, at(sums, place + row) + value)
+
+
+@kernel
+def find_leaves(nodes: np.ndarray, rows: Binned, leaves: np.ndarray, room: np.ndarray) -> None:
+    """Find every row's leaf in one tree."""
+    for first in range(0, len(leaves), _TILE):
+        count = min(_TILE, len(leaves) - first)
+        _descend(nodes, 0, rows, first, count, room)
+        for row in range(count):
+            leaves[first + row] = at(room, row)
+
+
+@helper
+def _descend(
+    nodes: np.ndarray, root: int, rows: Binned, first: int, count: int, room: np.ndarray
+) -> None:
+    """Leave the rows' leaves in `room`. They go down together, so that their waits overlap."""
+    moving = room[1]
+    for row in range(count):
+        put(room, row, root)
+        put(moving, row, row)
+    count *= nodes[root].left != 0
+    while count:
+        still = 0
+        for place in range(count):
+            row = at(moving, place)
+            node = nodes[np.uint64(at(room, row))]
+            bin = bin_of(rows, first + row, node.feature)
+            child = root + node.left + goes_right(bin, node.bin, node.missing_right)
+            put(room, row, child)
+            put(moving, still, row)
+            still += nodes[np.uint64(child)].left != 0
+        count = still
+
+
+@helper
+def _sweep(
+    trees: Trees, root: int, size: int, rows: Binned, first: int, sums: np.ndarray, room: np.ndarray
+) -> None:
+    """Make every test of a small tree on whole vectors of rows, which beats following each row.
+
+    A row's byte names the leaf that it is in so far. A left child keeps its parent's name.
+    """
+    in_leaf, names = room[0].view(np.uint8)[: len(sums)], room[1].view(np.uint8)
+    values = room[1, _MOST_LEAVES:].view(np.float32)
+    in_leaf[:] = names[0] = 0
+    for number in range(size):
+        node, name = trees.nodes[root + number], names[number]
+        if not node.left:
+            values[name] = at(trees.values, root + number)
+            continue
+        other, highest, missing_right = uint8((node.left + 1) // 2), node.bin, node.missing_right
+        names[node.left], names[node.left + 1] = name, other
+        column = rows.by_column[node.feature, first:]
+        for row in range(len(sums)):
+            now = at(in_leaf, row)
+            moves = (now == name) & goes_right(at(column, row), highest, missing_right)
+            put(in_leaf, row, other if moves else now)
+    for row in range(len(sums)):
+        put(sums, row, at(sums, row) + at(values, at(in_leaf, row)))

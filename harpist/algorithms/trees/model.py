@@ -1,0 +1,100 @@
+"""The model of `boost` and of `forest`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harpist import Result
+from harpist.learn.decisions import Decision
+from harpist.learn.encoder import Features
+from harpist.models import SupervisedModel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from harpist.algorithms.trees.reasons import Reasons
+
+__all__ = ["TreeModel"]
+
+
+class TreeModel(SupervisedModel):
+    """The model of a result of `boost` or `forest`, which is also its `result.model`.
+
+    A row's margins are what its trees add up to. For `boost`, they are the prediction, its
+    logarithm for Poisson, or the classes' log-odds. For `forest`, they are the prediction or the
+    classes' probabilities. Two classes have one margin, that of the later class.
+
+    Args:
+        result: Such a result, as `harpist.load` gives it.
+    """
+
+    def __init__(self, result: Result) -> None:
+        from harpist.algorithms.trees.binning.binner import Binner
+        from harpist.algorithms.trees.ensemble import Link, load_trees
+        from harpist.kernels.threads import ThreadPool
+
+        super().__init__(result)
+        assert self.encoder.target is not None
+        schema = {name: value for name, value in result["schema"].items() if name != "classes"}
+        self.decision = Decision(self.encoder.target, **schema)
+        self._binner, self._trees = Binner.load(result), load_trees(result)
+        self._link, self._pool = Link(**result["link"]), ThreadPool(1)
+
+    def outputs(self, features: Features) -> np.ndarray:
+        """Send the rows down the trees.
+
+        Args:
+            features: Encoded rows.
+
+        Returns:
+            Rows x outputs, as a `Decision` takes them.
+        """
+        return self._link.outputs(self._sums(features))
+
+    def decision_function(self, rows: object) -> np.ndarray:
+        """Give the margins.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            Each row's margin or, for many classes, an array of rows x those.
+        """
+        margins = self._link.margins(self._sums(self.encoder.encode(rows)))
+        return margins if margins.shape[1] > 1 else margins[:, 0]
+
+    @cached_property
+    def typical_margins(self) -> np.ndarray:
+        """Those of an average training row. With a row's `effects`, they add up to its own."""
+        return self._link.margins(self._reasons_of.typical()[:, None])[0]
+
+    def effects(self, features: Features, outputs: np.ndarray) -> csr_array:
+        """Share out a margin among the columns, exactly, by TreeSHAP.
+
+        Args:
+            features: Encoded rows.
+            outputs: For each row, the number of the margin to explain.
+
+        Returns:
+            Rows x the user's columns.
+        """
+        rows = self._binner.binned(features)
+        return self._reasons_of.of(rows, outputs, self._pool) * self._link.scale
+
+    def _sums(self, features: Features) -> np.ndarray:
+        """Add up the trees' values, as outputs x rows."""
+        from harpist.algorithms.trees.ensemble import sums_of
+
+        rows = self._binner.binned(features)
+        return sums_of(self._trees, rows, len(self._link.centre), self._pool)
+
+    @cached_property
+    def _reasons_of(self) -> Reasons:
+        """What finds the effects."""
+        from harpist.algorithms.trees.reasons import Reasons
+
+        sources, columns = self._binner.sources(self.encoder), len(self.encoder.sources()[0])
+        return Reasons(self._trees, sources, columns, len(self._link.centre))

@@ -1,0 +1,6 @@
+import json
+import os
+
+
+def knob(name, default):
+    return json.loads(os.environ.get("KNOBS", "{}")).get(name, default)
