@@ -6,7 +6,6 @@ import numpy as np
 
 from harpist import Chunks, Dense, Frame, Job, Outputs, Sparse, UserError
 from harpist.algorithms.covariance.products import products_of, require_finite
-from harpist.algorithms.covariance.ranges import Ranges
 from harpist.kernels.statistics import ColumnSummary
 from harpist.learn.numeric import NumericTable
 from harpist.learn.rounding import is_constant
@@ -96,8 +95,7 @@ def _by_covariance(
     job: Job, table: Chunks[Dense | Sparse], is_scaled: bool, backend: str
 ) -> tuple[_Columns, Axes, ColumnSummary]:
     """Return the columns, the axes of their covariance, and their summary."""
-    ranges = Ranges(len(table.columns))
-    total = products_of(job, table, backend, ranges.watching(table.unnumbered()))
+    total = products_of(job, table, backend)
     counts, total.centres = total.own(total.counts), np.nan_to_num(total.centres)
     offsets = total.own(total.sums) / np.maximum(counts, 1)
     means, total.centres = total.centres + offsets, 0 * offsets  # The offsets have more digits.
@@ -108,7 +106,7 @@ def _by_covariance(
     axes = job.broadcast(None if job.rank else axes_of(scaled))
     squares = columns.variances * (total.rows - 1)
     sums = counts * means, squares + counts * means**2, means, 0 * means, squares
-    summary = ColumnSummary.from_sums(total.rows, counts, np.array([*ranges.of_all(job), *sums]))
+    summary = ColumnSummary.from_sums(total.rows, counts, np.array([*total.ends, *sums]))
     return columns, axes, summary
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harpist import Chunks, Dense, Job, Sparse, UserError
+from harpist.algorithms.covariance.centring import centre
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,6 +26,7 @@ class Products:
 
     rows: int
     centres: np.ndarray  # NaN until a column has had a value.
+    ends: np.ndarray  # The least values and the greatest. Those of a sparse table are infinite.
     counts: np.ndarray
     sums: np.ndarray  # Of z_i.
     squares: np.ndarray  # Of z_i z_i.
@@ -37,7 +38,7 @@ class Products:
         sums = self.sums + step * self.counts
         products = self.products + step * self.sums.T + sums * step.T
         squares = self.squares + step * (self.sums + sums)
-        return Products(self.rows, centres, self.counts, sums, squares, products)
+        return Products(self.rows, centres, self.ends, self.counts, sums, squares, products)
 
     def own(self, values: np.ndarray) -> np.ndarray:
         """Pick each column's value for its own rows, from the counts, sums or squares."""
@@ -54,7 +55,10 @@ class _Summing:
         """Start with no rows."""
         width = self._width
         counts, sums, squares = np.zeros((3, width, 1))
-        return Products(0, np.full(width, np.nan), counts, sums, squares, np.zeros((width, width)))
+        ends = np.repeat([[np.inf], [-np.inf]], width, axis=1)
+        return Products(
+            0, np.full(width, np.nan), ends, counts, sums, squares, np.zeros((width, width))
+        )
 
     @np.errstate(all="ignore")  # Infinite cells are found in the end.
     def accumulate(self, total: Products, chunk: Dense | Sparse) -> None:
@@ -63,9 +67,9 @@ class _Summing:
         total.rows += len(chunk)
         if isinstance(values, np.ndarray):
             self._add_dense(total, values)
-        elif (
-            self._is_daal or np.isnan(values.data).any() or 10 * values.nnz > np.prod(values.shape)
-        ):
+            return
+        total.ends[:] = [-np.inf], [np.inf]
+        if self._is_daal or np.isnan(values.data).any() or 10 * values.nnz > np.prod(values.shape):
             for first in range(0, len(chunk), step):
                 self._add_dense(total, values[first : first + step].toarray())
         else:
@@ -78,7 +82,8 @@ class _Summing:
         right = right.about(centres)
         names = "counts", "sums", "squares", "products"
         sums = (getattr(left, name) + getattr(right, name) for name in names)
-        return Products(left.rows + right.rows, centres, *sums)
+        ends = np.minimum(left.ends[0], right.ends[0]), np.maximum(left.ends[1], right.ends[1])
+        return Products(left.rows + right.rows, centres, np.array(ends), *sums)
 
     def terminate(self, total: Products) -> Products:
         """Return the sums as they are."""
@@ -89,8 +94,8 @@ class _Summing:
         for column in np.flatnonzero(np.isnan(total.centres)):
             if len(given := values[~np.isnan(values[:, column]), column]):
                 total.centres[column] = np.sort(given)[len(given) // 2]
-        offsets = values - total.centres
-        sums = np.ones(len(values)) @ offsets
+        offsets, sums = np.empty(values.shape), np.zeros(self._width)
+        centre(np.ascontiguousarray(values, float), total.centres, offsets, sums, total.ends)
         if np.isnan(sums).any():
             is_given = ~np.isnan(values)
             offsets[~is_given], given = 0, is_given.astype(float)
@@ -131,13 +136,8 @@ def _add_complete(total: Products, rows: int, sums: np.ndarray, products: np.nda
     total.products += products
 
 
-def products_of(
-    job: Job,
-    table: Chunks[Dense | Sparse],
-    backend: str,
-    chunks: Iterable[Dense | Sparse] | None = None,
-) -> Products:
-    """Sum over all workers' rows, in one pass over the table or over these `chunks` of it."""
+def products_of(job: Job, table: Chunks[Dense | Sparse], backend: str) -> Products:
+    """Sum over all workers' rows, in one pass over the table."""
     if backend == "daal":
         try:
             import daal4py
@@ -150,7 +150,7 @@ def products_of(
         f"the covariance of {len(columns):,} columns",
         "Choose some with --columns, or see `harpist pca`, which needs no such matrix.",
     )
-    total = job.aggregate(_Summing(len(columns), backend), chunks or table.unnumbered())
+    total = job.aggregate(_Summing(len(columns), backend), table.unnumbered())
     require_finite(total.own(total.squares), table)
     if total.rows < 2:
         raise UserError("the table has one row, and variation needs two")
