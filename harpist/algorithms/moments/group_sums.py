@@ -53,14 +53,16 @@ def merged(
 def add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
     """Add each row to its group's sums."""
     width = values.shape[1]
-    whole = width - width % _LANES
+    whole, even = width - width % _LANES, width - width % 2
     for row, group in enumerate(groups):
         rows[group] += 1
         own = group * sums.shape[1] * width
         for column in range(0, whole, _LANES):
             _add_cells(values, row * width + column, sums, own + column, _LANES)
-        for column in range(whole, width):
-            _add_cells(values, row * width + column, sums, own + column, 1)
+        for column in range(whole, even, 2):
+            _add_cells(values, row * width + column, sums, own + column, 2)
+        if even < width:
+            _add_cells(values, row * width + even, sums, own + even, 1)
 
 
 @helper

@@ -8,8 +8,12 @@ import numpy as np
 
 from harpist import Coded, Job, Names
 from harpist.algorithms.moments.marks import DOUBTFUL
+from harpist.kernels import helper, kernel
+from harpist.kernels.words import at, put
 from harpist.learn.spelling import loosely, spelled
 from harpist.text import quoted
+
+_MIXER = 0x2545F4914F6CDD1D
 
 
 class Groups:
@@ -17,22 +21,34 @@ class Groups:
 
     def __init__(self, by: dict[str, Names]) -> None:
         self._by = by
-        self._known: dict[tuple[int, ...], int] = {}  # For several columns, by their codes.
+        # For several columns: each group's codes, and a hash table of the groups' numbers.
+        self._keys, self._slots = np.empty((0, len(by)), np.int32), np.empty(0, np.int32)
+        self._count = 0
         self.labels: dict[str, Coded] = {}  # Once shared, each group's text in each column.
 
     def __len__(self) -> int:
-        return len(self._known) or len(next(iter(self._by.values())))
+        return self._count or len(next(iter(self._by.values())))
 
     def of(self, codes: np.ndarray) -> np.ndarray:
         """Give each row of a chunk its group on this worker."""
         if len(self._by) == 1:
             return codes[:, 0].astype(np.int64)
-        known, rows = self._known, zip(*codes[:, : len(self._by)].T.tolist(), strict=True)
-        return np.array([known.setdefault(row, len(known)) for row in rows])
+        if (most := self._count + len(codes)) > len(self._keys):
+            known, room = self._keys[: self._count], 1 << most.bit_length()
+            self._keys, self._count = np.empty((room, len(self._by)), np.int32), 0
+            self._slots = np.full(2 * room, -1, np.int32)
+            self._numbered(known)
+        return self._numbered(codes[:, : len(self._by)])
+
+    def _numbered(self, codes: np.ndarray) -> np.ndarray:
+        """Look up some rows of codes in the hash table, which has room for all to be new."""
+        groups, columns = np.empty(len(codes), np.int64), np.ascontiguousarray(codes.T)
+        self._count = _number(columns, self._slots, self._keys, self._count, groups)
+        return groups
 
     def shared(self, job: Job, marks: Set[str]) -> np.ndarray:
         """Set the `labels`, and return the number among them of each of this worker's groups."""
-        codes = np.array(list(self._known) or range(len(self)), int).reshape(-1, len(self._by))
+        codes = self._keys[: len(self)] if len(self._by) > 1 else np.arange(len(self))[:, None]
         values, ranks = {}, []
         for (column, names), own in zip(self._by.items(), codes.T, strict=True):
             values[column], places = _ranked(job, names.texts(), marks)
@@ -43,6 +59,37 @@ class Groups:
         keys, numbers = np.unique(np.concatenate(shares), axis=0, return_inverse=True)
         self.labels = {name: Coded(values[name], keys[:, n]) for n, name in enumerate(values)}
         return numbers.ravel()[sum(map(len, shares[: job.rank])) :][: len(codes)]
+
+
+@kernel
+def _number(
+    columns: np.ndarray, slots: np.ndarray, keys: np.ndarray, count: int, groups: np.ndarray
+) -> int:
+    """Find each row's codes among `count` keys, or add them. Returns the new count."""
+    (width, rows), mask = columns.shape, len(slots) - 1
+    groups[:] = 0
+    for column in range(width):  # The rows' hashes, for now.
+        for row in range(rows):
+            put(groups, row, (at(groups, row) + at(columns, column * rows + row)) * _MIXER)
+    for row in range(rows):
+        slot = at(groups, row) >> 32 & mask
+        while at(slots, slot) >= 0 and _differs(keys, at(slots, slot), columns, row):
+            slot = slot + 1 & mask
+        if at(slots, slot) < 0:
+            for column in range(width):
+                keys[count, column] = columns[column, row]
+            slots[slot], count = count, count + 1
+        put(groups, row, at(slots, slot))
+    return count
+
+
+@helper
+def _differs(keys: np.ndarray, key: int, columns: np.ndarray, row: int) -> bool:
+    """Say whether a row's codes are other than a key's."""
+    (width, rows), bits = columns.shape, 0
+    for column in range(width):
+        bits |= at(keys, key * width + column) ^ at(columns, column * rows + row)
+    return bits != 0
 
 
 def _ranked(job: Job, texts: list[str], marks: Set[str]) -> tuple[list[str], np.ndarray]:

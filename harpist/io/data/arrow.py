@@ -105,12 +105,14 @@ def as_numbers(column: Column) -> np.ndarray:
         column = column.cast(pa.string())  # The direct cast is not correctly rounded.
     doubles = column.cast(pa.float64(), safe=False)
     # From the buffers, because `to_numpy` would import pandas.
-    validity, data = doubles.buffers()
-    values = np.frombuffer(data or b"", np.float64, len(doubles), 8 * doubles.offset)
-    if not doubles.null_count:
-        return values
-    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-    return np.where(is_valid[doubles.offset :][: len(doubles)], values, np.nan)
+    values = np.frombuffer(doubles.buffers()[1] or b"", float, len(doubles), 8 * doubles.offset)
+    return np.where(are_null(doubles), np.nan, values) if doubles.null_count else values
+
+
+def are_null(column: pa.Array) -> np.ndarray:
+    """Mark the nulls of a column that has some."""
+    is_valid = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return is_valid[column.offset :][: len(column)] == 0
 
 
 def as_texts(column: Column) -> list[str]:
@@ -137,14 +139,14 @@ def spelled(column: Column) -> pa.Array:
         return texts
     if types.is_floating(kind) or types.is_duration(kind):
         column = column.cast(pa.float32()) if types.is_float16(kind) else column
-        coded = column.dictionary_encode()
-        numbers = as_numbers(coded.dictionary)
+        few = column.dictionary_encode()
+        numbers = as_numbers(few.dictionary)
         is_whole = (np.floor(numbers) == numbers) & (np.abs(numbers) < _WHOLE)
         if is_whole.all() and types.is_floating(kind):
             return column.cast(pa.int64()).cast(strings)
         if types.is_float32(column.type):  # By its own shortest digits, so that 0.1 stays 0.1.
-            numbers = np.where(is_whole, numbers, as_numbers(coded.dictionary.cast(strings)))
-        return _strings([*map(spell, numbers.tolist())]).take(coded.indices)
+            numbers = np.where(is_whole, numbers, as_numbers(few.dictionary.cast(strings)))
+        return _strings([*map(spell, numbers.tolist())]).take(few.indices)
     is_of_pandas = getattr(kind, "extension_name", "").startswith("pandas.")  # Such as intervals.
     return _strings([*map(spell, column.to_pandas() if is_of_pandas else column.to_pylist())])
 

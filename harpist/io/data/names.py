@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.kernels import kernel
 from harpist.kernels.interner import Interner
 from harpist.kernels.words import add_at, at, put
@@ -75,7 +75,9 @@ class TextColumns:
             start = source << _SOURCE_SHIFT | sharers[each].index(column)
             self._columns.append((each, start, len(sharers[each])))
 
-    def codes(self, cells: Sequence[Cells], rows: int, part: int, first: int) -> np.ndarray:
+    def codes(
+        self, cells: Sequence[Cells | CodedCells], rows: int, part: int, first: int
+    ) -> np.ndarray:
         """Return the codes, as rows x columns, of a block that starts at row `first` of a part."""
         codes = np.empty((rows, len(self._columns)), np.int32, order="F")
         for column, (names, start, stride) in enumerate(self._columns):
@@ -99,9 +101,16 @@ class Encoder:
         """Return the text of each code."""
         return Cells(*self.interner.bounded())
 
-    def encode(self, cells: Cells, place: int, stride: int = 1) -> np.ndarray:
+    def encode(self, cells: Cells | CodedCells, place: int, stride: int = 1) -> np.ndarray:
         """Return the codes of a block at this place in the input. A block is counted only once."""
-        codes = self.interner.number(cells.data, cells.bounds)
+        if isinstance(cells, Cells):
+            codes = self.interner.number(cells.data, cells.bounds)
+        else:  # Only the texts that occur get codes, and in the order in which they do.
+            few, codes = cells.few, np.empty(len(cells.codes), np.int32)
+            numbers, used = np.zeros((2, len(few.bounds)), np.int32)
+            used = used[: _list_used(cells.codes, numbers, used)]
+            numbers[used] = self.interner.number(few.data, few.bounds.take(used, axis=0))
+            _renumber(cells.codes, numbers, codes)
         if len(self) > len(self.tallies):
             more = np.tile([0, _NEVER], (len(self) * 3 // 2 - len(self.tallies), 1))
             self.tallies = np.concatenate([self.tallies, more])
@@ -109,6 +118,25 @@ class Encoder:
             self._places.add(place)
             _tally(codes, place, stride, self.tallies)
         return codes
+
+
+@kernel
+def _list_used(codes: np.ndarray, is_seen: np.ndarray, used: np.ndarray) -> int:
+    """List the distinct codes in the order in which they occur, and return their number."""
+    count = 0
+    for code in codes:
+        if not at(is_seen, code):
+            is_seen[code], used[count] = 1, code
+            if (count := count + 1) == len(used):
+                break
+    return count
+
+
+@kernel
+def _renumber(codes: np.ndarray, numbers: np.ndarray, into: np.ndarray) -> None:
+    """Look up each code's number. NumPy would first widen the codes."""
+    for row in range(len(codes)):
+        put(into, row, at(numbers, at(codes, row)))
 
 
 @kernel

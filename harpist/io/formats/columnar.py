@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from harpist.errors import UserError
+from harpist.io.data.arrow import is_string
 from harpist.io.formats.interface import Format, Layout, Piece
 from harpist.io.options import DialectOptions
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    import pyarrow.parquet as pq
 
 _BATCH_BYTES, _MOST_ROWS = 1 << 22, 1 << 16
 
@@ -33,12 +36,10 @@ class Parquet(Format):
         """Read the footer."""
         import pyarrow as pa
 
-        with _opened(file, self.description) as stream:
-            stored = _parquet_file(stream)
-            groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-            sizes = [(group.num_rows, group.total_byte_size) for group in groups]
-        schema = stored.schema_arrow
-        labels, ranges, categories = _of_pandas(schema, stored.metadata.num_rows)
+        footer, schema = _footer(file)
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        sizes = [(group.num_rows, group.total_byte_size) for group in groups]
+        labels, ranges, categories = _of_pandas(schema, footer.num_rows)
         fields = [
             field.with_type(pa.dictionary(pa.int32(), field.type))
             if field.name in categories
@@ -51,19 +52,27 @@ class Parquet(Format):
     def read(
         self, file: File, options: DialectOptions, columns: Sequence[str] | None
     ) -> Iterator[pa.RecordBatch]:
-        """Read some columns of a row group."""
+        """Read some columns of a row group. Strings that it stores as codes stay codes."""
         import pyarrow as pa
+        import pyarrow.parquet as pq
 
         assert isinstance(file, Piece)
+        (footer, schema), first = _footer(file.whole), file.first
+        ranges = _of_pandas(schema, footer.num_rows)[1]
+        ranges = {name: ranges[name] for name in ranges if not columns or name in columns}
+        names = columns and [name for name in columns if name not in ranges]
+        share = len(names or schema) / len(schema)
+        row_bytes = max(8 * len(names or schema), share * file.size / file.rows)
+        rows = int(np.clip(_BATCH_BYTES / row_bytes, 1, _MOST_ROWS))
         with _opened(file.whole, self.description) as stream:
-            stored, first = _parquet_file(stream), file.first
-            schema = stored.schema_arrow
-            ranges = _of_pandas(schema, stored.metadata.num_rows)[1]
-            ranges = {name: ranges[name] for name in ranges if not columns or name in columns}
-            names = columns and [name for name in columns if name not in ranges]
-            share = len(names or schema) / len(schema)
-            row_bytes = max(8 * len(names or schema), share * file.size / file.rows)
-            rows = int(np.clip(_BATCH_BYTES / row_bytes, 1, _MOST_ROWS))
+            stored = pq.ParquetFile(
+                stream,
+                metadata=footer,
+                read_dictionary=_coded_strings(footer.row_group(file.number), schema),
+                buffer_size=1 << 18,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
             for batch in stored.iter_batches(rows, [file.number], names, use_threads=False):
                 for name, index in ranges.items():
                     batch = batch.append_column(name, pa.array(index[first : first + len(batch)]))
@@ -114,13 +123,27 @@ def _opened(file: File, format: str) -> Iterator[BinaryIO]:
             raise UserError(f"{file.path} {problem}: {error}") from error
 
 
-def _parquet_file(stream: BinaryIO) -> Any:
-    """Read a Parquet file's footer."""
+@functools.lru_cache(1)
+def _footer(file: File) -> tuple[pq.FileMetaData, pa.Schema]:
+    """Read a Parquet file's footer, once for all its row groups."""
     import pyarrow.parquet as pq
 
-    return pq.ParquetFile(
-        stream, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
-    )
+    with _opened(file, Parquet.description) as stream:
+        stored = pq.ParquetFile(stream)
+        return stored.metadata, stored.schema_arrow
+
+
+def _coded_strings(group: pq.RowGroupMetaData, schema: pa.Schema) -> list[int]:
+    """Find the columns of strings that are smaller than plain strings' lengths alone would be.
+
+    Having a dictionary is not enough: a writer gives up on one that grows large.
+    """
+    strings, found = {field.name for field in schema if is_string(field.type)}, []
+    for number in range(group.num_columns if strings else 0):
+        if (column := group.column(number)).path_in_schema in strings:
+            given = column.statistics.num_values if column.is_stats_set else column.num_values
+            found += [number] * (column.total_uncompressed_size < 4 * given)
+    return found
 
 
 def _of_pandas(schema: pa.Schema, rows: int) -> tuple[list[str], dict[str, range], set[str]]:

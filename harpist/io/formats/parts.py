@@ -42,6 +42,7 @@ class Part(Generic[Content]):
     """A file or a piece of one. If it has a `span`, any worker can `read` any range of it.
 
     Otherwise one worker calls `stream`, and any worker can `unpack` the blocks that it gives.
+    Several threads may `read` or `unpack` at once.
     """
 
     file: File
@@ -49,9 +50,12 @@ class Part(Generic[Content]):
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
     stated_rows: int | None = None  # If a header states them. Reading must find as many.
-    run_end = 0  # Where the consecutive ranges that this worker is now reading will end.
     note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
+
+    def within(self, start: int, stop: int) -> "Part[Content]":
+        """Return the part from which to `read` the ranges that make up this one."""
+        return self
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop). Unless `is_exact`, guess the first's start."""

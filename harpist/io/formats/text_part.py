@@ -3,6 +3,7 @@
 import functools
 import io
 import re
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO, cast
@@ -162,17 +163,29 @@ class TextLayout:
 class TextPart(Part[Content]):
     """The records of a text file, which `decode` turns into rows a block at a time.
 
-    Unless the rows keep some of the text (`keeps_text`), its encoding is not checked.
+    Unless the rows keep some of the text (`keeps_text`), its encoding is not checked. The bytes
+    in `run` are fetched together.
     """
 
     def __init__(
-        self, layout: TextLayout, decode: Callable[[Records], Content], keeps_text: bool = True
+        self,
+        layout: TextLayout,
+        decode: Callable[[Records], Content],
+        keeps_text: bool = True,
+        run: range = range(0),
     ) -> None:
         self.file, self.first_line, self.note = layout.file, layout.first_line, layout.note
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
         self._layout, self._decode, self._keeps_text = layout, decode, keeps_text
-        self._fetched = 0, b""  # Of a remote file: an offset, and the bytes from there on.
+        self._run, self._fetched, self._fetching = run, b"", threading.Lock()
+
+    def within(self, start: int, stop: int) -> "TextPart[Content]":
+        """Plan one request for a remote range, as each also costs the NameNode one."""
+        run = (
+            range(max(0, start - 1), stop + _OVERRUN_BYTES) if is_url(self.file.path) else range(0)
+        )
+        return TextPart(self._layout, self._decode, self._keeps_text, run)
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop), reading past `stop` to finish the last."""
@@ -237,26 +250,22 @@ class TextPart(Part[Content]):
 
     def _load(self, start: int, stop: int) -> np.ndarray:
         """Read a range of the file into a padded buffer."""
-        data = padded(stop - start)
-        first, stream = self._remote_run(start, stop) or (0, self.file.open_raw())
-        with stream:
-            stream.seek(start - first)
+        data, is_fetched = padded(stop - start), start in self._run and stop <= self._run.stop
+        with self._run_stream() if is_fetched else self.file.open_raw() as stream:
+            stream.seek(start - is_fetched * self._run.start)
             count = stream.readinto(data[PADDING : PADDING + stop - start])  # type: ignore[attr-defined]
         if count < stop - start:
             raise UserError(f"{self.file.path} became shorter while it was being read")
         return data
 
-    def _remote_run(self, start: int, stop: int) -> tuple[int, BinaryIO] | None:
-        """Fetch a range with the rest of its run, as each request also costs the NameNode one."""
-        if not is_url(self.file.path):
-            return None
-        first, held = self._fetched
-        if start < first or stop > first + len(held):
-            with self.file.open_raw() as stream:
-                first = stream.seek(start)
-                held = stream.read(max(stop, self.run_end + _OVERRUN_BYTES) - start)
-        self._fetched = (first, held) if stop < self.run_end else (0, b"")
-        return first, io.BytesIO(held)
+    def _run_stream(self) -> BinaryIO:
+        """Open the run's bytes, which the first thread to need them fetches."""
+        with self._fetching:
+            if not self._fetched:
+                with self.file.open_raw() as stream:
+                    stream.seek(self._run.start)
+                    self._fetched = stream.read(len(self._run))
+        return io.BytesIO(self._fetched)
 
     def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
         """Decode records in any encoding, and report any fault."""

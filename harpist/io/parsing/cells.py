@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from harpist.io.parsing.records import PADDING, Records, Syntax, padded
 from harpist.io.parsing.tokenizer import PLAIN
 from harpist.kernels import kernel
 from harpist.kernels.words import at, put
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _TAB, _SPACE, _MINUS, _ZERO = b"\t -0"
 _SPARE = 8  # Bytes that kernels may read past a text.
@@ -58,22 +54,6 @@ class Cells:
         return Cells(cells.data, cells.bounds[places])
 
     @staticmethod
-    def of_arrow(column: pa.Array) -> Cells:
-        """Cast an Arrow column to text. A null is blank."""
-        import pyarrow as pa
-
-        texts = column.cast(pa.large_string())
-        validity, offsets, data = texts.buffers()
-        offsets = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-        # A slice shares its buffer with the rest of its column.
-        data = memoryview(data or b"")[offsets[0] : offsets[-1]]
-        cells = Cells.end_to_end(data, offsets - offsets[0])
-        if texts.null_count:  # Arrow may leave any bytes under a null.
-            is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-            cells.bounds[is_valid[texts.offset :][: len(texts)] == 0] = 0
-        return cells
-
-    @staticmethod
     def end_to_end(data: bytes | memoryview, offsets: np.ndarray) -> Cells:
         """Copy texts that follow one another in `data`, each from its offset to the next."""
         buffer = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SPARE, np.uint8)])
@@ -105,6 +85,27 @@ class Cells:
         data = np.empty(int(self.lengths[rows].sum()) + _SPARE, np.uint8)
         _pack(self.data, bounds, data)
         return Cells(data, bounds)
+
+
+@dataclass(frozen=True)
+class CodedCells:
+    """A column of texts, each given by its position among a few. Some of those may be unused."""
+
+    few: Cells
+    codes: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The length of each text in bytes."""
+        return self.few.lengths[self.codes]
+
+    def texts(self) -> list[str]:
+        """Decode the texts to Python strings."""
+        return Cells(self.few.data, self.few.bounds[self.codes]).texts()
+
+    def take(self, rows: np.ndarray) -> CodedCells:
+        """Pick some of the texts."""
+        return CodedCells(self.few, self.codes[rows])
 
 
 @kernel

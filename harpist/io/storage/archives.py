@@ -13,6 +13,7 @@ import re
 import shutil
 import tarfile
 import tempfile
+import threading
 import weakref
 import zipfile
 import zlib
@@ -43,6 +44,7 @@ _DAMAGE = (
     *(EOFError, KeyError, NotImplementedError, RecursionError, ValueError),
 )
 _WORKBOOK_OR_THE_LIKE = {"[Content_Types].xml", "mimetype"}
+_IN_TURN = threading.RLock()  # Threads share the open archives, and the position in each.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ class Member(File):
     def open_raw(self) -> BinaryIO:
         """Open the member's bytes as a stream that can seek."""
         key = self.revision, os.getpid()  # A fork would share the position in an open file.
-        with refusing_damage(self.archive):
+        with _IN_TURN, refusing_damage(self.archive):
             if isinstance(self.place, str):
                 return _zip_reader(self.archive, key).open(self.place, self.size)
             return _tar_reader(self.archive, key).window(self.place, self.size)
@@ -297,8 +299,9 @@ class _Window(RangeReader):
         self._store, self._offset = store, start
 
     def _fetch(self, length: int) -> bytes:
-        self._store.stream.seek(self._offset + self._position)
-        return self._store.stream.read(length)
+        with _IN_TURN:
+            self._store.stream.seek(self._offset + self._position)
+            return self._store.stream.read(length)
 
 
 class _ZipReader:

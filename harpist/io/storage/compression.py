@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import re
-import zlib
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from harpist.errors import UserError
@@ -39,9 +38,9 @@ def decompressed(raw: BinaryIO, path: str) -> BinaryIO:
 def _decompressor(compression: str, raw: BinaryIO) -> io.BufferedIOBase:
     """Open the library's reader for a compression."""
     if compression == "gzip":
-        import gzip
+        from isal import igzip
 
-        return gzip.GzipFile(fileobj=raw)
+        return igzip.GzipFile(fileobj=raw)  # type: ignore[no-untyped-call]
     if compression == "bzip2":
         import bz2
 
@@ -69,10 +68,12 @@ class _DecodedStream(io.RawIOBase):
     def readinto(self, buffer: WriteableBuffer) -> int:
         from lzma import LZMAError
 
+        from isal.igzip_lib import IsalError
+
         buffer = memoryview(buffer)
         try:
             data = self._decoder.read(len(buffer))
-        except (EOFError, OSError, LZMAError, zlib.error) as error:
+        except (EOFError, OSError, LZMAError, IsalError) as error:
             raise UserError(
                 f"{self._path} is truncated or damaged: its {self._coding} data cannot be read "
                 f"to the end ({error}). Copy or download it again."

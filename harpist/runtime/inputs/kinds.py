@@ -12,7 +12,6 @@ from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import kind_of_cells
 from harpist.io.formats.tables.table_input import TableInput
-from harpist.io.parsing.cells import Cells
 from harpist.runtime.inputs.keeping import kept
 from harpist.runtime.inputs.scan import Scan
 from harpist.runtime.job.job import Job
@@ -87,7 +86,7 @@ def first_cells(table: TableInput, columns: list[int], rows: int) -> dict[int, l
     for block in chain.from_iterable(map(_first_blocks, parts)):
         assert isinstance(block, Uncoded)
         for column, cells in zip(columns, block.cells, strict=True):
-            texts = Cells(cells.data, cells.bounds[:rows]).texts()
+            texts = cells.take(np.arange(min(rows, len(block)))).texts()
             found[column] += [text for text in texts if not table.notation.is_missing(text)]
         if (rows := rows - len(block)) <= 0:
             break

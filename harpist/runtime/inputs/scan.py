@@ -2,12 +2,14 @@
 
 In a round each worker reads a few blocks, and then all exchange what they found. That checks
 every guess about where a row starts, and gives each block its true row and line numbers,
-before any of it is used.
+before any of it is used. A worker's other threads read a round while the one before it is used.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import Generic, NamedTuple, NoReturn, cast
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Generic, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -26,9 +28,13 @@ from harpist.runtime.inputs.plan import (
     before_each,
 )
 from harpist.runtime.job.job import Job
+from harpist.tasks import Task
 
 BLOCK_BYTES = 1 << 20
 ROUND_BLOCKS = 16  # A worker's share of a round. More evens out delays; fewer holds less memory.
+_THREAD_BLOCKS = 4  # A share has at least so many for each thread.
+
+Outcome = TypeVar("Outcome")
 
 
 class Block(NamedTuple, Generic[Content]):
@@ -40,7 +46,7 @@ class Block(NamedTuple, Generic[Content]):
 
 
 class _Run(NamedTuple, Generic[Content]):
-    """Consecutive blocks of one part that this worker has read. Only the last can have failed."""
+    """Consecutive blocks of one part that this worker has read."""
 
     part: int
     stop: int
@@ -51,7 +57,7 @@ class _Run(NamedTuple, Generic[Content]):
         extents = [extent for _, extent in self.blocks] or [Extent()]
         start = next((extent.start for extent in extents if extent.start is not None), NO_START)
         sums = (sum(getattr(e, name) for e in extents) for name in ("rows", "lines", "skipped"))
-        state = UNREADABLE if extents[-1].error else FAULTY if extents[-1].fault else SOUND
+        state = max(UNREADABLE if e.error else FAULTY if e.fault else SOUND for e in extents)
         return [rank, self.part, self.stop, start, max(e.end for e in extents), *sums, state]
 
 
@@ -67,6 +73,7 @@ class Scan(Generic[Content]):
         self._remarks = Remarks()
         self._lines = np.array([part.first_line for part in parts], np.int64)
         self._ends = np.array([part.span[0] if part.span else 0 for part in parts], np.int64)
+        self._ready: deque[Block[Content]] = deque()  # Those of the last round.
 
     def __iter__(self) -> Iterator[Block[Content]]:
         blocks = self._blocks()
@@ -88,11 +95,13 @@ class Scan(Generic[Content]):
         """Read the parts that can be cut, then stream the others, then check the files."""
         job = self._job
         watch(job, self._files)
-        plan = Plan(self._parts, self._readers, ROUND_BLOCKS * BLOCK_BYTES)
+        blocks = job.allreduce(max(ROUND_BLOCKS, _THREAD_BLOCKS * job.threads), "max")
+        plan = Plan(self._parts, self._readers, blocks * BLOCK_BYTES)
         for round in range(plan.rounds):
             yield from self._read_round(plan, round)
             job.parts.show_reading(round + 1, plan.rounds)
         yield from self._stream([index for index, part in enumerate(self._parts) if not part.span])
+        yield from self._meanwhile([])
         require_unchanged(job, self._files, is_strict=True)
         for part, rows in zip(self._parts, self.rows, strict=True):
             if part.stated_rows not in (None, rows):
@@ -104,68 +113,67 @@ class Scan(Generic[Content]):
         for note in self._remarks.notes(self._parts) if job.rank == 0 else ():
             job.note(note)
 
-    def _read_round(self, plan: Plan, round: int) -> list[Block[Content]]:
+    def _meanwhile(
+        self, tasks: Sequence[Callable[[], Outcome]]
+    ) -> Generator[Block[Content], None, list[Outcome]]:
+        """Yield the last round's blocks while other threads start on some tasks, then join in."""
+        others = self._job.threads - 1
+        begun = [Task(others, task) for task in tasks] if others else []
+        while self._ready:
+            yield self._ready.popleft()
+        for each in begun:
+            each.run()
+        return [each.result() for each in begun] or [task() for task in tasks]
+
+    def _read_round(self, plan: Plan, round: int) -> Iterator[Block[Content]]:
         """Read this worker's share of a round, again wherever it guessed a row's start wrongly."""
-        rank = self._job.rank
-        share = list(plan.share(round, rank))
-        runs = [self._read(*each, int(self._ends[each[0]])) for each in share]
+        rank, reads, tasks = self._job.rank, [], []
+        for index, start, stop in plan.share(round, rank):
+            part = self._parts[index].within(start, stop)
+            step = BLOCK_BYTES if self._job.threads > 1 else stop - start
+            for first in range(start, stop, step):
+                reads.append(partial(_read, part, index, first, min(stop, first + step)))
+                tasks.append(partial(reads[-1], int(self._ends[index])))
+        runs = yield from self._meanwhile(tasks)
         while True:
             reports = Reports(*self._everyones([run.report(rank) for run in runs], 0))
             if not (wrong := plan.wrong_guesses(reports, self._ends)):
-                return self._record(reports, runs)
+                break
             for index, position in enumerate(np.flatnonzero(reports.rank == rank).tolist()):
                 if position in wrong:
-                    runs[index] = self._read(*share[index], wrong[position])
-
-    def _read(self, part: int, start: int, stop: int, reached: int) -> _Run[Content]:
-        """Read a range of a part in blocks. A row is known to start at `reached`."""
-        run: _Run[Content] = _Run(part, stop, [])
-        self._parts[part].run_end = stop
-        for first in range(start, stop, BLOCK_BYTES):
-            until = min(stop, first + BLOCK_BYTES)
-            if reached >= until:
-                continue
-            try:
-                rows, extent = self._parts[part].read(max(first, reached), until, reached >= first)
-            except UserError as error:
-                rows, extent = None, Extent(error=str(error))
-            run.blocks.append((rows, extent))
-            if extent.error or extent.fault:
-                break
-            reached = max(reached, extent.end)
-        return run
+                    runs[index] = reads[index](wrong[position])
+        self._record(reports, runs)
 
     def _stream(self, parts: list[int]) -> Iterator[Block[Content]]:
         """Give each part one reader, which also sends blocks to the workers that have no part."""
         job, waiting = self._job, deque(parts)
-        size = min(4 * BLOCK_BYTES, 1 + sum(self._parts[part].size for part in parts) // job.size)
+        share = 1 + sum(self._parts[part].size for part in parts) // job.size
+        size = min(4 * BLOCK_BYTES, share)
         readers: dict[int, int] = {}  # The part that each busy worker is reading.
-        stream = _ReadAhead(iter(()))
+        stream = _ReadAhead(iter(()), thread := ThreadPoolExecutor(1))
         while readers or waiting:
             for rank in range(self._readers):
                 if rank not in readers and waiting:
                     readers[rank] = waiting.popleft()
                     if rank == job.rank:
-                        stream = _ReadAhead(self._parts[readers[rank]].stream(size))
+                        stream = _ReadAhead(self._parts[readers[rank]].stream(size), thread)
             idle = [rank for rank in range(self._readers) if rank not in readers]
             recipients = {r: [r, *idle[i :: len(readers)]] for i, r in enumerate(sorted(readers))}
 
-            ranks = recipients.get(job.rank, ())
-            outgoing = {rank: stream.take() for rank in ranks if not stream.has_ended}
+            outgoing = stream.deal(recipients.get(job.rank, ()), min(job.threads, share // size))
             part = next((readers[r] for r, ranks in recipients.items() if job.rank in ranks), 0)
-            run = _Run(part, 0, [*map(self._parts[part].unpack, job.exchange(outgoing).values())])
+            packets = [packet for lot in job.exchange(outgoing).values() for packet in lot]
+            tasks = [partial(self._parts[part].unpack, packet) for packet in packets]
+            run = _Run(part, 0, (yield from self._meanwhile(tasks)))
 
             mine = [*run.report(job.rank), stream.has_ended, bool(stream.error)]
             *columns, has_ended, has_error = self._everyones([mine], 2)
             order = [rank for ranks in recipients.values() for rank in ranks]
-            blocks = self._record(
-                Reports(*(c[order] for c in columns)), [run] * (job.rank in order)
-            )
+            self._record(Reports(*(c[order] for c in columns)), [run] * (job.rank in order))
             if failed := [(part, rank) for rank, part in readers.items() if has_error[rank]]:
                 self._fail(stream.error, min(failed)[1])
             readers = {rank: part for rank, part in readers.items() if not has_ended[rank]}
             job.parts.show_reading(len(parts) - len(waiting) - len(readers), len(parts))
-            yield from blocks
 
     def _everyones(self, reports: list[list[int]], extra: int) -> np.ndarray:
         """Share reports that have so many extra fields. Returns a row for each field."""
@@ -174,11 +182,11 @@ class Scan(Generic[Content]):
         with gate.call("allgather of what was read"):
             return gate.transport.allgather_rows(mine).T
 
-    def _record(self, reports: Reports, runs: list[_Run[Content]]) -> list[Block[Content]]:
-        """Account for everyone's runs, and return this worker's blocks with their true places."""
+    def _record(self, reports: Reports, runs: list[_Run[Content]]) -> None:
+        """Account for everyone's runs, and give this worker's blocks their true places."""
         rows = self.rows[reports.part] + before_each(reports.part, reports.rows)
         lines = self._lines[reports.part] + before_each(reports.part, reports.lines)
-        blocks, failures, is_mine = [], [], reports.rank == self._job.rank
+        failures, is_mine = [], reports.rank == self._job.rank
         for run, row, line in zip(
             runs, rows[is_mine].tolist(), lines[is_mine].tolist(), strict=True
         ):
@@ -188,7 +196,7 @@ class Scan(Generic[Content]):
                 elif extent.error:
                     failures.append(extent.error)
                 elif extent.rows:
-                    blocks.append(Block(run.part, row, cast(Content, content)))
+                    self._ready.append(Block(run.part, row, cast(Content, content)))
                 self._remarks.add(run.part, line, extent)
                 row, line = row + extent.rows, line + extent.lines
         if len(failed := reports.rank[reports.state != SOUND]):
@@ -197,7 +205,6 @@ class Scan(Generic[Content]):
         np.add.at(self._lines, reports.part, reports.lines)
         np.maximum.at(self._ends, reports.part, reports.end)
         self.skipped += int(reports.skipped.sum())
-        return blocks
 
     def _fail(self, message: str, rank: int) -> NoReturn:
         """Raise one worker's error on all, unless a change to a file may explain it."""
@@ -205,23 +212,46 @@ class Scan(Generic[Content]):
         raise UserError(self._job.broadcast(message, rank))
 
 
-class _ReadAhead:
-    """A part's stream, read one block ahead so that its end, or an error, is known in time."""
+def _read(part: Part[Content], index: int, start: int, stop: int, reached: int) -> _Run[Content]:
+    """Read a range of the part with this index in blocks. A row is known to start at `reached`."""
+    run: _Run[Content] = _Run(index, stop, [])
+    for first in range(start, stop, BLOCK_BYTES):
+        until = min(stop, first + BLOCK_BYTES)
+        if reached >= until:
+            continue
+        try:
+            rows, extent = part.read(max(first, reached), until, reached >= first)
+        except UserError as error:
+            rows, extent = None, Extent(error=str(error))
+        run.blocks.append((rows, extent))
+        if extent.error or extent.fault:
+            break
+        reached = max(reached, extent.end)
+    return run
 
-    def __init__(self, stream: Iterator[Packet]) -> None:
-        self._stream, self._ahead, self.error = stream, None, ""
-        self.take()
+
+class _ReadAhead:
+    """A part's stream, which a thread reads a round ahead. So its end is known in time, too."""
+
+    def __init__(self, stream: Iterator[Packet], thread: ThreadPoolExecutor) -> None:
+        self._ask, self._asked = partial(thread.submit, next, stream, None), deque[Future[Packet]]()
+        self.error = ""
 
     @property
     def has_ended(self) -> bool:
         """Whether no block is left to take."""
-        return self._ahead is None
-
-    def take(self) -> Packet:
-        """Return the next block, and read the one after it."""
-        block = self._ahead
         try:
-            self._ahead = next(self._stream, None)
+            return not self._asked or self._asked[0].result() is None
         except UserError as error:
-            self._ahead, self.error = None, str(error)
-        return block
+            self.error = str(error)
+            return True
+
+    def deal(self, ranks: Sequence[int], count: int) -> dict[int, list[Packet]]:
+        """Give each rank its next so many blocks, as far as they last."""
+        self._asked.extend(self._ask() for _ in range(count * len(ranks) - len(self._asked)))
+        lots: dict[int, list[Packet]] = {}
+        for rank in np.repeat(ranks, count).tolist():
+            if not self.has_ended:
+                lots.setdefault(rank, []).append(self._asked.popleft().result())
+                self._asked.append(self._ask())
+        return lots

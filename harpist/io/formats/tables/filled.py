@@ -10,7 +10,7 @@ from harpist.errors import printable
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.parts import Extent, Packet, Part
-from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.io.parsing.numbers import Notation
 from harpist.io.parsing.records import BadData, Records, Syntax
 
@@ -84,11 +84,10 @@ class Filling:
 
     def _cells(
         self, column: int, stored: dict[int, Cells], elements: dict[int, np.ndarray], count: int
-    ) -> Cells:
+    ) -> Cells | CodedCells:
         """Give any column of a block as texts."""
         if column in self._constants:
-            one = Cells.of_texts([self._constants[column]])
-            return Cells(one.data, np.repeat(one.bounds, count, axis=0))
+            return CodedCells(Cells.of_texts([self._constants[column]]), np.zeros(count, np.int32))
         return stored.get(column) or Cells.of_numbers(elements[column])
 
     def _number(self, column: int) -> float:
@@ -135,6 +134,10 @@ class FilledPart:
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._part, name)
+
+    def within(self, start: int, stop: int) -> "FilledPart":
+        """Narrow the part to a range."""
+        return FilledPart(self._part.within(start, stop), self._filling)
 
     def read(self, start: int, stop: int, is_exact: bool) -> Outcome:
         """Read a range of the part, with all the selected columns."""

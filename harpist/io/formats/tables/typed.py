@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,13 +11,14 @@ import numpy as np
 from harpist.errors import printable
 from harpist.io.data import arrow
 from harpist.io.data.arrow import BadRow
+from harpist.io.data.buffers import TYPES, as_cells, as_coded_cells, as_rows
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Uncoded
 from harpist.io.formats.interface import Piece
 from harpist.io.formats.parts import BadCells, Extent, Part
 from harpist.io.formats.sources import Source, SourcePart
 from harpist.io.formats.tables.base import TableFile, without_marks
-from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.parsing.records import BadData
 from harpist.io.sniffing.units import first_rows, learn
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 20, 256
-_PLAIN = {"double", "float", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 
 
 class TypedTable(TableFile):
@@ -115,11 +114,23 @@ class _Batches(SourcePart[Uncoded]):
         """Convert a batch that starts at row `first`, or raise `BadRow` for a cell in it."""
         selection, names, count = self._selection, self._table.names, len(batch)
 
-        def cells(column: int) -> Cells:
+        def cells(column: int) -> Cells | CodedCells:
             name = names[column]
-            return Cells.of_numbers(elements[name]) if name in elements else _cells(batch[name])
+            return (
+                Cells.of_numbers(elements[name])
+                if name in elements
+                else as_coded_cells(batch[name])
+            )
 
-        values, is_bad = self._matrix(batch, elements)
+        columns, is_bad = [], np.zeros((count, len(selection.numbers)), bool)
+        for position, name in enumerate(names[column] for column in selection.numbers):
+            if name in elements:
+                columns.append(without_marks(elements[name], self._table.notation))
+            else:
+                numbers, wrong = self._numbers(name, batch[name])
+                columns.append(numbers)
+                is_bad[wrong, position] = True
+        values = as_rows(columns, count)
         rows = Uncoded(values, cells=[*map(cells, selection.texts)])
         if selection.id_column is not None:
             rows.names = np.array(cells(selection.id_column).texts(), object)
@@ -148,41 +159,17 @@ class _Batches(SourcePart[Uncoded]):
             raise BadRow(kept[row], f"column '{printable(names[column])}' {problem}")
         return rows
 
-    def _matrix(
-        self, batch: pa.RecordBatch, elements: dict[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Read the selected numbers, and mark the cells that are none. Arrow copies plain ones."""
-        table = self._table
-        names = [table.names[column] for column in self._selection.numbers]
-        types = dict(zip(batch.schema.names, map(str, batch.schema.types), strict=True))
-        is_plain = np.array([types.get(n) in _PLAIN and n in table.declared for n in names], bool)
-        is_plain &= not table.notation.missing_numbers
-        values, is_bad = (
-            np.empty((len(batch), len(names))),
-            np.zeros((len(batch), len(names)), bool),
-        )
-        if is_plain.any():
-            plain = batch.select([*compress(names, is_plain)]).to_tensor(null_to_nan=True)
-            if is_plain.all():
-                return np.asarray(plain.to_numpy(), float), is_bad
-            values[:, is_plain] = plain.to_numpy()
-        for position in np.flatnonzero(~is_plain):
-            if (name := names[position]) in elements:
-                values[:, position] = without_marks(elements[name], table.notation)
-            else:
-                values[:, position], wrong = self._numbers(name, batch[name])
-                is_bad[wrong, position] = True
-        return values, is_bad
-
-    def _numbers(self, name: str, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    def _numbers(self, name: str, column: pa.Array) -> tuple[pa.Array | np.ndarray, np.ndarray]:
         """Read a column's numbers, with NaN for its other cells, and list the bad ones' rows."""
-        notation, units = self._table.notation, None
-        bad = np.empty(0, np.intp)
+        notation, units, bad = self._table.notation, None, np.empty(0, np.intp)
+        is_plain = str(column.type) in TYPES and not notation.missing_numbers
+        if is_plain and name in self._table.declared:
+            return column, bad
         is_typed = arrow.is_numeric(column.type)
         if is_typed:
             values = without_marks(arrow.as_numbers(column), notation, column.type == "float32")
         else:
-            records = _cells(column).as_records()
+            records = as_cells(column).as_records()
             values, bad, units = notation.read_with_units(records, np.arange(len(column)), [0])
             values, units = values[:, 0], None if units is None else units[:, 0]
         if not (is_typed and name in self._table.declared):
@@ -193,8 +180,3 @@ class _Batches(SourcePart[Uncoded]):
                     problem += ", or leave it out with --exclude."
                     raise BadRow(row, f"column '{printable(name)}' {problem}")
         return values, bad
-
-
-def _cells(column: pa.Array) -> Cells:
-    """Spell a column."""
-    return Cells.of_arrow(arrow.spelled(column))

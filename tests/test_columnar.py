@@ -1,0 +1,134 @@
+"""Typed columns are read from their buffers, and threads change nothing about what is read."""
+
+import gzip
+import io
+from collections import Counter
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from workers import on_workers, write
+
+from harpist import Dense, Names, RawTable, UserError
+from harpist.algorithms.moments.keys import Groups
+from harpist.io.data.arrow import BadRow
+from harpist.io.data.buffers import as_coded_cells, as_rows
+from harpist.io.data.names import Encoder
+from harpist.io.options import TableOptions
+from harpist.io.parsing.cells import CodedCells
+from harpist.io.storage.listing import list_files
+from harpist.runtime.inputs import scan
+
+ROWS = 900
+
+
+def read(job, path, threads, numbers, texts):
+    """This worker's chunks, read in blocks of about 30 rows, and the texts of their codes."""
+    names = {column: Names() for column in texts}
+    with patch.object(job, "threads", threads), patch.object(scan, "BLOCK_BYTES", 500):
+        table = RawTable(job, list_files([str(path)], []), TableOptions())
+        return list(table.chunks(numbers, names)), list(names.values())
+
+
+def in_order(job, chunks, names):
+    """All workers' numbers and texts, in the order of the input."""
+    texts = [np.array(each.texts(), object) for each in names]
+    mine = [
+        Dense(
+            c.values,
+            c.row_ids,
+            names=np.column_stack([t[codes] for t, codes in zip(texts, c.codes.T, strict=True)]),
+        )
+        for c in chunks
+    ]
+    rows = Dense.concatenate([chunk for share in job.allgather(mine) for chunk in share])
+    rows = rows[np.argsort(rows.row_ids)]
+    assert rows.row_ids.tolist() == list(range(len(rows)))
+    return rows.values, rows.names.T.tolist()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 63, 200])
+def test_slices_of_columns_with_nulls_become_the_rows_that_python_sees(rows):
+    random = np.random.default_rng(rows)
+    columns = [
+        pa.array(random.integers(-(2**31), 2**31, 300), mask=random.random(300) < share)
+        .cast(kind, safe=False)
+        .slice(offset, rows)
+        for offset, kind in enumerate(["double", "float", "int64", "int32"])
+        for share in (0, 0.3, 1)
+    ]
+    strided = random.normal(size=(rows, 2)).astype(np.float32)[:, 1]
+    expected = np.array([*(column.to_pylist() for column in columns), strided], float).T
+    np.testing.assert_array_equal(as_rows([*columns, strided], rows), expected)
+
+
+def test_a_dictionary_gives_codes_only_to_the_texts_that_occur_and_in_their_order():
+    indices = pa.array([0, 4, None, 2, 4, 3, 5, 1], pa.int8())
+    column = pa.DictionaryArray.from_arrays(indices, ["cut", "b", "", None, "b", "a", "unused"])
+    cells, encoder = as_coded_cells(column[1:]), Encoder()
+    assert isinstance(cells, CodedCells)
+    assert encoder.encode(cells, 10).tolist() == [0, 1, 1, 0, 1, 2, 0]
+    assert encoder.cells().texts() == ["b", "", "a"]
+    assert encoder.tallies[:3].tolist() == [[3, 10], [3, 11], [1, 15]]
+
+
+@pytest.mark.parametrize("code", [-1, 2])
+def test_a_code_outside_its_dictionary_is_refused(code):
+    with pytest.raises(BadRow, match="row 2: a code is not in its dictionary"):
+        as_coded_cells(pa.DictionaryArray.from_arrays([0, code], ["a", "b"], safe=False))
+
+
+def test_groups_of_several_columns_keep_their_numbers_as_the_table_grows():
+    random, groups = np.random.default_rng(0), Groups({name: Names() for name in "abc"})
+    known = {}
+    for rows in (1, 5, 300, 2, 5000):
+        codes = random.integers(0, 12, (rows, 4), np.int32)
+        expected = [known.setdefault(tuple(row[:3]), len(known)) for row in codes.tolist()]
+        assert groups.of(codes).tolist() == expected and len(groups) == len(known)
+
+
+@on_workers(counts=(1, 3))
+def test_row_groups_with_other_dictionaries_or_none_give_the_texts_that_were_written(job, folder):
+    random = np.random.default_rng(0)
+    words = [f"word {row // 200 + n}" for row, n in enumerate(random.integers(0, 3, ROWS))]
+    words[300:450] = [None] * 150  # All of a row group.
+    words[450:600] = [f"once {row}" for row in range(150)]  # Too many to be kept as codes.
+    words[7::50] = [None] * 18
+    numbers = [None if row % 7 == 0 else row // 100 for row in range(ROWS)]
+    strings = {kind: pa.array(words, kind) for kind in ("string", "large_string", "string_view")}
+    digits = [None if number is None else str(number) for number in numbers]
+    table = pa.table({"number": numbers, "digits": digits, **strings})
+    with pq.ParquetWriter(stream := io.BytesIO(), table.schema) as writer:
+        for first in range(0, ROWS, 150):
+            writer.write_table(table.slice(first, 150))
+            writer.write_table(table.slice(0, 0))
+    path = write(job, folder / "words.parquet", stream.getvalue())
+    for threads in (1, 3):
+        chunks, names = read(job, path, threads, [0, 1], [0, 2, 3, 4])
+        values, texts = in_order(job, chunks, names)
+        np.testing.assert_array_equal(values, np.array([numbers, numbers], float).T)
+        assert texts == [[cell or "" for cell in cells] for cells in [digits, *[words] * 3]]
+        counts = Counter(dict(zip(names[1].texts(), names[1].counts.tolist(), strict=True)))
+        assert all(counts.values()) and sum(job.allgather(counts), Counter()) == Counter(texts[1])
+
+
+@on_workers(counts=(1, 3))
+def test_threads_read_the_same_rows_in_the_same_order_and_find_the_first_fault(job, folder):
+    """The quoted texts look like rows, so that many guesses of a row's start are wrong."""
+    notes = ["1,x\n" * (row % 40 * (row % 9 == 0)) + "end" for row in range(ROWS)]
+    lines = ["n,note\n", *(f'{row},"{note}"\n' for row, note in enumerate(notes))]
+    faulty = [*lines[:700], "oops,a\n", *lines[700:800], "worse,b\n", *lines[800:]]
+    line = 1 + "".join(lines[:700]).count("\n")
+    for name, encode in {"csv": bytes, "csv.gz": gzip.compress}.items():
+        path = write(job, folder / f"notes.{name}", encode("".join(lines).encode()))
+        wrong = write(job, folder / f"wrong.{name}", encode("".join(faulty).encode()))
+        for threads in (2, 5):
+            chunks, names = read(job, path, threads, [0], [1])
+            firsts = [chunk.row_ids[0] for chunk in chunks]
+            values, [texts] = in_order(job, chunks, names)
+            assert firsts == sorted(firsts)
+            assert values[:, 0].tolist() == list(range(ROWS)) and texts == notes
+            with pytest.raises(UserError, match=f"line {line:,}: column 'n' holds 'oops'"):
+                read(job, wrong, threads, [0], [1])
