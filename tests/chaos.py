@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from support import BIN, command
@@ -38,29 +39,39 @@ def files(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob("*.[cn][sp][vy]")}
 
 
+def killed(words, output, seed):
+    """Start a job and kill one of its workers. Returns its exit status, and what it said."""
+    chance = random.Random(seed)
+    fault = {"HARPIST_FAULT": "kill-writing"} if seed % 5 == 0 else {}
+    with subprocess.Popen(
+        [BIN / "harpist", *words, output],
+        env=os.environ | fault,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as job:
+        if not fault:
+            awaited, checkpoints = 3 * chance.randint(1, 8), Path(f"{output}.checkpoints")
+            while last_step(checkpoints) < awaited and job.poll() is None:
+                time.sleep(0.002)
+            time.sleep(chance.uniform(0, 0.02))
+            with suppress(FileNotFoundError, ProcessLookupError):
+                os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)
+        said = job.communicate(timeout=60)[1]
+    return job.returncode, said
+
+
 def trial(name, seeds, folder):
     """Returns how many kills came after a checkpoint. One seed in five strikes inside a write."""
     words, resumes = [*JOBS[name].split(), "-n", "2", "--checkpoint-every", "3", "-o"], 0
     command(*words, folder / "whole")
     whole = harpist.load(folder / "whole")
     for seed in seeds:
-        chance, output = random.Random(seed), folder / str(seed)
-        fault = {"HARPIST_FAULT": "kill-writing"} if seed % 5 == 0 else {}
-        with subprocess.Popen(
-            [BIN / "harpist", *words, output],
-            env=os.environ | fault,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as job:
-            awaited, checkpoints = 3 * chance.randint(1, 8), Path(f"{output}.checkpoints")
-            while not fault and last_step(checkpoints) < awaited and job.poll() is None:
-                time.sleep(0.002)
-            if not fault:
-                time.sleep(chance.uniform(0, 0.02))
-                os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)
-            said = job.communicate(timeout=60 if fault else 15)[1]
-            assert job.returncode == 75 and "was killed by SIGKILL" in said, said
+        for attempt in range(5):  # On a busy machine, the job may be done before the kill comes.
+            status, said = killed(words, output := folder / f"{seed}-{attempt}", seed)
+            if not (output / "_SUCCESS").exists():
+                break
+        assert status == 75 and "was killed by SIGKILL" in said, said
         resumes += "Resuming after step" in command(*words, output, "--resume").stderr
         again = harpist.load(output)
         assert files(output) == files(folder / "whole"), (name, seed)

@@ -1,8 +1,10 @@
 """Kills a commit at each of its changes to a storage in turn, and looks for a whole result."""
 
+import gc
 import io
 import itertools
 import os
+import threading
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -36,24 +38,33 @@ def drafted(path, result):
 
 
 def dies_at(last, output, changes):
-    """Commit, but let none of these functions work from their `last` call on. Says if it died."""
-    calls = itertools.count()
+    """Commit, but let none of these functions work once they made `last` changes. Says if it died.
+
+    A call that fails is no change: how often a request is tried again varies from run to run.
+    """
+    made, committer = [], threading.current_thread()
 
     def mortal(function):
         def change(*arguments, **options):
-            if next(calls) >= last:
+            if threading.current_thread() is not committer:
+                return function(*arguments, **options)
+            if len(made) >= last:
                 raise Killed
-            return function(*arguments, **options)
+            made.append(outcome := function(*arguments, **options))
+            return outcome
 
         return change
 
     with pytest.MonkeyPatch.context() as patching:
         for owner, name in changes:
             patching.setattr(owner, name, mortal(getattr(owner, name)))
+        gc.disable()  # Collecting an earlier result would delete its files.
         try:
             output.commit()
         except Killed:
             return True
+        finally:
+            gc.enable()
     return False
 
 
@@ -90,4 +101,4 @@ def kill_at_each_change(path, changes, visitors):
         if not has_died:
             break
         current = found
-    assert kept[0] and kept == sorted(kept, reverse=True) and kept.count(False) > 8
+    assert kept[0] and kept == sorted(kept, reverse=True) and kept.count(False) > 8, kept

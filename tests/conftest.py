@@ -3,10 +3,16 @@ import shutil
 import sys
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from workers import count_of
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 QUICK_WORKERS = 3
@@ -24,10 +30,11 @@ if (name := os.getenv("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.getenv("CI") else pytest.skip)("Chromium is not installed")
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

@@ -2,9 +2,10 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager
 from types import SimpleNamespace
+
+from support import eventually
 
 # In place of ssh: each host gets its own network and name, and perhaps its own view of a file.
 _SSH = """#!/bin/bash
@@ -18,6 +19,12 @@ def ip(*words):
     return subprocess.run(
         ["ip", *words], check=True, capture_output=True, text=True, timeout=30
     ).stdout
+
+
+def is_up(name):
+    """Whether a host's links count as running, which takes them a moment."""
+    links = ip("-n", name, "-brief", "link", "show", "type", "veth").splitlines()
+    return all(link.split()[1] == "UP" for link in links)
 
 
 @contextmanager
@@ -48,7 +55,7 @@ def three_hosts(folder):
             ip("-n", switch, "link", "set", f"port{number}", "master", "bridge", "up")
             ip("-n", name, "address", "add", f"10.77.0.{number + 1}/24", "dev", "wire")
             ip("-n", name, "link", "set", "wire", "up")
-        time.sleep(1)  # A link takes a moment to count as running.
+        eventually(lambda: all(map(is_up, [switch, *names])))
         settings = {
             "HYDRA_LAUNCHER": "ssh",
             "HYDRA_LAUNCHER_EXEC": str(ssh),
@@ -60,6 +67,7 @@ def three_hosts(folder):
             prefix=["ip", "netns", "exec", names[0]],
             flags=["--hosts", ",".join(names), "--interface", "wire"],
             env=os.environ | settings,
+            are_idle=lambda: not any(ip("netns", "pids", name) for name in names),
             sent=lambda name: int(
                 ip("netns", "exec", name, "cat", "/sys/class/net/wire/statistics/tx_bytes")
             ),

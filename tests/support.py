@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,24 @@ def run(*command, status=0, timeout=180, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def eventually(condition, seconds=60):
+    """Wait for what another process does. The limit is for a hang, and not for a slow machine."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        time.sleep(0.05)
+
+
+def have_ended(pids):
+    def is_running(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        except OSError:
+            return False
+
+    return not any(map(is_running, pids))
 
 
 def command(*words, **options):

@@ -6,10 +6,9 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from support import BIN, ROOT, command, public, refusal, run
+from support import BIN, ROOT, command, eventually, have_ended, public, refusal, run
 
 import harpist
 
@@ -31,7 +30,7 @@ def fail(job, *, how: str):
             os.kill(os.getpid(), 9)
         if how == "wait":
             Path("waiting").touch()
-            time.sleep(100)
+            time.sleep(600)
         raise ValueError("the " + "cause")
     job.barrier()
 
@@ -49,15 +48,9 @@ def folder(tmp_path):
 
 
 def assert_nothing_is_left(folder):
-    def is_running(pid):
-        state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True)
-        return state.stdout.strip()[:1] not in ("", "Z")
-
-    pids, deadline = [path.read_text() for path in folder.glob("pid-*")], time.monotonic() + 5
-    while any(map(is_running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert len(pids) == 3 and not any(map(is_running, pids))
-    assert not (folder / "out").exists()
+    pids = [path.read_text() for path in folder.glob("pid-*")]
+    eventually(lambda: have_ended(pids))
+    assert len(pids) == 3 and not (folder / "out").exists()
 
 
 @pytest.mark.parametrize(
@@ -71,19 +64,8 @@ def assert_nothing_is_left(folder):
     ],
 )
 def test_one_workers_failure_ends_the_job_and_is_printed_once(folder, how, status, message):
-    done = command(
-        "run",
-        "plugins.py:fail",
-        "--how",
-        how,
-        "-n",
-        3,
-        "-o",
-        "out",
-        cwd=folder,
-        status=status,
-        timeout=20,
-    )
+    words = "run", "plugins.py:fail", "--how", how, "-n", 3, "-o", "out"
+    done = command(*words, cwd=folder, status=status, timeout=60)
     assert done.stderr.count(message) == 1
     assert_nothing_is_left(folder)
     assert not list(folder.glob(".harpist*"))
@@ -95,10 +77,9 @@ def test_no_worker_outlives_the_launcher(folder, stop):
     with subprocess.Popen(
         words, cwd=folder, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as launcher:
-        while not (folder / "waiting").exists() and launcher.poll() is None:
-            time.sleep(0.05)
+        eventually((folder / "waiting").exists)
         launcher.send_signal(stop)
-        assert launcher.wait(10) == (-9 if stop == signal.SIGKILL else 75)
+        assert launcher.wait(60) == (-9 if stop == signal.SIGKILL else 75)
     assert_nothing_is_left(folder)
 
 
@@ -125,7 +106,7 @@ def test_a_launcher_of_another_mpi_is_detected():
 
 def test_an_exception_inside_connect_aborts_the_program():
     program = "import harpist\nwith harpist.connect() as job:\n    1 / job.rank\n    job.barrier()"
-    done = run(BIN / "mpiexec", "-n", 3, sys.executable, "-c", program, status=1, timeout=30)
+    done = run(BIN / "mpiexec", "-n", 3, sys.executable, "-c", program, status=1)
     assert done.stderr.count("ZeroDivisionError") == 1
 
 

@@ -267,7 +267,7 @@ def test_an_archive_is_read_like_a_folder(job, folder):
         "not-really.zip": CSV,
     }.items():
         np.testing.assert_equal(table(job, write(job, folder / name, content)), COLUMNS, name)
-    assert not [*folder.parent.parent.rglob("escaped.csv")]
+    assert not any("escaped.csv" in names for _, _, names in os.walk(folder.parent.parent))
 
     large = "n\n" + "".join(f"{n}\n" for n in range(200_000))
     path = write(job, folder / "two.zip", zipped({"README": "Hello", "a/large.csv": large}))

@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from support import run
+from support import eventually, run
 
 import harpist
 
@@ -37,13 +37,6 @@ print("whole")
 """
 
 
-def is_emptied(folder):
-    deadline = time.monotonic() + 30
-    while os.listdir(folder) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not os.listdir(folder)
-
-
 @pytest.fixture
 def python(tmp_path):
     return lambda code, **more: run(
@@ -53,7 +46,8 @@ def python(tmp_path):
 
 def test_results_last_until_the_caller_and_its_forks_have_all_ended(python, tmp_path):
     done = python(FORKING)
-    assert (done.stdout, done.stderr) == ("whole\n", "") and is_emptied(tmp_path)
+    assert (done.stdout, done.stderr) == ("whole\n", "")
+    eventually(lambda: not os.listdir(tmp_path))
 
 
 def test_a_terminated_caller_leaves_none_of_its_input(python, tmp_path):
@@ -64,7 +58,8 @@ data = session.read({{"salary": [1.0, 2.0]}})
 print(sum(len(files) for _, _, files in os.walk(os.environ["TMPDIR"])), flush=True)
 os.kill(os.getpid(), {signal.SIGTERM})
 """
-    assert int(python(code, status=-signal.SIGTERM).stdout) > 0 and is_emptied(tmp_path)
+    assert int(python(code, status=-signal.SIGTERM).stdout) > 0
+    eventually(lambda: not os.listdir(tmp_path))
 
 
 def test_a_plugin_can_end_a_fork_of_its_worker(tmp_path):

@@ -25,6 +25,7 @@ from harpist import Chunks, Dense, Job, JobError, UserError
 from harpist.io.storage import lease, retries
 from harpist.io.storage.file import File
 from harpist.io.storage.hdfs import address, connection, streams
+from harpist.io.storage.hdfs.storage import _connected
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime.plugins.samples import resolve_sample
 
@@ -49,6 +50,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr(retries, "RETRY_SECONDS", 2.0)
+    _connected.cache_clear()  # A connection remembers which nodes an earlier test made fail.
 
 
 def assert_same(found, expected):

@@ -2,11 +2,10 @@
 
 import os
 import subprocess
-import time
 
 import pytest
 from namespaces import ip, three_hosts
-from support import BIN, ROOT, run
+from support import BIN, ROOT, eventually, run
 
 import harpist
 from harpist import UserError
@@ -69,8 +68,7 @@ def lap(job):
     assert result["ways"] == [way for way in ("aabbcc", "bbccaa", "ccaabb") for _ in range(2)]
     assert result["rows"]["row"].tolist() == list(range(600_000))
     assert hosts.sent(hosts.names[2]) - before > 24e6
-    time.sleep(1)
-    assert [ip("netns", "pids", name) for name in hosts.names] == [""] * 3
+    eventually(hosts.are_idle)
 
 
 def test_an_input_that_differs_between_hosts_is_refused(hosts, tmp_path):
@@ -96,16 +94,13 @@ def test_a_cut_link_ends_in_an_error(hosts, tmp_path):
     ]
     with subprocess.Popen(words, env=hosts.env, stderr=subprocess.PIPE, text=True) as launcher:
         try:
-            assert launcher.stderr.readline() == "looping\n"
+            assert "looping\n" in launcher.stderr
             ip("-n", hosts.names[2], "link", "set", "wire", "down")
-            assert launcher.wait(30) == 75
+            assert launcher.wait(60) == 75
         finally:
             launcher.kill()
         assert f"on {hosts.names[2]}) gave no heartbeat" in launcher.stderr.read()
-    deadline = time.monotonic() + 30  # The worker that was cut off ends by itself.
-    while any(ip("netns", "pids", name) for name in hosts.names):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
+    eventually(hosts.are_idle)  # The worker that was cut off ends by itself.
 
 
 def test_a_read_only_install_and_home_and_a_tiny_dev_shm_work(privileged, tmp_path):

@@ -93,7 +93,7 @@ def connected(watch, address, hellos):
 @pytest.fixture
 def watch(monkeypatch):
     monkeypatch.setattr(machine, "addresses", lambda interface: ["127.0.0.1"])
-    settings = JobSettings(stall_timeout=3, interface="lo")
+    settings = JobSettings(stall_timeout=60, interface="lo")
     watch = Watch(WORKERS, settings, is_remote=True)
     watch.begin(settings, print)
     watch.hub.tell(ORDER)
@@ -119,6 +119,7 @@ def test_the_watcher_needs_a_socket_a_host_and_names_the_worker_at_fault(watch, 
         send(None)
         follow(watch, lambda: watch.is_done)
     elif ending == "frozen":
+        watch.begin(JobSettings(stall_timeout=3), print)
         with pytest.raises(JobError, match=r"^worker 4000 \(process 4000 on host32\) gave no"):
             follow(watch, lambda: send(Beat("a line", 0, 0), but=workers[4000]) or time.sleep(0.2))
     else:

@@ -5,11 +5,10 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BIN, run
+from support import BIN, eventually, have_ended, run
 
 import harpist
 from harpist import Corpus, Dense, Job, JobError, Ratings, UserError
@@ -19,19 +18,6 @@ pytestmark = pytest.mark.slow
 
 def pids_of(session):
     return session.run(lambda job: {"pids": job.allgather(os.getpid())})["pids"].tolist()
-
-
-def have_ended(pids):
-    def is_running(pid):
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        except OSError:
-            return False
-
-    deadline = time.monotonic() + 15
-    while any(map(is_running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return not any(map(is_running, pids))
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +85,7 @@ def test_a_failed_job_leaves_it_usable_and_restarts_the_workers_only_if_it_must(
     assert pids_of(session) == pids
     with pytest.raises(JobError, match="ZeroDivisionError"):
         session.run(one_fails)
-    assert have_ended(pids)
+    eventually(lambda: have_ended(pids))
     assert session.run("moments", data)["moments"]["mean"].tolist() == [2]
     with pytest.raises(JobError, match=r"SIGKILL|died"):
         session.run(lambda job: os.kill(os.getpid(), signal.SIGKILL))
@@ -122,8 +108,8 @@ session = harpist.Session(workers=2)
 print(*session.run(lambda job: dict(p=job.allgather(os.getpid())))["p"], flush=True)
 if {ending == "close"}:
     session.close()
-    time.sleep(60)
-session.run(lambda job: time.sleep(60))
+    time.sleep(600)
+session.run(lambda job: time.sleep(600))
 """
     words = [sys.executable, "-c", code]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as caller:
@@ -132,7 +118,8 @@ session.run(lambda job: time.sleep(60))
             if ending != "close":
                 time.sleep(0.3)
                 caller.send_signal(ending)
-            assert len(pids) == 2 and have_ended([*map(int, pids)])
+            assert len(pids) == 2
+            eventually(lambda: have_ended(map(int, pids)))
         finally:
             caller.kill()
 

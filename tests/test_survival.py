@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,7 @@ from pathlib import Path
 import chaos
 import numpy as np
 import pytest
-from support import BIN, command, refusal
+from support import BIN, command, eventually, have_ended, refusal
 
 import harpist
 from harpist import Job, UserError
@@ -36,6 +37,9 @@ def count(job, *, steps=4, size=1, fault=""):
         if step == 2 and job.rank == job.size - 1:
             if fault == "busy":
                 ctypes.PyDLL(None).sleep(5)  # It holds the GIL.
+            elif fault == "stuck":
+                libc = ctypes.PyDLL(None)
+                libc.mkdir(b"stuck", 0o700), libc.sleep(600)
             elif fault == "freeze":
                 os.kill(os.getpid(), signal.SIGSTOP)
             elif fault == "crash" and not Path("crashed").exists():
@@ -61,7 +65,8 @@ def started(*words, before=()):
         command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as job:
         try:
-            yield job, int(job.stderr.readline().removeprefix("running "))
+            running = next(line for line in job.stderr if line.startswith("running "))
+            yield job, int(running.removeprefix("running "))
         finally:
             job.kill()
 
@@ -94,7 +99,7 @@ def test_an_interrupted_job_saves_its_step_and_no_second_attempt_gets_in(target)
         if target == "launcher":
             assert "another job is writing" in command(*COUNT, *flags, "--resume", status=75).stderr
         os.kill(*((job.pid, signal.SIGINT) if target == "launcher" else (worker, signal.SIGTERM)))
-        assert job.wait(10) == 75 and "saved after step" in job.stderr.read()
+        assert job.wait(60) == 75 and "saved after step" in job.stderr.read()
     Path("slow").unlink()
     done = command(*COUNT, *flags, "--resume")
     assert "Resuming after step" in done.stderr and "total: 1800" in done.stdout
@@ -114,7 +119,7 @@ def test_a_frozen_worker_ends_the_job(before):
         job,
         worker,
     ):
-        assert job.wait(20) != 0
+        assert job.wait(60) != 0
         assert (
             f"worker 1 (process {worker} on" in (said := job.stderr.read())
             and "no heartbeat" in said
@@ -132,12 +137,10 @@ def test_a_late_worker_is_reported_with_its_place_and_ends_the_job_only_if_asked
 
 
 def test_killing_the_launcher_ends_even_a_worker_that_holds_the_gil():
-    with started("--fault", "busy") as (job, worker):
-        time.sleep(0.3)
+    with started("--fault", "stuck") as (job, worker):
+        eventually(Path("stuck").exists)
         job.kill()
-        time.sleep(1)
-        status = f"/proc/{worker}/status"
-        assert not os.path.exists(status) or "zombie" in open(status).read()  # noqa: SIM115
+        eventually(lambda: have_ended([worker]))
 
 
 def test_a_damaged_checkpoint_falls_back_and_a_full_disk_loses_none(monkeypatch, tmp_path):
@@ -163,16 +166,28 @@ def test_a_damaged_checkpoint_falls_back_and_a_full_disk_loses_none(monkeypatch,
 
 
 def sender(job: Job):
-    for _ in job.steps(3):
-        time.sleep(0.1 * job.rank)
+    """Worker 1 comes to each sum 0.4 s after worker 0 has begun to wait there."""
+    for step in job.steps(3):
+        if job.rank:
+            eventually(Path(f"waiting-{step}").exists)
+            time.sleep(0.4)
+        else:
+            threading.Thread(target=tell_once_waiting, args=(job, f"waiting-{step}")).start()
         job.allreduce(np.zeros(1000))
+
+
+def tell_once_waiting(job, name):
+    eventually(job.parts.clock.waiting)
+    Path(name).touch()
 
 
 def test_a_result_tells_each_workers_time_and_bytes_and_a_trace_its_timeline():
     early, late = harpist.run(f"{__file__}:sender", workers=2, output="out", trace=True).profile
     sums = early["collectives"]["allreduce"]
-    assert (sums["calls"], sums["bytes"]) == (3, 24_000) and sums["wait"] > 0.2 < late["compute"]
+    assert (sums["calls"], sums["bytes"]) == (3, 24_000) and sums["wait"] > 1 < late["compute"]
     with open("out/trace.json") as file:
         spans = [e for e in json.load(file)["traceEvents"] if e["name"] == "allreduce"]
     assert [span["tid"] for span in spans] == [1] * 3 + [2] * 3
-    assert abs(spans[2]["ts"] + spans[2]["dur"] - spans[5]["ts"]) < 50_000
+    for number, span in enumerate(spans[:3]):  # On one timeline, each wait ends with its own sum.
+        gaps = [abs(span["ts"] + span["dur"] - theirs["ts"]) for theirs in spans[3:]]
+        assert np.argmin(gaps) == number
