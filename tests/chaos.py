@@ -22,6 +22,7 @@ JOBS = {
     "lda-ftree": "lda sample:text --topics 300 --sampler ftree --iterations 40",
     "mf": "mf sample:ratings --rank 16 --epochs 45",
     "linear": "linear sample:labelled --epochs 60",
+    "boost": "boost sample:labelled --trees 200 --holdout 0",
     "flock": "flock sample:text --generations 60",
 }
 

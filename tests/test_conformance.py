@@ -41,6 +41,8 @@ CASES = {
     ),
     "als": (CLICKS, {"rank": 4, "epochs": 3, "test": LATER, "top": 3}, "test_recall", {}),
     "linear": (ROWS, {"epochs": 5}, "train_rmse", {"linear-predict": [ROWS]}),
+    "boost": (ROWS, {"trees": 5}, None, {}),
+    "forest": (ROWS, {"trees": 3}, None, {}),
 }
 USERS_OPTIONS = {"flock-cut": {"clusters": 2}}
 

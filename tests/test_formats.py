@@ -25,6 +25,7 @@ FIRST = FORMATS / "0.1.0"
 # `als` has no such metric without test pairs, so its scores are compared.
 STEPS = {
     "als": ("epochs", None),
+    "boost": ("trees", "train_loss"),
     "flock": ("generations", "clusters"),
     "kmeans": ("iterations", "inertia"),
     "lda": ("iterations", "log_likelihood"),

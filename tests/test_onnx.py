@@ -16,7 +16,7 @@ from harpist.models.exporting import export
 
 pytestmark = pytest.mark.filterwarnings("ignore::harpist.DataWarning")
 
-LEARNERS = {"linear": {}}
+LEARNERS = {"linear": {}, "boost": {"trees": 25}, "forest": {"trees": 4}}
 STORED = ROOT / "tests/formats"
 
 
@@ -100,6 +100,8 @@ def assert_same(found, expected):
     ("learner", "case"),
     [
         *(("linear", case) for case in TARGETS | OF_LINEAR),
+        *(("boost", case) for case in TARGETS),
+        *(("forest", case) for case in ("squared", "threshold", "many")),
     ],
 )
 def test_untidy_rows_get_the_models_answers_in_any_batch(learner, case):
@@ -126,6 +128,25 @@ def test_a_model_of_an_array_or_of_sparse_rows_takes_one_matrix(learner, kind):
 def test_a_model_of_categories_alone_is_exported(learner):
     model = trained(learner, ROWS[["colour"]].assign(y=SIGNAL)).model
     assert_same(answers(session_of(model), NEW), model.apply(NEW))
+
+
+def test_pairs_of_categories_and_values_on_an_edge_are_placed_as_the_trees_place_them():
+    shop, item, size = np.random.default_rng(0).integers([[12], [9], [6]], size=(3, 4000))
+    rows = pd.DataFrame({"shop": shop.astype(str), "item": item.astype(str), "size": size * 1.0})
+    targets = (shop + item) % 3 + (shop + size) % 3 + 0.5
+    rows.loc[::9, "size"], rows.loc[::17, "shop"] = np.nan, None
+    result = trained("boost", rows.assign(y=targets), categories=["shop", "item"])
+    assert {(0, 1), (0, 2)} <= {tuple(sorted(pair)) for pair in result["binning"]["members"]}
+    rows = rows.assign(size=rows["size"] + item / 2 - 2, item=(item + size // 5).astype(str))
+    assert_same(answers(session_of(result.model), rows), result.model.apply(rows))
+
+
+@pytest.mark.parametrize("learner", ["boost", "forest"])
+def test_trees_without_a_split_are_exported(learner):
+    model = trained(learner, ROWS.assign(y=TARGETS["many"][0]), min_rows=1000).model
+    found = answers(session_of(model), NEW)
+    assert_same(found, model.apply(NEW, all_probabilities=True))
+    assert np.ptp(found["probability"]) == 0
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

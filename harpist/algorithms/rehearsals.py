@@ -64,6 +64,20 @@ def _linear(run: _Run, tables: _Tables) -> None:
         run("linear", tables.mixed, target=target, solver="sgd", epochs=1)
 
 
+def _trees(name: str, run: _Run, tables: _Tables) -> None:
+    for table in tables:
+        named = {} if table is tables.sparse else {"target": "label"}
+        run("predict", run(name, table, trees=2, **named), table, explain=1)
+    for target in ("bill", "plan"):
+        run("predict", run(name, tables.mixed, target=target, trees=2), tables.mixed)
+
+
+def _boost(run: _Run, tables: _Tables) -> None:
+    _trees("boost", run, tables)
+    for loss in ("poisson", "quantile"):
+        run("boost", tables.mixed, target="calls", loss=loss, trees=2)
+
+
 def _corpus(run: _Run, tables: _Tables) -> None:
     run("corpus", _TEXT)
 
@@ -94,12 +108,14 @@ def _mf(run: _Run, tables: _Tables) -> None:
 
 _BY_PLUGIN: dict[str, list[Callable[[_Run, _Tables], None]]] = {
     "als": [partial(_recommender, "als")],
+    "boost": [_boost],
     "corpus": [_corpus],
     "covariance": [_covariance],
+    "forest": [partial(_trees, "forest")],
     "kmeans": [_kmeans],
     "moments": [_moments],
     "pca": [_pca],
-    "predict": [_pca, _kmeans, _flock, _lda, _linear, _mf],
+    "predict": [_pca, _kmeans, _flock, _lda, _linear, _mf, _boost],
     **{name: [_flock] for name in ("flock", "flock-cut")},
     **{name: [_lda] for name in ("lda", "lda-infer")},
     **{name: [_linear] for name in ("linear", "linear-predict")},

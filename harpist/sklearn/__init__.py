@@ -8,5 +8,22 @@ if find_spec("sklearn") is None:
 from harpist.sklearn.clusterers import Flock, KMeans
 from harpist.sklearn.linear import LinearClassifier, LinearRegressor
 from harpist.sklearn.transformers import LDA, PCA
+from harpist.sklearn.trees import (
+    BoostingClassifier,
+    BoostingRegressor,
+    ForestClassifier,
+    ForestRegressor,
+)
 
-__all__ = ["LDA", "PCA", "Flock", "KMeans", "LinearClassifier", "LinearRegressor"]
+__all__ = [
+    "LDA",
+    "PCA",
+    "BoostingClassifier",
+    "BoostingRegressor",
+    "Flock",
+    "ForestClassifier",
+    "ForestRegressor",
+    "KMeans",
+    "LinearClassifier",
+    "LinearRegressor",
+]

@@ -52,6 +52,8 @@ class Supervised(Estimator):
         weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
         if weights.shape != targets.shape:
             raise ValueError(f"sample_weight has the shape {weights.shape}, not {targets.shape}")
+        if not weights.any():
+            raise ValueError("every sample_weight is zero")
         return weights
 
     def _train(self, rows: Data, targets: np.ndarray, weights: Data, **options: Any) -> None:

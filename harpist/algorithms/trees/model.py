@@ -10,7 +10,7 @@ import numpy as np
 from harpist import Result
 from harpist.learn.decisions import Decision
 from harpist.learn.encoder import Features
-from harpist.models import SupervisedModel
+from harpist.models import Graph, GraphFeatures, SupervisedModel, Value
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -53,6 +53,21 @@ class TreeModel(SupervisedModel):
             Rows x outputs, as a `Decision` takes them.
         """
         return self._link.outputs(self._sums(features))
+
+    def graph_outputs(self, graph: Graph, features: GraphFeatures) -> Value:
+        """Do in an ONNX graph what `outputs` does.
+
+        Args:
+            graph: The graph.
+            features: Its encoded inputs.
+
+        Returns:
+            Rows x outputs.
+        """
+        from harpist.algorithms.trees.export import outputs_in_graph
+
+        columns = len(self.encoder.means)
+        return outputs_in_graph(graph, features, columns, self._binner, self._trees, self._link)
 
     def decision_function(self, rows: object) -> np.ndarray:
         """Give the margins.

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from harpist import Job, Outputs, Range, plugin
 from harpist.algorithms.trees.model import TreeModel
+from harpist.algorithms.trees.report import sections
 from harpist.learn.examples import LabelledTable
 from harpist.learn.scorecard import METRICS as SCORES
 from harpist.learn.supervision import (
@@ -26,7 +27,7 @@ MinRows = Annotated[
 _METRICS = {**SCORES, "trees": "the trees in the model; when boosting many classes, for each class"}
 
 
-@plugin(steps="trees", model=TreeModel, title="Boosted trees", metrics=_METRICS)
+@plugin(steps="trees", model=TreeModel, report=sections, title="Boosted trees", metrics=_METRICS)
 def boost(
     job: Job,
     table: Table,
@@ -80,7 +81,7 @@ def boost(
     return boosted(job, run, options, run.monotone.directions(run.table.binner))
 
 
-@plugin(model=TreeModel, title="A random forest", metrics=_METRICS)
+@plugin(model=TreeModel, report=sections, title="A random forest", metrics=_METRICS)
 def forest(
     job: Job,
     table: Table,
