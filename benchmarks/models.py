@@ -146,6 +146,49 @@ def service() -> None:
     )
 
 
+def scoring() -> None:
+    """Four workers score 2,000 pairs. A page that they share counts once."""
+    users, random = sized(1_800_000, 2000), np.random.default_rng(0)
+
+    def pairs(count: int) -> pandas.DataFrame:
+        columns = {
+            "user": random.permutation(users),
+            "item": random.integers(users // 18, size=users),
+        }
+        return pandas.DataFrame(columns | {"rating": random.integers(1, 6, users)})[:count]
+
+    def train(path: Path) -> None:
+        harpist.run("mf", pairs(users), epochs=1, keep_state=False, quiet=True, output=path)
+
+    model = generated("large-model", train)
+    asked = generated("pairs.csv", lambda path: pairs(2000).to_csv(path, index=False))
+    size = sum(path.stat().st_size for path in model.glob("*_factors.npy")) / 1e6
+    command = [HARPIST, "predict", model, asked, "-q", "-n", "4"]
+    run(*command)
+    peak = 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            peak = max(peak, _proportional(job.pid))
+            time.sleep(0.02)
+    row(
+        "Memory of four workers that score 2,000 pairs",
+        f"{peak:,.0f} MB",
+        f"the factors {size:.0f} MB",
+        f"{peak / size:.1f}x",
+    )
+
+
+def _proportional(pid: int) -> float:
+    """The memory of a process and all below it in MB, with shared pages divided among them."""
+    try:
+        words = Path(f"/proc/{pid}/smaps_rollup").read_text().split()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0  # It just ended.
+    own = int(words[words.index("Pss:") + 1]) * 1024 / 1e6 if words else 0
+    return own + sum(map(_proportional, map(int, children)))
+
+
 def _requests(port: int, texts: list[str], numbers: range) -> list[tuple[float, int]]:
     """Send texts over one connection. Return each reply's seconds, and its topics or 0."""
     connection, replies = http.client.HTTPConnection("127.0.0.1", port, timeout=60), []
@@ -166,4 +209,4 @@ def _resident(pid: int) -> float:
 
 
 if __name__ == "__main__":
-    run_parts([topics, lists, service], [], "tomotopy", "implicit", "fastapi", "uvicorn")
+    run_parts([topics, lists, service, scoring], [], "tomotopy", "implicit", "fastapi", "uvicorn")

@@ -13,7 +13,7 @@ from harpist.runtime import limits
 
 THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")]
 # Idle threads of BLAS and OpenMP sleep at once, and do not spin on the cores that ours need.
-NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
+NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
 WORKER_VARIABLE = "HARPIST_WORKER"  # Set in a process that runs jobs for the command or a launcher.
 _USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm, for each worker.
 _WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -107,6 +107,7 @@ def thread_limit(threads: int) -> Iterator[None]:
     """Hold BLAS and OpenMP to so many threads, in a process that may have loaded them already."""
     from threadpoolctl import threadpool_limits
 
+    threads = min(threads, cores())
     before = {name: os.environ.get(name) for name in THREAD_VARIABLES}
     os.environ.update(dict.fromkeys(before, str(threads)))  # For those that are loaded later.
     try:
