@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -36,13 +36,21 @@ class Recommender(Model):
     Args:
         result: A result of `mf` or `als`, as `harpist.load` gives it.
         mapper: What runs a function on batches of a large request, such as `job.map`.
+        users: The only users that will be asked for, if they are known. That saves memory.
+        items: Likewise, for a model that will only predict.
     """
 
-    def __init__(self, result: Result, mapper: Callable[..., Iterable[Any]] = map) -> None:
+    def __init__(
+        self,
+        result: Result,
+        mapper: Callable[..., Iterable[Any]] = map,
+        users: Sequence[str] | None = None,
+        items: Sequence[str] | None = None,
+    ) -> None:
         super().__init__(result)
         self._map, self._is_of_clicks = mapper, result.plugin == "als"
         result.require("als" if self._is_of_clicks else "mf", package="harpist")
-        self.users, self.items = Side(result, "user"), Side(result, "item")
+        self.users, self.items = Side(result, "user", users), Side(result, "item", items)
         self._new = Newcomers(result, self.users, self.items)
         self._mean = result.metrics.get("mean", 0.0)
 

@@ -25,7 +25,10 @@ def mf_predict(
     """Predict the ratings of pairs of a user and an item."""
     from harpist.algorithms.recommenders.prediction import predict
 
-    return predict(job, Recommender(model, job.map), Pairs.read_like(pairs, model).whole())
+    model.require("als" if model.plugin == "als" else "mf", package="harpist")
+    asked = Pairs.read_like(pairs, model).whole()
+    users, items = asked.user_names.texts(), asked.item_names.texts()
+    return predict(job, Recommender(model, job.map, users, items), asked)
 
 
 @plugin(title="Recommendations", metrics=METRICS)
@@ -47,9 +50,10 @@ def mf_recommend(
     """The items that each user would rate highest."""
     from harpist.algorithms.recommenders.prediction import note_constant
 
-    recommender, wanted = Recommender(model, job.map), users
+    wanted = users
     if users_file:
         wanted = [*(users or ()), *filter(None, read_lines(users_file, "--users-file"))]
+    recommender = Recommender(model, job.map, wanted)
     everyone = _chosen(wanted, recommender.users)
     among = _offered(job, recommender, items_file)
     mine = np.array_split(everyone, job.size)[job.rank]

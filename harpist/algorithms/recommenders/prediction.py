@@ -47,7 +47,7 @@ def _scores(
         recommender.users.rows(asked.user_names.texts()),
         recommender.items.rows(asked.item_names.texts()),
     )
-    _note_overlap(job, recommender.result, asked, rows, scores.rows)
+    _note_overlap(job, recommender, asked, rows, scores.rows)
     return {"rmse": scores.model["rmse"]}
 
 
@@ -58,14 +58,18 @@ def note_constant(job: Job, model: Result) -> None:
 
 
 def _note_overlap(
-    job: Job, model: Result, asked: Pairs, rows: tuple[np.ndarray, np.ndarray], total: int
+    job: Job,
+    recommender: Recommender,
+    asked: Pairs,
+    rows: tuple[np.ndarray, np.ndarray],
+    total: int,
 ) -> None:
     """Warn of rated pairs that were trained on. In a large model, only some users are compared.
 
     `rows` has the model's row for each code of a user, and for each code of an item.
     """
     distinct = np.unique(rows[0][rows[0] >= 0])
-    ratings = model["users"]["ratings"]
+    model, ratings = recommender.result, recommender.users.counts
     compared = distinct[:: int(ratings[distinct].sum()) // _COMPARED_RATINGS + 1]
     count, first = 0, list[tuple[int, int]]()
     if len(compared):
@@ -77,6 +81,6 @@ def _note_overlap(
         count, first = rating_checks.shared_pairs(trained, matrix.tocsr(), compared)
     count, left_out = job.allreduce((count, len(distinct) - len(compared)))
     if count:
-        user, item = min(pair for pairs in job.allgather(first) for pair in pairs)
-        ids = model["users"]["id"][user], model["items"]["id"][item]
+        named = [(u, i, recommender.users.ids[u], recommender.items.ids[i]) for u, i in first]
+        ids = min(pair for pairs in job.allgather(named) for pair in pairs)[2:]
         rating_checks.note_overlap(job, count, total, *ids, is_exact=not left_out)

@@ -52,20 +52,21 @@ def batches_of_lines(frame: Frame, escape: bool) -> Iterator[Lines]:
 
 def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None) -> Frame:
     """Read the whole table or, without holding the rest, the rows at ascending positions."""
-    import pyarrow as pa
+    count, filled = entry["rows"] if rows is None else len(rows), 0
+    columns = {
+        n: np.empty(count, object if k == "text" else k) for n, k in entry["columns"].items()
+    }
+    for batch in read_batches(stream, entry, rows):
+        for name, column in columns.items():
+            column[filled : filled + len(batch)] = batch[name]
+        filled += len(batch)
+    return Frame._of(columns, None)  # noqa: SLF001
 
-    try:
-        size = min(_BYTES_A_COLUMN * len(entry["columns"]), _LONG_BLOCK_BYTES)
-        return _read_in_blocks(stream, entry, rows, size)
-    except pa.ArrowInvalid:
-        stream.seek(0)
-        return _read_in_blocks(stream, entry, rows, _LONG_BLOCK_BYTES)
 
-
-def _read_in_blocks(
-    stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None, size: int
-) -> Frame:
-    """What `read_csv` gives, if no row is longer than `size` bytes."""
+def read_batches(
+    stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None
+) -> Iterator[Frame]:
+    """Read what `read_csv` gives, some thousands of rows at a time."""
     import pyarrow as pa
     from pyarrow import csv
 
@@ -74,30 +75,32 @@ def _read_in_blocks(
         for name, kind in entry["columns"].items()
     }
     options = (
-        csv.ReadOptions(
-            use_threads=False,
-            column_names=list(types),
-            skip_rows_after_names=1,
-            block_size=size,
-        ),
         csv.ParseOptions(newlines_in_values=True),
         csv.ConvertOptions(column_types=types, null_values=[]),
     )
-    count, filled, seen = entry["rows"] if rows is None else len(rows), 0, 0
-    columns = {
-        n: np.empty(count, object if k == "text" else k) for n, k in entry["columns"].items()
-    }
-    for batch in csv.open_csv(stream, *options) if entry["rows"] else ():
-        kept = (
-            batch[: count - filled] if rows is None else batch.take(_within(rows, seen, len(batch)))
+    seen, size = 0, min(_BYTES_A_COLUMN * len(types), _LONG_BLOCK_BYTES)
+    while seen < entry["rows"]:
+        reading = csv.ReadOptions(
+            use_threads=False,
+            block_size=size,
+            column_names=[*types],
+            skip_rows_after_names=seen + 1,
         )
-        for column, cells in zip(columns.values(), kept.columns, strict=True):
-            column[filled : filled + len(kept)] = _as_array(cells, entry["escaped"])
-        filled, seen = filled + len(kept), seen + len(batch)
+        try:
+            for batch in csv.open_csv(stream, reading, *options):
+                kept = batch if rows is None else batch.take(_within(rows, seen, len(batch)))
+                if (seen := seen + len(batch)) <= entry["rows"]:
+                    columns = {name: _as_array(kept[name], entry["escaped"]) for name in types}
+                    yield Frame._of(columns, None)  # noqa: SLF001
+            break
+        except pa.ArrowInvalid:
+            if size == _LONG_BLOCK_BYTES:
+                raise
+            size = _LONG_BLOCK_BYTES
+            stream.seek(0)
     if seen != entry["rows"]:
         raise ValueError(f"it has {seen:,} rows, but {entry['rows']:,} were written")
     pa.default_memory_pool().release_unused()
-    return Frame(columns)
 
 
 def _lines(columns: list[np.ndarray], escape: bool) -> Lines:

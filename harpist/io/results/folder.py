@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harpist.errors import UserError, listing, suggestion
+from harpist.io.data.frame import Frame
 from harpist.io.results import csv_tables, matrices, parquet_parts
 from harpist.io.results.checksums import (
     Checksum,
@@ -94,6 +95,25 @@ class ResultFolder(Mapping[str, Loaded]):
             return self._read(file, positions)
         distinct, places = np.unique(positions, return_inverse=True)
         return self._read(file, distinct)[places]
+
+    def batches(self, name: str) -> Iterator[Frame]:
+        """Read a table without holding all of it, unless it was written as Parquet parts.
+
+        Args:
+            name: The table's name.
+
+        Yields:
+            Its rows in order, some thousands at a time.
+        """
+        entry = self._entries[file := self._file_of(name)]
+        if entry["kind"] != "table":
+            raise TypeError(f"{name!r} is not a table")
+        if "parts" in entry:
+            yield self._read(file, None)
+            return
+        self._verify(file)
+        with self._reading(file), self._open(file) as stream:
+            yield from csv_tables.read_batches(stream, entry)
 
     def verify(self) -> None:
         """Read every file through, and raise `UserError` if one is missing or has changed."""

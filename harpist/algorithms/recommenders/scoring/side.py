@@ -1,7 +1,7 @@
 """What a model knows of its users, or of its items."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,15 +27,32 @@ class _Respelled(NamedTuple):
 
 
 class Side:
-    """The ids, biases and factors of the users or the items. Row -1 stands for an unknown id."""
+    """The ids, biases and factors of the users or the items. Row -1 stands for an unknown id.
 
-    def __init__(self, result: Result, side: str) -> None:
-        table = result[f"{side}s"]
+    If only some ids will be `asked` for, it may hold no others but those that resemble them.
+    """
+
+    def __init__(self, result: Result, side: str, asked: Sequence[str] | None = None) -> None:
         self.is_exact: bool = result.options.get("exact_ids", True)
-        self.ids: np.ndarray = table["id"]
-        self.counts: np.ndarray = table["ratings"]
-        self.biases = np.append(table["bias"], 0)
         self.factors: np.ndarray = result[f"{side}_factors"]  # Never copied: workers share it.
+        count, first = len(self.factors), 0
+        if asked is None or count <= max(_FEW_IDS, 16 * len(asked)):
+            table = result[f"{side}s"]
+            self.ids: np.ndarray = table["id"]
+            self.counts: np.ndarray = table["ratings"]
+            self.biases = np.append(table["bias"], 0)
+            return
+        forms = {*asked, *map(spelled, asked)}
+        wanted = {_stem(each) for id in forms for each in (id, *_spellings(id, 0))}
+        self.ids, self.counts = np.empty(count, object), np.empty(count, np.int64)
+        self.biases, held = np.zeros(count + 1), {}
+        for table in result.batches(f"{side}s"):
+            rows, ids = slice(first, first + len(table)), enumerate(table["id"].tolist(), first)
+            self.counts[rows], self.biases[rows] = table["ratings"], table["bias"]
+            held |= {id: row for row, id in ids if row == 0 or _stem(id) in wanted}
+            first = rows.stop
+        self.ids[[*held.values()]] = [*held]
+        self._index = _Index(self.ids[:0], held)
 
     def factors_of(self, rows: np.ndarray) -> np.ndarray:
         """Return the factors of these rows, with zeros for an unknown id."""
@@ -74,9 +91,7 @@ class Side:
 
     def _resembled(self, id: str) -> str | None:
         """A known id that differs only in letter case, quotes or idle zeros, if there is one."""
-        id = id.strip("\"'")
-        by_zeros = id.lstrip("+0"), id.zfill(len(self.ids[0])), spelled(id), f"{id}.0"
-        others = np.array([id, id.lower(), id.upper(), id.title(), *by_zeros], object)
+        others = np.array(_spellings(id, len(self.ids[0])), object)
         return next(iter(others[self._index.rows(others) >= 0]), None)
 
     @cached_property
@@ -85,19 +100,31 @@ class Side:
         return _Index(self.ids)
 
 
+def _spellings(id: str, width: int) -> list[str]:
+    """How else an id might be written, where the usual one has so many characters."""
+    id = id.strip("\"'")
+    by_zeros = id.lstrip("+0"), id.zfill(width), spelled(id), f"{id}.0"
+    return [id, id.lower(), id.upper(), id.title(), *by_zeros]
+
+
+def _stem(id: str) -> str:
+    """An id without what leads a padded number."""
+    return id.lstrip("+-0")
+
+
 class _Index:
     """The rows of distinct texts. Many are found by their hashes, in a fifth of a dict's memory."""
 
-    def __init__(self, ids: np.ndarray) -> None:
-        self._ids, self._dict = ids, None
+    def __init__(self, ids: np.ndarray, known: dict[str, int] | None = None) -> None:
+        self._ids, self._dict = ids, known
         hashes = _hashes(ids if len(ids) > _FEW_IDS else ids[:0])
         self._order = np.argsort(hashes)
         self._hashes = hashes[self._order]
-        if not len(hashes) or (self._hashes[1:] == self._hashes[:-1]).any():
+        if known is None and (not len(hashes) or (self._hashes[1:] == self._hashes[:-1]).any()):
             self._dict = {id: row for row, id in enumerate(ids.tolist())}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Index, (self._ids,)  # Another process has other hashes.
+        return _Index, (self._ids, self._dict)  # Another process has other hashes.
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         """Return each text's row, or -1 for an unknown one."""
