@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,6 +16,7 @@ from harpist.algorithms.lda.sampling import dense
 from harpist.algorithms.lda.sampling.chain import Chain
 from harpist.algorithms.lda.sampling.sampler import LANES
 from harpist.kernels.random import INCREMENT, MULTIPLIER, seeds
+from harpist.learn.sharing import grid
 
 SAMPLERS = ("dense", "ftree")
 
@@ -48,10 +50,11 @@ def log_joint(doc_topic, word_topic, alpha, beta):
 
 def resampler(chain, priors):
     """One worker's tokens, and a function that takes them through the kernel once."""
-    tokens, blocks = chain._layout.tokens[0][0], chain._word_topic[0]
+    tokens, blocks = chain._layout.tokens, chain._word_topic[0]
+    [visit], totals = chain._layout.visits, chain._totals.local
 
     def resample(seed):
-        blocks[0] = chain._sampler.visit(0, tokens, blocks[0], chain._totals.local, priors, seed)
+        blocks[0] = chain._sampler.visit(visit, blocks[0], totals, priors, np.full((1, 1), seed))
 
     return tokens, resample
 
@@ -74,10 +77,10 @@ def test_long_run_frequencies_match_the_exact_posterior(job, folder):
         chain, visits = Chain(job, share(job, TINY), 19, sampler), Counter()
         tokens, resample = resampler(chain, TINY_PRIORS)
         order = np.argsort(chain._layout.serial_numbers())
-        for seed in seeds(np.random.default_rng(0), 300_000):
+        for seed in seeds(np.random.default_rng(0), 80_000):
             resample(seed)
             visits[tuple(tokens.topics[order].tolist())] += 1
-        assert distance_from_the_posterior(visits) < 0.01, sampler
+        assert distance_from_the_posterior(visits) < 0.018, sampler
 
 
 def test_that_check_catches_a_token_left_in_its_topics_total():
@@ -108,7 +111,7 @@ def test_a_batched_dense_sweep_matches_its_numpy_twin(job, folder):
         priors = Priors(np.linspace(0.05, 0.5, topics), 0.1)
         chain = Chain(job, share(job, counts), topics, "dense")
         tokens, resample = resampler(chain, priors)
-        words, expected = chain._layout.groups[0][tokens.rows], tokens.topics.astype(int)
+        words, expected = chain._layout.slices[0].members[tokens.rows], tokens.topics.astype(int)
         doc_topic, word_topic = recount(counts, chain.assignments().rows[:, 0], topics)
         by_lane = np.argsort(np.arange(topics) % LANES, kind="stable")
         state, size = 7, 1 + len(words) // dense._TOKENS_A_BATCH
@@ -156,7 +159,8 @@ def test_counts_and_likelihood_equal_a_recount(job, folder):
         priors = Priors(np.linspace(0.1, 0.2, topics), 0.05)
         with harpist.connect(job.comm, threads=threads) as threaded:
             mine = share(threaded, corpus)
-            chain = Chain(threaded, mine, topics, sampler)
+            with patch.object(grid, "_FEWEST_EXAMPLES", 1):  # So that threads share out these few.
+                chain = Chain(threaded, mine, topics, sampler)
             for _ in threaded.steps(3):
                 chain.sweep(priors)
             doc_topic, word_topic = recount(

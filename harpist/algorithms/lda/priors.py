@@ -48,13 +48,15 @@ class WarmUp(NamedTuple):
 class Tally(NamedTuple):
     """A summary of this worker's counts, which is all that the likelihood depends on.
 
-    `in_documents` and `in_words` each have three rows: a topic, a count above zero, and how many
-    documents or words have that count of that topic.
+    `in_documents` has three rows: a topic, a count above zero, and how many documents have that
+    count of that topic.
     """
 
     in_documents: np.ndarray
-    in_words: np.ndarray
-    lengths: np.ndarray  # The tokens of each of this worker's documents.
+    in_words: tuple[
+        np.ndarray, np.ndarray
+    ]  # Counts of a word in a topic, and how often each occurs.
+    lengths: tuple[np.ndarray, np.ndarray]  # Documents' lengths, and how often each occurs.
     totals: np.ndarray  # The tokens of each topic, in the whole corpus.
     words: int  # The size of the vocabulary.
 
@@ -62,8 +64,7 @@ class Tally(NamedTuple):
 def log_likelihood(job: Job, tally: Tally, priors: Priors) -> float:
     """Compute log p(words, topics | alpha, beta), divided by the number of tokens."""
     (alpha, beta), (topics, counts, times) = priors, tally.in_documents
-    _, word_counts, word_times = tally.in_words
-    lengths, documents = np.unique(tally.lengths, return_counts=True)
+    (word_counts, word_times), (lengths, documents) = tally.in_words, tally.lengths
     mine = (
         times @ (gammaln(counts + alpha[topics]) - gammaln(alpha)[topics])
         - documents @ _increase(gammaln, lengths, alpha.sum())
@@ -76,8 +77,7 @@ def log_likelihood(job: Job, tally: Tally, priors: Priors) -> float:
 def improved(job: Job, tally: Tally, priors: Priors) -> Priors:
     """Return priors of a higher likelihood, by a few rounds of Minka's fixed-point iteration."""
     (alpha, beta), (topics, counts, times) = priors, tally.in_documents
-    _, word_counts, word_times = tally.in_words
-    lengths, documents = np.unique(tally.lengths, return_counts=True)
+    (word_counts, word_times), (lengths, documents) = tally.in_words, tally.lengths
     for _ in range(_ROUNDS):
         increases = times * (digamma(counts + alpha[topics]) - digamma(alpha)[topics])
         by_length = documents @ _increase(digamma, lengths, alpha.sum())

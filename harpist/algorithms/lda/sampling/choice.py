@@ -33,6 +33,7 @@ def choose_sampler(
     documents, _ = kind.row_bytes(lengths, topics)
     _, model = kind.row_bytes(frequencies, topics)
     share = (SLICES_A_WORKER + 1) / SLICES_A_WORKER / job.size if job.size > 1 else 1
+    share += (name == "ftree") / (SLICES_A_WORKER * job.size)  # A slice's lists get room to grow.
     # At the end the counts are also held as sparse matrices, of 8 bytes an entry. The tree
     # sampler's rows are upper bounds, whose unused part makes up for about half of that.
     entry_bytes = 8.0 if name == "dense" else 4.0

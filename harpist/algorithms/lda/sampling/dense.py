@@ -5,6 +5,7 @@ which the processor can overlap, and the draws take a token in each lane. The pr
 token does not see the rest of its batch.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from numba import float32, int32
 from scipy.sparse import csr_array
 
 from harpist.algorithms.lda.priors import Priors
-from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens
-from harpist.algorithms.lda.sampling.sampler import LANES, Sampler
+from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens, Visit, tokens_of
+from harpist.algorithms.lda.sampling.sampler import LANES, Sampler, copy_totals, merge_totals
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import as_float32, lane_numbers, transpose
 from harpist.kernels.memory import aligned_zeros, padded
@@ -30,6 +31,7 @@ from harpist.kernels.simd import (
     store,
     where,
 )
+from harpist.kernels.threads import spread
 from harpist.kernels.words import add_at, at, put
 
 BATCH = 32
@@ -39,9 +41,8 @@ _TILE_CELLS = 1 << 15  # A tile has about so many cells of each matrix, to fit t
 
 
 class _Scratch(NamedTuple):
-    """One thread's scratch space. Alpha is zero in a row's padding, so that is never drawn."""
+    """A thread's scratch space, or a row of it for each thread."""
 
-    alpha: np.ndarray
     scale: np.ndarray  # 1 / (n_k + V beta)
     scaled_alpha: np.ndarray
     running: np.ndarray  # A row for each token of a batch: each lane's running sum of weights.
@@ -49,12 +50,14 @@ class _Scratch(NamedTuple):
     ends: np.ndarray  # lanes x tokens, for a vector of tokens.
     drawn: np.ndarray  # The batch's new topics.
 
-    @staticmethod
-    def of(width: int) -> "_Scratch":
-        """Allocate it for rows of this padded width."""
-        sizes = width, width, width, BATCH * width, BATCH, LANES * LANES
-        floats = [aligned_zeros((size,), np.float32) for size in sizes]
-        return _Scratch._make([*floats, aligned_zeros((BATCH,), np.int32)])
+
+class _Prior(NamedTuple):
+    """The priors as the kernel takes them."""
+
+    alpha: np.ndarray  # Zero in a row's padding, so that is never drawn.
+    beta: float
+    beta_sum: float  # V beta.
+    topics: int
 
 
 class DenseSampler(Sampler[np.ndarray]):
@@ -64,7 +67,10 @@ class DenseSampler(Sampler[np.ndarray]):
         super().__init__(layout, lengths, topics, width)
         self._doc_topic = aligned_zeros((len(lengths), width), _count_type(lengths))
         self._word_type = _count_type(layout.frequencies)
-        self._scratches = [_Scratch.of(width) for _ in layout.tokens]
+        sizes = width, width, BATCH * width, BATCH, LANES * LANES
+        floats = [self._for_each_thread(size, np.float32) for size in sizes]
+        self._scratches = _Scratch._make([*floats, self._for_each_thread(BATCH, np.int32)])
+        self._alpha = aligned_zeros((width,), np.float32)
         self._vectors = (True,) * (self.width // LANES) if self.width <= _NARROW else ()
 
     @staticmethod
@@ -95,33 +101,31 @@ class DenseSampler(Sampler[np.ndarray]):
 
     def visit(
         self,
-        thread: int,
-        tokens: Tokens,
+        visit: Visit,
         block: np.ndarray,
         totals: np.ndarray,
         priors: Priors | None,
-        seed: int,
+        seeds: np.ndarray,
     ) -> np.ndarray:
         """Resample the tokens or, without priors, add them to the counts."""
-        if priors is None:
-            _count(tokens, _Counts(self._doc_topic, block, totals, ()))
-            return block
+        self._alpha[: self.topics], beta = priors or (0, 0.0)
+        prior = _Prior(self._alpha, beta, self.words * beta, self.topics)
         counts = _Counts(self._doc_topic, block, totals, self._vectors)
-        scratch = self._scratches[thread]
-        batch = min(BATCH, 1 + len(tokens.topics) // _TOKENS_A_BATCH)
-        scratch.alpha[: self.topics] = priors.alpha
-        _resample(
-            tokens, counts, scratch, self.topics, priors.beta, self.words * priors.beta, batch, seed
-        )
+        if copied := visit.copies.shape[1]:
+            block[visit.copies] = before = block[:copied].copy()
+        _visit(visit, counts, self._own_totals, self._scratches, prior, priors is not None, seeds)
+        if copied:
+            changes = (block[visit.copies] - before).sum(axis=0, dtype=block.dtype)
+            block[visit.copies], block[:copied] = 0, before + changes
         return block
 
     def tally_documents(self) -> np.ndarray:
         """Summarise the document-topic counts."""
-        return self._tally(self._doc_topic)
+        return self._tally([self._doc_topic])
 
-    def tally_words(self, block: np.ndarray) -> np.ndarray:
-        """Summarise a block's counts."""
-        return self._tally(block)
+    def tally_words(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        """Summarise some blocks' counts."""
+        return self._tally(blocks)
 
     def doc_topic(self) -> csr_array:
         """Return the document-topic counts as a CSR array."""
@@ -148,7 +152,7 @@ class _Counts(NamedTuple):
     """The three counts that a token's topic is part of."""
 
     doc_topic: np.ndarray  # documents x width
-    word_topic: np.ndarray  # the group's words x width
+    word_topic: np.ndarray  # the words of a slice, or of one of its groups, x width
     totals: np.ndarray  # width
     # An item for each vector of a narrow row. A tuple's length is part of its type, so such rows
     # get a kernel of their own, without loops over topics.
@@ -156,28 +160,64 @@ class _Counts(NamedTuple):
 
 
 @kernel
-def _count(tokens: Tokens, counts: _Counts) -> None:
-    """Add the tokens to the counts, under the topics that they have."""
-    for token in range(len(tokens.topics)):
-        _change(tokens, token, counts, 1)
-
-
-@kernel
-def _resample(
-    tokens: Tokens,
+def _visit(
+    visit: Visit,
     counts: _Counts,
-    scratch: _Scratch,
-    topics: int,
-    beta: float,
-    beta_sum: float,
-    batch: int,
-    state: int,
+    own_totals: np.ndarray,
+    scratches: _Scratch,
+    prior: _Prior,
+    is_sampling: bool,
+    seeds: np.ndarray,
 ) -> None:
-    """Draw a new topic for each token, a batch at a time.
+    """Take each thread's documents through each of the slice's groups of words."""
+    for round in range(len(own_totals)):
+        given = round, visit, counts, own_totals, scratches, prior, is_sampling, seeds
+        spread(visit.team, len(own_totals), _visit_group, given)
+        merge_totals(counts.totals, own_totals)
 
-    `beta_sum` is V beta. With batches of one, this is the exact Gibbs sampler.
-    """
+
+@helper
+def _visit_group(
+    thread: int,
+    round: int,
+    visit: Visit,
+    whole: _Counts,
+    own_totals: np.ndarray,
+    scratches: _Scratch,
+    prior: _Prior,
+    is_sampling: bool,
+    seeds: np.ndarray,
+) -> None:
+    """Resample one thread's tokens of a round, or else count them under their topics."""
+    group = (thread + round) % len(own_totals)
+    tokens = tokens_of(visit, thread, group)
+    words = whole.word_topic[visit.edges[group] : visit.edges[group + 1]]
+    totals = own_totals[thread][: len(whole.totals)]
+    copy_totals(whole.totals, totals)
+    counts = _Counts(whole.doc_topic, words, totals, whole.vectors)
+    if not is_sampling:
+        for token in range(len(tokens.topics)):
+            _change(tokens, token, counts, 1)
+        return
+    scratch = _Scratch(
+        scratches.scale[thread],
+        scratches.scaled_alpha[thread],
+        scratches.running[thread],
+        scratches.uniforms[thread],
+        scratches.ends[thread],
+        scratches.drawn[thread],
+    )
+    _resample(tokens, counts, scratch, prior, seeds[thread, group])
+
+
+@helper
+def _resample(
+    tokens: Tokens, counts: _Counts, scratch: _Scratch, prior: _Prior, state: int
+) -> None:
+    """Draw a new topic for each token, a batch at a time. Batches of one are exact Gibbs steps."""
     size, width, first = len(tokens.topics), _width(counts), 0
+    batch = min(BATCH, 1 + size // _TOKENS_A_BATCH)
+    alpha, beta, beta_sum, topics = prior
     while first < size:
         count = min(batch, size - first)
         for token in range(first, first + count):
@@ -185,7 +225,7 @@ def _resample(
         for topic in range(0, width, LANES):
             scale = 1.0 / (as_float32(load(counts.totals, topic, LANES)) + beta_sum)
             store(scratch.scale, topic, scale)
-            store(scratch.scaled_alpha, topic, scale * load(scratch.alpha, topic, LANES))
+            store(scratch.scaled_alpha, topic, scale * load(alpha, topic, LANES))
         ahead = min(batch, size - first - count)
         for place in range(count):
             _weigh(tokens, first + place, ahead, counts, scratch, float32(beta), place * width)

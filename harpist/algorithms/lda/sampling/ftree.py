@@ -5,6 +5,7 @@ part is summed over the document's few topics. The second is the same for all of
 tokens, and is kept in a sum tree, of which each move changes two leaves.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,15 @@ from scipy.sparse import csr_array
 
 from harpist.algorithms.lda.priors import Priors
 from harpist.algorithms.lda.sampling import sum_tree
-from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens
+from harpist.algorithms.lda.sampling.layout import Layout, Tiles, Tokens, Visit, tokens_of
 from harpist.algorithms.lda.sampling.sampler import (
     LANES,
     TOPIC_BITS,
     TOPIC_MASK,
     Sampler,
     SparseBlock,
+    copy_totals,
+    merge_totals,
 )
 from harpist.algorithms.lda.sampling.sum_tree import SumTree
 from harpist.kernels import helper, kernel
@@ -37,6 +40,7 @@ from harpist.kernels.simd import (
     store,
     where,
 )
+from harpist.kernels.threads import spread
 from harpist.kernels.words import add_at, at, put, trailing_zeros
 
 _ONE = 1 << TOPIC_BITS  # A count of one, in a packed entry.
@@ -55,14 +59,21 @@ class _Lists(NamedTuple):
     entries: np.ndarray
 
 
+class _Rows(NamedTuple):
+    """Words' lists with room to grow. Word r has sizes[r] packed entries from starts[r]."""
+
+    starts: np.ndarray
+    sizes: np.ndarray
+    entries: np.ndarray
+
+
 class _Word(NamedTuple):
-    """One thread's scratch space for the word being sampled, with a cell for each topic."""
+    """A thread's scratch space for a word, with a cell for each topic, or a row for each thread."""
 
     counts: np.ndarray  # All zero between words.
     is_listed: np.ndarray
     listed: np.ndarray  # The topics that it has had since its first token.
     factors: np.ndarray  # q, and zero for the blank topic.
-    alpha: np.ndarray  # In the tree's units.
     running: np.ndarray  # Each lane's running sum of a document's weights.
 
 
@@ -70,6 +81,8 @@ class _Model(NamedTuple):
     """The topic totals and the constants that turn counts into weights."""
 
     totals: np.ndarray
+    topics: int
+    alpha: np.ndarray  # In the tree's units.
     beta: float
     beta_sum: float  # V beta.
     tree_unit: float  # The weight that 1 stands for in the tree.
@@ -86,12 +99,9 @@ class TreeSampler(Sampler[SparseBlock]):
         )
         dtype = np.uint32 if lengths.max(initial=0) < 2**16 - 1 else np.uint64
         self._lists = _Lists(spans, aligned_zeros((int(self._capacities.sum()),), dtype))
-        kinds = np.int64, np.uint8, np.int32, np.float32, np.float32, np.float32
-        size = self.width + LANES
-        self._words = [
-            _Word(*(aligned_zeros((size,), kind) for kind in kinds)) for _ in layout.tokens
-        ]
-        self._trees = [sum_tree.empty(topics) for _ in layout.tokens]
+        kinds = np.int64, np.uint8, np.int32, np.float32, np.float32
+        self._words = _Word._make(self._for_each_thread(width + LANES, kind) for kind in kinds)
+        self._trees = sum_tree.empty(layout.threads, topics)
 
     @staticmethod
     def tiles(topics: int) -> Tiles:
@@ -120,36 +130,32 @@ class TreeSampler(Sampler[SparseBlock]):
 
     def visit(
         self,
-        thread: int,
-        tokens: Tokens,
+        visit: Visit,
         block: SparseBlock,
         totals: np.ndarray,
         priors: Priors | None,
-        seed: int,
+        seeds: np.ndarray,
     ) -> SparseBlock:
         """Resample the tokens or, without priors, add them to the counts."""
-        word = self._words[thread]
         alpha, beta = priors or Priors(np.ones(self.topics), 1.0)
-        # q is at most 1, so in these units the tree's total fits its integers.
-        model = _Model(totals, np.float32(beta), np.float32(self.words * beta), alpha.sum() / 2**61)  # type: ignore[arg-type]
-        word.alpha[: self.topics] = alpha / model.tree_unit
-        capacity = min(
-            len(block.entries) + len(tokens.topics), (len(block.offsets) - 1) * self.topics
+        tree_unit = alpha.sum() / 2**61  # q is at most 1, so the tree's total fits its integers.
+        scaled, betas = (
+            (alpha / tree_unit).astype(np.float32),
+            np.float32([beta, self.words * beta]),
         )
-        new = SparseBlock(np.zeros_like(block.offsets), np.empty(capacity + 1, np.int64))
-        _visit(
-            tokens,
-            self._lists,
-            block,
-            new,
-            word,
-            self._trees[thread],
-            model,
-            self.topics,
-            priors is not None,
-            seed,
-        )
-        return SparseBlock(new.offsets, new.entries[: new.offsets[-1]])
+        model = _Model(totals, self.topics, scaled, *betas, tree_unit)
+        sources, sizes = block.offsets[:-1].copy(), np.diff(block.offsets)
+        if copied := visit.copies.shape[1]:
+            sources[visit.copies], sizes[visit.copies] = sources[:copied], sizes[:copied]
+        rows = _rows_for(np.minimum(sizes + visit.sizes, self.topics) + 1, sizes)
+        _copy_rows(visit, _Rows(sources, sizes, block.entries), rows)
+        scratch = self._own_totals, self._words, self._trees
+        _visit(visit, self._lists, rows, *scratch, model, priors is not None, seeds)
+        if copied:
+            _merge_copies(visit.copies, block, rows, np.zeros(self.topics, np.int64))
+        packed = _rows_for(sizes, sizes)
+        _copy_rows(visit, rows, packed)
+        return SparseBlock(packed.starts, packed.entries)
 
     def state_of(self, tokens: Tokens) -> np.ndarray:
         """Return each token's topic, and that topic's place in its document's list.
@@ -170,11 +176,11 @@ class TreeSampler(Sampler[SparseBlock]):
 
     def tally_documents(self) -> np.ndarray:
         """Summarise the document-topic counts."""
-        return self._tally(self._lists.entries)
+        return self._tally([self._lists.entries])
 
-    def tally_words(self, block: SparseBlock) -> np.ndarray:
-        """Summarise a block's counts."""
-        return self._tally(block.entries)
+    def tally_words(self, blocks: Sequence[SparseBlock]) -> np.ndarray:
+        """Summarise some blocks' counts."""
+        return self._tally([block.entries for block in blocks])
 
     def doc_topic(self) -> csr_array:
         """Return the document-topic counts as a CSR array."""
@@ -196,45 +202,108 @@ def _list_capacities(lengths: np.ndarray, topics: int) -> np.ndarray:
     return padded(np.minimum(lengths + 1, topics), LANES)  # type: ignore[return-value]
 
 
+def _rows_for(capacities: np.ndarray, sizes: np.ndarray) -> _Rows:
+    """Make room for lists of at most so many entries."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(capacities, out=starts[1:])
+    return _Rows(starts, sizes, np.empty(starts[-1], np.int64))
+
+
+@kernel
+def _copy_rows(visit: Visit, source: _Rows, target: _Rows) -> None:
+    """Copy every word's list to its place in other rows."""
+    spread(visit.team, len(visit.bounds), _copy_group, (visit.edges, source, target))
+
+
+@helper
+def _copy_group(group: int, edges: np.ndarray, source: _Rows, target: _Rows) -> None:
+    """Copy the lists of one group's words."""
+    for row in range(edges[group], edges[group + 1]):
+        old, new = at(source.starts, row), at(target.starts, row)
+        for entry in range(at(source.sizes, row)):
+            put(target.entries, new + entry, at(source.entries, old + entry))
+
+
+@kernel
+def _merge_copies(copies: np.ndarray, old: SparseBlock, rows: _Rows, counts: np.ndarray) -> None:
+    """Give each word's first copy the changes of all, and empty the others. `counts` is zeros."""
+    for word in range(copies.shape[1]):
+        for entry in old.entries[old.offsets[word] : old.offsets[word + 1]]:
+            add_at(counts, entry & TOPIC_MASK, (entry >> TOPIC_BITS) * (1 - len(copies)))
+        for row in copies[:, word]:
+            for entry in rows.entries[rows.starts[row] : rows.starts[row] + rows.sizes[row]]:
+                add_at(counts, entry & TOPIC_MASK, entry >> TOPIC_BITS)
+            rows.sizes[row] = 0
+        for topic in range(len(counts)):
+            _append(rows, word, topic, at(counts, topic))
+            put(counts, topic, 0)
+
+
 @kernel
 def _visit(
-    tokens: Tokens,
+    visit: Visit,
     lists: _Lists,
-    old: SparseBlock,
-    new: SparseBlock,
-    word: _Word,
-    tree: SumTree,
+    rows: _Rows,
+    own_totals: np.ndarray,
+    words: _Word,
+    trees: SumTree,
     model: _Model,
-    topics: int,
     is_sampling: bool,
-    state: int,
+    seeds: np.ndarray,
 ) -> None:
-    """Go through the tokens, which are sorted by word, and write the changed block to `new`."""
+    """Take each thread's documents through each of the slice's groups of words."""
+    for round in range(len(own_totals)):
+        given = round, visit, lists, rows, own_totals, words, trees, model, is_sampling, seeds
+        spread(visit.team, len(own_totals), _visit_group, given)
+        merge_totals(model.totals, own_totals)
+
+
+@helper
+def _visit_group(
+    thread: int,
+    round: int,
+    visit: Visit,
+    lists: _Lists,
+    rows: _Rows,
+    own_totals: np.ndarray,
+    words: _Word,
+    trees: SumTree,
+    shared: _Model,
+    is_sampling: bool,
+    seeds: np.ndarray,
+) -> None:
+    """Go through one thread's tokens of a round, which are sorted by word."""
+    group = (thread + round) % len(own_totals)
+    tokens, state = tokens_of(visit, thread, group), seeds[thread, group]
+    totals, topics, alpha, beta, beta_sum, tree_unit = shared
+    copy_totals(totals, own_totals[thread])
+    model = _Model(own_totals[thread], topics, alpha, beta, beta_sum, tree_unit)
+    word = _Word(
+        words.counts[thread],
+        words.is_listed[thread],
+        words.listed[thread],
+        words.factors[thread],
+        words.running[thread],
+    )
+    tree = sum_tree.one_of(trees, thread)
     for topic in range(topics):
         _change(word, tree, model, topic, 0)
-    token = written = 0
-    for row in range(len(old.offsets) - 1):
-        first, last = at(old.offsets, row), at(old.offsets, row + 1)
-        if token == len(tokens.rows) or at(tokens.rows, token) != row:
-            for entry in range(first, last):
-                put(new.entries, written + entry - first, at(old.entries, entry))
-            written += last - first
-            put(new.offsets, row + 1, written)
-            continue
-
-        listed = 0
-        for entry in range(first, last):
-            topic = at(old.entries, entry) & TOPIC_MASK
+    token = 0
+    while token < len(tokens.rows):
+        in_group, listed = at(tokens.rows, token), 0
+        row = visit.edges[group] + in_group
+        for entry in range(at(rows.starts, row), at(rows.starts, row) + at(rows.sizes, row)):
+            topic = at(rows.entries, entry) & TOPIC_MASK
             listed = _mark_listed(word, listed, topic)
-            _change(word, tree, model, topic, at(old.entries, entry) >> TOPIC_BITS)
-        while token < len(tokens.rows) and at(tokens.rows, token) == row:
+            _change(word, tree, model, topic, at(rows.entries, entry) >> TOPIC_BITS)
+        while token < len(tokens.rows) and at(tokens.rows, token) == in_group:
             _fetch_ahead(tokens, token, lists)
             document, topic = at(tokens.documents, token), int64(at(tokens.topics, token))
             if is_sampling:
                 add_at(model.totals, topic, -1)
                 _change(word, tree, model, topic, -1)
                 state = advance(state)
-                topic = _move(lists, document, topic, word, tree, model, topics, state)
+                topic = _move(lists, document, topic, word, tree, model, state)
                 state = advance(state)
                 put(tokens.topics, token, topic)
             else:
@@ -243,14 +312,20 @@ def _visit(
             add_at(model.totals, topic, 1)
             _change(word, tree, model, topic, 1)
             token += 1
+        put(rows.sizes, row, 0)
         for place in range(listed):
             topic = at(word.listed, place)
             count = at(word.counts, topic)
-            put(new.entries, written, count << TOPIC_BITS | topic)
-            written += count > 0
+            _append(rows, row, topic, count)
             put(word.is_listed, topic, 0)
             _change(word, tree, model, topic, -count)
-        put(new.offsets, row + 1, written)
+
+
+@helper
+def _append(rows: _Rows, row: int, topic: int, count: int) -> None:
+    """Add a topic to a word's list, unless its count is zero. It needs a spare entry."""
+    put(rows.entries, at(rows.starts, row) + at(rows.sizes, row), count << TOPIC_BITS | topic)
+    add_at(rows.sizes, row, count > 0)
 
 
 @kernel
@@ -272,11 +347,10 @@ def _move(
     word: _Word,
     tree: SumTree,
     model: _Model,
-    topics: int,
     state: int,
 ) -> int:
     """Draw a topic for a token whose word and total no longer count it, and move its document."""
-    start, size = _start(lists, document), _size(lists, document)
+    start, size, topics = _start(lists, document), _size(lists, document), model.topics
     sums, own = splat(float32(0), LANES), 0
     for offset in range(0, size, LANES):
         entries = load(lists.entries, start + offset, LANES)
@@ -335,7 +409,7 @@ def _change(word: _Word, tree: SumTree, model: _Model, topic: int, amount: int) 
     total = max(at(model.totals, topic), count)  # Others' moves reach the word before the total.
     factor = (float32(count) + model.beta) / (float32(total) + model.beta_sum)
     put(word.factors, topic, factor)
-    sum_tree.set_leaf(tree, topic, int64(factor * at(word.alpha, topic)))
+    sum_tree.set_leaf(tree, topic, int64(factor * at(model.alpha, topic)))
 
 
 @helper

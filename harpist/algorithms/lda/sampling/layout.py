@@ -5,22 +5,34 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist import Corpus, Job
-from harpist.kernels import kernel
+from harpist.kernels import helper, kernel
 from harpist.kernels.dealing import cut_by_weight, deal_by_weight
 from harpist.kernels.random import advance, below, seeds
 from harpist.kernels.threads import ThreadPool
 from harpist.kernels.words import add_at, at, put
+from harpist.learn.sharing.grid import Grid
 
 # One slice is sampled while the other travels, and room for a third is needed as it arrives.
 SLICES_A_WORKER = 2
 
 
 class Tokens(NamedTuple):
-    """The tokens of one thread's documents and one group's words."""
+    """Some tokens, such as those of one thread's documents and one group's words."""
 
     rows: np.ndarray  # The row of each token's word, within its group.
     documents: np.ndarray
     topics: np.ndarray
+
+
+class Visit(NamedTuple):
+    """What a kernel needs to take this worker's tokens through one slice of the model."""
+
+    team: np.ndarray
+    tokens: Tokens  # All of this worker's.
+    bounds: np.ndarray  # Thread t's tokens of group g lie from bounds[t, g] to bounds[t, g + 1].
+    edges: np.ndarray  # These two are those of the `Slice`.
+    copies: np.ndarray
+    sizes: np.ndarray  # The tokens that this worker has of each row's word.
 
 
 class Tiles(NamedTuple):
@@ -48,35 +60,33 @@ class Slices(NamedTuple):
 class Layout:
     """This worker's tokens, sorted by thread, group of words and tile.
 
-    A slice of the model has a group of words for each thread. Its groups have equally many words
-    and about equally many tokens, and list their words from the most frequent down.
+    A slice of the model has a group of words for each thread, which lists them from the most
+    frequent down.
     """
 
     def __init__(
         self,
         job: Job,
         corpus: Corpus,
+        mine: np.ndarray,
         frequencies: np.ndarray,
+        inherited: np.ndarray,
         slices: Slices,
         topics: int,
         tiles: Tiles,
     ) -> None:
-        self.frequencies, self.pool = frequencies, ThreadPool(job.threads)
+        """A word has `mine` tokens here, `frequencies` in all, and `inherited` in a past model."""
+        self.frequencies = frequencies + inherited
         self.own_slices = np.flatnonzero(slices.homes == job.rank).tolist()
         self.owners = slices.homes[slices.of_words]  # The worker at which a word is at home.
-        group = slices.of_words * job.threads
-        group_count = len(slices.homes) * job.threads
-        for slice in range(len(slices.homes) if job.threads > 1 else 0):
-            words = np.flatnonzero(slices.of_words == slice)
-            group[words] += deal_by_weight(frequencies[words], job.threads)
-        by_group = np.lexsort((-frequencies, group))
-        self.groups = np.split(by_group, np.bincount(group, minlength=group_count).cumsum()[:-1])
-        rows = np.empty(len(group), np.int32)
-        for words in self.groups:
-            rows[words] = np.arange(len(words))
+        order = np.argsort(-self.frequencies, kind="stable")
+        grid = Grid(frequencies, slices.of_words, len(slices.homes), order, job.size, job.threads)
+        self.slices, self.pool = grid.slices, ThreadPool(job.threads)
+        self.threads = threads = grid.threads
+        rows, group_count = grid.rows, len(grid.slices) * threads
 
         # Tiles are numbered by thread, group, documents and words, in that order.
-        thread = cut_by_weight(corpus.lengths, job.threads)
+        thread = cut_by_weight(corpus.lengths, threads)
         place_in_thread = np.arange(len(thread)) - np.searchsorted(thread, thread)
         document_tile = place_in_thread // tiles.documents
         word_tiles = int(rows.max()) // tiles.words + 1
@@ -86,11 +96,13 @@ class Layout:
             corpus.values.indices.astype(np.int32, copy=False),
             corpus.values.data,
             thread * group_count * block_tiles + document_tile * word_tiles,
-            group * block_tiles + rows // tiles.words,
+            grid.groups * block_tiles + rows // tiles.words,
+            np.arange(len(thread)) % threads * block_tiles,
+            grid.is_copied,
             rows,
         )
         random = job.random("layout", job.rank)
-        firsts = np.searchsorted(thread, np.arange(job.threads + 1)).tolist()
+        firsts = np.searchsorted(thread, np.arange(threads + 1)).tolist()
         thread_tiles = group_count * block_tiles
         self._shares = [
             _ThreadShare(
@@ -100,22 +112,27 @@ class Layout:
                 stop_tile=(t + 1) * thread_tiles,
                 seed=seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0),  # type: ignore[arg-type]
             )
-            for t in range(job.threads)
+            for t in range(threads)
         ]
-        self._starts = np.zeros(job.threads * thread_tiles + 1, np.int64)
+        self._starts = np.zeros(threads * thread_tiles + 1, np.int64)
         self.pool.each(
             lambda _, share: _count_tiles(self._plan, share, self._starts[1:]), self._shares
         )
         np.cumsum(self._starts, out=self._starts)
 
         self.topics = random.integers(topics, size=self._starts[-1], dtype=np.uint16)
-        self.all_tokens = arrays = Tokens(*self._placed(by_serial=False), self.topics)
-        edges = self._starts[::block_tiles].tolist()
-        blocks = [
-            Tokens(*(a[edges[n] : edges[n + 1]] for a in arrays)) for n in range(len(edges) - 1)
-        ]
-        self.tokens = [
-            blocks[first : first + group_count] for first in range(0, len(blocks), group_count)
+        self.tokens = Tokens(*self._placed(by_serial=False), self.topics)
+        firsts = np.arange(threads)[:, None] * group_count + np.arange(threads + 1)
+        self.visits = [
+            Visit(
+                self.pool.team,
+                self.tokens,
+                self._starts[(firsts + number * threads) * block_tiles],
+                slice.edges,
+                slice.copies,
+                mine[slice.members],
+            )
+            for number, slice in enumerate(self.slices)
         ]
 
     def serial_numbers(self) -> np.ndarray:
@@ -142,6 +159,8 @@ class _Plan(NamedTuple):
     counts: np.ndarray
     document_keys: np.ndarray  # A token's tile is the sum of its document's and its word's keys.
     word_keys: np.ndarray
+    copy_keys: np.ndarray  # Each document's further term, for a word that `is_copied`.
+    is_copied: np.ndarray
     rows: np.ndarray
 
 
@@ -155,13 +174,26 @@ class _ThreadShare(NamedTuple):
     seed: int  # A uint64 for shuffling each tile, or 0 for no shuffle.
 
 
+@helper
+def tokens_of(visit: Visit, thread: int, group: int) -> Tokens:
+    """Return the tokens of one thread's documents and one group's words."""
+    tokens, start, stop = visit.tokens, visit.bounds[thread, group], visit.bounds[thread, group + 1]
+    return Tokens(tokens.rows[start:stop], tokens.documents[start:stop], tokens.topics[start:stop])
+
+
+@helper
+def _tile(plan: _Plan, document: int, word: int) -> int:
+    """Return the tile of a document's tokens of a word."""
+    key = at(plan.document_keys, document) + at(plan.word_keys, word)
+    return key + at(plan.copy_keys, document) * plan.is_copied[word]
+
+
 @kernel
 def _count_tiles(plan: _Plan, share: _ThreadShare, sizes: np.ndarray) -> None:
     """Add the tokens of one thread's documents to the `sizes` of their tiles."""
     for document in range(share.first_document, share.stop_document):
-        key = at(plan.document_keys, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
-            add_at(sizes, key + at(plan.word_keys, at(plan.words, entry)), at(plan.counts, entry))
+            add_at(sizes, _tile(plan, document, at(plan.words, entry)), at(plan.counts, entry))
 
 
 @kernel
@@ -179,10 +211,9 @@ def _place(
     """
     serial = start = at(ends, share.first_tile)  # The threads before have so many tokens.
     for document in range(share.first_document, share.stop_document):
-        key = at(plan.document_keys, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
             word, count = at(plan.words, entry), at(plan.counts, entry)
-            tile = key + at(plan.word_keys, word)
+            tile = _tile(plan, document, word)
             for place in range(at(ends, tile), at(ends, tile) + count):
                 put(rows, place, at(plan.rows, word))
                 put(documents, place, serial if by_serial else document)

@@ -15,10 +15,11 @@ from harpist.kernels.simd import REGISTER_BYTES, load, splat, store
 from harpist.kernels.words import add_at, at, put
 
 _LANES = REGISTER_BYTES // 8
+_GAP = 16  # Words between two trees, so that threads share no cache line.
 
 
 class SumTree(NamedTuple):
-    """Integer weights, with their sums by group, from which to draw a leaf."""
+    """Integer weights, with their sums by group, from which to draw a leaf; or rows of those."""
 
     leaves: np.ndarray
     groups: np.ndarray  # Each group's sum, and then one more vector, which starts with the total.
@@ -26,13 +27,19 @@ class SumTree(NamedTuple):
     shift: int  # A group has 2 ** shift leaves.
 
 
-def empty(leaves: int) -> SumTree:
-    """Make a tree with at least this many leaves, all of weight zero."""
+def empty(trees: int, leaves: int) -> SumTree:
+    """Make so many trees with at least this many leaves, all of weight zero."""
     shift = max(3, ((leaves - 1).bit_length() + 1) // 2)
     groups = padded(-((-leaves) >> shift), _LANES)
     sizes = groups << shift, groups + _LANES, max(groups, 1 << shift)
-    weights, sums, running = (aligned_zeros((size,), np.int64) for size in sizes)
+    weights, sums, running = (aligned_zeros((trees, size + _GAP), np.int64) for size in sizes)
     return SumTree(weights, sums, running, shift)
+
+
+@helper
+def one_of(trees: SumTree, row: int) -> SumTree:
+    """Return one of the trees that `empty` made."""
+    return SumTree(trees.leaves[row], trees.groups[row][:-_GAP], trees.running[row], trees.shift)
 
 
 @helper

@@ -29,10 +29,14 @@ def train(
         coherences=[],
     )
     warm_up = WarmUp.of(job, corpus, topics, settings.warm_up)
+    done = 0
     for sweep in job.steps(settings.iterations, "sweeps"):
         current = Priors(state.alpha, state.beta)
-        chain.sweep(warm_up.priors(current, sweep))
-        if (settings.iterations - 1 - sweep) % _CHECK_EVERY:
+        to_check = (settings.iterations - 1 - sweep) % _CHECK_EVERY
+        if done <= sweep:  # Nomads run ahead of the steps, as far as the next check.
+            done = sweep + min(1 + to_check, chain.sweeps_at_once)
+            chain.sweep(*(warm_up.priors(current, each) for each in range(sweep, done)))
+        if to_check:
             continue
         tally, is_warm = chain.tally(), sweep >= settings.warm_up
         if is_warm and not settings.fixed_priors:

@@ -24,8 +24,8 @@ def prior_counts(job: Job, blocks: Blocks) -> PriorCounts:
     The covariance of two standardised ratings of one user or item is the variance of the biases.
     """
     sums, seen = np.zeros((2, 2)), 0
-    for kept in (kept for bucket in blocks for kept in bucket if kept.size):
-        block = kept.get()
+    buckets, groups = np.diff(blocks.edges).shape
+    for block in filter(len, blocks.read(range(buckets), range(groups))):
         sums += [_products(block[side], block["value"]) for side in ("user", "item")]
         if (seen := seen + len(block)) >= _SAMPLE:
             break

@@ -1,9 +1,7 @@
 """The stages of `mf --solver sgd`, from parsed ratings to a model."""
 
-from itertools import pairwise
-
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from harpist import Job, Numbering, Table
 from harpist.algorithms.recommenders.comparison import NO_COMPARISON, Candidate, best_of
@@ -16,7 +14,8 @@ from harpist.algorithms.recommenders.mf.training import Model, train, train_brie
 from harpist.algorithms.recommenders.pairs import HELD_OUT
 from harpist.algorithms.recommenders.reading import Parsed, Scale
 from harpist.kernels.memory import padded
-from harpist.spill import SpillStore, Stored, read_ahead
+from harpist.kernels.threads import ThreadPool
+from harpist.spill import SpillStore, Stored
 
 _STOPPING_SHARE = 0.05  # Of the pairs, which --stop-early holds out.
 _ID_BYTES, _RATING_BYTES = 24, 6  # For an id's place in the layout; for who rated what.
@@ -38,7 +37,7 @@ def descend(
     kept, held_out = into_blocks(job, parsed, layout, scale, store, holdout)
     tests = None if test is None else into_blocks(job, test, layout, scale, store)[0]
 
-    compared = NO_COMPARISON
+    compared, trained = NO_COMPARISON, kept
     if compares:
 
         def error(candidate: Candidate) -> float:
@@ -50,17 +49,18 @@ def descend(
         chosen, compared = best_of(job, settings.candidates, error, "held_out_rmse")
         settings = settings._replace(candidates=[chosen])
         if not settings.stop_early:
-            kept, held_out = _joined(kept, held_out, store)
+            trained = kept.joined(held_out)
 
-    model = Model(job, layout, kept, scale, settings)
-    train(job, model, kept, held_out, tests, settings)
-    errors = {"train_rmse": model.rmse(kept)} | ({"test_rmse": model.rmse(tests)} if tests else {})
+    model = Model(job, layout, trained, scale, settings)
+    train(job, model, trained, held_out, tests, settings)
+    errors = {"train_rmse": model.rmse(trained)}
+    errors |= {} if tests is None else {"test_rmse": model.rmse(tests)}
     user_rows, item_rows = model.take_users(), model.items.take()
-    del model  # Each part of the result takes the memory that the one before leaves.
+    del model, trained  # Each part of the result takes the memory that the one before leaves.
     return Trained(
         _rescaled(user_rows, len(users), layout.user_counts, settings.rank, scale),
         _rescaled(item_rows, len(items), layout.item_counts[item_rows.ids], settings.rank, scale),
-        _who_rated_what(layout, kept, held_out, store),
+        _who_rated_what(job, layout, (kept, held_out), store),
         errors,
         compared,
     )
@@ -70,7 +70,7 @@ def lay_out(
     job: Job, parsed: Parsed, users: Numbering, items: Numbering, settings: MfSettings
 ) -> Layout:
     """Check that the model fits in memory, and place its rows."""
-    rank, rotates = max(each.rank for each in settings.candidates), settings.sync == "rotate"
+    rank, rotates = max(each.rank for each in settings.candidates), settings.sync != "average"
     row_bytes = 4 * (padded(rank, 8) + TERMS)
     rows = 2.8 * (len(users) + len(items)) / job.size  # Saving them takes up to two more copies.
     if not rotates:  # Each thread has a copy of the items, and merging two takes more.
@@ -85,16 +85,7 @@ def lay_out(
         f"a model of rank {rank}",
         "Lower --rank, or use more machines.",
     )
-    return Layout(job, users, items, padded(rank, 8), rotates)
-
-
-def _joined(kept: Blocks, held_out: Blocks, store: SpillStore) -> tuple[Blocks, Blocks]:
-    """Put the held-out ratings back in their blocks."""
-    for ours, theirs in zip(kept, held_out, strict=True):
-        for group, (first, second) in enumerate(zip(ours, theirs, strict=True)):
-            both = np.concatenate([first.get(), second.get()])
-            ours[group], theirs[group] = store.keep(both), store.keep(both[:0])
-    return kept, held_out
+    return Layout(job, users, items, padded(rank, 8), settings.sync)
 
 
 def _rescaled(table: Table, count: int, counts: np.ndarray, rank: int, scale: Scale) -> Rows:
@@ -106,17 +97,22 @@ def _rescaled(table: Table, count: int, counts: np.ndarray, rank: int, scale: Sc
 
 
 def _who_rated_what(
-    layout: Layout, kept: Blocks, held_out: Blocks, store: SpillStore
+    job: Job, layout: Layout, parts: tuple[Blocks, ...], store: SpillStore
 ) -> list[Stored]:
     """Make the matrix of each bucket's users by the items, with those users' numbers."""
-    groups, batches = [members.astype(np.int32) for members in layout.groups] * 2, []
-    known = np.searchsorted(layout.own_users, len(layout.users))
-    for bucket, (first, stop) in enumerate(pairwise(layout.own_edges.clip(0, known).tolist())):
-        blocks = list(read_ahead(kept[bucket] + held_out[bucket]))
-        users = np.concatenate([block["user"] for block in blocks]) - first
-        items = np.concatenate([g.take(b["item"]) for g, b in zip(groups, blocks, strict=True)])
-        matrix = coo_array(
-            (np.ones(len(users), bool), (users, items)), (stop - first, len(layout.items))
-        )
-        batches.append(store.keep((matrix.tocsr(), layout.own_users[first:stop])))
-    return batches
+    slices = layout.grid.slices
+    groups = [g.astype(np.int32) for s in slices for g in np.split(s.members, s.edges[1:-1])]
+    edges = layout.own_edges.clip(0, np.searchsorted(layout.own_users, len(layout.users)))
+
+    def rated(bucket: int) -> tuple[csr_array, np.ndarray]:
+        first, stop = edges[bucket : bucket + 2].tolist()
+        blocks = [
+            pair for part in parts for pair in enumerate(part.read([bucket], range(len(groups))))
+        ]
+        users = np.concatenate([block["user"] for _, block in blocks]) - first
+        items = np.concatenate([groups[group].take(block["item"]) for group, block in blocks])
+        shape = stop - first, len(layout.items)
+        matrix = coo_array((np.ones(len(users), bool), (users, items)), shape).tocsr()
+        return matrix, layout.own_users[first:stop]
+
+    return list(map(store.keep, ThreadPool(job.threads).stream(rated, range(len(edges) - 1))))

@@ -10,6 +10,7 @@ from numba import float32, int64
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import lane_sum
 from harpist.kernels.simd import Vector, load, multiply_add, prefetch, store, where
+from harpist.kernels.threads import spread
 from harpist.kernels.words import at, put
 
 RATING = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
@@ -30,11 +31,35 @@ class Factors(NamedTuple):
     terms: np.ndarray  # rows x TERMS.
 
 
+class Step(NamedTuple):
+    """What to do with each rating. Either way, the squared errors are summed."""
+
+    is_training: bool
+    numbers: tuple[float, float]  # The rate and the penalty, or else the bounds of a prediction.
+
+
+class Visit(NamedTuple):
+    """This worker's ratings in memory, and which of them belong to one slice of the items."""
+
+    ratings: np.ndarray
+    edges: np.ndarray  # Those of `Blocks`.
+    buckets: np.ndarray  # In the order of their turns. Bucket b is that of thread b % threads.
+    first_group: int
+    item_edges: np.ndarray  # Those of the `Slice`.
+
+
 class Kernels(NamedTuple):
-    """The two kernels of one width. Each returns a block's sum of squared errors."""
+    """The kernels of one width. Each returns a sum of squared errors."""
 
     descend: Callable[..., float]
     measure: Callable[..., float]
+    visit: Callable[..., float]
+
+    def apply(self, step: Step, block: np.ndarray, users: Factors, items: Factors) -> float:
+        """Descend on one block, or measure it."""
+        return (self.descend if step.is_training else self.measure)(
+            block, users, items, *step.numbers
+        )
 
 
 @functools.cache
@@ -89,7 +114,63 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
             ) ** 2
         return squares
 
-    return Kernels(descend, measure)
+    def visit_group(
+        thread: int,
+        round: int,
+        visit: Visit,
+        users: Factors,
+        items: Factors,
+        step: Step,
+        sums: np.ndarray,
+    ) -> None:
+        """Take one thread's buckets through the group of items that it has in a round."""
+        turn, (first, second), squares = (thread + round) % len(sums), step.numbers, 0.0
+        start, stop = visit.item_edges[turn], visit.item_edges[turn + 1]
+        own, group = (
+            Factors(items.vectors[start:stop], items.terms[start:stop]),
+            visit.first_group + turn,
+        )
+        for bucket in visit.buckets:
+            if bucket % len(sums) == thread:
+                block = visit.ratings[visit.edges[bucket, group] : visit.edges[bucket, group + 1]]
+                if step.is_training:
+                    squares += descend(block, users, own, first, second)
+                else:
+                    squares += measure(block, users, own, first, second)
+        sums[thread] += squares
+
+    visit_group.__qualname__ += f"_{width}_{non_negative}"  # The cache knows a helper by its name.
+    task = helper(visit_group)
+
+    @kernel
+    def visit(
+        team: np.ndarray, visit: Visit, users: Factors, items: Factors, step: Step, sums: np.ndarray
+    ) -> float:
+        """Take each thread's ratings through each group. `sums` has a cell for each thread."""
+        sums[:] = 0.0
+        for round in range(len(sums)):
+            spread(team, len(sums), task, (round, visit, users, items, step, sums))
+        squares = 0.0
+        for each in sums:
+            squares += each
+        return squares
+
+    return Kernels(descend, measure, visit)
+
+
+@kernel
+def average_copies(copies: np.ndarray, rows: np.ndarray) -> None:
+    """Set the rows that each column of `copies` lists to their mean."""
+    for item in range(copies.shape[1]):
+        first = rows[copies[0, item]]
+        for copy in copies[1:, item]:
+            for column in range(len(first)):
+                first[column] += rows[copy, column]
+        for column in range(len(first)):
+            first[column] /= len(copies)
+        for copy in copies[1:, item]:
+            for column in range(len(first)):
+                rows[copy, column] = first[column]
 
 
 @helper

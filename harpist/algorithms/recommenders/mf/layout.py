@@ -5,6 +5,8 @@ import numpy as np
 from harpist import Job, Numbering
 from harpist.algorithms.recommenders.ids import counts_table, cut_evenly
 from harpist.kernels.dealing import deal_by_weight
+from harpist.learn.sharing.grid import Grid
+from harpist.learn.sharing.nomad import SLICES_A_NOMAD
 
 SLICES_A_WORKER = 2  # One is trained while the other travels.
 _BUCKET_BYTES = 1 << 18  # Of users' factors, on average, so that they stay in the cache.
@@ -21,14 +23,22 @@ class Layout:
     thread. Each side has one more row than it has ids, which is zero and stands for unknown ids.
     """
 
-    def __init__(
-        self, job: Job, users: Numbering, items: Numbering, width: int, rotates: bool
-    ) -> None:
+    def __init__(self, job: Job, users: Numbering, items: Numbering, width: int, sync: str) -> None:
         self.users, self.items = users, items
         self.item_counts = np.append(items.counts, 0)
         self.ratings = int(items.counts.sum())
 
-        all_threads = job.size * job.threads
+        each = 1 if job.size == 1 else SLICES_A_NOMAD if sync == "nomad" else SLICES_A_WORKER
+        self.own_slices = range(job.rank * each, (job.rank + 1) * each)
+        count, threads = (1, 1) if sync == "average" else (job.size * each, job.threads)
+        order = job.random("items").permutation(len(items) + 1)  # Spreads out popular items.
+        slices = deal_by_weight(self.item_counts, count)
+        self.grid = grid = Grid(self.item_counts, slices, count, order, job.size, threads)
+        self.group_count = count * grid.threads
+        self.tiles_a_group = int(grid.rows.max()) // _TILE_ITEMS + 1
+        self._tiles = (grid.groups * self.tiles_a_group + grid.rows // _TILE_ITEMS).astype(np.int32)
+
+        all_threads = job.size * (job.threads if sync == "average" else grid.threads)
         wanted = max(4 * width * len(users) // _BUCKET_BYTES, self.ratings // _BUCKET_RATINGS)
         self.bucket_count = all_threads * max(_FEWEST_BUCKETS, wanted // all_threads + 1)
         self.edges = cut_evenly(job, users, self.bucket_count)
@@ -38,17 +48,9 @@ class Layout:
         self.own_edges = np.concatenate([[0], np.cumsum(stops - starts)])  # Among `own_users`.
         self.user_counts = job.pull(self.own_users, counts_table(users), default=0).rows
 
-        per_worker = SLICES_A_WORKER if job.size > 1 else 1
-        self.own_slices = range(job.rank * per_worker, (job.rank + 1) * per_worker)
-        group_count = all_threads * per_worker if rotates else 1
-        group = deal_by_weight(self.item_counts, group_count)
-        order = job.random("items").permutation(len(group))  # Spreads out popular items.
-        order = order[np.argsort(group[order], kind="stable")]
-        self.groups = np.split(order, np.bincount(group, minlength=group_count).cumsum()[:-1])
-        self.item_rows = np.empty(len(group), np.int32)  # Within the group.
-        for members in self.groups:
-            self.item_rows[members] = np.arange(len(members))
-        self.tiles_a_group = int(self.item_rows.max()) // _TILE_ITEMS + 1
-        self.item_tiles = (group * self.tiles_a_group + self.item_rows // _TILE_ITEMS).astype(
-            np.int32
-        )
+    def tiles_of(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Find the tile of each rating. Its user decides among the copies of a popular item."""
+        tiles, grid = self._tiles.take(items), self.grid
+        if grid.is_copied.any():
+            tiles += grid.is_copied.take(items) * (users % grid.threads * self.tiles_a_group)
+        return tiles

@@ -54,8 +54,8 @@ def mf(
     ] = 1.0,
     non_negative: Annotated[bool, "keep the factors at zero or above"] = False,
     sync: Annotated[
-        Literal["rotate", "average"],
-        "whether workers pass the items' factors around, or average copies of them",
+        Literal["rotate", "nomad", "average"],
+        "how workers share the items: in step, (nomad) as each is ready, or by averaging copies",
     ] = "rotate",
     stop_early: Annotated[
         bool, "hold out 5% of the ratings, and stop once their error no longer falls"

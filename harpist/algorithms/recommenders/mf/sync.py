@@ -1,21 +1,19 @@
-"""The two ways in which workers share the items' factors. Users' factors never move."""
+"""The ways in which workers share the items' factors. Users' factors never move."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from harpist import Job, Table
+from harpist import Job, Partition, Table
 from harpist.algorithms.recommenders.mf import factors
 from harpist.algorithms.recommenders.mf.blocks import Blocks
-from harpist.algorithms.recommenders.mf.kernels import Factors
+from harpist.algorithms.recommenders.mf.kernels import Factors, Kernels, Step, Visit, average_copies
 from harpist.algorithms.recommenders.mf.layout import Layout
-from harpist.algorithms.recommenders.mf.recipe import Recipe
-from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.kernels.threads import ThreadPool
-from harpist.spill import read_ahead
+from harpist.learn.sharing.nomad import roam
 
-Visit = Callable[[np.ndarray, Factors], float]  # Takes a block and its items; gives squared errors.
+Start = Callable[[int, np.ndarray], Factors]  # From a slice's number and items, to its first rows.
 
 _MERGES = 8  # In an epoch of averaging.
 
@@ -27,33 +25,23 @@ class Rotation:
     """
 
     def __init__(
-        self, job: Job, layout: Layout, prior_count: float, settings: MfSettings, recipe: Recipe
+        self, job: Job, layout: Layout, kernels: Kernels, users: Factors, start: Start
     ) -> None:
-        self._job, self._layout, self._threads = job, layout, ThreadPool(job.threads)
-        self._slices = Table(combiner="concat")  # A slice is a list of `Factors`, one a thread.
-        for slice in layout.own_slices:
-            self._slices[slice] = [
-                factors.initial(
-                    job.random("group", g),
-                    layout.item_counts[layout.groups[g]],
-                    prior_count,
-                    settings,
-                    recipe,
-                )
-                for g in self._groups(slice)
-            ]
+        self._job, self._layout, self._kernels, self._users = job, layout, kernels, users
+        self._team, self._sums = ThreadPool(job.threads).team, np.zeros(layout.grid.threads)
+        self._slices = Table(combiner="concat")  # A slice is a list of the arrays of `Factors`.
+        for number in layout.own_slices:
+            members, _, copies = layout.grid.slices[number]
+            self._slices[number] = items = list(start(number, members))
+            items[0][copies] = items[0][copies[0]]
 
-    def train(self, blocks: Blocks, visit: Visit) -> float:
-        """Visit every block once, and return the sum of squared errors on all workers."""
-        job, squares = self._job, 0.0
-        random = job.random(job.rank)
-        for slice in job.rotation(self._slices):
-            order = random.permutation(len(blocks)).tolist()
-            work = partial(self._work, blocks, order, visit, self._groups(slice.id), slice.data)
-            squares += sum(map(sum, self._threads.rounds(work)))
-        return job.allreduce(squares)
-
-    measure = train
+    def run(self, blocks: Blocks, steps: Sequence[Step]) -> np.ndarray:
+        """Visit every block once for each step, and sum each one's squared errors everywhere."""
+        random, squares = self._job.random(self._job.rank), np.zeros(len(steps))
+        for lap, slice in self._laps(len(steps)):
+            order = random.permutation(len(blocks.edges))
+            squares[lap] += self._visit(blocks, order, slice.id, Factors(*slice.data), steps[lap])
+        return self._job.allreduce(squares)
 
     def take(self) -> Table:
         """Return this worker's part of the items' rows, for a checkpoint or the result."""
@@ -63,56 +51,73 @@ class Rotation:
         """Load this worker's rows from a checkpoint's table."""
         factors.fill(self._parts(), table)
 
-    def _work(
-        self,
-        blocks: Blocks,
-        order: list[int],
-        visit: Visit,
-        groups: range,
-        items: list[Factors],
-        thread: int,
-        turn: int,
-    ) -> float:
-        """Visit one thread's blocks of one group of items, and sum their squared errors."""
-        mine = [blocks[b][groups[turn]] for b in order if b % self._job.threads == thread]
-        return sum(visit(block, items[turn]) for block in read_ahead(mine))
+    def _laps(self, count: int) -> Iterator[tuple[int, Partition]]:
+        """Yield a lap's number and a slice, until each slice has come so many times."""
+        return ((lap, slice) for lap in range(count) for slice in self._job.rotation(self._slices))
 
-    def _groups(self, slice: int) -> range:
-        """Return the numbers of the groups in a slice."""
-        return range(slice * self._job.threads, (slice + 1) * self._job.threads)
+    def _visit(
+        self, blocks: Blocks, order: np.ndarray, number: int, items: Factors, step: Step
+    ) -> float:
+        """Take the buckets through one slice in this order, and sum their squared errors."""
+        (_, edges, copies), threads = self._layout.grid.slices[number], len(self._sums)
+
+        def work(thread: int, turn: int) -> float:
+            own = Factors(*(array[edges[turn] : edges[turn + 1]] for array in items))
+            mine = blocks.read(order[order % threads == thread], [number * threads + turn])
+            return sum(self._kernels.apply(step, block, self._users, own) for block in mine)
+
+        if blocks.whole is None:  # Each thread fetches its blocks itself.
+            squares = sum(map(sum, ThreadPool(threads).rounds(work)))
+        else:
+            visit = Visit(blocks.whole, blocks.edges, order, number * threads, edges)
+            squares = self._kernels.visit(self._team, visit, self._users, items, step, self._sums)
+        for array in items if step.is_training and copies.size else ():
+            average_copies(copies, array)
+        return squares
 
     def _parts(self) -> list[tuple[np.ndarray, Factors]]:
-        """List the item numbers and the factors of each group that is at this worker."""
-        return [
-            (self._layout.groups[group], part)
-            for slice, parts in self._slices
-            for group, part in zip(self._groups(slice), parts, strict=True)
-        ]
+        """List the item numbers and the factors of each slice that is at this worker."""
+        slices = self._layout.grid.slices
+        return [(slices[number].members, Factors(*arrays)) for number, arrays in self._slices]
+
+
+class Nomad(Rotation):
+    """Passes each slice on as soon as it is done, with no meeting between two epochs."""
+
+    def _laps(self, count: int) -> Iterator[tuple[int, Partition]]:
+        """Yield a lap's number and whichever slice is waiting."""
+        routes = np.broadcast_to(True, (len(self._layout.grid.slices), self._job.size))
+        return roam(self._job, self._slices, routes, count)
 
 
 class Averaging:
     """Trains a copy of all items in every thread, and averages the copies, as GLADE does."""
 
     def __init__(
-        self, job: Job, layout: Layout, prior_count: float, settings: MfSettings, recipe: Recipe
+        self, job: Job, layout: Layout, kernels: Kernels, users: Factors, start: Start
     ) -> None:
-        self._job, [self._numbers] = job, layout.groups
-        counts = layout.item_counts[self._numbers]
-        self._items = factors.initial(job.random("group", 0), counts, prior_count, settings, recipe)
+        self._job, self._kernels, self._users = job, kernels, users
+        self._numbers = layout.grid.slices[0].members
+        self._items = start(0, self._numbers)
 
-    def train(self, blocks: Blocks, visit: Visit) -> float:
-        """Train on every block once, and return the sum of squared errors on all workers."""
-        job, squares = self._job, 0.0
-        order = job.random(job.rank).permutation(len(blocks)).tolist()
-        for share in np.array_split(order, _MERGES):
-            merged = job.aggregate(_Training(self._items, visit), _read(blocks, share.tolist()))
+    def run(self, blocks: Blocks, steps: Sequence[Step]) -> np.ndarray:
+        """Visit every block once for each step, and sum each one's squared errors everywhere."""
+        return np.array([self._lap(blocks, step) for step in steps])
+
+    def _lap(self, blocks: Blocks, step: Step) -> float:
+        """Visit every block once. Only training needs copies."""
+        job, squares, buckets = self._job, 0.0, len(blocks.edges)
+
+        def visit(block: np.ndarray, items: Factors) -> float:
+            return self._kernels.apply(step, block, self._users, items)
+
+        if not step.is_training:
+            everything = blocks.read(range(buckets), [0])
+            return job.allreduce(sum(job.map(partial(visit, items=self._items), everything)))
+        for share in np.array_split(job.random(job.rank).permutation(buckets), _MERGES):
+            merged = job.aggregate(_Training(self._items, visit), blocks.read(share.tolist(), [0]))
             self._items, squares = merged.items, squares + merged.squares
         return squares
-
-    def measure(self, blocks: Blocks, visit: Visit) -> float:
-        """Visit every block without copying the items, and sum all workers' squared errors."""
-        everything = _read(blocks, range(len(blocks)))
-        return self._job.allreduce(sum(visit(block, self._items) for block in everything))
 
     def take(self) -> Table:
         """Return this worker's part of the items' rows, for a checkpoint or the result."""
@@ -135,7 +140,7 @@ class _Copy:
 class _Training:
     """The aggregate that trains copies. In the average, a row weighs by its count of ratings."""
 
-    def __init__(self, items: Factors, visit: Visit) -> None:
+    def __init__(self, items: Factors, visit: Callable[[np.ndarray, Factors], float]) -> None:
         self._items, self._visit = items, visit
 
     def init(self) -> _Copy:
@@ -155,8 +160,3 @@ class _Training:
 
     def terminate(self, copy: _Copy) -> _Copy:
         return copy
-
-
-def _read(blocks: Blocks, buckets: Sequence[int]) -> Iterator[np.ndarray]:
-    """Yield the one block of each of these buckets."""
-    return read_ahead([blocks[bucket][0] for bucket in buckets])

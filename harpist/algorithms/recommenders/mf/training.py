@@ -5,14 +5,20 @@ import numpy as np
 from harpist import Job, Snapshot, Table, UserError
 from harpist.algorithms.recommenders.mf import biases, factors
 from harpist.algorithms.recommenders.mf.blocks import Blocks
-from harpist.algorithms.recommenders.mf.kernels import RATING, kernels_for
+from harpist.algorithms.recommenders.mf.kernels import Factors, Step, kernels_for
 from harpist.algorithms.recommenders.mf.layout import Layout
 from harpist.algorithms.recommenders.mf.recipe import Pace, Recipe
 from harpist.algorithms.recommenders.mf.settings import MfSettings
-from harpist.algorithms.recommenders.mf.sync import Averaging, Rotation
+from harpist.algorithms.recommenders.mf.sync import Averaging, Nomad, Rotation
 from harpist.algorithms.recommenders.reading import Scale
 from harpist.kernels.memory import padded
+from harpist.learn.sharing.nomad import laps_between_meetings
 
+_SYNCS: dict[str, type[Rotation | Averaging]] = {
+    "rotate": Rotation,
+    "nomad": Nomad,
+    "average": Averaging,
+}
 _PATIENCE = 3  # Epochs without a better held-out error, after which --stop-early stops.
 _DIVERGED = 1e3  # An RMSE of so many deviations. A model of zeros has one of 1.
 
@@ -26,6 +32,9 @@ class Model:
         self._job, self._layout, self.scale, self._settings = job, layout, scale, settings
         self._kernels = kernels_for(padded(settings.rank, 8), settings.non_negative)
         self._prior_counts = biases.prior_counts(job, ratings)
+        runs_on = settings.sync == "nomad" and not settings.stop_early
+        self._epochs_at_once = laps_between_meetings(job, layout.ratings) if runs_on else 1
+        self.ahead: list[float] = []  # The errors of epochs that nomads have run before their turn.
         self._start(Pace())
 
     def _start(self, pace: Pace) -> None:
@@ -35,8 +44,12 @@ class Model:
         random = job.random("users", job.rank)
         self._users = factors.initial(random, layout.user_counts, priors.users, settings, recipe)
         self._own = [(layout.own_users, self._users)]
-        sync = Rotation if settings.sync == "rotate" else Averaging
-        self.items = sync(job, layout, priors.items, settings, recipe)
+
+        def start(slice: int, items: np.ndarray) -> Factors:
+            random, counts = job.random("group", slice), layout.item_counts[items]
+            return factors.initial(random, counts, priors.items, settings, recipe)
+
+        self.items = _SYNCS[settings.sync](job, layout, self._kernels, self._users, start)
 
     def go_on_at(self, pace: Pace) -> None:
         """Keep the factors, but take the steps of another pace."""
@@ -47,7 +60,10 @@ class Model:
 
     def epoch(self, blocks: Blocks, number: int) -> float:
         """Train for one epoch at its rate, and raise `UserError` if the factors have diverged."""
-        error = self.descend(blocks, self.recipe.rate(number))
+        if not self.ahead:
+            numbers = range(number, min(number + self._epochs_at_once, self.recipe.epochs))
+            self.ahead = self.descend(blocks, *map(self.recipe.rate, numbers))
+        error = self.ahead.pop(0)
         if not error / self.scale.deviation < _DIVERGED:
             raise UserError(
                 f"training diverged in epoch {number + 1}, so no model was written. "
@@ -55,21 +71,16 @@ class Model:
             )
         return error
 
-    def descend(self, blocks: Blocks, rate: float) -> float:
-        """Train for one epoch, and return the RMSE of the ratings just before each one's step."""
-        descend, users = self._kernels.descend, self._users
-        squares = self.items.train(
-            blocks, lambda block, items: descend(block, users, items, rate, self._settings.l2)
+    def descend(self, blocks: Blocks, *rates: float) -> list[float]:
+        """Train for an epoch at each rate. Returns the RMSE of the ratings before their steps."""
+        return self._errors(
+            blocks, [Step(True, (float(r), float(self._settings.l2))) for r in rates]
         )
-        return self._root_mean(squares, blocks)
 
     def rmse(self, blocks: Blocks) -> float:
         """Return the RMSE of the clipped predictions for all workers' blocks."""
-        measure, users, bounds = self._kernels.measure, self._users, self.scale.bounds
-        squares = self.items.measure(
-            blocks, lambda block, items: measure(block, users, items, *bounds)
-        )
-        return self._root_mean(squares, blocks)
+        low, high = self.scale.bounds
+        return self._errors(blocks, [Step(False, (low, high))])[0]
 
     def take_users(self) -> Table:
         """Return this worker's users' rows, for a checkpoint or the result."""
@@ -79,10 +90,10 @@ class Model:
         """Load this worker's users' rows from a checkpoint's table."""
         factors.fill(self._own, table)
 
-    def _root_mean(self, squares: float, blocks: Blocks) -> float:
-        """Turn a sum of squared errors of standardised ratings into an RMSE."""
-        count = self._job.allreduce(sum(b.size for row in blocks for b in row)) // RATING.itemsize
-        return (squares / max(1, count)) ** 0.5 * self.scale.deviation
+    def _errors(self, blocks: Blocks, steps: list[Step]) -> list[float]:
+        """Take the steps, and turn their squared errors of standardised ratings into RMSEs."""
+        squares, count = self.items.run(blocks, steps), self._job.allreduce(blocks.size)
+        return ((squares / max(1, count)) ** 0.5 * self.scale.deviation).tolist()
 
 
 def train(
@@ -104,7 +115,8 @@ def train(
         model.go_on_at(pace)
     for epoch in job.steps(model.recipe.epochs, "epochs"):
         error = model.epoch(ratings, epoch)
-        job.report(train_rmse=error, **({} if test is None else {"test_rmse": model.rmse(test)}))
+        tested = {} if test is None or model.ahead else {"test_rmse": model.rmse(test)}
+        job.report(train_rmse=error, **tested)
         if settings.stop_early:
             state.held_out_errors.append(model.rmse(held_out))
             job.report(held_out_rmse=state.held_out_errors[-1])
