@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from harpist.errors import UserError
 from harpist.text.cleaning import Cleaning
+from harpist.text.counts.passes import renumbered
 from harpist.text.options import CorpusOptions
 from harpist.text.splitting.counter import WordCounter
-from harpist.text.terms import Terms, renumbered
+from harpist.text.terms import Terms
 
 _REMEMBERED = 1 << 18  # Past so many words or pieces of text, all are forgotten.
 
@@ -43,7 +44,7 @@ class KnownWords:
                 self._counter.forget()
                 self._places = self._places[:0]
             counts = self._counter([text.encode(errors="replace") for text in texts])
-            words = self._counter.words_from(len(self._places))
+            words = self._counter.words[len(self._places) :]
             if rules.phrases:  # What becomes of a word depends on its neighbours.
                 counts, terms = Terms(words, rules, in_order=True).counts(counts, rules.phrases)
                 return renumbered(counts, self._places_of(terms), self._width)

@@ -32,8 +32,14 @@ def find(job: Job, tokens: csr_array, places: np.ndarray, vocabulary: Sequence[s
     total = singles.sum() + 1.0
     npmi = np.log(counts * total / (singles[left] * 1.0 * singles[right])) / np.log(total / counts)
     is_kept = (spread >= _FEWEST) & (npmi >= _LEAST_NPMI) & (left != right)
-    found = job.allreduce(np.column_stack([-counts, left, right])[is_kept], "concat")
-    return [f"{vocabulary[a]} {vocabulary[b]}" for _, a, b in sorted(found.tolist())[:MAX_PHRASES]]
+    found = job.allreduce(_commonest(np.column_stack([-counts, left, right])[is_kept]), _commonest)
+    return [f"{vocabulary[a]} {vocabulary[b]}" for _, a, b in found.tolist()]
+
+
+def _commonest(*lists: np.ndarray) -> np.ndarray:
+    """Join rows of a negated count and two words, and keep the lowest, in order."""
+    rows = np.concatenate(lists)
+    return rows[np.lexsort(rows.T[::-1])[:MAX_PHRASES]]
 
 
 def joined(

@@ -17,14 +17,15 @@ from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.options import options_of
 from harpist.text import phrases
-from harpist.text.balancing import balanced
 from harpist.text.cleaning import Cleaning, read_lines
 from harpist.text.counted import Counted, read_saved
+from harpist.text.counts.balancing import balanced
+from harpist.text.counts.passes import column_totals, renumbered
 from harpist.text.languages import NAMES, detect, given_languages
 from harpist.text.new_texts import counter_for
 from harpist.text.options import CorpusOptions
 from harpist.text.splitting.counter import WordCounter
-from harpist.text.terms import StemCounts, Terms, places_in, renumbered
+from harpist.text.terms import StemCounts, Terms, places_in
 from harpist.text.vocabulary import build_vocabulary, note_dropped
 
 _BATCH_TEXTS = 4096
@@ -44,7 +45,9 @@ def build_here(job: Job, texts: Sequence[str], options: CorpusOptions) -> Counte
 
     def count(counter: WordCounter) -> tuple[csr_array, Frame]:
         starts = range(0, len(texts), _BATCH_TEXTS)
-        parts = [counter([t.encode() for t in texts[n : n + _BATCH_TEXTS]]) for n in starts]
+        parts = job.map(
+            lambda n: counter([t.encode() for t in texts[n : n + _BATCH_TEXTS]]), starts
+        )
         nothing = csr_array((0, len(counter.words)), dtype=np.int32)
         return Sparse.concatenate([*map(Sparse, [nothing, *parts])]).values, Frame({"id": ids}, ids)
 
@@ -67,12 +70,6 @@ def apply(
     return corpus
 
 
-def _terms_of(counter: WordCounter, counted: csr_array) -> tuple[csr_array, list[str]]:
-    """Apply a counter's rules to what it counted. Return the counts, and each column's term."""
-    rules = counter.cleaning
-    return Terms([*counter.words], rules, bool(rules.phrases)).counts(counted, rules.phrases)
-
-
 def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
     """Count the documents that this worker reads, and agree on their vocabulary."""
     listed = None
@@ -89,7 +86,7 @@ def _count_new(job: Job, documents: Documents, options: CorpusOptions) -> Counte
         first, width = documents.first_word, job.allreduce(counts.shape[1], "max")
         words = listed or [str(id) for id in range(first, first + width)]
         return Counted(counts, metadata, words, None)
-    return _count_raw(job, documents.count, options, listed)
+    return _count_raw(job, partial(documents.count, threads=job.threads), options, listed)
 
 
 def _count_raw(
@@ -100,41 +97,32 @@ def _count_raw(
 ) -> Counted:
     """Count raw texts, and settle the rules that follow from them: the language and the phrases."""
     counter = WordCounter(cleaning := Cleaning.of(options), keeps_order=options.phrases)
-    (counted, metadata), words = count(counter), list(counter.words)
-    occurrences = _occurrences(counted, len(words))
+    (counted, metadata), words = count(counter), counter.words
+    occurrences, _ = column_totals(counted, len(words), job.threads)
     if given_languages(options.language) is None:
         cleaning = Cleaning.of(options, detect(job, words, occurrences))
         names = " and ".join(NAMES[code].title() for code in cleaning.languages)
         job.note(f"The language is {names or 'unclear, and is taken for English'}. See --language.")
         if cleaning.is_turkish:  # The first count took each I for the capital of i.
             counter = WordCounter(cleaning, keeps_order=options.phrases)
-            (counted, metadata), words = count(counter), list(counter.words)
-            occurrences = _occurrences(counted, len(words))
+            (counted, metadata), words = count(counter), counter.words
+            occurrences, _ = column_totals(counted, len(words), job.threads)
     terms = Terms(words, cleaning, options.phrases)
     note_dropped(job, words, occurrences, terms.dropped)
-    counts, columns = terms.counts(counted)
+    counts, columns = terms.counts(counted, threads=job.threads)
     if options.phrases:
         singles = build_vocabulary(job, columns, counts, options, is_quiet=True)
         found = phrases.find(job, counted, places_in(singles, terms.terms), singles)
         job.note(f"Phrases: {len(found):,}{f', such as {listing(found, 5)}' if found else ''}.")
         cleaning = replace(cleaning, phrases=found)
-        counts, columns = terms.counts(counted, found)
+        counts, columns = terms.counts(counted, found, job.threads)
     del counted
     vocabulary = listed or build_vocabulary(job, columns, counts, options)
-    counts = renumbered(counts, places_in(vocabulary, columns), len(vocabulary))
+    counts = renumbered(counts, places_in(vocabulary, columns), len(vocabulary), job.threads)
     spellings = None
     if cleaning.stem:
         spellings = _commonest_spellings(job, terms.origins(occurrences), vocabulary, cleaning)
     return Counted(counts, metadata, vocabulary, cleaning, spellings)
-
-
-def _occurrences(counts: csr_array, words: int) -> np.ndarray:
-    """Sum each column, without letting SciPy sort the rows."""
-    totals = np.zeros(words, np.int64)
-    for first in range(0, counts.nnz, 1 << 20):
-        piece = slice(first, first + (1 << 20))
-        totals += np.bincount(counts.indices[piece], counts.data[piece], words).astype(np.int64)
-    return totals
 
 
 def _count_known(
@@ -152,14 +140,16 @@ def _count_known(
         counts, metadata, words, _, _ = read_saved(job, documents.result)
     else:
         counter = counter_for(cleaning, vocabulary)
-        counts, metadata = documents.count(counter)
-        counts, words = _terms_of(counter, counts)
+        counts, metadata = documents.count(counter, threads=job.threads)
+        joined = counter.cleaning.phrases
+        terms = Terms(counter.words, counter.cleaning, bool(joined))
+        counts, words = terms.counts(counts, joined, job.threads)
     if more_words:
         vocabulary = [*vocabulary, *_new_words(job, words, counts, vocabulary, more_words)]
     known = (
         counts
         if words is vocabulary
-        else renumbered(counts, places_in(vocabulary, words), len(vocabulary))
+        else renumbered(counts, places_in(vocabulary, words), len(vocabulary), job.threads)
     )
     tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
     if kept < tokens:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from harpist.text import phrases
 from harpist.text.cleaning import Cleaning
+from harpist.text.counts.passes import renumbered, sort_rows
 
 StemCounts = Counter[tuple[str, str]]  # For each stem and word, how often the word gave that stem.
 
@@ -36,30 +38,24 @@ class Terms:
         found = zip(self.terms, self._words, occurrences.tolist(), strict=True)
         return Counter({(stem, word): count for stem, word, count in found if stem})
 
-    def counts(self, counted: csr_array, joined: Sequence[str] = ()) -> tuple[csr_array, list[str]]:
+    def counts(
+        self, counted: csr_array, joined: Sequence[str] = (), threads: int = 1
+    ) -> tuple[csr_array, list[str]]:
         """Turn a counter's rows into counts of terms, and return those with each column's term."""
         terms = self.terms
         if joined:
             counted, terms = phrases.joined(counted, terms, joined)
         distinct = list(dict.fromkeys(filter(None, terms)))
-        counts = renumbered(counted, places_in(distinct, terms), len(distinct))
+        counts = renumbered(counted, places_in(distinct, terms), len(distinct), threads)
         if self._may_repeat or len(distinct) < len(terms) - terms.count(None):
+            sort_rows(counts, threads)
             counts.sum_duplicates()
         return counts, distinct
 
 
 def places_in(vocabulary: Sequence[str], words: Sequence[str | None]) -> np.ndarray:
     """Find each word's first place in a vocabulary, or -1."""
-    ids: dict[str | None, int] = {word: id for id, word in reversed(list(enumerate(vocabulary)))}
-    return np.array([ids.get(word, -1) for word in words], np.int32)
-
-
-def renumbered(counts: csr_array, places: np.ndarray, width: int) -> csr_array:
-    """Move each column to its place in a matrix of this width, or drop it if that is -1."""
-    new = places.take(counts.indices)
-    is_kept = new >= 0
-    offsets = np.concatenate(
-        [np.zeros(1, counts.indptr.dtype), is_kept.cumsum(dtype=counts.indptr.dtype)]
+    ids: dict[str | None, int] = dict(
+        zip(vocabulary[::-1], range(len(vocabulary))[::-1], strict=True)
     )
-    arrays = counts.data[is_kept], new[is_kept], offsets[counts.indptr]
-    return csr_array(arrays, (counts.shape[0], width))
+    return np.fromiter(map(ids.get, words, repeat(-1)), np.int32, len(words))

@@ -10,6 +10,7 @@ from harpist.collective import Table
 from harpist.collective.routing import by_rank
 from harpist.errors import UserError, listing
 from harpist.runtime.job.job import Job
+from harpist.text.counts.passes import column_totals
 from harpist.text.options import CorpusOptions
 
 _SHOWN = 6  # Of the words that a rule dropped.
@@ -37,18 +38,15 @@ def build_vocabulary(
 
     `counts` has a column for each of `words`, which are those that this worker met.
     """
-    columns = counts.sum(axis=0, dtype=np.int64), np.bincount(counts.indices, minlength=len(words))
+    columns = column_totals(counts, len(words), job.threads)
     owned = _owned(job, WordCounts(words, *columns).take(np.flatnonzero(columns[0])))
     kept, dropped = _pruned(owned, job.allreduce(counts.shape[0]), options)
-    found, best = job.allreduce(len(owned.words)), _ranked(kept)
-    ranked = sorted(job.allreduce(best[: options.max_words + _SHOWN], "concat"))
-    vocabulary = [word for _, word in ranked[: options.max_words]]
+    _, ranked = _commonest(job, kept, options.max_words + _SHOWN)
+    found = job.allreduce(len(owned.words))
+    vocabulary = ranked[: options.max_words]
     rules = {rule: _commonest(job, words) for rule, words in dropped.items()}
     beyond = found - sum(count for count, _ in rules.values()) - len(vocabulary)
-    rules[f"--max-words {options.max_words}"] = (
-        beyond,
-        [w for _, w in ranked[options.max_words :][:_SHOWN]],
-    )
+    rules[f"--max-words {options.max_words}"] = beyond, ranked[options.max_words :]
     reasons = ", ".join(
         f"{n:,} by {rule} ({listing(shown)})" for rule, (n, shown) in rules.items() if n
     )
@@ -90,12 +88,13 @@ def _owned(job: Job, mine: WordCounts) -> WordCounts:
     return job.regroup(table)[job.rank]
 
 
-def _commonest(job: Job, owned: WordCounts) -> tuple[int, list[str]]:
-    """Count all workers' words, and list the commonest few."""
-    least = np.sort(owned.occurrences)[-_SHOWN:][:1].sum()
-    best = _ranked(owned.take(np.flatnonzero(owned.occurrences >= least)))[:_SHOWN]
-    shown = sorted(job.allreduce(best, "concat"))[:_SHOWN]
-    return job.allreduce(len(owned.words)), [word for _, word in shown]
+def _commonest(job: Job, owned: WordCounts, count: int = _SHOWN) -> tuple[int, list[str]]:
+    """Count all workers' words, and list so many of the commonest."""
+    least = np.sort(owned.occurrences)[-count:][:1].sum()
+    best = _ranked(owned.take(np.flatnonzero(owned.occurrences >= least)))[:count]
+    if job.size > 1:
+        best = job.allreduce(best, lambda first, second: sorted([*first, *second])[:count])
+    return job.allreduce(len(owned.words)), [word for _, word in best]
 
 
 def _merged(first: WordCounts, second: WordCounts) -> WordCounts:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from harpist.io.storage.file import File
 from harpist.runtime.inputs.probing import no_rows, probe_files
 from harpist.runtime.job.job import Job
 from harpist.runtime.result import Result, load
+from harpist.tasks import mapped
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -128,7 +129,10 @@ class Documents:
                 )
 
     def count(
-        self, counter: Callable[[list[bytes]], csr_array] | None, words: int | None = None
+        self,
+        counter: Callable[[list[bytes]], csr_array] | None,
+        words: int | None = None,
+        threads: int = 1,
     ) -> tuple[csr_array, Frame]:
         """Read this worker's share of the documents. All workers must call this together.
 
@@ -137,6 +141,7 @@ class Documents:
                 Pass None if the input `has_counts`.
             words: The size of the vocabulary of ready counts, if it is known. An id outside it is
                 an error.
+            threads: How many threads may call `counter` at once.
 
         Returns:
             A CSR array of counts, only as wide as this worker needs, and a frame of the documents'
@@ -152,22 +157,24 @@ class Documents:
             if found
             else whole_files(self._files, self._options.encoding)
         )
-        scan, places, matrices, texts, size = Scan(self._job, parts), [], [], [], 0
-        openings: list[bytes] = []
-        for part, first, block in scan:
-            rows = np.arange(first, first + len(block)) if block.rows is None else block.rows
-            places.append((part, rows, block.columns))
-            if counter is None:
-                matrices.append(block.content)
-                continue
-            texts += block.content
-            openings += [text[:_OPENING_BYTES] for text in block.content]
-            size += sum(map(len, block.content))
-            if size >= _BATCH_BYTES:
-                matrices.append(counter(texts))
-                texts, size = [], 0
-        if counter and texts:
-            matrices.append(counter(texts))
+        scan, places, openings = Scan(self._job, parts), [], list[bytes]()
+
+        def batches() -> Iterator[Any]:
+            texts, size = list[bytes](), 0
+            for part, first, block in scan:
+                rows = np.arange(first, first + len(block)) if block.rows is None else block.rows
+                places.append((part, rows, block.columns))
+                if counter is None:
+                    yield block.content
+                    continue
+                texts += block.content
+                openings.extend([text[:_OPENING_BYTES] for text in block.content])
+                if (size := size + sum(map(len, block.content))) >= _BATCH_BYTES:
+                    yield texts
+                    texts, size = [], 0
+            yield from filter(None, [texts])
+
+        matrices = mapped(counter, batches(), threads) if counter else list(batches())
         if not scan.rows.any():
             raise no_rows(self._files)
         scan.note_skipped_lines()

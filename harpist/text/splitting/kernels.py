@@ -15,6 +15,11 @@ _IS_LETTER = np.array([bytes([byte]).isalpha() for byte in range(256)], np.uint8
 _IS_TRIMMED = np.array(
     [b < 128 and not chr(b).isalnum() and b not in b"&+#" for b in range(256)], np.uint8
 )
+_IS_ALNUM = np.array([bytes([byte]).isalnum() for byte in range(256)], np.uint8)
+# What may be part of an entity, a tag, an address, a clitic, c++ or c#.
+_NEEDS_CARE = np.array([byte in b"&<@'+#" for byte in range(256)], np.uint8)
+_UNDERSCORE = ord("_")
+MAX_WORD_LETTERS = 100  # Anything longer is encoded data.
 
 
 def _value_and_mask(text: bytes) -> tuple[int, int]:
@@ -34,6 +39,7 @@ _HIDDEN = np.array(
     ],
     np.uint64,
 )
+_ADDRESSES = np.array([_value_and_mask(b"://"), _value_and_mask(b"www.")], np.uint64)
 
 
 @kernel
@@ -98,6 +104,49 @@ def _end_of_markup(data: np.ndarray, start: int, end: int, unclosed: int) -> tup
             if at(data, position) == _LESS:
                 break
     return start, unclosed
+
+
+@kernel
+def split_plain_pieces(
+    data: np.ndarray, pieces: np.ndarray, is_raw: bool, sizes: np.ndarray, words: np.ndarray
+) -> int:
+    """Find the words of those pieces for which `WordFinder` has no special rule, as most are.
+
+    `pieces` and `words` hold starts and stops. `sizes` gets each piece's number of words, or -1 if
+    it is not plain. Returns the number of all words.
+    """
+    count = 0
+    for piece in range(len(pieces)):
+        start, stop, before = pieces[piece, _START], pieces[piece, _STOP], count
+        is_plain = _is_plain(data, start, stop, is_raw)
+        while is_plain and start < stop:
+            end = start
+            while end < stop and not at(_IS_ALNUM, at(data, end)):
+                end += 1
+            if end == stop:
+                break
+            start, end = (end, end) if is_raw else (start, stop)
+            while end < stop and at(_IS_ALNUM, at(data, end)):
+                end += 1
+                if end + 1 < stop and at(data, end) == _UNDERSCORE:
+                    end += at(_IS_ALNUM, at(data, end + 1))
+            words[count, _START], words[count, _STOP] = start, end
+            count += end - start <= MAX_WORD_LETTERS
+            start = end
+        put(sizes, piece, count - before if is_plain else -1)
+    return count
+
+
+@helper
+def _is_plain(data: np.ndarray, start: int, stop: int, is_raw: bool) -> bool:
+    """Whether a piece is ASCII and, if it is raw, has no sign of anything but words."""
+    for position in range(start, stop):
+        if at(data, position) >= 128 or (is_raw and at(_NEEDS_CARE, at(data, position))):
+            return False
+        for kind in range(len(_ADDRESSES) * is_raw):
+            if load_word(data, position) & _ADDRESSES[kind, 1] == _ADDRESSES[kind, 0]:
+                return False
+    return True
 
 
 @kernel

@@ -8,13 +8,12 @@ import re
 from typing import TYPE_CHECKING
 
 from harpist.text.cleaning import Cleaning
+from harpist.text.splitting.kernels import MAX_WORD_LETTERS
 from harpist.text.splitting.markup import HTML_NAMES
 
 if TYPE_CHECKING:
     from regex import Pattern
 
-MAX_WORD_LETTERS = 100  # Anything longer is encoded data.
-_PUNCTUATION = b'.,;:!?"()[]*-'  # Around one word, these cannot make it a tag, a URL or an address.
 # Thai, Lao, Burmese, Khmer, the kana and the Chinese characters.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -28,10 +27,7 @@ class WordFinder:
         self._tags = HTML_NAMES if cleaning.strips_only_tags else "[a-z]+"
 
     def words(self, piece: bytes) -> list[str]:
-        """Return the piece's words. Its ASCII letters must be in lower case already."""
-        bare = piece if self._tokenized or b"www." in piece else piece.strip(_PUNCTUATION)
-        if bare.isalnum():  # In ASCII, as most are.
-            return [bare.decode()] if len(bare) <= MAX_WORD_LETTERS else []
+        """Return the piece's words. `split_plain_pieces` must find the same in a plain one."""
         if self._tokenized:
             found = [w for w in self._spelled(piece.decode()).split() if any(map(str.isalnum, w))]
         else:

@@ -11,6 +11,7 @@ from harpist.io.data.frame import Frame
 from harpist.kernels.dealing import cut_by_weight
 from harpist.runtime.job.job import Job
 from harpist.text.counted import Counted
+from harpist.text.counts.passes import sort_rows
 
 MAX_DOCUMENT_TOKENS = 2**31 - 1
 _BLOCKS_A_WORKER = 1024  # Documents go to the workers in blocks of consecutive rows.
@@ -38,7 +39,7 @@ def balanced(job: Job, count: Callable[[], Counted]) -> Counted:
     if (np.diff(row_ids := np.asarray(documents.order)) < 0).any():
         order = np.argsort(row_ids)
         counts, documents = counts[order], documents[order]
-    counts.sort_indices()
+    sort_rows(counts, job.threads)
     return Counted(counts, documents, vocabulary, cleaning, spellings)
 
 
