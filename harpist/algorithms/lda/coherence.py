@@ -6,6 +6,7 @@ import numpy as np
 
 from harpist import Corpus, Job
 from harpist.algorithms.lda.model import Model
+from harpist.kernels.threads import ThreadPool
 from harpist.learn.nearest import largest_in_columns
 
 TOP_WORDS = 10
@@ -25,7 +26,7 @@ class Coherence(NamedTuple):
 def measure(job: Job, corpus: Corpus, model: Model) -> Coherence:
     """Score each topic by how often its top words share a document of the corpus."""
     words = largest_in_columns(job, model.word_topic, model.words, TOP_WORDS).ids
-    together, documents = job.allreduce((_co_occurrences(corpus, words), len(corpus)))
+    together, documents = job.allreduce((_co_occurrences(job, corpus, words), len(corpus)))
     later, earlier = np.tril_indices(TOP_WORDS, -1)
     alone = together.diagonal(axis1=1, axis2=2) / documents
     joint = together[:, later, earlier] / documents + _EPSILON
@@ -49,13 +50,14 @@ def has_levelled_off(scores: list[float]) -> bool:
     return bool(before) and max(recent) < max(before) + _LEAST_GAIN
 
 
-def _co_occurrences(corpus: Corpus, words: np.ndarray) -> np.ndarray:
+def _co_occurrences(job: Job, corpus: Corpus, words: np.ndarray) -> np.ndarray:
     """Count at [k, i, j], for j <= i, the documents with both words[k, i] and words[k, j]."""
     distinct, places = np.unique(words, return_inverse=True)
     row_of = np.full(len(corpus.vocabulary) + 1, -1)
     row_of[distinct] = np.arange(len(distinct))
-    together = np.zeros((*words.shape, TOP_WORDS), np.int64)
-    for first in range(0, len(corpus), _DOCUMENTS_AT_ONCE):
+
+    def count(first: int) -> np.ndarray:
+        together = np.zeros((*words.shape, TOP_WORDS), np.int64)
         counts = corpus.values[first : first + _DOCUMENTS_AT_ONCE]
         rows = row_of[counts.indices]
         documents = np.repeat(np.arange(counts.shape[0], dtype=np.uint64), np.diff(counts.indptr))
@@ -66,4 +68,7 @@ def _co_occurrences(corpus: Corpus, words: np.ndarray) -> np.ndarray:
         for i in range(TOP_WORDS):
             shared = holders[places[:, i : i + 1]] & holders[places[:, : i + 1]]
             together[:, i, : i + 1] += np.bitwise_count(shared).sum(axis=2, dtype=np.int64)
-    return together
+        return together
+
+    parts = ThreadPool(job.threads).stream(count, range(0, len(corpus) or 1, _DOCUMENTS_AT_ONCE))
+    return sum(parts, np.zeros((), np.int64))

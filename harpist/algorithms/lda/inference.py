@@ -15,10 +15,11 @@ from harpist.algorithms.lda.model import Model
 from harpist.algorithms.lda.priors import Priors
 from harpist.kernels import helper, kernel
 from harpist.kernels.dealing import cut_by_weight, uniform_draws
+from harpist.kernels.threads import ThreadPool
 from harpist.kernels.words import at, put
 
 _MOST_ROUNDS, _SETTLED = 100, 1e-3  # EM stops once less than this share of the tokens moved.
-_CHUNK_CELLS = 1 << 22
+_CHUNK_CELLS, _FEWEST_DOCUMENTS = 1 << 22, 64
 _MAIN_WEIGHT = 0.05  # A document's main topics are its largest, and any others with this much.
 _NEGLIGIBLE = 1e-3  # A topic with a smaller share of a document's tokens is left out.
 
@@ -59,7 +60,7 @@ class WholeModel:
 def expected_counts(job: Job, corpus: Corpus, model: Model) -> csr_array:
     """Estimate each document's tokens of each topic, leaving out negligible topics."""
     fits = _fit_chunks(job, model, corpus.values, corpus.values[:, :0])
-    return vstack([_pruned(counts) for counts, _ in fits], format="csr")
+    return vstack([counts for counts, _ in fits], format="csr")
 
 
 def weights_of(counts: csr_array, lengths: np.ndarray, alpha: np.ndarray) -> csr_array:
@@ -113,25 +114,36 @@ def perplexity(job: Job, model: Model, seen: csr_array, hidden: csr_array) -> fl
 
 def _fit_chunks(
     job: Job, model: Model, seen: csr_array, hidden: csr_array
-) -> Iterator[tuple[np.ndarray, float]]:
+) -> Iterator[tuple[csr_array, float]]:
     """Yield each chunk of documents' expected counts, and its hidden tokens' log-probability.
 
-    A worker fetches the model's rows for one chunk's words at a time.
+    A worker fetches the model's rows for a few chunks' words at a time, and its threads fit them.
     """
-    topics = len(model.totals)
+    topics, scale = len(model.totals), model.scale
     entries = np.diff(seen.indptr).astype(np.int64) + np.diff(hidden.indptr)
     cost = topics + entries * min(topics, 64)
-    chunks = job.allreduce(1 + int(cost.sum()) // _CHUNK_CELLS, "max")
+    wanted = max(
+        1 + int(cost.sum()) // _CHUNK_CELLS, min(job.threads, len(cost) // _FEWEST_DOCUMENTS)
+    )
+    chunks = job.allreduce(wanted, "max")
     edges = np.searchsorted(cut_by_weight(cost, chunks), np.arange(chunks + 1))
-    for chunk in range(chunks):
+
+    def fetch(chunk: int) -> tuple[list[csr_array], np.ndarray, csr_array]:
         parts = [matrix[edges[chunk] : edges[chunk + 1]] for matrix in (seen, hidden)]
-        words = np.unique(np.concatenate([part.indices for part in parts]))
-        rows = model.rows(job, words)
+        is_used = np.zeros(len(model.owners), bool)
+        is_used[parts[0].indices] = is_used[parts[1].indices] = True
+        return parts, is_used, model.rows(job, np.flatnonzero(is_used))
+
+    def fit(fetched: tuple[list[csr_array], np.ndarray, csr_array]) -> tuple[csr_array, float]:
+        parts, is_used, rows = fetched
         rows.sort_indices()
-        counts = np.zeros((parts[0].shape[0], topics))
-        seen_here, hidden_here = (_matrix(p, np.searchsorted(words, p.indices)) for p in parts)
-        fixed = _matrix(rows, rows.indices), model.priors.alpha, model.priors.beta, model.scale
-        yield counts, _fit(seen_here, hidden_here, *fixed, counts, *np.empty((2, topics)))
+        counts, places = np.zeros((parts[0].shape[0], topics)), is_used.cumsum() - 1
+        seen_here, hidden_here = (_matrix(part, places[part.indices]) for part in parts)
+        fixed = _matrix(rows, rows.indices), *model.priors, scale
+        log_probability = _fit(seen_here, hidden_here, *fixed, counts, *np.empty((2, topics)))
+        return _pruned(counts), log_probability
+
+    return ThreadPool(job.threads).stream(fit, map(fetch, range(chunks)))
 
 
 def _pruned(counts: np.ndarray) -> csr_array:

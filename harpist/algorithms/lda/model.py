@@ -35,10 +35,12 @@ class Model:
 
     def rows(self, job: Job, words: np.ndarray) -> csr_array:
         """Fetch these words' counts from the workers that hold them. All must call it."""
-        wanted = {rank: np.flatnonzero(self.owners[words] == rank) for rank in range(job.size)}
-        asked = job.exchange({rank: words[places] for rank, places in wanted.items()})
+        order = np.argsort(self.owners[words], kind="stable")
+        ranks, starts = np.unique(self.owners[words[order]], return_index=True)
+        wishes = dict(zip(ranks.tolist(), np.split(words[order], starts)[1:], strict=True))
         answers = {
-            rank: self.word_topic[np.searchsorted(self.words, ids)] for rank, ids in asked.items()
+            rank: self.word_topic[np.searchsorted(self.words, ids)]
+            for rank, ids in job.exchange(wishes).items()
         }
-        rows = vstack(list(job.exchange(answers).values()), format="csr")
-        return rows[np.argsort(np.concatenate(list(wanted.values())))]
+        rows = vstack([self.word_topic[:0], *job.exchange(answers).values()], format="csr")
+        return rows[np.argsort(order)] if len(ranks) > 1 else rows

@@ -2,15 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from harpist import Corpus, Documents, Frame, Job, Outputs, Range, Result, UserError, plugin, run
+from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin, run
 from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
-from harpist.algorithms.lda.topic_model import TopicModel
-from harpist.models import Answers
+from harpist.algorithms.lda.topic_model import EMPTY_TEXTS, NO_TOPIC, TopicModel
 
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
-_INFERRED_AT_ONCE = 1 << 13  # Documents.
 
 
 def _rehearse(options: dict[str, Any]) -> None:
@@ -112,14 +110,18 @@ def lda_infer(
     documents: Annotated[Documents, "texts or counts"],
 ) -> Outputs:
     """The topics of new documents, by a trained LDA model."""
-    topics = TopicModel(model)
+    from harpist.algorithms.lda import inference
+    from harpist.algorithms.lda.model import Model
+
+    model.require("lda", package="harpist")
     documents.use_columns_of(model)
-    corpus, answers = Corpus.pipeline_of(model).alike(job, documents), Answers(job, topics)
-    for first in range(0, len(corpus), _INFERRED_AT_ONCE):
-        chunk = corpus[first : first + _INFERRED_AT_ONCE]
-        answers.add(chunk.values, Frame({"id": chunk.documents["id"]}, chunk.row_ids))
+    corpus, shard = Corpus.pipeline_of(model).alike(job, documents), Model.load(job, model)
+    if empty := job.allreduce(int((corpus.lengths == 0).sum())):
+        job.note(f"{EMPTY_TEXTS}: {empty:,}. {NO_TOPIC}")
+    expected = inference.expected_counts(job, corpus, shard)
+    weights = inference.weights_of(expected, corpus.lengths, shard.priors.alpha)
     return {
-        **topics.files(answers.frame()),
+        "doc_topics": inference.main_topics(weights, corpus.documents["id"], corpus.row_ids),
         "documents": corpus.per_row(tokens=corpus.lengths),
         **corpus.sizes(job),
     }

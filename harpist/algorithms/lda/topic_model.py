@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from harpist.algorithms.lda.inference import WholeModel
 
+EMPTY_TEXTS, NO_TOPIC = "Texts with no known word", "They get topic -1."
+
 
 class TopicModel(Model):
     """The model of a result of `lda`, which is also its `result.model`.
@@ -55,7 +57,7 @@ class TopicModel(Model):
         from harpist.algorithms.lda.inference import main_topics
 
         rows = list(rows) if isinstance(rows, Iterator) else rows
-        counts = self._counts(rows, "They get topic -1.")
+        counts = self._counts(rows, NO_TOPIC)
         ids = Given(rows, [self._column]).ids(self.result.options.get("id_column"))
         return main_topics(self._whole.weights(counts), ids)
 
@@ -100,9 +102,5 @@ class TopicModel(Model):
         counts = self._corpus.counts_of(texts, self._column)
         counts.sort_indices()
         counts.eliminate_zeros()
-        doubt(
-            "Texts with no known word",
-            np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]),
-            effect,
-        )
+        doubt(EMPTY_TEXTS, np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]), effect)
         return counts
