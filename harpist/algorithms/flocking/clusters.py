@@ -10,6 +10,7 @@ from harpist.algorithms.flocking.space.anchors import FEW_ANCHORS
 from harpist.algorithms.flocking.space.reduction import summed
 from harpist.algorithms.flocking.tree import MOST_LEAVES, Tree, nearest_centres
 from harpist.algorithms.flocking.vectors import Vectors
+from harpist.kernels.threads import one_blas_thread
 
 _SMALLEST_FLOCK = 5
 _MOST_LINKS = 300_000  # By which a cut is judged.
@@ -45,7 +46,8 @@ def tree_and_cut(
     links = coo_array((graph.data[some], (graph.row[some], graph.col[some])), graph.shape)
     merits = np.zeros(len(tried))
     share = slice(job.rank, None, job.size)
-    merits[share] = job.map(lambda count: tree.merit(count, anchors, links), tried[share])
+    with one_blas_thread():
+        merits[share] = job.map(lambda count: tree.merit(count, anchors, links), tried[share])
     return tree, tried[job.allreduce(merits).argmax()] if tried else 1
 
 

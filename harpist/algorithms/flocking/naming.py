@@ -54,21 +54,23 @@ def largest(sums: csr_array, count: int) -> csr_array:
 def _typical_documents(job: Job, documents: Frame, clusters: Clusters, count: int) -> Frame:
     """Find the documents nearest to each centre, as `cluster, rank, id, cosine` on all workers."""
 
-    def best(frame: Frame) -> tuple[Frame, np.ndarray]:
-        """Keep each cluster's nearest rows, and return them with their ranks from 0."""
+    def ranks_in(frame: Frame) -> np.ndarray:
+        return np.arange(len(frame)) - np.searchsorted(frame["cluster"], frame["cluster"])
+
+    def best(*frames: Frame) -> Frame:
+        frame = Frame.concatenate(frames)
         frame = frame[np.lexsort((np.asarray(frame.order), -frame["cosine"], frame["cluster"]))]
-        ranks = np.arange(len(frame)) - np.searchsorted(frame["cluster"], frame["cluster"])
-        return frame[ranks < count], ranks[ranks < count]
+        return frame[ranks_in(frame) < count]
 
     mine = Frame(
         {"cluster": clusters.members, "id": documents["id"], "cosine": clusters.cosines},
         documents.order,
     )
-    found, ranks = best(Frame.concatenate(job.allgather(best(mine)[0])))
+    found = job.allreduce(best(mine), best)
     return Frame(
         {
             "cluster": found["cluster"],
-            "rank": ranks + 1,
+            "rank": ranks_in(found) + 1,
             "id": found["id"],
             "cosine": found["cosine"],
         }

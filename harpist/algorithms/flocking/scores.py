@@ -1,5 +1,6 @@
 """How well groups agree with known labels."""
 
+import operator
 import shlex
 from collections import Counter
 
@@ -19,7 +20,7 @@ def numbered(job: Job, labels: np.ndarray, missing: frozenset[str]) -> np.ndarra
     """
     spellings = {label: spelled(str(label)) for label in {*labels.tolist()}}
     mine = [label if label in missing else spellings[label] for label in labels.tolist()]
-    counts = sum(job.allgather(Counter(mine)), Counter[str]())
+    counts = job.allreduce(Counter(mine), operator.add)
     texts = sorted(text for text in counts.keys() - missing if text.lower() not in _NO_LABELS)
     if texts and (left_out := sorted(counts.keys() - texts)):
         job.note(

@@ -11,12 +11,13 @@ from harpist.algorithms.flocking.space.anchors import Anchors, anchors_of, sampl
 from harpist.algorithms.flocking.space.placing import unit_float32
 from harpist.algorithms.flocking.space.weights import rarities
 from harpist.algorithms.flocking.tables import read_vectors
+from harpist.kernels.threads import one_blas_thread
 from harpist.learn.roles import ColumnOptions
 
 MAX_BIRDS = 2**31 - 1
 SIMILAR_SHARE = 0.08  # By default, this share of all pairs counts as similar.
 _SAMPLE, _HIGHEST_COSINE = 1000, 0.9
-_DIMENSIONS, _BATCH = 48, 4096
+_DIMENSIONS, _BATCH = 48, 1024
 
 
 class Vectors(NamedTuple):
@@ -59,7 +60,8 @@ def vectors_of(
     def place(first: int) -> None:
         values[first : first + _BATCH] = anchors.space.place(rows[first : first + _BATCH])
 
-    job.map(place, range(0, len(ids), _BATCH))
+    with one_blas_thread():
+        job.map(place, range(0, len(ids), _BATCH))
     is_placed = values.any(axis=1)
     if strays := job.allreduce(int((~is_placed).sum())):
         job.note(f"Documents unlike all {len(anchors.ids):,} anchors: {strays:,}, in cluster -1.")

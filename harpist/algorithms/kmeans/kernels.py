@@ -113,6 +113,16 @@ def add_rows(rows: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
                 sums[label, column] += rows[row, column]
 
 
+@kernel
+def tally(labels: np.ndarray, squares: np.ndarray, sizes: np.ndarray) -> float:
+    """Count the rows of each label in `sizes`, and return the sum of their squared distances."""
+    total = 0.0
+    for row, label in enumerate(labels):
+        sizes[label] += 1
+        total += squares[row]
+    return total
+
+
 @helper
 def _square(rows: np.ndarray, row: int, centres: np.ndarray, centre: int) -> float:
     """Return one row's squared distance from one centre."""

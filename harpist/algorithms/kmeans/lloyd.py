@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 
 from harpist import Job, Table
-from harpist.algorithms.kmeans.kernels import GROUP, Tiles, assign, measure_gaps
+from harpist.algorithms.kmeans.kernels import GROUP, Tiles, assign, measure_gaps, tally
 from harpist.algorithms.kmeans.nearest import Finder, add_to, finder
 from harpist.algorithms.kmeans.points import Matrix, Points, as_array, stacked
+from harpist.kernels.threads import ThreadPool
 from harpist.spill import read_ahead
 
 _MOST_BOUNDS = 32  # For each row. With more groups of centres, rows keep none.
@@ -30,8 +31,13 @@ class Lloyd(ABC):
 
     def totals(self) -> tuple[np.ndarray, float]:
         """Return every cluster's size, and the inertia."""
-        sizes = np.bincount(np.concatenate([np.empty(0, int), *self.labels]), None, self.count)
-        return self.job.allreduce((sizes, float(sum(map(np.sum, self.squares)))))
+
+        def work(run: slice) -> tuple[np.ndarray, list[float]]:
+            sizes = np.zeros(self.count, np.int64)
+            return sizes, [*map(tally, self.labels[run], self.squares[run], repeat(sizes))]
+
+        sizes, sums = zip(*ThreadPool(self.job.threads).runs(work, len(self.labels)), strict=True)
+        return self.job.allreduce((sum(sizes), float(sum(chain(*sums)))))
 
     def step(self, centres: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the next centres, and the inertia of these. An empty one moves to a far row."""
@@ -52,8 +58,14 @@ class Lloyd(ABC):
         for piece, ids, squares in zip(points.pieces, points.row_ids, self.squares, strict=True):
             if len(rows := np.flatnonzero(squares >= every[-count])[:count]):
                 found.append((squares[rows], ids[rows], piece.get()[rows]))
-        far, far_ids, parts = zip(*chain(*self.job.allgather(found)), strict=True)
-        return stacked(parts)[np.lexsort((np.concatenate(far_ids), -np.concatenate(far)))[:count]]
+
+        def furthest(*found: tuple) -> tuple[np.ndarray, np.ndarray, Matrix]:
+            far, ids, parts = zip(*found, strict=True)
+            far, ids = np.concatenate(far), np.concatenate(ids)
+            order = np.lexsort((ids, -far))[:count]
+            return far[order], ids[order], stacked(parts)[order]
+
+        return self.job.allreduce(furthest(*found), furthest)[2]
 
 
 class Replicated(Lloyd):
@@ -123,9 +135,16 @@ class Rotating(Lloyd):
         table[job.rank] = np.zeros(centres.shape)
         for part in job.rotation(table):
             first = int(self._slices[part.id][:1].sum())
-            for rows, labels in zip(read_ahead(points.pieces), self.labels, strict=True):
-                add_to(part.data, rows, labels - first)
+            add = partial(self._sums, part.data.shape, first)
+            part.data += sum(ThreadPool(job.threads).runs(add, len(points.pieces)))
         return table[job.rank]
+
+    def _sums(self, shape: tuple[int, int], first: int, run: slice) -> np.ndarray:
+        """Sum the rows of some pieces by their labels, for the centres of one slice."""
+        sums = np.zeros(shape)
+        for rows, labels in zip(read_ahead(self.points.pieces[run]), self.labels[run], strict=True):
+            add_to(sums, rows, labels - first)
+        return sums
 
     def _improve(self, find: Finder, first: int, piece: int) -> None:
         """Give a piece's rows the centres of one slice, where those are nearer."""

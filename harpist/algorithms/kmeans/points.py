@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from harpist import Coded, Corpus, Frame, Job, Outputs, UserError
+from harpist import Coded, Corpus, Dense, Frame, Job, Outputs, Sparse, UserError
 from harpist.kernels.statistics import ColumnSummary
+from harpist.kernels.threads import ThreadPool
 from harpist.learn.numeric import NumericTable
 from harpist.spill import SpillStore, Stored
 from harpist.text import per_document, tf_idf
@@ -56,24 +57,31 @@ def of_table(
 ) -> Points:
     """Read a table, with dense rows as floats of this `kind`. `scale` is the option."""
     staging, staged, frames, codes, summary = store.staging(), [], [], [], ColumnSummary.empty()
-    for chunk in (chunks := table.chunks(labelled=True)):
-        values, shift = chunk.values, None
-        summary = summary.add(values)
-        frames.append(chunk.per_row())
-        codes.append(np.empty((len(chunk), 0), int) if chunk.codes is None else chunk.codes)
+    pool = ThreadPool(job.threads)
+
+    def narrowed(
+        chunk: Dense | Sparse,
+    ) -> tuple[Dense | Sparse, ColumnSummary | None, Matrix, np.ndarray | None]:
+        values, shift, own = chunk.values, None, None
         if isinstance(values, np.ndarray):  # Only its distance from a row has to fit the type.
+            own = ColumnSummary.empty().add(values)
             shift = np.nan_to_num(np.fmin.reduce(values[:64]))
             with np.errstate(over="ignore"):
                 values = np.subtract(values, shift, np.empty(values.shape, kind), casting="unsafe")
+        return chunk, own, values, shift
+
+    for chunk, own, values, shift in pool.stream(narrowed, chunks := table.chunks(labelled=True)):
+        summary = summary.add(values) if own is None else summary.merge(own)
+        frames.append(chunk.per_row())
+        codes.append(np.empty((len(chunk), 0), int) if chunk.codes is None else chunk.codes)
         staged.append((staging.keep(values), shift))
     summary, columns = job.allreduce(summary, ColumnSummary.merge), chunks.columns
     files, scales = table.fit(summary), _scales(job, table, scale)
     facts = _facts(summary, columns, scales)
     means, has_gaps = facts[0], summary.statistics(len(columns))["missing"].any()
 
-    pieces = []
-    while staged:
-        stored, shift = staged.pop(0)
+    def centred(piece: tuple[Stored[Matrix], np.ndarray | None]) -> Matrix:
+        stored, shift = piece
         values = stored.get()
         if shift is None:
             values.data = np.where(np.isnan(values.data), means[values.indices], values.data)
@@ -83,7 +91,9 @@ def of_table(
                 values += (shift - means).astype(kind)
                 values = values if scales is None else (values / scales).astype(kind)
             values = np.nan_to_num(values, copy=False) if has_gaps else values
-        pieces.append(store.keep(values))
+        return values
+
+    pieces = [*map(store.keep, pool.stream(centred, (staged.pop(0) for _ in frames)))]
     mine = (pieces[0].get()[:0].copy(), frames[0][:0], codes[0][:0].copy()) if pieces else None
     no_rows, no_ids, no_codes = next(filter(None, job.allgather(mine)))
     row_ids = [np.asarray(frame.order) for frame in frames]

@@ -8,10 +8,11 @@ from harpist.algorithms.kmeans.nearest import finder, squared_lengths
 from harpist.algorithms.kmeans.picking import picked
 from harpist.algorithms.kmeans.points import Matrix, Points, stacked
 from harpist.kernels.dealing import uniform_draws
-from harpist.spill import read_ahead
+from harpist.kernels.threads import ThreadPool
 
 _ROUNDS, _MOST_ROUNDS, _DRAWS_A_CLUSTER = 5, 20, 2
 _SAMPLE, _SAMPLE_A_CLUSTER = 50_000, 200  # The rows from which candidates are drawn.
+_FEWEST_ROWS = 1000  # That are worth a thread.
 
 
 def seeds(job: Job, points: Points, count: int, start: int) -> Matrix:
@@ -32,10 +33,15 @@ def _candidates(
 ) -> tuple[Matrix, np.ndarray]:
     """Draw distinct rows that lie far from those drawn before, with the rows nearest to each."""
     salt, *salts = random.integers(2**63, size=1 + _MOST_ROUNDS).tolist()
-    masks = [uniform_draws(salt, ids) < share for ids in points.row_ids]
-    pieces = zip(read_ahead(points.pieces), masks, strict=True)
-    rows = stacked([points.no_rows, *(piece[mask] for piece, mask in pieces)])
-    ids = np.concatenate([np.empty(0, int), *map(np.compress, masks, points.row_ids)])
+
+    def sample(piece: int) -> tuple[Matrix, np.ndarray]:
+        is_taken = uniform_draws(salt, points.row_ids[piece]) < share
+        return points.pieces[piece].get()[is_taken], points.row_ids[piece][is_taken]
+
+    samples = job.map(sample, range(len(points.pieces)))
+    rows = stacked([points.no_rows, *(rows for rows, _ in samples)])
+    ids = np.concatenate([np.empty(0, int), *(ids for _, ids in samples)])
+    del samples
     squares, labels, found = np.full(len(ids), np.inf), np.zeros(len(ids), int), points.no_rows
     for round, salt in enumerate(salts):
         draws = uniform_draws(salt, ids)
@@ -50,11 +56,18 @@ def _candidates(
         drawn_ids, drawn = zip(*job.allgather((ids[is_drawn], rows[is_drawn])), strict=True)
         new = stacked(drawn)[np.argsort(np.concatenate(drawn_ids))]
         if new.shape[0]:
-            nearest, nearer = finder(new, rows)(rows)
+            nearest, nearer = _nearest(job, new, rows)
             labels = np.where(nearer < squares, nearest + found.shape[0], labels)
             squares, found = np.minimum(nearer, squares), stacked([found, new])
     weights = job.allreduce(np.bincount(labels, None, found.shape[0]))
     return found[weights > 0], weights[weights > 0]
+
+
+def _nearest(job: Job, centres: Matrix, rows: Matrix) -> list[np.ndarray]:
+    """Find each row's nearest centre, and its squared distance."""
+    find = finder(centres, rows)
+    found = ThreadPool(job.threads).runs(lambda run: find(rows[run]), rows.shape[0], _FEWEST_ROWS)
+    return [*map(np.concatenate, zip(*found, strict=True))]
 
 
 def _in_groups(centres: np.ndarray) -> np.ndarray:

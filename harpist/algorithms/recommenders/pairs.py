@@ -15,6 +15,7 @@ from harpist.kernels.random import seeds
 from harpist.learn.splits import at_random
 
 HELD_OUT = 0.1  # The share of the pairs on which settings are compared.
+_SHARES_A_THREAD, _COPIED_ROWS = 4, 4096
 _ENTRY = np.dtype([("column", np.int32), ("value", np.float32)])
 
 
@@ -101,9 +102,11 @@ class Half:
         wishes = np.split(needed, np.searchsorted(needed, others[1:-1]))
         self._asked = job.exchange({r: ids - others[r] for r, ids in enumerate(wishes) if len(ids)})
         self._room = np.empty((0, 0), np.float32)
-        # For each thread, a run of rows with about equally many ratings.
+        # Runs of rows with about equally many ratings, for threads to take as they become free.
         work = self.offsets + 16 * np.arange(len(self.offsets))
-        cuts = np.searchsorted(work, np.linspace(0, work[-1], job.threads + 1)).tolist()
+        cuts = np.searchsorted(
+            work, np.linspace(0, work[-1], _SHARES_A_THREAD * job.threads + 1)
+        ).tolist()
         self.shares = list(pairwise(cuts))
 
     @property
@@ -116,16 +119,18 @@ class Half:
 
         All workers must call. The result lasts until the next call.
         """
-        job, row = self._job, 0
+        job, row, pieces = self._job, 0, []
         if self._room.shape != (shape := (self._needed, factors.shape[1])):
             self._room = aligned_zeros(shape, np.float32)
-        outgoing = {
-            rank: factors if len(rows) == len(factors) else factors.take(rows, axis=0)
-            for rank, rows in self._asked.items()
-        }
-        for arrived in job.exchange(outgoing).values():
-            self._room[row : row + len(arrived)] = arrived
-            row += len(arrived)
+        outgoing = job.map(
+            lambda rows: factors if len(rows) == len(factors) else factors.take(rows, axis=0),
+            [*self._asked.values()],
+        )
+        for arrived in job.exchange(dict(zip(self._asked, outgoing, strict=True))).values():
+            room, row = self._room[row : row + len(arrived)], row + len(arrived)
+            for first in range(0, len(arrived), _COPIED_ROWS):
+                pieces.append([rows[first : first + _COPIED_ROWS] for rows in (room, arrived)])
+        job.map(lambda pair: np.copyto(*pair), pieces)
         return self._room
 
     def matrix(self) -> csr_array:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from harpist import Job
 from harpist.text import quoted, respelled
 
-_EXAMPLES = 1000  # The unknown ids of each worker that are looked for in another spelling.
+_EXAMPLES = 1000  # The unknown ids that are looked for in another spelling.
 
 
 def note_constant_training(job: Job, lowest: float, highest: float) -> None:
@@ -38,11 +38,11 @@ def note_unknown_ids(
     `unknown` has this worker's new ids, and `known` its share of training's. `has_known` says
     whether this worker also met an id that is known.
     """
-    everyone = job.allgather((sorted(unknown)[:_EXAMPLES], has_known))
-    if not (suspects := [id for ids, _ in everyone for id in ids]):
+    suspects = job.allreduce(sorted(unknown)[:_EXAMPLES], lambda a, b: sorted({*a, *b})[:_EXAMPLES])
+    if not suspects:
         return
     found = job.allgather((respelled(suspects, known), min(known, default=None)))
-    is_any_known = any(has_known for _, has_known in everyone)
+    is_any_known = job.allreduce(int(has_known)) > 0
     start = f"Some {side} ids are unknown" if is_any_known else f"No {side} id is known"
     if pair := min((pair for pair, _ in found if pair), default=None):
         job.note(

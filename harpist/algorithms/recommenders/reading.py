@@ -53,16 +53,13 @@ def parse(job: Job, ratings: Chunks[Ratings], store: SpillStore) -> Parsed:
         names = (chunk.user_names, chunk.item_names)
         chunks.append(store.keep((chunk.users, chunk.items, values)))
         summaries.append((len(values), values.mean(), values.var(), values.min(), values.max()))
-    counts, means, variances, lows, highs = np.concatenate(
-        job.allgather(np.reshape(summaries, (-1, 5)))
-    ).T
-    mean = float(np.clip(np.average(means, weights=counts), lows.min(), highs.max()))
-    deviation = float(np.average(variances + (means - mean) ** 2, weights=counts) ** 0.5)
-    if not max(-lows.min(), highs.max()) < 1e30:
-        raise UserError(
-            f"the ratings reach from {lows.min():g} to {highs.max():g}, past the limit of 1e30"
-        )
-    is_constant = lows.min() == highs.max()
-    return Parsed(
-        chunks, *names, Scale(mean, 1.0 if is_constant else deviation, lows.min(), highs.max())
-    )
+    counts, means, variances, lows, highs = np.reshape(summaries, (-1, 5)).T
+    ends = job.allreduce(np.array([-lows.min(initial=np.inf), highs.max(initial=-np.inf)]), "max")
+    lowest, highest = 0.0 - ends[0], ends[1]
+    if not ends.max() < 1e30:
+        raise UserError(f"the ratings reach from {lowest:g} to {highest:g}, past the limit of 1e30")
+    count, total = job.allreduce((counts.sum(), counts @ means))
+    mean = float(np.clip(total / count, lowest, highest))
+    variance = job.allreduce(counts @ (variances + (means - mean) ** 2)) / count
+    deviation = float(variance**0.5) if lowest < highest else 1.0
+    return Parsed(chunks, *names, Scale(mean, deviation, lowest, highest))

@@ -1,5 +1,6 @@
 """Chooses the anchors, links each to its nearest, and finds their vectors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,14 @@ from harpist.algorithms.flocking.space.placing import Space, comparable, neighbo
 from harpist.algorithms.flocking.space.reduction import Matrix, reduced, unit_rows
 from harpist.algorithms.flocking.space.weights import by_coherence
 from harpist.kernels.dealing import uniform_draws
+from harpist.kernels.threads import one_blas_thread
 from harpist.learn.nearest import Index
 
 MOST_ANCHORS = 25_000
 FEW_ANCHORS = 50  # Fewer cannot show which words matter, nor fly in flocks.
 _MOST_VALUES = 1 << 22  # That all the anchors' rows hold, about.
 _MOST_DENSE_ANCHORS = 10_000  # As a search among these reads them all.
-_REWEIGHTINGS = 2
+_REWEIGHTINGS, _BATCH = 2, 512
 _REPEAT_COSINE, _REPEAT_BUDGET = 0.9, 1000
 _MANY_DIMENSIONS = 128  # With fewer, vectors are often near each other by chance.
 
@@ -65,8 +67,8 @@ def anchors_of(
 
 def _repeats(job: Job, rows: Matrix) -> np.ndarray:
     """Mark the rows that are nearly the same as an earlier one."""
-    mine = _share(job, rows)
-    links = Index(rows).nearest(rows[mine], 3, before=mine, budget=_REPEAT_BUDGET)
+    index = Index(rows)
+    links = _for_share(job, rows, lambda some: index.nearest(rows[some], 3, some, _REPEAT_BUDGET))
     cosines = np.concatenate(job.allgather(links.max(axis=1).toarray().ravel()))
     if not isinstance(rows, np.ndarray):
         return cosines >= _REPEAT_COSINE
@@ -75,11 +77,12 @@ def _repeats(job: Job, rows: Matrix) -> np.ndarray:
 
 def _linked(job: Job, rows: Matrix, dimensions: int) -> tuple[csr_array, np.ndarray]:
     """Link each row to its nearest. Return that graph, and reduced rows smoothed over it."""
-    mine, size = rows[_share(job, rows)], rows.shape[0]
-    links = _stacked(job.allgather(Index(rows).nearest(mine, neighbour_count(size) + 1)))
+    index, count = Index(rows), neighbour_count(rows.shape[0]) + 1
+    links = _for_share(job, rows, lambda some: index.nearest(rows[some], count))
+    links = _stacked(job.allgather(links))
     links = links - diags_array(links.diagonal())
     graph = csr_array(links + links.T)
-    vectors = _stacked(job.allgather(reduced(job, mine, dimensions)))
+    vectors = _stacked(job.allgather(reduced(job, rows[_share(job, rows)], dimensions)))
     return graph, _smoothed(graph, _smoothed(graph, vectors))
 
 
@@ -94,6 +97,13 @@ def _smoothed(graph: csr_array, vectors: np.ndarray) -> np.ndarray:
 def _share(job: Job, rows: Matrix) -> np.ndarray:
     """The positions of the rows that this worker works on."""
     return np.array_split(np.arange(rows.shape[0]), job.size)[job.rank]
+
+
+def _for_share(job: Job, rows: Matrix, search: Callable[[np.ndarray], csr_array]) -> csr_array:
+    """Search for this worker's rows, given by their positions, a batch in each thread."""
+    mine = _share(job, rows)
+    with one_blas_thread():
+        return vstack(job.map(search, np.array_split(mine, 1 + len(mine) // _BATCH)), "csr")
 
 
 def _stacked(parts: list[Matrix]) -> Matrix:

@@ -1,16 +1,20 @@
 """Rows of unit length, and their reduction to a few dimensions."""
 
+import operator
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from harpist import Job
+from harpist.kernels.threads import ThreadPool
 from harpist.learn.svd import axes_of, leading_axes
 
 Matrix: TypeAlias = np.ndarray | csr_array
 
 _OVERSAMPLING, _POWER_ITERATIONS = 16, 4
+_FEWEST_ROWS, _MOST_THREADS = 1000, 8  # Each thread fills a product as large as the basis.
 _BATCH = 1 << 14  # Rows that are summed at once, which takes a copy in doubles.
 
 
@@ -26,8 +30,18 @@ def reduced(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
         sums += rows[first : first + _BATCH].sum(axis=0, dtype=np.float64)
     mean = (job.allreduce(sums) / count).astype(np.float32)
 
+    # BLAS has threads of its own for dense rows.
+    pool = ThreadPool(1 if isinstance(rows, np.ndarray) else min(job.threads, _MOST_THREADS))
+    parts = pool.runs(lambda run: rows[run], rows.shape[0], _FEWEST_ROWS)
+
     def projected(basis: np.ndarray) -> np.ndarray:
-        return rows @ basis - mean @ basis
+        return np.concatenate(pool.each(lambda _, part: part @ basis, parts)) - mean @ basis
+
+    def image(basis: np.ndarray) -> np.ndarray:
+        centre = mean @ basis
+        return reduce(
+            operator.iadd, pool.each(lambda _, part: part.T @ (part @ basis - centre), parts)
+        )
 
     if not 0 < dimensions < width:
         job.require_memory(
@@ -39,7 +53,7 @@ def reduced(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
     else:
         shape = width, min(width, dimensions + _OVERSAMPLING)
         basis_bytes = (
-            (28 if job.rank == 0 else 12) * width * shape[1]
+            (4 * len(parts) + (24 if job.rank == 0 else 8)) * width * shape[1]
         )  # The master's is in doubles.
         job.require_memory(
             max(basis_bytes, 4 * width * shape[1] + 10 * rows.shape[0] * shape[1]),
@@ -49,7 +63,7 @@ def reduced(job: Job, rows: Matrix, dimensions: int) -> np.ndarray:
         # Centred rows sum to zero, so the product with their transpose needs no mean.
         basis = leading_axes(
             job,
-            lambda basis: job.reduce(rows.T @ projected(basis)),
+            lambda basis: job.reduce(image(basis)),
             job.random("embedding").standard_normal(shape, np.float32),
             _POWER_ITERATIONS,
         ).directions

@@ -13,9 +13,10 @@ from harpist.algorithms.recommenders.solvers import LANES, Problems, improve
 from harpist.kernels.dealing import uniform_draws
 from harpist.kernels.memory import aligned_zeros, padded
 from harpist.kernels.random import seeds
-from harpist.kernels.threads import ThreadPool
+from harpist.kernels.threads import ThreadPool, one_blas_thread
 
 STEPS = 2  # Of conjugate gradients, for each row in each epoch.
+_ROWS = 4096  # That a thread multiplies at a time.
 
 
 class Als:
@@ -32,8 +33,9 @@ class Als:
 
     def epoch(self) -> None:
         """Solve for the users given the items, and then for the items given the users."""
-        self._solve(self._halves.users, self.users, self.items)
-        self._solve(self._halves.items, self.items, self.users)
+        with one_blas_thread():
+            self._solve(self._halves.users, self.users, self.items)
+            self._solve(self._halves.items, self.items, self.users)
 
     def rows(self) -> tuple[Rows, Rows]:
         """Return the users and the items. They have no biases."""
@@ -46,17 +48,23 @@ class Als:
     def _solve(self, half: Half, factors: np.ndarray, others: np.ndarray) -> None:
         """Improve one side's factors. All that no one clicked enters through one small matrix."""
         job, rank, width = self._job, self._rank, factors.shape[1]
-        products = job.reduce((others.T @ others)[:rank, :rank].astype(np.float64))
+        parts = self._threads.runs(lambda run: others[run].T @ others[run], len(others), _ROWS // 4)
+        products = job.reduce(np.sum(parts, axis=0, dtype=np.float64)[:rank, :rank].copy())
         # Turning both sides alike changes no score, and makes that matrix diagonal.
         values, vectors = job.broadcast(np.linalg.eigh(products) if job.rank == 0 else None)
         spectrum, turn = np.zeros(width, np.float32), np.zeros((width, width), np.float32)
         spectrum[:rank], turn[:rank, :rank] = values[::-1].clip(0), vectors[:, ::-1]
-        for side in (factors, others):
-            for first in range(0, len(side), 4096):
-                side[first : first + 4096] = side[first : first + 4096] @ turn
+        pieces = [
+            side[n : n + _ROWS] for side in (factors, others) for n in range(0, len(side), _ROWS)
+        ]
+        job.map(lambda rows: np.copyto(rows, rows @ turn), pieces)
         fetched = half.fetch(others)
         problems = Problems(half.offsets, half.places, half.values, fetched)
-        norms = np.einsum("ij,ij->i", fetched, fetched)
+        norms = np.concatenate(
+            self._threads.runs(
+                lambda run: np.einsum("ij,ij->i", fetched[run], fetched[run]), len(fetched), _ROWS
+            )
+        )
         penalties = np.full(len(factors), self._l2, np.float32)
 
         def work(_: int, share: tuple[int, int]) -> None:
