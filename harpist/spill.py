@@ -60,18 +60,13 @@ class SpillStore:
         unit = (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
         return SpillStore(float(size[1]) * unit / 4)
 
-    @property
-    def has_limit(self) -> bool:
-        """Whether anything may be kept on disk."""
-        return self._free_bytes < math.inf
-
     def staging(self) -> "SpillStore":
         """Make a second store for short-lived data, which takes none of this one's memory.
 
         Returns:
             A store that holds everything on disk, or everything in memory if this has no limit.
         """
-        return SpillStore(0 if self.has_limit else math.inf)
+        return SpillStore(math.inf if self._free_bytes == math.inf else 0)
 
     def space(self, size: int) -> "Space":
         """Reserve bytes to be filled piece by piece.

@@ -92,7 +92,7 @@ def _regrouped(
     turn, owner = np.divmod(run_of(layout.edges, users), job.size)
     slots = (owner * each + turn).astype(np.int32)  # Buckets, numbered worker by worker.
     sizes = job.reduce_scatter(np.bincount(slots, parsed.users.counts, count).astype(np.int64))
-    if staging.has_limit:
+    if staging.limit < np.inf:
         whole, buckets = None, [staging.space(RATING.itemsize * n) for n in sizes.tolist()]
     else:
         whole = np.empty(sizes.sum(), RATING)
