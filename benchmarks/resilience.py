@@ -16,7 +16,7 @@ import numpy as np
 from harness import CORES, HARPIST, HERE, duration, row, run, run_parts, sized
 
 import harpist
-from harpist import Corpus, Job
+from harpist import Corpus, Job, Partition
 
 FIXED = {"fixed_priors": True, "alpha": 0.1, "quiet": True}
 SWEEPS = sized(200, 5)
@@ -117,29 +117,32 @@ def laps(job: Job, corpus: Corpus) -> dict[str, float]:
 
 
 def paused(job: Job, corpus: Corpus, *, sync: str, pause: float) -> dict[str, float]:
-    """Time sweeps in each of which one random worker sleeps once, at a random point."""
+    """Time the training of `lda`. In each sweep a random worker sleeps, at a random point."""
     from harpist.algorithms.lda.priors import Priors, log_likelihood
     from harpist.algorithms.lda.sampling.chain import Chain
+    from harpist.algorithms.lda.sampling.training import train
+    from harpist.algorithms.lda.settings import LdaSettings
 
-    chain, priors = Chain(job, corpus, 100, "auto", sync), Priors(np.full(100, 0.1), 0.01)
-    visit, left = chain._sampler.visit, np.inf
+    workers, points = np.divmod(job.random().random(SWEEPS) * job.size, 1)
+    due = ((np.arange(SWEEPS) + points)[workers == job.rank] * corpus.lengths.sum()).tolist()
+    visit, sampled = Chain._visit, 0
 
-    def slowed(thread: int, tokens: Any, *rest: Any) -> Any:
-        nonlocal left
-        if (left := left - len(tokens.topics)) < 0:
+    def slowed(chain: Chain, words: Partition, priors: Priors | None, *rest: Any) -> None:
+        nonlocal sampled
+        sampled += np.diff(chain._layout.visits[words.id].bounds).sum() * (priors is not None)
+        while due and due[0] < sampled:
+            due.pop(0)
             time.sleep(pause)
-            left = np.inf
-        return visit(thread, tokens, *rest)
+        visit(chain, words, priors, *rest)
 
-    chain.sweep(priors)  # Load the kernels.
+    settings = LdaSettings(SWEEPS, 0, 0.1, 0.01, True, "auto", sync, False)
+    train(job, corpus, 100, settings._replace(iterations=1))  # Load the kernels.
     job.barrier()
-    chain._sampler.visit, start = slowed, time.perf_counter()
-    for _ in job.steps(SWEEPS):
-        worker, point = divmod(job.random().random() * job.size, 1)
-        left = point * corpus.lengths.sum() if worker == job.rank else np.inf
-        chain.sweep(priors)
+    Chain._visit, start = slowed, time.perf_counter()
+    chain, state = train(job, corpus, 100, settings)
     seconds = job.allreduce(time.perf_counter() - start, "max")
-    return {"seconds": seconds, "likelihood": log_likelihood(job, chain.tally(), priors)}
+    likelihood = log_likelihood(job, chain.tally(), Priors(state.alpha, state.beta))
+    return {"seconds": seconds, "likelihood": likelihood}
 
 
 def megabytes_a_sweep(corpus: str, workers: int, sync: str, collective: str) -> float:
@@ -156,7 +159,11 @@ def nomad() -> None:
         train = partial(
             harpist.run, f"{__file__}:paused", path, pause=pause, workers=CORES, quiet=True
         )
-        ours, theirs = train(sync="nomad"), train(sync="rotate")
+        runs = [[train(sync=sync) for sync in ("nomad", "rotate")] for _ in range(sized(3, 1))]
+        ours, theirs = (
+            sorted(results, key=lambda result: result["seconds"])[len(runs) // 2]
+            for results in zip(*runs, strict=True)
+        )
         gain = ours["likelihood"] - theirs["likelihood"]
         row(
             f"Nomad, AP, K = 100, 200 sweeps, pauses of {1000 * pause:.0f} ms",
