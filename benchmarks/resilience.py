@@ -66,9 +66,9 @@ def check_costs(job: Job) -> dict[str, float]:
 def link() -> None:
     """Measure how much of the transfers rotation hides, between two hosts on a throttled link."""
     sys.path.append(str(HERE.parent / "tests"))
-    from namespaces import ip, three_hosts
+    from namespaces import ip, linked_hosts
 
-    with tempfile.TemporaryDirectory() as folder, three_hosts(Path(folder)) as hosts:
+    with tempfile.TemporaryDirectory() as folder, linked_hosts(Path(folder)) as hosts:
         throttle = ["tbf", "rate", "1gbit", "burst", "256kb", "latency", "50ms"]
         for name in hosts.names:
             ip("netns", "exec", name, "tc", "qdisc", "add", "dev", "wire", "root", *throttle)

@@ -1,4 +1,4 @@
-"""Three hosts on one machine, as network namespaces on a bridge, which talk by TCP alone."""
+"""Several hosts on one machine, as network namespaces on a bridge, which talk by TCP alone."""
 
 import os
 import subprocess
@@ -28,9 +28,9 @@ def is_up(name):
 
 
 @contextmanager
-def three_hosts(folder):
+def linked_hosts(folder, count=3):
     """Gives their `names`, the `prefix` that runs a command on the first, its `flags` and `env`."""
-    *names, switch = (f"harpist{os.getpid()}{letter}" for letter in "abcs")
+    *names, switch = (f"harpist{os.getpid()}{letter}" for letter in "abcdefgh"[:count] + "s")
     (ssh := folder / "ssh").write_text(_SSH)
     ssh.chmod(0o755)
     try:

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from namespaces import ip, three_hosts
+from namespaces import ip, linked_hosts
 from support import BIN, ROOT, eventually, run
 
 import harpist
@@ -24,7 +24,7 @@ def privileged():
 
 @pytest.fixture
 def hosts(privileged, tmp_path):
-    with three_hosts(tmp_path) as made:
+    with linked_hosts(tmp_path) as made:
         made.harpist = lambda *words, env=(), **options: run(
             *made.prefix, BIN / "harpist", *words, *made.flags, env=made.env | dict(env), **options
         )
