@@ -15,7 +15,7 @@ from workers import on_workers, run_here
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, Sparse, Table, UserError
 from harpist.io.results import checksums, csv_tables, numerals
-from harpist.runtime.worker import shards
+from harpist.runtime.worker import writing
 
 TEXTS = ["=1+1", "+a", "-5", "-x", "@a", "\tx", "\rx", "'q", 'a,"b"\nc', "", "NA", "007", " é "]
 MATRIX = np.random.default_rng(0).normal(size=(13, 4)) * (np.arange(52).reshape(13, 4) % 7 > 4)
@@ -53,7 +53,7 @@ def everything(job: Job):
 @on_workers
 def test_every_kind_of_value_reads_back_in_every_format(job, folder):
     for output_format in ("csv", "raw-csv", "parquet"):
-        with patch.object(shards, "PIECE_CELLS", 12):
+        with patch.object(writing, "PIECE_BYTES", 40):
             result = run_here(job, everything, output_format=output_format)
         assert result.metrics["number"] == 0.5 and np.isnan(result.metrics["undefined"])
         assert result["frame"]["=text"].tolist() == result["rows"]["text"].tolist() == TEXTS

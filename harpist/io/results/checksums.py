@@ -46,6 +46,11 @@ class SummingWriter(io.RawIOBase):
         return size
 
 
+def summed(data: bytes | memoryview) -> Checksum:
+    """The checksum of some bytes."""
+    return Checksum(size=len(data), crc32=zlib.crc32(data))
+
+
 def checksum_of(stream: IO[bytes]) -> Checksum:
     """Read a stream to its end."""
     size = crc32 = 0
@@ -59,7 +64,7 @@ def joined(first: Checksum, second: Checksum) -> Checksum:
     # A CRC is a remainder of polynomials over two elements. Appending n bytes multiplies the
     # first by x to the power of 8 n, which is found by squaring.
     crc, power, size = first["crc32"], 1 << (31 - 8), second["size"]
-    while size:
+    while size and crc:
         crc = _product(crc, power) if size & 1 else crc
         power, size = _product(power, power), size >> 1
     return Checksum(size=first["size"] + second["size"], crc32=crc ^ second["crc32"])

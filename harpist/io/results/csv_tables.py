@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from harpist import tasks
 from harpist.io.data.frame import Coded, Frame, held
 from harpist.io.results.entries import FileEntry
 from harpist.io.results.spreadsheet import escaped, unescaped
@@ -35,7 +36,7 @@ def header(columns: list[str], escape: bool) -> Lines:
     return _lines([np.array([name], object) for name in columns], escape)
 
 
-def batches_of_lines(frame: Frame, escape: bool) -> Iterator[Lines]:
+def batches_of_lines(frame: Frame, escape: bool, threads: int = 1) -> Iterator[Lines]:
     """Format a frame's rows, some thousands at a time."""
     step = max(1, _BATCH_CELLS // len(frame.columns))
     batches = [slice(first, first + step) for first in range(0, len(frame), step)]
@@ -45,9 +46,12 @@ def batches_of_lines(frame: Frame, escape: bool) -> Iterator[Lines]:
     from harpist.io.results.numerals import joined
 
     spellers = [_speller(held(frame, name), escape) for name in frame]
-    for rows in batches:
+
+    def lines(rows: slice) -> Lines:
         columns, escapes = zip(*(spell(rows) for spell in spellers), strict=True)
-        yield Lines(*joined(list(columns)), sum(escapes))
+        return Lines(*joined(list(columns)), sum(escapes))
+
+    yield from tasks.streamed(lines, batches, threads)
 
 
 def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None) -> Frame:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import io
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+import struct
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from harpist.io.results.checksums import Checksum, joined, summed
 from harpist.io.results.entries import FileEntry, returned_shape
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _PIECE_ENTRIES = 1 << 18
+_SUMS_FOLLOW = 8  # A flag of a zip's member: its CRC and size come after its content.
 
 
 def npy_header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
@@ -33,35 +33,29 @@ def bytes_of(array: np.ndarray) -> np.ndarray:
 
 def write_npz(
     stream: IO[bytes],
-    pieces: Iterable[csr_array],
-    width: int,
-    dtype: np.dtype,
-    transposed: bool = False,
+    arrays: Mapping[str, tuple[bytes, Callable[[], Checksum]]],
+    shape: tuple[int, int],
+    transposed: bool,
 ) -> None:
-    """CSR pieces as one matrix that SciPy's `load_npz` opens, or as its transpose."""
-    from zipfile import ZipFile
+    """Write a CSR matrix of this shape so that SciPy's `load_npz` opens it, or its transpose.
 
-    index = np.dtype(np.int32 if width < 2**31 else np.int64)
-    types = {"indptr": np.dtype(np.int64), "indices": index, "data": dtype}
-    with ExitStack() as stack, ZipFile(stream, "w") as archive:
-        # An archive takes one member at a time, and a piece has some of each.
-        spools = {name: stack.enter_context(tempfile.TemporaryFile()) for name in types}
-        spools["indptr"].write(bytes(8))
-        rows = entries = 0
-        for piece in pieces:
-            arrays = piece.indptr[1:].astype(np.int64) + entries, piece.indices, piece.data
-            for name, array in zip(types, arrays, strict=True):
-                spools[name].write(array.astype(types[name], copy=False).data)
-            rows, entries = rows + piece.shape[0], entries + piece.nnz
-        for name, spool in spools.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                member.write(npy_header((rows + 1 if name == "indptr" else entries,), types[name]))
-                spool.seek(0)
-                shutil.copyfileobj(spool, member, 1 << 20)
-        layout, shape = (b"csc", (width, rows)) if transposed else (b"csr", (rows, width))
+    Each of its `arrays` has its first bytes, and a function that adds the rest to the stream.
+    """
+    from zipfile import ZipFile, ZipInfo
+
+    with ZipFile(stream, "w") as archive:
+        for name, (head, write_rest) in arrays.items():
+            archive.filelist.append(member := ZipInfo(f"{name}.npy"))
+            member.header_offset, member.flag_bits = stream.tell(), _SUMS_FOLLOW
+            stream.write(member.FileHeader(zip64=True) + head)
+            checksum = joined(summed(head), write_rest())
+            member.CRC = checksum["crc32"]
+            size = member.file_size = member.compress_size = checksum["size"]
+            stream.write(struct.pack("<4sLQQ", b"PK\x07\x08", member.CRC, size, size))
+        layout, shape = (b"csc", shape[::-1]) if transposed else (b"csr", shape)
         for name, value in {"format": layout, "shape": shape, "_is_array": True}.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.save(member, np.array(value))
+            with archive.open(f"{name}.npy", "w") as small:
+                np.save(small, np.array(value))
 
 
 def read_npz(stream: IO[bytes]) -> csr_array:
@@ -98,7 +92,7 @@ def take_from_npz(stream: IO[bytes], entry: FileEntry, rows: np.ndarray) -> csr_
         offsets = np.concatenate(list(pieces("indptr")))
         is_wanted = np.zeros(len(offsets), bool)
         is_wanted[rows] = True
-        starts = np.concatenate([[0], np.diff(offsets)[rows].cumsum()])
+        starts = np.concatenate([[0], (offsets[rows + 1] - offsets[rows]).cumsum()])
         return csr_array(
             (wanted("data"), wanted("indices"), starts), (len(rows), returned_shape(entry)[1])
         )

@@ -2,9 +2,11 @@
 
 import fcntl
 import json
+import math
 import os
+import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -17,6 +19,7 @@ from harpist.io.storage.swap import DRAFT, INNER, MARKER, finish, pending, recov
 
 MANIFEST, STATE, TRACE, REPORT = "result.json", "_state", "trace.json", "report.html"
 DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
+_JOINED_BYTES = 1 << 23  # S3 joins no parts under 5 MiB.
 
 
 @dataclass(frozen=True)
@@ -99,18 +102,51 @@ class Output:
             with self._storage.create(path) as stream:
                 yield stream
 
-    def write_at(self, name: str, offset: int, data: bytes | memoryview) -> None:
-        """Write into a file of a local draft, of which other workers write other ranges."""
-        path = os.path.join(self.draft, name)
-        with (
-            _explained(self.path),
-            open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file,
-        ):
-            # The lock keeps NFS from writing back whole pages, and so a neighbour's bytes.
-            with suppress(OSError):
-                fcntl.lockf(file, fcntl.LOCK_EX, max(1, len(data)), offset)
-            file.seek(offset)
-            file.write(data)
+    @property
+    def shortest_part(self) -> float:
+        """The fewest bytes of a file that are worth a part of their own, if it can have parts."""
+        if not is_url(self.path):
+            return 1
+        return _JOINED_BYTES if self._storage.can_join(self.path) else math.inf
+
+    @contextmanager
+    def create_part(self, name: str, start: int) -> Iterator[Callable[[bytes], object]]:
+        """Give a function that writes a file on from an offset, while others write other parts."""
+        if is_url(self.path):
+            with self.create(_part_name(name, start)) as stream:
+                yield stream.write
+            return
+        path, flags = os.path.join(self.draft, name), os.O_WRONLY | os.O_CREAT
+
+        def write(data: bytes) -> None:
+            nonlocal start
+            with _explained(self.path), open(os.open(path, flags, 0o666), "wb") as file:
+                # The lock keeps NFS from writing back whole pages, and so a neighbour's bytes.
+                with suppress(OSError):
+                    fcntl.lockf(file, fcntl.LOCK_EX, max(1, len(data)), start)
+                file.seek(start)
+                start += file.write(data)
+
+        yield write
+
+    def join(self, name: str, starts: list[int], size: int) -> None:
+        """Make one file of so many bytes from the parts that begin at these offsets."""
+        if len(starts) == 1 or not is_url(self.path):
+            return
+        storage = self._storage
+        path, *parts = (os.path.join(self.draft, _part_name(name, start)) for start in starts)
+        with _explained(self.path):
+            try:
+                storage.join(path, parts, size)
+            except OSError:  # As in an encryption zone of HDFS.
+                parts.insert(0, os.path.join(self.draft, f".{name}"))
+                storage.rename(path, parts[0])
+                with storage.create(path) as whole:
+                    for part in parts:
+                        with storage.open(part) as stream:
+                            shutil.copyfileobj(stream, whole, _JOINED_BYTES)
+            for part in parts:
+                storage.remove(part)
 
     def commit(self) -> None:
         """Mark the draft as whole, and put it in the place of any earlier result."""
@@ -169,6 +205,11 @@ class Output:
             return DERIVED.union(manifest["files"]) if {"format", "plugin"} <= {*manifest} else None
         except (ValueError, KeyError, TypeError):
             return None
+
+
+def _part_name(name: str, start: int) -> str:
+    """The name of a part of a remote file. The first has the file's own."""
+    return f".{name}.{start}" if start else name
 
 
 def _explained(path: str) -> AbstractContextManager[None]:

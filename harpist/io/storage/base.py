@@ -159,6 +159,27 @@ class Storage(ABC):
         """
         return lease(self, path)
 
+    def can_join(self, path: str) -> bool:
+        """Say whether `join` works. If so, all workers write parts of a large result.
+
+        Args:
+            path: A URL in the place where it would be used.
+
+        Returns:
+            By default False, and then the master writes each file.
+        """
+        return False
+
+    def join(self, path: str, parts: list[str], size: int) -> None:
+        """Append files to another within the storage. By default this is refused.
+
+        Args:
+            path: The URL of the file.
+            parts: Those of the others, in its folder and in order. They may be removed.
+            size: Its size afterwards, which tells a retry that the work is done.
+        """
+        raise self._unsupported("join", path)
+
     def set_access(self, path: str, mode: int, group: str) -> None:  # noqa: B027
         """Change who may use a file or folder. By default, a storage has no such settings.
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from tempfile import TemporaryFile
 from typing import IO, cast
 
 import numpy as np
@@ -15,17 +16,16 @@ from harpist.collective import Table
 from harpist.collective.combiners import Value
 from harpist.errors import JobError, counted
 from harpist.io.data.frame import Frame
-from harpist.io.data.rows import Matrix, Rows, Sparse
+from harpist.io.data.rows import Rows, Sparse
 from harpist.io.results import csv_tables, matrices, parquet_parts
 from harpist.io.results.checksums import Checksum, SummingWriter
 from harpist.io.results.entries import FileEntry
 from harpist.io.results.output import DERIVED, Output
-from harpist.io.storage.schemes import is_url
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.sameness import by_key, is_sharded, row_keys
 from harpist.runtime.worker import shards
 from harpist.runtime.worker.returned import agreed_values, file_stem
-from harpist.runtime.worker.writing import Formatted, write_together
+from harpist.runtime.worker.writing import JointFile
 
 _PREVIEW_ROWS = 100
 
@@ -34,8 +34,7 @@ class Saver:
     """All workers save together, but only the master's attributes are whole afterwards."""
 
     def __init__(self, job: Job, output: Output, output_format: str, is_shared: bool) -> None:
-        in_place = is_shared and not is_url(output.draft)  # Whether all can write one file.
-        self._together = partial(write_together, job, output, in_place)
+        self._is_shared = is_shared
         self._job, self._output, self._format = job, output, output_format
         self.metrics: dict[str, float] = {}
         self.files: dict[str, FileEntry] = {}
@@ -65,8 +64,11 @@ class Saver:
                 stream.write(matrices.npy_header(value.shape, value.dtype))
                 stream.write(matrices.bytes_of(value).data)
         elif hasattr(value, "tocsr"):
+            from scipy.sparse import csr_array, save_npz
+
             entry = FileEntry(name=name, kind="sparse", shape=value.shape)
-            self._write_npz(entry, [value.tocsr()], value.shape[1], value.dtype)
+            with self._create(entry, ".npz") as stream:
+                save_npz(stream, csr_array(value), compressed=False)
         elif isinstance(value, list) and all(map(_is_line, value)):
             with self._create(FileEntry(name=name, kind="lines"), ".txt") as stream:
                 stream.write("".join(f"{line}\n" for line in value).encode())
@@ -128,59 +130,64 @@ class Saver:
         if self._format == "parquet":
             self._write_parts(entry, map(parquet_parts.matrix_as_frame, counting()))
         else:
-            pieces = (p.values for rows in counting() for p in shards.in_order(self._job, rows))
-            self._write_npz(entry, pieces, width, first.values.dtype)
+            self._write_sharded_npz(entry, map(by_key, counting()), width, first.values.dtype)
 
     def _write_sharded_npy(self, name: str, rows: Rows, shape: tuple[int, ...]) -> None:
         """Write an array of everyone's sorted rows."""
-        values, width = rows.values, math.prod(shape[1:])
-        file = self._listed(_array_entry(name, shape, values.dtype), ".npy")
-        head = matrices.npy_header(shape, values.dtype)
+        with self._together(_array_entry(name, shape, rows.values.dtype), ".npy") as file:
+            file.write(matrices.npy_header(shape, rows.values.dtype))
+            _write_array(file, rows.row_ids, rows.values)
 
-        def formatted(start: int, stop: int) -> Formatted:
-            lengths = np.full(stop - start, width * values.itemsize)
-            return Formatted(
-                rows.row_ids[start:stop], lengths, matrices.bytes_of(values[start:stop])
-            )
-
-        self.checksums[file] = self._together(file, head, rows.row_ids, width, formatted)
-
-    def _write_npz(
-        self, entry: FileEntry, pieces: Iterable[Matrix], width: int, dtype: np.dtype
+    def _write_sharded_npz(
+        self, entry: FileEntry, rounds: Iterable[Sparse], width: int, dtype: np.dtype
     ) -> None:
-        """Have the master write a sparse matrix."""
-        if self._job.rank != 0:
-            list(pieces)  # That sends them.
-            return
-        with self._create(entry, ".npz") as stream:
-            matrices.write_npz(stream, pieces, width, dtype, entry.get("transposed", False))
+        """Write a sparse matrix. Each worker keeps its entries on disk until the last round."""
+        job, index = self._job, np.dtype(np.int32 if width < 2**31 else np.int64)
+        with TemporaryFile() as indices, TemporaryFile() as data:
+            layouts = []
+            for rows in rounds:
+                matrix = rows.values
+                indices.write(matrices.bytes_of(matrix.indices[: matrix.nnz].astype(index)).data)
+                data.write(matrices.bytes_of(matrix.data[: matrix.nnz]).data)
+                layouts.append((rows.row_ids, np.diff(matrix.indptr).astype(np.int64)))
+            keys, counts = map(np.concatenate, zip(*layouts, strict=True))
+            height, total = job.allreduce((len(keys), int(counts.sum())))
+            in_order, ends = job.sort_rows(keys, counts)
+            ends = ends.cumsum() + job.scan(int(ends.sum()))
+            with self._together(entry, ".npz") as file:
+                head = matrices.npy_header((height + 1,), ends.dtype) + bytes(ends.itemsize)
+                arrays = {"indptr": (head, partial(_write_array, file, in_order, ends))}
+                for name, spool, kind in ("indices", indices, index), ("data", data, dtype):
+                    write = partial(_write_spool, file, keys, counts * kind.itemsize, spool)
+                    arrays[name] = matrices.npy_header((total,), kind), write
+                stream = cast(IO[bytes], file)
+                matrices.write_npz(stream, arrays, (height, width), entry["transposed"])
 
     def _write_shared_csv(self, name: str, frame: Frame) -> None:
         """Write a table that the master has whole."""
         escape, escapes = self._format == "csv", 0
         head = csv_tables.header(frame.columns, escape)
         with self._create(self._table_entry(name, frame, len(frame)), ".csv") as stream:
-            for lines in chain([head], csv_tables.batches_of_lines(frame, escape)):
+            for lines in chain(
+                [head], csv_tables.batches_of_lines(frame, escape, self._job.threads)
+            ):
                 stream.write(lines.text)
                 escapes += lines.escapes
         self._note_escapes(name, escapes)
 
     def _write_sharded_csv(self, name: str, frame: Frame, rows: int) -> None:
         """Write a table of everyone's sorted rows, which each worker formats for itself."""
-        file = self._listed(self._table_entry(name, frame, rows), ".csv")
         escape = self._format == "csv"
         head, keys = csv_tables.header(frame.columns, escape), row_keys(frame)
         text, ends, row, escapes = bytearray(), np.zeros(len(frame) + 1, np.int64), 1, 0
-        for lines in csv_tables.batches_of_lines(frame, escape):
+        for lines in csv_tables.batches_of_lines(frame, escape, self._job.threads):
             ends[row : row + len(lines.lengths)] = len(text) + lines.lengths.cumsum()
             text += lines.text
             row, escapes = row + len(lines.lengths), escapes + lines.escapes
-
-        def formatted(start: int, stop: int) -> Formatted:
-            data = np.frombuffer(text, np.uint8)[ends[start] : ends[stop]]
-            return Formatted(keys[start:stop], np.diff(ends[start : stop + 1]), data)
-
-        self.checksums[file] = self._together(file, head.text, keys, len(frame.columns), formatted)
+        data = np.frombuffer(text, np.uint8)
+        with self._together(self._table_entry(name, frame, rows), ".csv") as file:
+            file.write(head.text)
+            file.write_rows(keys, np.diff(ends), lambda start, stop: data[ends[start] : ends[stop]])
         self.previews[name] = shards.first_rows(self._job, frame, _PREVIEW_ROWS)
         self._note_escapes(name, head.escapes + self._job.allreduce(escapes))
 
@@ -212,6 +219,14 @@ class Saver:
             yield cast(IO[bytes], summing)
         self.checksums[file + part] = summing.checksum
 
+    @contextmanager
+    def _together(self, entry: FileEntry, suffix: str) -> Iterator[JointFile]:
+        """List a value's file in the manifest, and have all workers write it."""
+        name = self._listed(entry, suffix)
+        with JointFile(self._job, self._output, name, self._is_shared) as file:
+            yield file
+        self.checksums[name] = file.checksum
+
     def _listed(self, entry: FileEntry, suffix: str) -> str:
         """List a value's file in the manifest, and return its name."""
         name, file = entry["name"], entry["name"] + suffix
@@ -220,6 +235,25 @@ class Saver:
             raise JobError(f"the result {name!r} would take the place of another; rename it")
         self.files[file] = entry
         return file
+
+
+def _write_array(file: JointFile, keys: np.ndarray, values: np.ndarray) -> Checksum:
+    """Append everyone's rows of an array."""
+    lengths = np.broadcast_to(math.prod(values.shape[1:]) * values.itemsize, len(values))
+    return file.write_rows(keys, lengths, lambda start, stop: matrices.bytes_of(values[start:stop]))
+
+
+def _write_spool(
+    file: JointFile, keys: np.ndarray, lengths: np.ndarray, spool: IO[bytes]
+) -> Checksum:
+    """Append everyone's rows, whose bytes each worker has in a file of its own."""
+    ends = np.append(0, lengths.cumsum())
+
+    def read(start: int, stop: int) -> np.ndarray:
+        spool.seek(ends[start])
+        return np.frombuffer(spool.read(ends[stop] - ends[start]), np.uint8)
+
+    return file.write_rows(keys, lengths, read)
 
 
 def _is_line(value: object) -> bool:

@@ -1,7 +1,6 @@
 """Sharded values on their way to a file: made alike on all workers, and gathered in order."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,6 @@ from harpist.io.data.rows import Dense, Rows, Sparse, widened
 from harpist.io.results.parquet_parts import ORDER_COLUMN, value_columns
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.sameness import by_key, require_disjoint, row_keys
-
-PIECE_CELLS = 1 << 19
-_SAMPLES_A_PIECE, _GOLDEN_RATIO = 16, 1.618034
 
 
 class _Layout(NamedTuple):
@@ -123,33 +119,6 @@ def column_types(frame: Frame) -> dict[str, str]:
     """For each column, "text" or the name of its NumPy type."""
     types = {column: held(frame, column).dtype for column in frame}
     return {column: "text" if kind.hasobject else kind.name for column, kind in types.items()}
-
-
-def in_order(job: Job, rows: Sparse) -> Iterator[Sparse]:
-    """On the master, everyone's rows in pieces, of which there is at least one.
-
-    All workers must iterate together; the others get nothing.
-    """
-    rows = by_key(rows)
-    for start, stop in pairwise(piece_cuts(job, rows.row_ids, np.diff(rows.values.indptr) + 1)):
-        if pieces := job.gather(rows[start:stop]):
-            yield by_key(rows.concatenate([each for each in pieces if len(each)] or pieces[:1]))
-
-
-def piece_cuts(job: Job, keys: np.ndarray, cells: np.ndarray) -> list[int]:
-    """Cut everyone's rows, in the order of their keys, into pieces of about PIECE_CELLS.
-
-    `keys` ascend, and `cells` has each row's size. Returns where each piece starts among this
-    worker's rows, and then their number.
-    """
-    if job.allreduce(int(cells.sum())) <= PIECE_CELLS:
-        return [0, len(keys)]
-    # Each worker samples its keys evenly, from a start of its own.
-    step = PIECE_CELLS / _SAMPLES_A_PIECE
-    points = np.arange(step * (job.rank * _GOLDEN_RATIO % 1), cells.sum(), step)
-    samples = job.allreduce(keys[np.searchsorted(cells.cumsum(), points, side="right")], "concat")
-    edges = np.unique(np.sort(samples)[_SAMPLES_A_PIECE::_SAMPLES_A_PIECE])
-    return [0, *np.searchsorted(keys, edges).tolist(), len(keys)]
 
 
 def first_rows(job: Job, frame: Frame, count: int) -> Frame | None:

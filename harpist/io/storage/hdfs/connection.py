@@ -37,6 +37,7 @@ _PERMANENT_ERRORS = {
     "InvalidToken": errno.EACCES,
     "InvalidPathException": errno.EINVAL,
     "IllegalArgumentException": errno.EINVAL,
+    "HadoopIllegalArgumentException": errno.EINVAL,
     "DSQuotaExceededException": errno.EDQUOT,
     "NSQuotaExceededException": errno.EDQUOT,
     "UnsupportedOperationException": errno.ENOTSUP,
@@ -50,6 +51,8 @@ logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, 
 
 class _Client(hdfs.Client):
     """The `hdfs` package's client, made to take paths literally."""
+
+    concat = hdfs.client._Request("POST")  # noqa: SLF001  The package lacks this operation.
 
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # The package's own would expand #LATEST.

@@ -98,6 +98,16 @@ class HdfsStorage(Storage):
         call, name = _call_and_path(path)
         call(lambda client: client.delete(name, recursive=True))
 
+    def can_join(self, path: str) -> bool:
+        """Return True."""
+        return True
+
+    def join(self, path: str, parts: list[str], size: int) -> None:
+        """Have the NameNode move the parts' blocks to the file."""
+        call, name = _call_and_path(path)
+        sources = ",".join(_call_and_path(part)[1] for part in parts)
+        call(lambda c: c.status(name)["length"] == size or c.concat(name, sources=sources))
+
     def set_access(self, path: str, mode: int, group: str) -> None:
         """Change the group and the permission bits."""
         call, name = _call_and_path(path)

@@ -94,6 +94,15 @@ class ObjectStorage(Storage):
         """Delete an object, or all the objects of a folder."""
         _in_threads(partial(_delete, path), _sizes(path))
 
+    def can_join(self, path: str) -> bool:
+        """Say whether the store is S3."""
+        return split(path)[0] == "s3"
+
+    def join(self, path: str, parts: list[str], size: int) -> None:
+        """Have the store copy the object and the parts into one that replaces it."""
+        keys = [split(url)[1] for url in (path, *parts)]
+        _call(path, lambda files, key: _info(files, key)["size"] == size or files.merge(key, keys))
+
     def lock(self, path: str) -> AbstractContextManager[bool]:
         """Take a lock object, which is written only if it is absent where the store can tell."""
 
