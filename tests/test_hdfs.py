@@ -19,6 +19,7 @@ import pytest
 import requests
 from commits import drafted, kill_at_each_change, version
 from support import ROOT, command, public, refusal, run
+from test_joint_files import assert_whole, in_small_parts
 
 import harpist
 from harpist import Chunks, Dense, Job, JobError, UserError
@@ -449,3 +450,11 @@ def test_workers_read_only_their_own_bytes_and_outlive_a_datanode(cluster):
     assert (
         harpist.run(f"{__file__}:counted_sum", url=url, order=order, workers=2)["total"] == expected
     )
+
+
+def test_hdfs_joins_the_workers_parts(cluster):
+    assert_whole(harpist.run(in_small_parts, workers=2, output=f"{cluster.url}/joint"), 300)
+    assert len(cluster.client.list("/joint")) == 5
+    query = {"op": "GETFILEBLOCKLOCATIONS"}
+    blocks = requests.get(f"{cluster.web}/webhdfs/v1/joint/dense.npy", query, timeout=60).json()
+    assert len(blocks["BlockLocations"]["BlockLocation"]) == 2  # One of each worker's.

@@ -15,6 +15,7 @@ import pandas
 import pytest
 from commits import kill_at_each_change
 from support import command
+from test_joint_files import assert_whole, in_small_parts
 
 import harpist
 from harpist import File, Job, JobError, UserError
@@ -333,3 +334,15 @@ def test_a_busy_store_is_asked_again_and_an_unreachable_one_is_worth_retrying(s3
             with pytest.raises(JobError, match=f"unreachable.*{cause}") as caught:
                 harpist.run("moments", "s3://data/busy", in_process=True)
             assert caught.value.status == 75
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_the_store_joins_the_workers_parts_or_else_the_master_does(s3, monkeypatch, is_refused):
+    if not is_refused:  # Else the parts are too small for it.
+        monkeypatch.setattr("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", 1000)
+    url = f"s3://data/joint-{is_refused}"
+    result = harpist.run(in_small_parts, workers=2, output=url)
+    parts = {method for method, path, _ in s3.requests if "/.sparse.npz." in path}
+    assert "PUT" in parts and ("GET" in parts) == is_refused
+    assert len(s3.keys(f"joint-{is_refused}")) == 5
+    assert_whole(result, 300)
