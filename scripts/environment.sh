@@ -15,6 +15,16 @@ find_python() {
     return 1
 }
 
+# The test tools are large, and uv installs them several times as fast. It does not read pip's settings.
+install_packages() {
+    local python=$1 extra=$2
+    if [[ $extra == dev ]] && "$python" -m pip install --quiet --no-compile uv &&
+        "$python" -m uv pip install --quiet --python "$python" --editable "${root}[dev]"; then
+        return
+    fi
+    "$python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}"
+}
+
 use_environment() {
     local extra=${1:-} venv=${HARPIST_VENV:-$root/.venv} python
     local stamp=$venv/installed${extra:+-$extra} wanted
@@ -25,9 +35,10 @@ use_environment() {
             python=$(find_python)
             "$python" -m venv "$venv" >&2
         fi
-        "$venv/bin/python" -m pip install --quiet --no-compile --editable "$root${extra:+[$extra]}" >&2
-        # pip would compile on one core, and the libraries' own tests too.
-        "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' "$root/harpist" "$venv/lib" || true
+        install_packages "$venv/bin/python" "$extra" >&2
+        # pip would compile on one core, and also large packages of which next to nothing is imported.
+        local unused='site-packages/(.*/tests|cfnlint|graphql|moto|mpmath|mypyc?|networkx|sympy)/'
+        "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x "$unused" "$root/harpist" "$venv/lib" || true
         echo "$wanted" | tee "$venv/installed" >"$stamp"
     fi
     export PATH="$venv/bin:$PATH"

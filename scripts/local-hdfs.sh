@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# local-hdfs.sh start|stop [DIR]: a real Hadoop HDFS on loopback, to try things on. It needs a JDK and Maven.
-# `start` prints its webhdfs:// URL. `stop` deletes all that it stored.
+# local-hdfs.sh fetch|start|stop [DIR]: a real Hadoop HDFS on loopback, to try things on. It needs a JDK and Maven.
+# `fetch` only downloads Hadoop. `start` prints its webhdfs:// URL. `stop` deletes all that it stored.
 set -euo pipefail
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/local-hdfs
 cache=${HARPIST_CACHE:-/var/tmp/harpist-$UID}
@@ -11,7 +11,7 @@ is_running() {
     [[ -f $home/pid ]] && ps -o args= -p "$(<"$home/pid")" | grep -q LocalHdfs
 }
 
-start() {
+fetch() {
     for tool in javac mvn; do
         command -v $tool >/dev/null || { echo "A local HDFS needs $tool. Install a JDK and Maven." >&2; exit 1; }
     done
@@ -22,6 +22,10 @@ start() {
         mvn --batch-mode --quiet --file "$here/pom.xml" dependency:copy-dependencies -DoutputDirectory="$jars.$$" >&2
         mv "$jars.$$" "$jars"
     fi
+}
+
+start() {
+    fetch
     mkdir -p "$home"
     rm -f "$home/urls"
     java -Xmx1g -XX:TieredStopAtLevel=1 --add-opens=java.base/java.lang=ALL-UNNAMED -Djava.io.tmpdir="$home" \
@@ -38,6 +42,7 @@ start() {
 }
 
 case ${1:-} in
+    fetch) fetch ;;
     start)
         is_running || start
         head -1 "$home/urls"
@@ -47,5 +52,5 @@ case ${1:-} in
         while is_running; do kill "$(<"$home/pid")" 2>/dev/null || true; sleep 0.2; done
         rm -rf "$home/data" "$home/pid" "$home/log"
         ;;
-    *) echo "usage: $0 start|stop [DIR]" >&2; exit 2 ;;
+    *) echo "usage: $0 fetch|start|stop [DIR]" >&2; exit 2 ;;
 esac
