@@ -1,10 +1,14 @@
+import gc
 import os
 import shutil
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from workers import count_of
+from standing import StandingWorkers
+from workers import YOUNG_OBJECTS, count_of
+
+from harpist.testing import scenarios
 
 settings.register_profile(
     "seeded",
@@ -16,6 +20,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 QUICK_WORKERS = 3
+
+gc.set_threshold(YOUNG_OBJECTS)
 
 os.environ["HARPIST_VENV"] = sys.prefix  # The scripts use the environment that runs the tests.
 
@@ -37,6 +43,19 @@ def browser():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def standing():
+    with StandingWorkers() as workers:
+        yield workers
+
+
+@pytest.fixture
+def check(standing, monkeypatch):
+    """`harpist.testing.check`, which starts workers only in the place of those that it kills."""
+    monkeypatch.setattr(scenarios, "run", standing.run)
+    return scenarios.check
 
 
 def pytest_addoption(parser):

@@ -21,6 +21,11 @@ def ip(*words):
     ).stdout
 
 
+def sent(name):
+    """How many bytes a host has put on its link."""
+    return int(ip("netns", "exec", name, "cat", "/sys/class/net/wire/statistics/tx_bytes"))
+
+
 def is_up(name):
     """Whether a host's links count as running, which takes them a moment."""
     links = ip("-n", name, "-brief", "link", "show", "type", "veth").splitlines()
@@ -68,9 +73,6 @@ def linked_hosts(folder, count=3):
             flags=["--hosts", ",".join(names), "--interface", "wire"],
             env=os.environ | settings,
             are_idle=lambda: not any(ip("netns", "pids", name) for name in names),
-            sent=lambda name: int(
-                ip("netns", "exec", name, "cat", "/sys/class/net/wire/statistics/tx_bytes")
-            ),
         )
     finally:
         for name in [switch, *names]:

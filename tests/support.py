@@ -49,6 +49,12 @@ def command(*words, **options):
     return run(BIN / "harpist", *words, **options)
 
 
+def install(site, *packages):
+    """Build packages with this environment's hatchling, and install them alone into a folder."""
+    flags = "--no-deps", "--no-index", "--no-build-isolation", "--target", site
+    run(sys.executable, "-m", "pip", "install", *flags, *packages)
+
+
 def refusal(*words, **options):
     """The one message of a command that blames the user's input."""
     done = command(*words, status=2, **options)

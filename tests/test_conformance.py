@@ -5,7 +5,6 @@ import pytest
 
 import harpist
 from harpist.registry import PLUGINS, registered
-from harpist.testing import check
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +53,7 @@ def test_no_built_in_is_left_out():
 
 
 @pytest.mark.parametrize("plugin", CASES)
-def test_it_passes(plugin):
+def test_it_passes(plugin, check):
     data, options, quality, users = CASES[plugin]
     random = {"metrics": [quality], "tolerance": 0.05} if quality else {}
     check(plugin, data, workers=[1, 2], **random, **options)
@@ -63,25 +62,25 @@ def test_it_passes(plugin):
         check(user, model, *inputs, workers=[1, 2], tolerance=1e-5, **USERS_OPTIONS.get(user, {}))
 
 
-def trained_on_one_and_two_workers(plugin):
+def trained_on_one_and_two_workers(plugin, standing):
     data, options, _, _ = CASES[plugin]
     return [
-        harpist.run(plugin, data, **options, **own)
-        for own in ({"in_process": True}, {"workers": 2})
+        harpist.run(plugin, data, in_process=True, **options),
+        standing.run(plugin, data, workers=2, **options),
     ]
 
 
-def test_flock_finds_the_same_groups_at_any_worker_count():
+def test_flock_finds_the_same_groups_at_any_worker_count(standing):
     together = LABELLED["subject"][:, None] == LABELLED["subject"]
-    for result in trained_on_one_and_two_workers("flock"):
+    for result in trained_on_one_and_two_workers("flock", standing):
         clusters = np.asarray(result.model.predict(TEXTS["text"]))
         np.testing.assert_array_equal(clusters[:, None] == clusters, together)
 
 
-def test_als_gives_the_same_scores_at_any_worker_count():
+def test_als_gives_the_same_scores_at_any_worker_count(standing):
     one, two = (
         result.model.predict(*LIKED.T)["prediction"]
-        for result in trained_on_one_and_two_workers("als")
+        for result in trained_on_one_and_two_workers("als", standing)
     )
     np.testing.assert_allclose(two, one, atol=1e-3)
     assert np.median(one) > 0.5  # A click is fitted to 1, and an untrained model scores about 0.

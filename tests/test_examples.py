@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 from harpist_pca import pca
 from sklearn.decomposition import PCA
-from support import BIN, ROOT, command, run
+from support import BIN, ROOT, command, install, run
 from workers import on_master, on_workers, run_here
 
 import harpist
-from harpist.testing import check
 
 pytestmark = pytest.mark.slow
 
@@ -38,22 +37,13 @@ def test_pca_matches_scikit_learn(job, folder):
     ],
     ids=["pca", "lloyd", "pagerank"],
 )
-def test_it_passes_the_check(plugin, data):
+def test_it_passes_the_check(plugin, data, check):
     check(f"{ROOT}/examples/{plugin}", data, workers=[1, 2])
 
 
 def test_an_installed_package_gets_all_that_a_built_in_does(tmp_path):
     packages = ROOT / "examples/outliers", ROOT / "examples/pca"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--target",
-        tmp_path / "site",
-        *packages,
-    )
+    install(tmp_path / "site", *packages)
     installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     assert (
         "explained: 0."

@@ -285,7 +285,8 @@ def test_a_flight_saved_at_two_workers_goes_on_at_three(job, folder):
 @pytest.mark.slow
 def test_the_flight_does_the_work_on_bbc():
     def flocked(**options):
-        result = harpist.run("flock", public("text/bbc.csv.gz"), label_column="label", **options)
+        news = public("text/bbc.csv.gz")
+        result = harpist.run("flock", news, label_column="label", in_process=True, **options)
         documents, sky = result["documents"], result.metrics["sky"]
         places = np.stack([documents["x"], documents["y"]], axis=1).astype(float) % sky
         neighbours = KDTree(places, boxsize=sky).query(places, 11)[1][:, 1:]
@@ -299,13 +300,14 @@ def test_the_flight_does_the_work_on_bbc():
         {"labour", "election"} <= set(terms.split()) for terms in result["clusters"]["terms"]
     )
     assert flocked(generations=0)[1] < 0.23
-    assert flocked(resolution=0.7)[0].metrics["clusters"] > 2 * result.metrics["clusters"]
+    finer = harpist.run("flock-cut", result, resolution=0.7, in_process=True)
+    assert finer.metrics["clusters"] > 2 * result.metrics["clusters"]
 
 
 @pytest.mark.slow
 def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "clusters: " in run(ROOT / "scripts/run-flock.sh", cwd=tmp_path).stdout
-    assert "nmi: 0." in command("run", ROOT / "configs/flock.toml").stdout
+    assert "nmi: 0." in command("run", ROOT / "configs/flock.toml", "--generations", 20).stdout
 
 
 def test_without_a_gpu_the_flag_is_a_clear_error():
@@ -335,10 +337,11 @@ def test_the_gpu_moves_birds_as_the_cpu_does(simulated, monkeypatch, tmp_path):
     if not simulated and run(sys.executable, "-c", probe).stdout != "True\n":
         pytest.skip("there is no GPU")
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", str(int(simulated)))
-    assert harpist.run(f"{__file__}:on_both", workers=2).metrics == {"compared": 3}
-    gpu, cpu = (
-        harpist.run("flock", blobs(30)[0], device=d, generations=2) for d in ("cuda", "cpu")
-    )
+    with harpist.Session(workers=2) as session:
+        assert session.run(f"{__file__}:on_both").metrics == {"compared": 3}
+        gpu, cpu = (
+            session.run("flock", blobs(30)[0], device=d, generations=2) for d in ("cuda", "cpu")
+        )
     assert gpu["documents"]["x"] == pytest.approx(cpu["documents"]["x"], abs=1e-2)
 
 

@@ -8,6 +8,7 @@ import shutil
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ import pandas
 import pytest
 import requests
 from commits import drafted, kill_at_each_change, version
-from support import ROOT, command, public, refusal, run
+from support import BIN, ROOT, command, public, refusal, run
 from test_joint_files import assert_whole, in_small_parts
 
 import harpist
@@ -34,7 +35,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def unanswered():
+    """A command that waits out the real timeouts on a silent NameNode, while other tests run."""
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor() as pool:
+        host = f"127.0.0.1:{silent.getsockname()[1]}"
+        yield host, pool.submit(command, "moments", f"webhdfs://{host}/t", status=75, timeout=60)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, unanswered):
     if not (shutil.which("javac") and shutil.which("mvn")):
         (pytest.fail if os.getenv("CI") else pytest.skip)("a real HDFS needs a JDK and Maven")
     home, script = tmp_path_factory.mktemp("hdfs"), ROOT / "scripts/local-hdfs.sh"
@@ -71,17 +80,16 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
             pandas.read_csv(file, nrows=300).to_csv(folder / file.name, index=False)
     cluster.client.upload("/day", str(tmp_path / "day"))
 
-    def batch(root, *flags):
+    def batch(root, *flags, under=()):
         variables = "--set", "date=2026-01-31", "--set", f"root={root}"
-        return command(
-            "run", ROOT / "configs/hdfs-batch.toml", *variables, "-n", 2, *flags, timeout=400
-        )
+        words = "run", ROOT / "configs/hdfs-batch.toml", *variables, "-n", 2, *flags
+        return run(*under, BIN / "harpist", *words, timeout=400)
 
     there = "hdfs:///day", "--hdfs-url", cluster.web
     assert batch(*there, "--dry-run").stdout.count("would run") == 7
     assert not cluster.client.status("/day/results", strict=False)
     assert f"HDFS is at {cluster.web}, by --hdfs-url." in batch(*there).stderr
-    batch(tmp_path / "day")
+    batch(tmp_path / "day", under=(BIN / "mpiexec", "-n", 2))  # One launch for all its jobs.
     local, remote = (f"{root}/day/results/dt=2026-01-31" for root in (tmp_path, cluster.url))
     names = os.listdir(local)
     assert len(names) == 7
@@ -111,7 +119,7 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
     assert said.count("is skipped") == 5 and "late.csv changed" in said
 
 
-def test_formats_globs_and_side_files_are_read_in_place(cluster):
+def test_formats_globs_and_side_files_are_read_in_place(cluster, standing):
     frame = pandas.read_csv(public("tables/penguins.csv"))
     files = {
         "a.parquet": frame.to_parquet(),
@@ -121,7 +129,7 @@ def test_formats_globs_and_side_files_are_read_in_place(cluster):
     }
     for name, content in {**files, "e.csv._COPYING_": b"junk"}.items():
         cluster.client.write(f"/formats/{name}", content or iter(()))
-    result = harpist.run("moments", f"{cluster.url}/form*s/*", workers=3)
+    result = standing.run("moments", f"{cluster.url}/form*s/*", workers=3)
     assert result["moments"]["sum"] == pytest.approx(3 * frame.sum(numeric_only=True).to_numpy())
     assert any("still being copied" in note for note in result.notes)
     with pytest.raises(UserError, match="has no _SUCCESS"):
@@ -132,9 +140,8 @@ def test_formats_globs_and_side_files_are_read_in_place(cluster):
         "words": "fish\nred",
     }.items():
         cluster.client.write(f"/side/{name}", text)
-    corpus = harpist.run(
-        "corpus", f"{cluster.url}/side/docs", vocabulary=f"{cluster.url}/side/words"
-    )
+    side = f"{cluster.url}/side"
+    corpus = standing.run("corpus", f"{side}/docs", vocabulary=f"{side}/words", workers=3)
     assert corpus["documents"]["id"].tolist() == ["a", "sub/b"]
     assert corpus["counts"].toarray().tolist() == [[1, 1], [1, 0]]
 
@@ -175,7 +182,7 @@ def test_addresses_come_from_hadoops_and_hdfsclis_settings_with_failover(cluster
         File.at(f"{cluster.standby}/address/t.csv")
 
 
-def test_faults_end_soon_and_name_their_likely_cause(cluster):
+def test_faults_end_soon_and_name_their_likely_cause(cluster, unanswered):
     cluster.client.write("/private/t.csv", "a\n1\n", permission="600")
     cluster.client.write("/locked/inner/t.csv", "a\n1\n")
     cluster.client.set_permission("/locked", "700")
@@ -190,13 +197,12 @@ def test_faults_end_soon_and_name_their_likely_cause(cluster):
     )
     assert "RPC port" in refusal("moments", f"web{cluster.rpc}/private")
     assert "Did you mean private" in refusal("moments", f"{cluster.url}/privte")
-    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
+    with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(JobError, match=r"NameNode at http://127.0.0.1:\d+ refuses connections"):
             File.at(f"webhdfs://127.0.0.1:{closed.getsockname()[1]}/t")
-        start, host = time.monotonic(), f"127.0.0.1:{silent.getsockname()[1]}"
-        said = command("moments", f"webhdfs://{host}/t", status=75).stderr
-        assert f"{host} does not answer in time" in said and time.monotonic() - start < 60
+    host, waiting = unanswered
+    assert f"{host} does not answer in time" in waiting.result().stderr
 
 
 def test_a_delegation_token_is_used_and_never_shown(cluster, tmp_path):
@@ -279,7 +285,7 @@ def test_a_result_appears_whole_or_not_at_all(cluster):
             harpist.run(f"{__file__}:half_written", output=output, overwrite=True, fails=True)
         assert cluster.client.list("/whole") == ["result"] * earlier
         assert not earlier or harpist.load(output)["first"][0] == 0
-        harpist.run(f"{__file__}:half_written", output=output, overwrite=True)
+        harpist.run(half_written, output=output, overwrite=True, in_process=True)
 
 
 def test_a_kill_at_each_change_of_a_commit_leaves_a_whole_result(cluster):
@@ -295,6 +301,14 @@ def test_a_result_is_no_more_open_than_the_one_it_replaced(cluster):
     drafted(f"{cluster.url}/closed", result).commit()
     status = cluster.client.status("/closed/same.npy")
     assert (status["permission"], status["group"]) == ("640", "auditors")
+
+
+def test_hdfs_joins_the_workers_parts(cluster):
+    assert_whole(harpist.run(in_small_parts, workers=2, output=f"{cluster.url}/joint"), 300)
+    assert len(cluster.client.list("/joint")) == 5
+    query = {"op": "GETFILEBLOCKLOCATIONS"}
+    blocks = requests.get(f"{cluster.web}/webhdfs/v1/joint/dense.npy", query, timeout=60).json()
+    assert len(blocks["BlockLocations"]["BlockLocation"]) == 2  # One of each worker's.
 
 
 def test_the_lock_keeps_out_a_second_holder(cluster, monkeypatch):
@@ -438,23 +452,16 @@ def counted_sum(job: Job, *, url: str, order: str = ""):
     return dict(zip(("total", "bytes"), job.allreduce((total, sum(sizes))), strict=True))
 
 
-def test_workers_read_only_their_own_bytes_and_outlive_a_datanode(cluster):
+def test_workers_read_only_their_own_bytes_and_outlive_a_datanode(cluster, standing):
     """This one comes last, as it leaves the cluster with one DataNode."""
     rows = b"".join(b"%d,%d.25\n" % (n, n % 1000) for n in range(70_000))
     cluster.client.write("/large.csv", (rows for _ in range(115)))
     size, url = 115 * len(rows), f"{cluster.url}/large.csv"
     expected = 115 * sum(n + n % 1000 + 0.25 for n in range(70_000))
-    found = harpist.run(f"{__file__}:counted_sum", url=url, workers=3).metrics
+    found = standing.run(f"{__file__}:counted_sum", url=url, workers=3).metrics
     assert found["total"] == expected and 1e8 < size <= found["bytes"] <= 1.1 * size
     order = cluster.home / "stop-datanode"
     assert (
-        harpist.run(f"{__file__}:counted_sum", url=url, order=order, workers=2)["total"] == expected
+        standing.run(f"{__file__}:counted_sum", url=url, order=order, workers=3)["total"]
+        == expected
     )
-
-
-def test_hdfs_joins_the_workers_parts(cluster):
-    assert_whole(harpist.run(in_small_parts, workers=2, output=f"{cluster.url}/joint"), 300)
-    assert len(cluster.client.list("/joint")) == 5
-    query = {"op": "GETFILEBLOCKLOCATIONS"}
-    blocks = requests.get(f"{cluster.web}/webhdfs/v1/joint/dense.npy", query, timeout=60).json()
-    assert len(blocks["BlockLocations"]["BlockLocation"]) == 2  # One of each worker's.

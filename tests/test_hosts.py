@@ -2,9 +2,10 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
-from namespaces import ip, linked_hosts
+from namespaces import ip, linked_hosts, sent
 from support import BIN, ROOT, eventually, run
 
 import harpist
@@ -31,21 +32,26 @@ def hosts(privileged, tmp_path):
         yield made
 
 
-def test_every_algorithm_runs_across_three_hosts(hosts, tmp_path):
-    for plugin, kind, flags, metric, (low, high) in [
-        ("moments", "table", (), "rows", (100_000, 100_000)),
-        ("lda", "text", ("--iterations", 30), "log_likelihood", (-9, -6)),
-        ("lda", "text", ("--iterations", 30, "--sync", "nomad"), "log_likelihood", (-9, -6)),
-        ("mf", "ratings", ("--rank", 16, "--epochs", 30), "train_rmse", (0.3, 0.7)),
-        ("linear", "labelled", ("--epochs", 3), "train_accuracy", (0.72, 0.9)),
-        ("flock", "text", ("--generations", 30), "clusters", (3, 40)),
-    ]:
-        before = hosts.sent(hosts.names[2])
-        hosts.harpist(plugin, f"sample:{kind}", *flags, "-o", tmp_path / "out", "--overwrite")
-        result = harpist.load(tmp_path / "out")
-        assert low <= result.metrics[metric] <= high
-        assert [worker["host"] for worker in result.profile] == hosts.names
-        assert hosts.sent(hosts.names[2]) - before > result.profile[2]["bytes"] / 2 > 0
+def run_every_algorithm(names):
+    with harpist.Session(3, hosts=names, interface="wire") as session:
+        for plugin, kind, options, metric, (low, high) in [
+            ("moments", "table", {}, "rows", (100_000, 100_000)),
+            ("lda", "text", {"iterations": 30}, "log_likelihood", (-9, -6)),
+            ("lda", "text", {"iterations": 30, "sync": "nomad"}, "log_likelihood", (-9, -6)),
+            ("mf", "ratings", {"rank": 16, "epochs": 30}, "train_rmse", (0.3, 0.7)),
+            ("linear", "labelled", {"epochs": 3}, "train_accuracy", (0.72, 0.9)),
+            ("flock", "text", {"generations": 30}, "clusters", (3, 40)),
+        ]:
+            before = sent(names[2])
+            result = session.run(plugin, f"sample:{kind}", **options)
+            assert low <= result.metrics[metric] <= high, (plugin, result.metrics)
+            assert [worker["host"] for worker in result.profile] == names
+            assert sent(names[2]) - before > result.profile[2]["bytes"] / 2 > 0
+
+
+def test_every_algorithm_runs_across_three_hosts(hosts):
+    code = f"import test_hosts; test_hosts.run_every_algorithm({hosts.names})"
+    run(*hosts.prefix, sys.executable, "-c", code, cwd=ROOT / "tests", env=hosts.env, timeout=600)
 
 
 def test_rotation_in_two_levels_runs_across_hosts_and_leaves_no_relay(hosts, tmp_path):
@@ -62,12 +68,12 @@ def lap(job):
     return {"ways": ways, "rows": harpist.Frame({"row": rows}, order=rows)}
 """)
     hosts.flags[1] = ",".join(f"{name}:2" for name in hosts.names)
-    before = hosts.sent(hosts.names[2])
+    before = sent(hosts.names[2])
     hosts.harpist("run", f"{tmp_path}/p.py:lap", "-o", tmp_path / "out")
     result = harpist.load(tmp_path / "out")
     assert result["ways"] == [way for way in ("aabbcc", "bbccaa", "ccaabb") for _ in range(2)]
     assert result["rows"]["row"].tolist() == list(range(600_000))
-    assert hosts.sent(hosts.names[2]) - before > 24e6
+    assert sent(hosts.names[2]) - before > 24e6
     eventually(hosts.are_idle)
 
 

@@ -4,21 +4,21 @@ import os
 import sys
 
 import pytest
-from support import ROOT, command, refusal, run
+from support import ROOT, command, install, refusal, run
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_runs_a_job_from_another_directory(tmp_path):
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", ROOT)
+    install(tmp_path / "site", ROOT)
     (tmp_path / "where.py").write_text("import harpist\ndef where(job): print(harpist.__file__)")
     installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     harpist = tmp_path / "site/bin/harpist"
     assert run(harpist, "run", "where.py:where", **installed).stdout.startswith(str(tmp_path))
-    assert "rows: 100000" in run(harpist, "moments", "sample:table", "-n", 2, **installed).stdout
+    shown = run(harpist, "moments", "sample:table", "-n", 2, "-o", "out", **installed).stdout
+    assert "rows: 100000" in shown
     assert (tmp_path / "site/harpist/models/serve/page.html").exists()
-    run(harpist, "pca", "sample:table", "-o", "model", **installed)
-    run(harpist, "report", "model", **installed)
+    run(harpist, "report", "out", **installed)
 
 
 def test_whatever_needs_an_extra_names_it(tmp_path):

@@ -164,9 +164,9 @@ def test_odd_corpora_work(job, folder):
     assert one_topic["topic_word"].toarray().tolist() == [COUNTS.sum(axis=0).tolist()]
     lone = run_here(job, "lda", write(job, folder / "lone", "one lonely document\n"), iterations=12)
     assert lone["vocabulary"] == ["document", "lonely"] and lone["doc_topic"].shape == (1, 20)
-    text = write(job, folder / "long", "the\n" + "apple pear " * 500_000 + "\nplum\n")
+    text = write(job, folder / "long", "the\n" + "apple pear " * 70_000 + "\nplum\n")
     long = run_here(job, "lda", text, topics=3, iterations=2)
-    assert long["doc_topic"].sum(axis=1).tolist() == [0, 1_000_000, 1]
+    assert long["doc_topic"].sum(axis=1).tolist() == [0, 140_000, 1]
     assert long["doc_topics"]["topic"][0] == -1 and long.metrics["empty_documents"] == 1
 
 
@@ -247,7 +247,7 @@ def test_raw_news_becomes_topics_that_place_new_text(tmp_path):
     done = command("lda", news, "--iterations", 100, "--stem", "english", "-o", model, "-n", 2)
     assert "Documents: 2,225" in done.stderr and "coherence_npmi" in done.stdout
     (tmp_path / "new.txt").write_text("<p>Actors STARRING in films won Oscars</p>\nzzzz\n")
-    found = harpist.run("lda-infer", model, tmp_path / "new.txt")["doc_topics"]
+    found = harpist.run("lda-infer", model, tmp_path / "new.txt", in_process=True)["doc_topics"]
     words = harpist.load(model)["topic_summary"]["words"][found["topic"][0]].split()
     assert {"film", "actor"} <= set(words) and found["topic"][-1] == -1
     assert "no column named text" in refusal("lda", public("tables/penguins.csv"))

@@ -178,12 +178,12 @@ def test_bad_requests_are_explained(job, folder):
 
 @pytest.mark.parametrize("workers", [1, 2, 4])
 @pytest.mark.slow
-def test_the_defaults_reach_their_targets_on_public_rows(workers):
-    a9a = harpist.run(
+def test_the_defaults_reach_their_targets_on_public_rows(workers, standing):
+    a9a = standing.run(
         "linear", public("labelled/a9a.gz"), test=public("labelled/a9a.t.gz"), workers=workers
     )
     assert a9a.metrics["test_accuracy"] >= 0.848
-    housing = harpist.run("linear", public("labelled/housing_scale"), workers=workers)
+    housing = standing.run("linear", public("labelled/housing_scale"), workers=workers)
     assert 4.679 <= housing.metrics["train_rmse"] <= 1.01 * 4.679
 
 
@@ -193,7 +193,7 @@ def test_the_loss_in_the_manual_resists_outliers(tmp_path):
     x = np.linspace(-1, 1, 1000)
     frame = {"x": x, "y": 3 * x + 500 * (np.arange(1000) > 994)}
     robust, plain = (
-        coefficients(harpist.run("linear", frame, loss=loss))["x"]
+        coefficients(harpist.run("linear", frame, loss=loss, in_process=True))["x"]
         for loss in (f"{tmp_path}/huber.py:huber", "squared")
     )
     assert abs(robust - 3) < 0.1 * abs(plain - 3)

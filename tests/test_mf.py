@@ -10,7 +10,6 @@ import scipy.sparse
 from support import ROOT, command, public, refusal, run
 from workers import on_master, on_workers, resumed, run_here, write
 
-import harpist
 from harpist import UserError
 from harpist.algorithms.recommenders.model import Recommender
 
@@ -177,10 +176,10 @@ def test_predictions_and_recommendations_follow_from_the_saved_factors(job, fold
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.slow
-def test_the_defaults_reach_their_targets_on_public_ratings(workers):
+def test_the_defaults_reach_their_targets_on_public_ratings(workers, standing):
     for name, target in {"movielens-small": 0.84, "jester": 3.98}.items():
         train, test = (public(f"ratings/{name}-{part}.csv.gz") for part in ("train", "test"))
-        assert harpist.run("mf", train, test=test, workers=workers).metrics["test_rmse"] <= target
+        assert standing.run("mf", train, test=test, workers=workers).metrics["test_rmse"] <= target
 
 
 @pytest.mark.slow

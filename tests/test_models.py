@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 from support import ROOT, command, refusal
+from workers import on_master, on_workers, run_here, write
 
 import harpist
 from harpist import Frame, UserError
@@ -82,21 +84,26 @@ def test_every_kind_of_frame_gives_the_same_answers(plugin, method):
         apply({"a": [1], "c": [2], "d": [3]})
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3, 5])
-def test_predict_gives_the_models_answers(workers, tmp_path):
+@on_workers
+def test_predict_gives_the_models_answers(job, folder):
+    def trained(plugin, data, **options):
+        output = on_master(job, lambda: tempfile.mkdtemp(dir=folder))
+        on_master(job, lambda: run(plugin, data, output=output, **options).path)
+        return harpist.load(output)
+
     rows = pd.DataFrame({"id": ["p", "q", "r"], "note": "x", **{n: TABLE[n][:3] for n in "cab"}})
-    rows.to_csv(path := tmp_path / "new.csv", index=False)
-    with harpist.Session(workers=workers, quiet=True) as session:
-        for plugin in ("kmeans", "flock"):
-            for data, new, given in ((TABLE, path, rows), (TEXTS, NEW, NEW)):
-                result = run(plugin, data, clusters=3)
-                written = session.run("predict", result, new)["predictions"]
-                assert written.columns == ["id", "cluster"]
-                assert written["cluster"].tolist() == result.model.predict(given).tolist()
-                assert written["id"].tolist() == ([0, 1, 2, 3] if new is NEW else ["p", "q", "r"])
-        result = run("pca", TABLE, components=2)
-        scores = session.run("predict", result, path)["scores"]
-        np.testing.assert_allclose(scores, result.model.transform(X[:3]))
+    path = write(job, folder / "new.csv", rows.to_csv(index=False))
+    texts = write(job, folder / "new.parquet", pd.DataFrame({"text": NEW}).to_parquet())
+    for plugin in ("kmeans", "flock"):
+        for data, new, given in ((TABLE, path, rows), (TEXTS, texts, NEW)):
+            result = trained(plugin, data, clusters=3)
+            written = run_here(job, "predict", result.path, new)["predictions"]
+            assert written.columns == ["id", "cluster"]
+            assert written["cluster"].tolist() == result.model.predict(given).tolist()
+            assert written["id"].tolist() == ([0, 1, 2, 3] if given is NEW else ["p", "q", "r"])
+    result = trained("pca", TABLE, components=2)
+    scores = run_here(job, "predict", result.path, path)["scores"]
+    np.testing.assert_allclose(scores, result.model.transform(X[:3]))
 
 
 def test_predict_takes_the_flags_and_writes_the_files_of_the_older_commands(tmp_path):

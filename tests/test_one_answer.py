@@ -13,7 +13,6 @@ from support import ROOT, command
 
 import harpist
 from harpist import DataWarning, UserError
-from harpist.testing import check
 from harpist.testing.answers import require_agreement
 
 pytestmark = pytest.mark.filterwarnings("ignore::harpist.DataWarning")
@@ -77,7 +76,7 @@ def test_every_way_in_agrees_on_random_tables(plugin, seed, tmp_path):
         }
 
 
-def test_check_names_a_model_whose_answer_depends_on_the_batch():
+def test_check_names_a_model_whose_answer_depends_on_the_batch(check):
     class Centring(harpist.Model):
         def apply(self, rows):
             features = self.encoder.encode(rows)

@@ -10,7 +10,6 @@ from workers import on_master, on_workers, resumed, run_here
 
 import harpist
 from harpist import CollectiveError, Dense, Frame, Job, JobError, Sparse, Table, UserError
-from harpist.testing import check
 
 FORMATS = "csv", "parquet"
 MATRIX = np.arange(21.0).reshape(7, 3) % 5
@@ -307,7 +306,7 @@ def counts_workers(job: Job):
 
 
 @pytest.mark.slow
-def test_check_finds_each_kind_of_fault_and_names_the_scenario():
+def test_check_finds_each_kind_of_fault_and_names_the_scenario(check):
     with pytest.raises(AssertionError, match="'total' differs when killed and resumed"):
         check(f"{__file__}:forgetful", workers=[2])
     with pytest.raises(JobError, match=r"(?s)^when killed and resumed after the final step.*loss"):

@@ -7,6 +7,7 @@ runs on 1, 2, 3 and 5 workers at once, with a folder that they share.
 """
 
 import functools
+import gc
 import importlib
 import os
 import subprocess
@@ -26,6 +27,7 @@ COUNTS = (1, 2, 3, 5)
 TESTS = Path(__file__).parent
 TIMEOUT = int(os.getenv("HARPIST_TEST_TIMEOUT", "900"))
 SETTINGS = JobSettings(mpi=os.getenv("HARPIST_TEST_MPI", "bundled"))
+YOUNG_OBJECTS = 200_000  # Between collections. At the usual 700, compiling takes a fifth longer.
 _outcomes = {count: {} for count in COUNTS}
 
 
@@ -174,4 +176,5 @@ def _work(scratch, names):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(YOUNG_OBJECTS)
     _work(Path(sys.argv[1]), sys.argv[2:])
