@@ -9,8 +9,6 @@ from workers import on_workers, run_here, write
 
 from harpist import DataWarning, UserError
 
-pytestmark = pytest.mark.slow
-
 RANDOM = np.random.default_rng(0)
 RATINGS = pd.DataFrame(
     {

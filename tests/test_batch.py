@@ -5,8 +5,6 @@ from support import BIN, command, refusal, run
 
 import harpist
 
-pytestmark = pytest.mark.slow
-
 BATCH = """
 [variables]
 folder = "out/${day}"
@@ -36,6 +34,7 @@ def batch(tmp_path):
     return "run", tmp_path / "jobs.toml", "--set", "day=1", "--set", "topics=2"
 
 
+@pytest.mark.slow
 def test_a_rerun_says_why_each_job_runs_or_is_skipped(batch, tmp_path):
     plan = command(*batch, "--dry-run").stdout
     assert "no finished result" in plan and "reads the result of corpus" in plan

@@ -12,8 +12,6 @@ from support import BIN, ROOT, command, eventually, have_ended, public, refusal,
 
 import harpist
 
-pytestmark = pytest.mark.slow
-
 PLUGINS = """
 import os, sys, time
 from pathlib import Path
@@ -71,6 +69,7 @@ def test_one_workers_failure_ends_the_job_and_is_printed_once(folder, how, statu
     assert not list(folder.glob(".harpist*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_worker_outlives_the_launcher(folder, stop):
     words = [BIN / "harpist", "run", "plugins.py:fail", "--how=wait", "-n3", "-oout"]
@@ -83,6 +82,7 @@ def test_no_worker_outlives_the_launcher(folder, stop):
     assert_nothing_is_left(folder)
 
 
+@pytest.mark.slow
 def test_under_mpiexec_the_command_joins_the_world(folder):
     def joined(*words, status=0):
         return run(
@@ -104,6 +104,7 @@ def test_a_launcher_of_another_mpi_is_detected():
     )
 
 
+@pytest.mark.slow
 def test_an_exception_inside_connect_aborts_the_program():
     program = "import harpist\nwith harpist.connect() as job:\n    1 / job.rank\n    job.barrier()"
     done = run(BIN / "mpiexec", "-n", 3, sys.executable, "-c", program, status=1)
@@ -113,6 +114,7 @@ def test_an_exception_inside_connect_aborts_the_program():
 GOOD = "a,b\n" + "1,2\n" * 8999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -138,6 +140,7 @@ def test_near_misses_get_a_suggestion():
     assert "Did you mean doctor?" in refusal("docter")
 
 
+@pytest.mark.slow
 def test_the_script_prints_the_statistics_from_any_directory():
     data = public("tables/harp-dense")
     done = run(ROOT / "scripts/run-mom.sh", data.name, "-n", 4, cwd=data.parent)
@@ -153,6 +156,7 @@ def test_a_sample_is_written_only_to_an_empty_folder(tmp_path):
     assert "not empty" in refusal("sample", "table", tmp_path)
 
 
+@pytest.mark.slow
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(folder):
     words = [BIN / "harpist", "run", "plugins.py:slow"]
     assert "steps: 12 of 12  loss 11\n" in run(*words, cwd=folder).stderr
@@ -164,6 +168,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(folder):
     assert "━" in shown and "/12" in shown
 
 
+@pytest.mark.slow
 def test_doctor_tries_mpi_and_the_kernels():
     shown = command("doctor").stdout
     assert "two workers talk through MPICH" in shown and "compiled and ran" in shown

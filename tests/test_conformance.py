@@ -6,8 +6,6 @@ import pytest
 import harpist
 from harpist.registry import PLUGINS, registered
 
-pytestmark = pytest.mark.slow
-
 RANDOM = np.random.default_rng(0)
 USERS, ITEMS = RANDOM.integers(40, size=(2, 3000))
 RATINGS = {"user": USERS, "item": ITEMS, "rating": RANDOM.normal(USERS % 3 + ITEMS % 2, 0.5)}
@@ -52,6 +50,7 @@ def test_no_built_in_is_left_out():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plugin", CASES)
 def test_it_passes(plugin, check):
     data, options, quality, users = CASES[plugin]
@@ -70,6 +69,7 @@ def trained_on_one_and_two_workers(plugin, standing):
     ]
 
 
+@pytest.mark.slow
 def test_flock_finds_the_same_groups_at_any_worker_count(standing):
     together = LABELLED["subject"][:, None] == LABELLED["subject"]
     for result in trained_on_one_and_two_workers("flock", standing):
@@ -77,6 +77,7 @@ def test_flock_finds_the_same_groups_at_any_worker_count(standing):
         np.testing.assert_array_equal(clusters[:, None] == clusters, together)
 
 
+@pytest.mark.slow
 def test_als_gives_the_same_scores_at_any_worker_count(standing):
     one, two = (
         result.model.predict(*LIKED.T)["prediction"]

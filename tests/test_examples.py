@@ -13,8 +13,6 @@ from workers import on_master, on_workers, run_here
 
 import harpist
 
-pytestmark = pytest.mark.slow
-
 POINTS = 1e6 + np.random.default_rng(0).normal(size=(300, 4)) @ np.triu(np.ones((4, 4)))
 
 
@@ -28,6 +26,7 @@ def test_pca_matches_scikit_learn(job, folder):
     assert result.metrics["explained"] == pytest.approx(peer.explained_variance_ratio_.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plugin", "data"),
     [
@@ -41,6 +40,7 @@ def test_it_passes_the_check(plugin, data, check):
     check(f"{ROOT}/examples/{plugin}", data, workers=[1, 2])
 
 
+@pytest.mark.slow
 def test_an_installed_package_gets_all_that_a_built_in_does(tmp_path):
     packages = ROOT / "examples/outliers", ROOT / "examples/pca"
     install(tmp_path / "site", *packages)
@@ -60,6 +60,7 @@ def test_an_installed_package_gets_all_that_a_built_in_does(tmp_path):
     assert "The furthest rows" not in harpist.load(tmp_path / "out").report_page()
 
 
+@pytest.mark.slow
 def test_a_plain_mpi_program_borrows_the_collectives():
     shown = run(BIN / "mpiexec", "-n", 3, sys.executable, ROOT / "examples/dice.py").stdout
     throws = [np.random.default_rng(rank).geometric(1 / 6, 10_000) for rank in range(3)]

@@ -215,11 +215,13 @@ def test_ratings_with_a_blank_id_can_be_dropped(run):
     assert result.metrics["ratings"] == 2 and "line 3: column 'user'" in " ".join(result.notes)
 
 
+@pytest.mark.slow
 def test_a_wide_table_of_ones_is_not_csr(run):
     values = run(echo, (",".join(["1"] * 70_000) + "\n") * 10)["values"]
     assert values.shape == (10, 70_000) and values.all()
 
 
+@pytest.mark.slow
 def test_blank_lines_take_bounded_memory(run):
     blanks = gzip.compress(b"\n" * 1_000_000) * 30
     rows = gzip.compress(b"a,b\n1,2\n"), gzip.compress(b"3,4\n")

@@ -282,6 +282,7 @@ def test_a_broken_format_is_mentioned_only_when_it_may_matter(job, folder):
         assert re.search(f"{cannot}.*t.broken is read without it", notes(job))
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_registered_format_by_name(site, tmp_path):
     (path := tmp_path / "log").write_text("seconds=1 host=a\nseconds=2.5\n")  # Not recognised.
     options = {"env": environment(site)}
@@ -298,6 +299,7 @@ print(sorted({"numba", "numpy", "pyarrow"} & set(sys.modules)))
     assert run(sys.executable, "-c", code).stdout == "[]\n"
 
 
+@pytest.mark.slow
 def test_a_storage_holds_inputs_checkpoints_and_results(site):
     (folder := site / "buckets/b/in").mkdir()
     (folder / "1.csv").write_text("a,b\n" + "1,2\n" * 10)

@@ -8,8 +8,6 @@ from workers import on_master, on_workers, run_here, write
 
 from harpist import DataWarning
 
-pytestmark = pytest.mark.slow
-
 _RANDOM = np.random.default_rng(0)
 KINDS = np.arange(300) % 3
 VECTORS = np.eye(4)[KINDS] + _RANDOM.normal(0, 0.1, (300, 4))

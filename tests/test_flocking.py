@@ -23,8 +23,6 @@ from harpist.algorithms.flocking.space.reduction import reduced, unit_rows
 from harpist.algorithms.flocking.space.weights import rarities, weighted
 from harpist.learn.nearest import Index
 
-pytestmark = pytest.mark.slow
-
 PUBLISHED = Rules(300.0, 30.0, 3.0, 0.35, 5.0, 3.0, 3.0, 0.3, False, 10**6)
 
 
@@ -137,6 +135,7 @@ def test_vectors_follow_tf_icf_and_the_svd(job, folder):
     np.testing.assert_allclose(found @ found.T, exact @ exact.T, atol=1e-3)
 
 
+@pytest.mark.slow
 @on_workers
 def test_planted_clusters_of_vectors_are_found_and_scored_as_by_scikit_learn(job, folder):
     vectors, labels = blobs(600)
@@ -199,6 +198,7 @@ def subjects(count, seed=0):
     return [" ".join(names[row]) for row in np.hstack([own, random.integers(120, 180, (count, 4))])]
 
 
+@pytest.mark.slow
 @on_workers
 def test_texts_are_clustered_in_spite_of_repeats_and_the_result_is_cut_and_applied(job, folder):
     texts = [*subjects(600), *(f"buy cheap watches online today friend {n}" for n in range(60)), ""]
@@ -244,6 +244,7 @@ def test_a_sentence_model_groups_texts_that_share_no_word(tmp_path):
         harpist.run("flock", texts, embed=str(tmp_path), in_process=True)
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_degenerate_inputs(job, folder):
     for text, clusters in {
@@ -271,6 +272,7 @@ def test_degenerate_inputs(job, folder):
         run_here(job, "flock", write(job, folder / "t", "one river\n"), vectors=folder / "v.npy")
 
 
+@pytest.mark.slow
 @on_workers(counts=(3,))
 def test_a_flight_saved_at_two_workers_goes_on_at_three(job, folder):
     vectors = blobs(400, width=16)[0]
@@ -310,6 +312,7 @@ def test_the_script_and_the_example_job_run_on_the_sample(tmp_path):
     assert "nmi: 0." in command("run", ROOT / "configs/flock.toml", "--generations", 20).stdout
 
 
+@pytest.mark.slow
 def test_without_a_gpu_the_flag_is_a_clear_error():
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     assert "found no usable GPU" in refusal("flock", "sample:text", "--device", "cuda", env=hidden)
@@ -366,6 +369,7 @@ def test_the_gpu_kernels_compile_to_ptx(monkeypatch):
         assert ".entry" in cuda.compile_ptx(kernel.py_func, signature, cc=(8, 0))[0]
 
 
+@pytest.mark.slow
 def test_the_threshold_comes_from_a_small_sample_however_many_documents_there_are(monkeypatch):
     sizes, real = [], np.triu_indices
     monkeypatch.setattr("harpist.algorithms.flocking.space.anchors._MOST_DENSE_ANCHORS", 2000)

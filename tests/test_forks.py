@@ -44,12 +44,14 @@ def python(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_results_last_until_the_caller_and_its_forks_have_all_ended(python, tmp_path):
     done = python(FORKING)
     assert (done.stdout, done.stderr) == ("whole\n", "")
     eventually(lambda: not os.listdir(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_terminated_caller_leaves_none_of_its_input(python, tmp_path):
     code = f"""
 import os, harpist

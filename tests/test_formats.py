@@ -15,8 +15,6 @@ from formats.store import replace_in_manifests
 
 import harpist
 
-pytestmark = pytest.mark.slow
-
 FORMATS = Path(__file__).parent / "formats"
 RELEASES = sorted(path.parent.name for path in FORMATS.glob("*/surface.json"))
 FIRST = FORMATS / "0.1.0"
@@ -77,6 +75,7 @@ def copy_of_stopped(release, output, folder):
     return folder / name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_result_opens_whole_and_has_a_report(release):
     for path in (FORMATS / release).rglob("result.json"):
@@ -111,6 +110,7 @@ def test_a_stored_model_gives_the_answers_that_its_command_gave(
         assert_same(found[key], stored, key)
 
 
+@pytest.mark.slow
 @stored_jobs("stopped.json")
 def test_a_stored_checkpoint_resumes(release, output, plugin, paths, options, tmp_path, session):
     stopped = copy_of_stopped(release, output, tmp_path)
@@ -124,6 +124,7 @@ def test_a_stored_checkpoint_resumes(release, output, plugin, paths, options, tm
         np.testing.assert_allclose(*scores, atol=0.01)
 
 
+@pytest.mark.slow
 @stored_jobs("stopped.json")
 def test_a_stored_result_is_found_done_and_takes_more_steps(
     release, output, plugin, paths, options, tmp_path
@@ -138,6 +139,7 @@ def test_a_stored_result_is_found_done_and_takes_more_steps(
         assert longer.history[: len(finished.history)] == finished.history
 
 
+@pytest.mark.slow
 def test_the_first_checkpoint_of_mf_goes_on_with_its_own_steps(tmp_path, session):
     stopped = copy_of_stopped(FIRST, "stopped/mf", tmp_path)
     options = {"rank": 6, "epochs": 4, "output": stopped, "resume": True}

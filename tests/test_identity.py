@@ -84,6 +84,7 @@ def test_a_declared_option_need_not_equal_the_steps_but_must_exist():
         run(harpist.plugin(steps="round")(lambda job, *, rounds=1: None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plugin", "data", "option", "content", "change"),
     [

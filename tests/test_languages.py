@@ -16,8 +16,6 @@ from harpist.text.cleaning import Cleaning
 from harpist.text.splitting.counter import WordCounter
 from harpist.text.terms import Terms
 
-pytestmark = pytest.mark.slow
-
 TURKISH = "<I>IŞIK</I> ve ışık için çok daha İYİ ama bu bir İstanbul ile istanbul gibi\n"  # noqa: RUF001
 LIGHT = "ışık"  # noqa: RUF001
 

@@ -72,6 +72,7 @@ def test_a_topic_has_one_number_everywhere(job, folder):
         assert arrays["doc_lengths"].tolist() == COUNTS.sum(axis=1).tolist()
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_coherence_agrees_with_gensim(job, folder):
     result = run_here(job, "lda", ldac(job, folder / "c"), topics=6, iterations=20)
@@ -107,6 +108,7 @@ def test_inference_matches_numpy_and_ignores_the_batch(job, folder):
         assert expected[found == 0].max() < 0.06
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_perplexity_nears_that_of_the_true_model(job, folder):
     files = ldac(job, folder / "c", COUNTS[:300]), ldac(job, folder / "t", COUNTS[300:])
@@ -116,6 +118,7 @@ def test_perplexity_nears_that_of_the_true_model(job, folder):
     assert best < result.metrics["perplexity"] < 1.1 * best
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_several_topic_counts_are_compared_on_held_out_documents(job, folder):
     result = run_here(job, "lda", ldac(job, folder / "c"), topics=[1, 5, 2], iterations=60)
@@ -149,6 +152,7 @@ def test_threads_are_reproducible(job, folder):
         assert_planted(first)
 
 
+@pytest.mark.slow
 @on_workers(counts=(3,))
 def test_a_chain_saved_at_two_workers_restores_at_three(job, folder):
     for sampler in ("dense", "ftree"):
@@ -331,6 +335,7 @@ def texts_on(job, path, subjects, count):
     return write(job, path, "\n".join(lines))
 
 
+@pytest.mark.slow
 @on_workers
 def test_an_update_keeps_the_topics_adds_words_and_says_what_moved(job, folder):
     fruit, water, metal = "apple pear plum fig", "river lake pond sea", "iron zinc tin lead"

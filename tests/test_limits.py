@@ -9,8 +9,6 @@ import harpist
 from harpist import UserError
 from harpist.runtime import limits, machine
 
-pytestmark = pytest.mark.slow
-
 GB = 10**9
 SHELL = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "4000"}
 
@@ -95,6 +93,7 @@ def plugins(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_slurms_limit_reaches_the_workers():
     for variables in (
         {"SLURM_MEM_PER_NODE": "2000"},
@@ -116,6 +115,7 @@ def test_too_many_workers_are_refused_before_any_starts(system, monkeypatch, tmp
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("megabytes", "words", "cause"),
     [
@@ -152,6 +152,7 @@ def test_an_interactive_shell_is_not_a_world(system, monkeypatch, variables, par
     assert machine.advertised_world() == world
 
 
+@pytest.mark.slow
 def test_without_a_world_the_command_starts_its_own_workers_or_says_why_not():
     words = "run", "p.py:greedy", "--size", 1
     env = os.environ | SHELL | {"OMPI_COMM_WORLD_SIZE": "4"}

@@ -187,6 +187,7 @@ def test_the_defaults_reach_their_targets_on_public_rows(workers, standing):
     assert 4.679 <= housing.metrics["train_rmse"] <= 1.01 * 4.679
 
 
+@pytest.mark.slow
 def test_the_loss_in_the_manual_resists_outliers(tmp_path):
     manual = (ROOT / "docs/linear.md").read_text()
     (tmp_path / "huber.py").write_text(manual.split("```python\n")[1].split("```")[0])
@@ -199,6 +200,7 @@ def test_the_loss_in_the_manual_resists_outliers(tmp_path):
     assert abs(robust - 3) < 0.1 * abs(plain - 3)
 
 
+@pytest.mark.slow
 def test_the_example_job_finds_the_samples_coefficients(tmp_path):
     command("run", ROOT / "configs/linear.toml", "-o", tmp_path)
     found = coefficients(harpist.load(tmp_path))

@@ -13,8 +13,6 @@ from workers import on_workers, resumed, run_here, write
 from harpist import UserError
 from harpist.learn.examples import Source
 
-pytestmark = pytest.mark.slow
-
 _RANDOM = np.random.default_rng(0)
 X = _RANDOM.normal(size=(600, 4))
 X = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -29,6 +27,7 @@ def saved(job, folder, **columns):
     return write(job, folder / "t.csv", FRAME.assign(**columns).to_csv(index=False))
 
 
+@pytest.mark.slow
 @on_workers
 def test_softmax_weights_and_scores_are_scikit_learns(job, folder):
     for labels, options, theirs, weights in (

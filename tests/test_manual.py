@@ -11,12 +11,11 @@ import sys
 import pytest
 from support import BIN, ROOT, run
 
-pytestmark = pytest.mark.slow
-
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|toml)\n(.*?)```", re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
@@ -53,6 +52,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
             assert not anchor or anchor in slugs, (page.name, anchor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["als", "covariance", "kmeans", "pca"])
 def test_the_config_runs(name, tmp_path):
     run(BIN / "harpist", "run", ROOT / f"configs/{name}.toml", "-o", tmp_path)

@@ -41,6 +41,7 @@ def test_the_widest_sparse_table_is_refused_before_memory_is_taken(plugin, tmp_p
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
 @pytest.mark.parametrize("plugin", ["linear", "mf"])
 def test_the_estimate_is_within_a_factor_of_one_and_a_half_of_the_peak(plugin, tmp_path):

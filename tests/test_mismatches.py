@@ -13,8 +13,6 @@ import harpist
 from harpist import Job, UserError
 from harpist.text import respelled
 
-pytestmark = pytest.mark.slow
-
 RELEASED = Path(__file__).parent / "formats/0.1.0"
 PAIRS = [(user, item) for user in range(1, 13) for item in range(1, 7) if (user + item) % 3]
 

@@ -11,8 +11,6 @@ from harpist import Dense, Job, UserError
 from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.totals import is_total
 
-pytestmark = pytest.mark.slow
-
 QUARTERS = "quarter,units,income\nQ1,10,105.5\nQ2,20,210\nQ3,30,290\nQ4,40,394.5\n"
 TOWNS = "town,people\nAyr,1234\nRye,5678\nEly,910\n"
 
@@ -122,6 +120,7 @@ def test_a_zero_or_a_sign_in_some_rows_is_no_mixture(read):
     assert read("x,y\n5%,$1\n0,7\n9%,$2\n")["values"].tolist() == [[5, 1], [0, 7], [9, 2]]
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_totals_and_units_are_found_far_down_a_file(job, folder):
     values = np.random.default_rng(0).integers((1, -999), 999, (20_000, 2))
@@ -180,6 +179,7 @@ def test_a_late_pound_sign_in_windows_1252_is_a_sign(read):
     assert read(text.encode("cp1252"))["values"][-1].tolist() == [1, 5]
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_bytes_that_are_no_text_are_an_error_with_their_line(job, folder):
     rows = b"1,owl\r\n" * 25_000

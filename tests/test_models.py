@@ -16,8 +16,6 @@ from workers import on_master, on_workers, run_here, write
 import harpist
 from harpist import Frame, UserError
 
-pytestmark = pytest.mark.slow
-
 RANDOM = np.random.default_rng(0)
 SUBJECTS = [
     line.split()
@@ -84,6 +82,7 @@ def test_every_kind_of_frame_gives_the_same_answers(plugin, method):
         apply({"a": [1], "c": [2], "d": [3]})
 
 
+@pytest.mark.slow
 @on_workers
 def test_predict_gives_the_models_answers(job, folder):
     def trained(plugin, data, **options):
@@ -106,6 +105,7 @@ def test_predict_gives_the_models_answers(job, folder):
     np.testing.assert_allclose(scores, result.model.transform(X[:3]))
 
 
+@pytest.mark.slow
 def test_predict_takes_the_flags_and_writes_the_files_of_the_older_commands(tmp_path):
     result = run("linear", pd.DataFrame(TABLE), pd.Series(Y))
     pd.DataFrame(TABLE).to_csv(path := tmp_path / "new.csv", index=False)
@@ -122,6 +122,7 @@ def test_predict_takes_the_flags_and_writes_the_files_of_the_older_commands(tmp_
     assert "has no model" in refusal("predict", ROOT / "tests/formats/0.1.0/moments", path)
 
 
+@pytest.mark.slow
 def test_models_of_the_first_release_load_without_mpi():
     code = f"""
 import sys, harpist

@@ -11,8 +11,6 @@ from workers import on_workers, run_here, write
 from harpist import UserError
 from harpist.algorithms.moments import groups, texts
 
-pytestmark = pytest.mark.slow
-
 
 def summarised(job, folder, frame, **options):
     text = frame if isinstance(frame, str) else pandas.DataFrame(frame).to_csv(index=False)

@@ -58,6 +58,7 @@ def summed(job: Job, rows: Chunks[Dense]):
     return {"total": sum(chunk.values.sum() for chunk in rows)}
 
 
+@pytest.mark.slow
 def test_a_text_file_on_hdfs_is_fetched_a_run_of_blocks_at_a_time():
     rows, asked = 4_000_000, []
     content = b"a,b\n" + b"1234.5,17\n" * rows

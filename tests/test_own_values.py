@@ -12,8 +12,6 @@ from workers import on_workers
 from harpist import CollectiveError, Dense, Job
 from harpist.testing import check
 
-pytestmark = pytest.mark.slow
-
 
 @on_workers(counts=(2, 3))
 def test_signed_and_unsigned_keys_are_regrouped_exactly_or_refused(job, folder):
@@ -42,6 +40,7 @@ def own_loss(job: Job, rows: Dense):
     return {"total": total}
 
 
+@pytest.mark.slow
 def test_check_names_a_reported_number_that_is_only_the_masters_share():
     with pytest.raises(AssertionError, match="each worker's own 'loss'"):
         check(own_loss, np.arange(12.0).reshape(6, 2), workers=[1])

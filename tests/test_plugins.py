@@ -219,6 +219,7 @@ assert not {"mpi4py.MPI", "numba"} & set(sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_function_without_a_file_runs_and_its_failure_spares_the_caller():
     inherited = {"PMI_SIZE": "4", "PMI_RANK": "2", "PMI_FD": "9", "PATH": ""}  # As under srun.
     printed = run(sys.executable, "-c", NOTEBOOK, env=inherited).stdout
@@ -242,6 +243,7 @@ def test_an_installed_package_is_found_by_its_entry_point(tmp_path):
     assert command("hello", "-n", 2, env=environment).stdout == "workers: 2\n"
 
 
+@pytest.mark.slow
 def test_the_example_job_runs_as_it_is(tmp_path):
     command("run", ROOT / "configs/moments.toml", "-o", tmp_path)
     assert harpist.load(tmp_path).metrics == {"rows": 100_000}

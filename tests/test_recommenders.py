@@ -15,8 +15,6 @@ from harpist import UserError
 from harpist.algorithms.recommenders import solvers
 from harpist.learn.nearest import ranking
 
-pytestmark = pytest.mark.slow
-
 
 def clicks(seed, count):
     """Users of four tastes, each of which mostly clicks its own quarter of the items."""
@@ -168,6 +166,7 @@ def test_counts_are_repeats_and_bad_clicks_get_a_message(job, folder):
             repeats.model.recommend_for(items)
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_gibbs_sampling_reaches_the_noise_and_serves_a_new_user(job, folder):
     train, test = saved(job, folder / "a", TRAIN), saved(job, folder / "b", TEST)
@@ -182,6 +181,7 @@ def test_gibbs_sampling_reaches_the_noise_and_serves_a_new_user(job, folder):
         run_here(job, "mf", train, solver="gibbs", l2=0.1)
 
 
+@pytest.mark.slow
 @on_workers(counts=(2, 3))
 def test_both_resume(job, folder):
     for name, frame, options in (("als", CLICKS, {}), ("mf", TRAIN, {"solver": "gibbs"})):
@@ -201,6 +201,7 @@ def test_both_resume(job, folder):
         )
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_several_settings_are_compared_on_training_data_alone(job, folder):
     train = saved(job, folder / "a", TRAIN)
@@ -217,6 +218,7 @@ def test_several_settings_are_compared_on_training_data_alone(job, folder):
     assert run_here(job, "mf", train, rank="4", epochs=1).options["rank"] == 4
 
 
+@pytest.mark.slow
 def test_little_known_items_lead_neither_recommendations_nor_neighbours(tmp_path):
     result = harpist.run("mf", public("ratings/movielens-small-train.csv.gz"), in_process=True)
     counts = dict(zip(result["items"]["id"], result["items"]["ratings"], strict=True))

@@ -11,8 +11,6 @@ import harpist
 from harpist import UserError
 from harpist.learn.dates import date_seconds, duration_seconds
 
-pytestmark = pytest.mark.slow
-
 RANDOM, N = np.random.default_rng(0), 600
 X = RANDOM.normal(size=N).round(3)
 PLAN = RANDOM.choice(["basic", "gold", "max"], N)
@@ -117,6 +115,7 @@ def test_dates_and_durations_are_read_in_their_usual_spellings():
     assert duration_seconds(lengths).tolist() == [91800] * 5
 
 
+@pytest.mark.slow
 @on_workers(counts=(1, 3))
 def test_held_out_rows_expose_memorising_and_the_saved_model_has_learnt_from_all(job, folder):
     random = np.random.default_rng(1)

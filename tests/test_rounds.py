@@ -135,6 +135,7 @@ def test_split_gives_each_colour_its_own_collectives(job, folder):
     assert job.allreduce(group.allreduce(1)) == sum(job.allgather(len(kin)))
 
 
+@pytest.mark.slow
 def test_workers_that_wait_in_different_groups_get_an_error():
     def crossed(job):
         group = job.split(0)

@@ -11,8 +11,6 @@ from harpist.learn.nearest import Index, largest_in_columns
 from harpist.learn.rounding import is_constant
 from harpist.learn.svd import leading_axes
 
-pytestmark = pytest.mark.slow
-
 
 def saved(job, path, values):
     on_master(job, lambda: np.save(path, values))
@@ -74,6 +72,7 @@ def test_a_total_of_shares_has_no_weight_and_no_correlations(job, folder):
     assert "without correlations: 'total'" in " ".join(result.notes)
 
 
+@pytest.mark.slow
 @on_workers(counts=(3,))
 def test_seeding_by_regions_finds_each_of_many_planted_clusters(job, folder):
     random = np.random.default_rng(0)

@@ -18,8 +18,6 @@ import harpist
 from harpist import Documents, Job, Pairs, Ratings, RawTable, UserError
 from harpist.io.options import RatingOptions, TableOptions
 
-pytestmark = pytest.mark.slow
-
 NAN = np.nan
 BOTH = (1, 3)
 

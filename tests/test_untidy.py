@@ -10,8 +10,6 @@ from workers import on_workers, run_here, write
 
 from harpist import UserError
 
-pytestmark = pytest.mark.slow
-
 NUMBERS = "year,sales,cost\n" + "".join(f"{2000 + n},{n},1\n" for n in range(40))
 NAMES = "place,sales,cost\n" + "".join(f"New Town {n},{n},1\n" for n in range(40))
 SINGLE = "sales\n" + "".join(f"{n}\n" for n in range(40))
