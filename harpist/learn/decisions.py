@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Decision"]
 
+_SIGNS = np.array([-1.0, 1.0])  # Of the one output, for the first class and for the second.
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -119,8 +121,10 @@ class Decision:
         """
         if not self.has_probabilities:
             raise UserError(f"a model of the {self.loss} loss gives no probabilities")
-        logs = outputs if outputs.shape[1] > 1 else np.hstack([np.zeros_like(outputs), outputs])
-        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+        if outputs.shape[1] == 1:
+            odds = np.exp(np.minimum(outputs * _SIGNS, 0))
+            return odds / (odds[:, :1] + odds[:, 1:])
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from harpist.errors import UserError
@@ -41,16 +42,42 @@ def _of_pandas(frame: Any) -> pa.Table:
 
     frame = frame.rename(columns=str)
     for position, kind in enumerate(frame.dtypes):
-        if isinstance(kind, pd.CategoricalDtype):
-            cells = frame.iloc[:, position].cat
-            codes = pa.array(cells.codes, mask=cells.codes.to_numpy() < 0)
-            column = spelled(as_column(cells.categories)).take(codes).dictionary_encode()
-        elif kind == "object" or isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
-            column = as_column(frame.iloc[:, position])
-        else:
-            continue
-        frame.isetitem(position, pd.arrays.ArrowExtensionArray(column))
+        if _is_spelled_here(kind):
+            column = _of_series(frame.iloc[:, position])
+            frame.isetitem(position, pd.arrays.ArrowExtensionArray(column))
     return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+
+
+def _of_series(series: Any) -> pa.Array:
+    """Convert a column of pandas."""
+    import pandas as pd
+    import pyarrow as pa
+
+    if isinstance(cells := series.array, pd.Categorical):
+        known, codes = cells.categories, pa.array(cells.codes, mask=cells.codes < 0)
+        known = (
+            pa.array(known.array) if isinstance(known.dtype, pd.StringDtype) else as_column(known)
+        )
+        return spelled(known).take(codes).dictionary_encode()
+    return as_column(series) if _is_spelled_here(series.dtype) else pa.array(series)
+
+
+def _is_spelled_here(kind: Any) -> bool:
+    """Whether a type of pandas is one that Arrow would refuse, or spell in another way."""
+    return kind.name.startswith(("object", "category", "interval", "period"))
+
+
+def columns_of(frame: Any) -> dict[str, Any]:
+    """Give the columns of `as_arrow`. Making a table of pandas' takes far longer than one row."""
+    if hasattr(frame, "iloc") and frame.ndim == 2 and not any(frame.index.names):
+        with suppress(
+            TypeError, ValueError, NotImplementedError
+        ):  # The long way will say what is wrong.
+            found = {str(name): _of_series(series) for name, series in frame.items()}
+            if len(found) == frame.shape[1]:
+                return found
+    table = as_arrow(frame)
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def _column_of(cells: Any) -> pa.Array | pa.ChunkedArray:

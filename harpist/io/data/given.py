@@ -12,7 +12,7 @@ import numpy as np
 from harpist.errors import UserError, printable
 from harpist.io.data.arrow import is_missing
 from harpist.io.data.columns import name_key
-from harpist.io.data.foreign import as_arrow, is_frame
+from harpist.io.data.foreign import columns_of, is_frame
 from harpist.io.data.frame import Coded, Frame, held
 from harpist.io.data.matching import by_name, by_position
 from harpist.io.data.rows import Matrix
@@ -247,8 +247,7 @@ def _plain(rows: Any, layouts: Sequence[Sequence[str]]) -> dict[str, Any] | Matr
     if isinstance(rows, Frame):
         return {name: held(rows, name) for name in rows}
     if is_frame(rows):
-        table = as_arrow(rows)
-        return dict(zip(table.column_names, table.columns, strict=True))
+        return columns_of(rows)
     if hasattr(rows, "shape"):
         return np.ma.filled(rows.astype(float), np.nan) if np.ma.isMA(rows) else rows
     rows = [rows] if isinstance(rows, str) else list(rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -122,6 +123,10 @@ class Encoder:
         Returns:
             The features, with the rows' ids.
         """
+        # A service asks about one row at a time, and finding its columns would take most of it.
+        if type(rows) is np.ndarray and self._are_features(rows):
+            none, ids = np.empty((len(rows), 0), np.int32), np.arange(len(rows))
+            return Features(rows.astype(float, "C"), none, None, self.means, self.texts.sizes, ids)
         given, names = self.given(rows), self.texts.names
         if given.is_sparse and names:
             raise UserError(f"the model needs the column {names[0]!r}, which sparse rows lack")
@@ -177,6 +182,16 @@ class Encoder:
         for name in (name for name, unit in (self.numbers.units or {}).items() if unit == "%"):
             row[name] = f"{means[name]:f}%".replace(".", self.numbers.decimal)
         return {name: row[name] for name in self.inputs}
+
+    def _are_features(self, rows: np.ndarray) -> bool:
+        """Whether an array holds a few rows of features, with nothing to convert or to doubt."""
+        fits = rows.dtype.kind in "fi" and rows.shape[1:] == self.means.shape
+        return fits and self._takes_only_numbers and self.numbers.are_beyond_doubt(rows)
+
+    @cached_property
+    def _takes_only_numbers(self) -> bool:
+        """Whether the inputs are the numeric columns, in their order."""
+        return self.inputs == self.numbers.names
 
 
 def _some(record: object, fields: str) -> dict[str, object]:

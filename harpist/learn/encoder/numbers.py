@@ -64,6 +64,13 @@ class Numbers:
             cells[np.isin(cells, self.marks)] = np.nan
         return self.checked(values, given.units)
 
+    def are_beyond_doubt(self, rows: np.ndarray) -> bool:
+        """Tell quickly, of a few rows of all the columns, that `of` would do and say nothing."""
+        if self.ranges is None or self.units or self.marks or len(rows) >= _SHIFTED:
+            return False
+        least, most = self._bounds
+        return np.count_nonzero((rows >= least) & (rows <= most)) == rows.size
+
     def checked(self, values: Matrix, units: Mapping[str, str]) -> Matrix:
         """Look over the `used` columns of new rows, and return all columns."""
         effect = KEPT_GAPS if self.keeps_gaps else _FILLED
@@ -88,6 +95,15 @@ class Numbers:
         marks = Notation(self.decimal, frozenset(self.missing)).missing_numbers
         with np.errstate(over="ignore"):
             return [*marks, *np.array(marks, np.float32).tolist()]
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's values that are not far outside training's. An unused one has NaN."""
+        assert self.ranges is not None
+        low, high, _ = self.ranges
+        margin = FAR * (high - low)
+        least = np.where(low > 0, np.maximum(low - margin, low / _TINY), low - margin)
+        return least, high + margin
 
     def _fitted(self, values: Matrix) -> Matrix:
         """Give sparse rows the width of training."""
@@ -127,9 +143,8 @@ class Numbers:
         self, values: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray
     ) -> None:
         """Tell of values that suggest another unit than training's."""
-        margin = FAR * (high - low)
-        least = np.where(low > 0, np.maximum(low - margin, low / _TINY), low - margin)
-        is_far = (values > high + margin) | ((values < least) & ((values != 0) | (low > margin)))
+        least, most = self._bounds
+        is_far = (values > most) | ((values < least) & ((values != 0) | (low > FAR * (high - low))))
         if len(values) >= _SHIFTED:  # One large value in training must not hide a change of units.
             is_shifted = (low >= 0) & ((values[:_BATCH] > _SHIFTED * mean).mean(axis=0) > 0.5)
             is_far |= is_shifted & (values > high) if is_shifted.any() else False

@@ -29,7 +29,7 @@ class Target:
     classes: list[Label] | None = None
     is_text: bool = False
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         """The classes as an array, which their numbers index."""
         classes = self.classes or []
