@@ -78,6 +78,20 @@ class Doubts:
         """
         return sum(it.counts.total() for kind, it in self.findings.items() if kind[0] == what)
 
+    def add(self, other: Doubts) -> Doubts:
+        """Add others to these.
+
+        Args:
+            other: The doubts of another thread or worker.
+
+        Returns:
+            These doubts.
+        """
+        for kind, finding in other.findings.items():
+            for name, count in finding.counts.items():
+                self.findings.setdefault(kind, _Finding()).add(name, count, finding.examples[name])
+        return self
+
     def note(self, job: Job, source: str = "") -> None:
         """Add up all workers' doubts, and make them the job's notes. All workers must call.
 
@@ -137,11 +151,7 @@ def gathered_doubts(doubts: Doubts | None = None) -> Iterator[Doubts]:
 
 def _merged(left: Doubts, right: Doubts) -> Doubts:
     """Add up two workers' doubts."""
-    both = Doubts()
-    for kind, finding in [*left.findings.items(), *right.findings.items()]:
-        for column, count in finding.counts.items():
-            both.findings.setdefault(kind, _Finding()).add(column, count, finding.examples[column])
-    return both
+    return Doubts().add(left).add(right)
 
 
 def _callers_level() -> int:

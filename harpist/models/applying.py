@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from harpist.io.data.frame import Frame, held
 from harpist.io.data.rows import Dense
 from harpist.learn.doubts import Doubts, gathered_doubts
 from harpist.models.model import Model
+from harpist.registry import is_built_in
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:
@@ -51,6 +54,37 @@ class Answers:
         self._frames.append(labelled(answer := self.of(rows), labels))
         return answer
 
+    def add_all(
+        self,
+        chunks: Iterable[tuple[Any, Frame]],
+        score: Callable[[Any, Frame], Any] = lambda rows, answer: None,
+    ) -> list[Any]:
+        """Apply the model to every chunk. Harpist's own models of tables do so on all threads.
+
+        Args:
+            chunks: Pairs of what `add` takes.
+            score: A function of a chunk's rows and the answer, whose doubts count too.
+
+        Returns:
+            What `score` gave for each chunk.
+        """
+        from harpist.kernels.threads import ThreadPool, one_blas_thread
+
+        def answered(chunk: tuple[Any, Frame]) -> tuple[Frame, Any, Doubts]:
+            with gathered_doubts() as doubts:
+                answer = self._model.apply(chunk[0], **self._options)
+                return labelled(answer, chunk[1]), score(chunk[0], answer), doubts
+
+        threads = self._job.threads if _is_thread_safe(self._model) else 1
+        chunks, scores = iter(chunks), []
+        first = map(answered, islice(chunks, 1))  # The model loads what it needs by itself.
+        with one_blas_thread() if threads > 1 else nullcontext():
+            for frame, value, doubts in chain(first, ThreadPool(threads).stream(answered, chunks)):
+                self._frames.append(frame)
+                self.doubts.add(doubts)
+                scores.append(value)
+        return scores
+
     def of(self, rows: object) -> Frame:
         """Apply the model and keep its doubts, but not its answer.
 
@@ -60,19 +94,8 @@ class Answers:
         Returns:
             What `apply` gave.
         """
-        return self.doubting(lambda: self._model.apply(rows, **self._options))
-
-    def doubting(self, action: Callable[[], Any]) -> Any:
-        """Do other work whose doubts belong with the model's.
-
-        Args:
-            action: A function without parameters.
-
-        Returns:
-            What it returns.
-        """
         with gathered_doubts(self.doubts):
-            return action()
+            return self._model.apply(rows, **self._options)
 
     def add_documents(self, documents: Documents) -> None:
         """Apply the model to all of this worker's documents. All workers must call.
@@ -112,6 +135,12 @@ class Answers:
         mine = self._frames[0][:0] if self._frames else None
         no_rows = next(each for each in self._job.allgather(mine) if each is not None)
         return Frame.concatenate([no_rows, *self._frames])
+
+
+def _is_thread_safe(model: Model) -> bool:
+    """Whether it is one of Harpist's own, of a table without prose, whose words it must number."""
+    is_ours = "encoder" in model.result and is_built_in(type(model.result.model).__module__)
+    return is_ours and not model.encoder.texts.prose
 
 
 def labelled(answer: Frame, labels: Frame) -> Frame:

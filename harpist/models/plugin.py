@@ -57,7 +57,6 @@ def predict(
     else:
         table = NewRows(job, rows.files, NewRowOptions.like(rows.options))
         chunks = table.chunks(found.encoder) if "encoder" in model else plain_chunks(found, table)
-        for chunk, labels in chunks:
-            answers.add(chunk, labels)
+        answers.add_all(chunks)
     frame = answers.frame()
     return {**found.files(frame), "rows": job.allreduce(len(frame))}

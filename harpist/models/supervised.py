@@ -164,10 +164,10 @@ class SupervisedModel(Model):
         Returns:
             `predictions`, `rows` and `unknown`, and perhaps `accuracy` or `rmse`.
         """
-        answers, target, sums = Answers(job, self, **options), self.decision.target, np.zeros(2)
-        for rows, labels in table.chunks(self.encoder):
-            answer = answers.add(rows, labels)
-            sums += answers.doubting(partial(_errors, target, rows, answer))
+        answers, target = Answers(job, self, **options), self.decision.target
+        sums = sum(
+            answers.add_all(table.chunks(self.encoder), partial(_errors, target)), np.zeros(2)
+        )
         predictions = answers.frame()
         count, unknown, (scored, errors) = job.allreduce(
             (len(predictions), answers.doubts.count(UNKNOWN_CATEGORIES), sums)

@@ -113,10 +113,13 @@ def plugin_for(
         return plugin, dict(given)
     path = first_input.path if isinstance(first_input, Result) else first_input
     code = given.get("plugin") or (first_input.origin if isinstance(first_input, Result) else None)
-    return predictor_for(plugin, load(path, code).declaration), {
-        **given,
-        **({"plugin": code} if code else {}),
-    }
+    model = load(path, code)
+    found, kind = predictor_for(plugin, model.declaration), model.declaration.model
+    if found.applies_any_model and not (
+        kind and is_built_in(kind.__module__) and "encoder" in model
+    ):
+        found = replace(found, is_threaded=False)
+    return found, {**given, **({"plugin": code} if code else {})}
 
 
 def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
@@ -125,8 +128,7 @@ def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
         return find_plugin(declared.predictor)
     members = dict(inspect.getmembers(declared.model))
     own = options_of(members["apply"]) if "apply" in members else []
-    is_threaded = is_built_in(getattr(declared.model, "__module__", ""))
-    return replace(predict, options=[o for o in own if o.is_plain], is_threaded=is_threaded)
+    return replace(predict, options=[option for option in own if option.is_plain])
 
 
 def _with_options(origin: str, options: list[Option]) -> Plugin:
