@@ -28,3 +28,14 @@ def test_a_forest_shows_its_classes_and_names_the_one_that_effects_are_about(rep
     page, _ = report("forest", {"size": SIZE, "y": labels}, trees=5, positive=HOSTILE)
     expect(page.locator("#effects")).to_contain_text(f"probability of the class {HOSTILE} moves")
     expect(page.locator("#heatmap")).to_contain_text("ham")
+
+
+def test_a_date_shows_its_seasons_and_a_column_of_mostly_zeros_still_gets_a_curve(report):  # noqa: F811
+    days = np.datetime64("2024-01-01") + RANDOM.integers(700, size=400)  # It is a Monday.
+    gain = np.where(np.arange(400) % 10, 0, RANDOM.uniform(1, 9, 400))
+    target = 5 * ~np.is_busday(days) + gain + 0.5
+    page, result = report("forest", {"day": days.astype(str), "gain": gain, "y": target}, trees=9)
+    effects = result["effects"][result["effects"]["column"] == "day:weekday"]
+    assert effects["value"][effects["effect"] > 0].tolist() == ["Saturday", "Sunday"]
+    assert page.locator("#effects figure", has_text="gain").locator("circle").count() > 10
+    expect(page.locator("#effects figure", has_text="trend")).to_contain_text("2025")

@@ -11,7 +11,8 @@ function ticks(low, high) {
 function tickLabels(values) {
   const labelled = (digits) => values.map((value) => digitsOf(value, digits));
   const digits = [4, 6, 8, 10].find((count) => new Set(labelled(count)).size === values.length);
-  return labelled(digits ?? 12);
+  const mayBeYears = values.every((value) => value >= 1800 && value <= 2200);
+  return labelled(digits ?? 12).map((label) => (mayBeYears ? label.replace(",", "") : label));
 }
 
 // Axes around the points, with margins that fit the labels. `draw` gets the two scales.

@@ -14,13 +14,19 @@ from harpist.report.sections import Section, table
 
 _POINTS, _CURVES, _WORKERS = 1000, 12, 256
 _FIRST_FILES, _FIRST_ROWS, _FIRST_COLUMNS = 3, 20, 30
-_PARTS = {"train": "on the training data", "test": "on the test data"}
+_PARTS = {
+    "train": "on the training data",
+    "test": "on the test data",
+    "holdout": "on rows that were held out",
+    "baseline": "by a guess that is the same for all rows",
+}
 _USUAL_METRICS = {  # Those of `Corpus.sizes`, and the commonest other.
     "document_count": "the documents that were read",
     "empty_documents": "those left without a word",
     "tokens": "the words that were kept, with repeats",
     "words": "the different words that were kept",
     "rows": "the rows that were read",
+    "holdout_rows": "the rows that were held out",
 }
 _PHASES = {
     "load": "loading",
@@ -71,7 +77,7 @@ def sections_of(result: ResultFolder, declared: Declared) -> list[Section]:
 def _meaning(metric: str, phrases: Mapping[str, str]) -> str:
     """Explain a metric, perhaps as another one on some of the data."""
     part, _, rest = metric.partition("_")
-    if metric not in phrases and rest in phrases and part in _PARTS:
+    if metric not in {*phrases, *_USUAL_METRICS} and rest in phrases and part in _PARTS:
         return f"{phrases[rest]}, {_PARTS[part]}"
     return phrases.get(metric) or _USUAL_METRICS.get(metric, "")
 

@@ -13,6 +13,7 @@ from harpist.learn.encoder import Encoder, Features
 
 _LISTED_INDICES = 1000  # Of a sparse table.
 _LEADING, _VALUES, _ROWS = 6, 16, 128  # The columns whose effects are found, at what and on what.
+_CATEGORIES = 24  # As many as a day has hours.
 
 
 def importance(encoder: Encoder, binner: Binner, trees: Trees, gains: np.ndarray) -> Frame:
@@ -49,9 +50,10 @@ def column_effects(
 
     [usual] = means(rows)
     for name in ranked["column"][ranked["importance"] > 0][:_LEADING] if encoder.layouts else ():
-        if tried := list(_variants(encoder, name, sample, rows)):
-            effects = means(Features.concatenate([features for _, features in tried])) - usual
-            found += [(name, *pair) for pair in zip(dict(tried), effects.tolist(), strict=True)]
+        for part, tried in _variants(encoder, name, sample, rows):
+            if tried:
+                effects = means(Features.concatenate([*tried.values()])) - usual
+                found += [(part, *pair) for pair in zip(tried, effects.tolist(), strict=True)]
     return Frame(
         {name: [row[n] for row in found] for n, name in enumerate(["column", "value", "effect"])}
     )
@@ -59,19 +61,33 @@ def column_effects(
 
 def _variants(
     encoder: Encoder, name: str, sample: Features, rows: Features
-) -> Iterator[tuple[str, Features]]:
-    """Yield typical values of a column, each with the rows as they would be with that value."""
+) -> Iterator[tuple[str, dict[str, Features]]]:
+    """Yield a column, and a date's seasons too, with the rows as typical values would make them."""
     texts = encoder.texts
     if name in (numeric := [*encoder.numbers.names, *texts.durations, *texts.dates]):
-        cells = sample.numbers[:, column := numeric.index(name)]
-        cells = np.sort(cells[~np.isnan(cells)])
-        places = ((np.arange(_VALUES) + 0.5) * len(cells) / _VALUES).astype(np.intp)
-        for value in np.unique(cells[places] if len(cells) else cells).tolist():
-            (numbers := rows.numbers.copy())[:, column] = value
-            yield repr(value).removesuffix(".0"), replace(rows, numbers=numbers)
-    elif name in texts.categories:
-        codes = sample.categories[:, column := [*texts.categories].index(name)]
-        sizes = np.bincount(codes[codes >= 0])
-        for code in np.argsort(-sizes, kind="stable")[: min(_VALUES, np.count_nonzero(sizes))]:
-            (categories := rows.categories.copy())[:, column] = code
-            yield texts.categories[name][code], replace(rows, categories=categories)
+        values = _typical(sample.numbers[:, column := numeric.index(name)])
+        tried = {v: replace(rows, numbers=_with(rows.numbers, column, v)) for v in values}
+        yield name, {repr(value).removesuffix(".0"): each for value, each in tried.items()}
+    for column, (source, part, labels) in enumerate(texts.category_columns()):
+        if source == name:
+            codes = sample.categories[:, column]
+            sizes = np.bincount(codes[codes >= 0])
+            common = np.argsort(-sizes, kind="stable")[: min(_CATEGORIES, np.count_nonzero(sizes))]
+            changed = {labels[c]: _with(rows.categories, column, c) for c in np.sort(common)}
+            yield part, {label: replace(rows, categories=it) for label, it in changed.items()}
+
+
+def _typical(cells: np.ndarray) -> list[float]:
+    """Spread some values over a column. Each weighs the root of its count, as zeros may abound."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if len(values) <= _VALUES:
+        return values.tolist()
+    totals = np.cumsum(np.sqrt(counts))
+    places = totals.searchsorted((np.arange(_VALUES) + 0.5) * totals[-1] / _VALUES)
+    return values[np.union1d(places, np.flatnonzero(counts > len(cells) / _VALUES))].tolist()
+
+
+def _with(matrix: np.ndarray, column: int, value: float) -> np.ndarray:
+    """Copy a matrix, with one value in all of a column."""
+    (changed := matrix.copy())[:, column] = value
+    return changed

@@ -23,11 +23,16 @@ def sections(result: Result) -> list[Section]:
 def _effects(result: Result) -> list[Section]:
     """Draw a curve for each leading column of numbers, and bars for one of categories."""
     effects, texts, columns = result["effects"], Encoder.saved_in(result).texts, []
+    coded = {name for _, name, _ in texts.category_columns()}
     for name in dict.fromkeys(effects["column"].tolist()):
         rows = effects[effects["column"] == name]
         pairs = list(zip(rows["value"].tolist(), rows["effect"].tolist(), strict=True))
-        unit = ", in years" * (name in texts.dates) + ", in seconds" * (name in texts.durations)
-        if name in texts.categories or len(pairs) < _FEWEST_POINTS:
+        unit = ", the trend in years" * (name in texts.dates) + ", in seconds" * (
+            name in texts.durations
+        )
+        if name in texts.categories:
+            pairs.sort(key=lambda pair: -pair[1])
+        if name in coded or len(pairs) < _FEWEST_POINTS:
             columns.append({"name": name + unit, "bars": pairs})
         else:
             points = [(float(value), effect) for value, effect in pairs]

@@ -56,12 +56,16 @@ class Texts:
         """The words that are features."""
         return [] if self.words is None else self.words.vocabulary
 
+    def category_columns(self) -> Iterator[tuple[str, str, Sequence[str]]]:
+        """Yield each of `Features.categories`: the user's column, its own name, and its values."""
+        yield from ((name, name, known) for name, known in self.categories.items())
+        for name, rule in self.dates.items():
+            for season, values in rule.seasons.items():
+                yield name, f"{name}:{season}", [NAMES[season][value] for value in values]
+
     def runs(self) -> Iterator[tuple[str, str, Sequence[str]]]:
         """Yield each run of features: its column, how their names start, and how each ends."""
         yield from ((name, name, [""]) for name in self.durations)
         yield from ((name, name, [":trend"]) for name in self.dates)
-        yield from ((name, f"{name}=", known) for name, known in self.categories.items())
-        for name, rule in self.dates.items():
-            for season, values in rule.seasons.items():
-                yield name, f"{name}:{season}=", [NAMES[season][value] for value in values]
+        yield from ((name, f"{own}=", known) for name, own, known in self.category_columns())
         yield from ((name, f"{name}:", self.vocabulary) for name in self.prose)
