@@ -1,7 +1,8 @@
-"""The runs by which `harpist compile` fills the kernel cache for the built-in plugins.
+"""The runs that fill the kernel cache for the built-in plugins.
 
 Numba compiles a kernel once for each type of its arguments, and the types follow from the input,
-the options and the workers. So a rehearsal is a few short jobs on samples, of the usual kinds.
+the options and the workers. So `harpist compile` runs short jobs on samples of the usual kinds.
+Beside a first run, one job with the user's options compiles the kernels that come after reading.
 """
 
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import harpist
 from harpist import Result, Session
 
 _TEXT, _RATINGS = "sample:text", "sample:ratings"
@@ -126,6 +128,23 @@ _BY_PLUGIN: dict[str, list[Callable[[_Run, _Tables], None]]] = {
 def rehearsal_of(name: str) -> Callable[[object], object] | None:
     """Find what compiles the built-in plugin of this name, and the kernels that apply its model."""
     return (lambda _: [*map(_run_once, _BY_PLUGIN[name])]) if name in _BY_PLUGIN else None
+
+
+def rehearse_training(name: str, options: dict[str, Any]) -> bool:
+    """Train briefly on tiny data that needs no parsing. Returns whether this plugin can."""
+    from scipy.sparse import csr_array
+
+    rows = np.random.default_rng(0).normal(size=(100, 8))
+    ratings = np.array([[1, 1, 1], [1, 2, 2], [2, 1, 3]])
+    jobs: dict[str, tuple[Any, dict[str, Any]]] = {
+        "flock": (rows, {"generations": 1, "device": "cpu"}),
+        "lda": (csr_array([[1, 2, 0], [0, 1, 3]] * 20), {"iterations": 10, "warm_up": 0}),
+        **dict.fromkeys(("als", "mf"), (ratings, {"epochs": 1})),
+        **dict.fromkeys(("boost", "forest"), ((rows, rows[:, 0] > 0), {"trees": 2})),
+    }
+    if name in jobs:
+        harpist.run(name, jobs[name][0], in_process=True, **options | jobs[name][1])
+    return name in jobs
 
 
 @cache

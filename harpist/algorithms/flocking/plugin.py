@@ -1,11 +1,11 @@
 """The `flock` and `flock-cut` commands."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
-from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin, run
+from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
 from harpist.algorithms.flocking.model import FlockModel
@@ -21,14 +21,7 @@ _Resolution = Annotated[
 ]
 
 
-def _rehearse(options: dict[str, Any]) -> None:
-    """Fly a few birds, so that the kernels of the flight are compiled."""
-    rows = np.random.default_rng(0).normal(size=(100, 8))
-    run("flock", rows, in_process=True, **options | {"generations": 1, "device": "cpu"})
-
-
 @plugin(
-    rehearsal=_rehearse,
     steps="generations",
     model=FlockModel,
     report=sections,

@@ -1,8 +1,8 @@
 """The `lda` and `lda-infer` commands."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin, run
+from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin
 from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
@@ -11,16 +11,7 @@ from harpist.algorithms.lda.topic_model import EMPTY_TEXTS, NO_TOPIC, TopicModel
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
 
 
-def _rehearse(options: dict[str, Any]) -> None:
-    """Train on tiny counts, so that the kernels are compiled."""
-    from scipy.sparse import csr_array
-
-    counts = csr_array([[1, 2, 0], [0, 1, 3]] * 20)
-    run("lda", counts, in_process=True, **options | {"iterations": 10, "warm_up": 0})
-
-
 @plugin(
-    rehearsal=_rehearse,
     steps="iterations",
     curves_by="topics",
     model=TopicModel,

@@ -8,9 +8,9 @@ from harpist.folders import cache_folder
 from harpist.registry import PLUGINS, registered
 from harpist.runtime.console import write
 from harpist.runtime.declaration import Declaration
-from harpist.runtime.discovery import package_of
 from harpist.runtime.plugins.options import REQUIRED
 from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.worker.rehearsal import BUILT_IN
 
 
 def compile_plugins(names: list[str]) -> None:
@@ -21,8 +21,8 @@ def compile_plugins(names: list[str]) -> None:
     everything = [*plugins, *map(find_plugin, filter(None, predictors))]
     for plugin in {each.origin: each for each in everything}.values():
         rehearsal = (plugin.declaration or Declaration()).rehearsal
-        if package_of(plugin.function) == "harpist":
-            rehearsal = import_module("harpist.algorithms.rehearsals").rehearsal_of(plugin.name)
+        if plugin.is_built_in:
+            rehearsal = import_module(BUILT_IN).rehearsal_of(plugin.name)
         if rehearsal:
             write(f"Compiling {plugin.name}.\n", sys.stderr)
             rehearsal({o.name: o.default for o in plugin.options if o.default is not REQUIRED})

@@ -1,6 +1,7 @@
 """Options, as a signature declares them. Flags, TOML keys and Python arguments all come here."""
 
 import csv
+import functools
 import inspect
 import math
 import numbers
@@ -147,6 +148,7 @@ class Option:
         return parsed
 
 
+@functools.lru_cache
 def options_of(function: Callable[..., object]) -> list[Option]:
     """The options that a function's keyword-only parameters or a dataclass's fields declare."""
     hints = get_type_hints(function, include_extras=True)

@@ -78,9 +78,14 @@ class Plugin:
         return self.origin is not None and ":" not in self.origin
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it is part of Harpist."""
+        return package_of(self.function) == "harpist"
+
+    @property
     def applies_any_model(self) -> bool:
         """Whether it is Harpist's own `predict`."""
-        return self.name == "predict" and package_of(self.function) == "harpist"
+        return self.name == "predict" and self.is_built_in
 
     @property
     def declaration(self) -> Declaration | None:

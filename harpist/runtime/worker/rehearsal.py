@@ -12,6 +12,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 from harpist.errors import UserError
@@ -21,12 +22,14 @@ from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.signature import find_plugin
 from harpist.version import __version__
 
+BUILT_IN = "harpist.algorithms.rehearsals"  # It builds on the runtime, so it is found by name.
+
 
 @contextmanager
 def rehearsing(request: Request) -> Iterator[None]:
     """Run the rehearsal beside the block, if it is the first run. One worker of a host calls."""
     plugin = request.plugin
-    has_one = plugin.declaration and plugin.declaration.rehearsal
+    has_one = plugin.is_built_in or (plugin.declaration and plugin.declaration.rehearsal)
     is_wanted = plugin.origin and (has_one or any(e.reader.gives_rows for e in plugin.inputs))
     mark = _mark_of(str(plugin.origin)) if is_wanted and machine.cores() > 1 else None
     if mark is None or mark.exists():
@@ -66,9 +69,11 @@ def _rehearse() -> None:
     """Call the plugin's rehearsal or else the parser of numbers, which compiles slowest."""
     sys.path[:], origin, options = pickle.load(sys.stdin.buffer)
     threading.Thread(target=lambda: os.read(0, 1) or os._exit(0), daemon=True).start()
-    declared = find_plugin(origin).declaration
-    if declared and declared.rehearsal:
-        declared.rehearsal(options)
+    plugin = find_plugin(origin)
+    if plugin.declaration and plugin.declaration.rehearsal:
+        plugin.declaration.rehearsal(options)
+        return
+    if plugin.is_built_in and import_module(BUILT_IN).rehearse_training(plugin.name, options):
         return
     import numpy as np
 

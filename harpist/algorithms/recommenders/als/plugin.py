@@ -5,7 +5,6 @@ from typing import Annotated
 from harpist import Chunks, Formerly, Job, Outputs, Pairs, Range, plugin
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
-from harpist.algorithms.recommenders.rehearsal import rehearsal_of
 from harpist.algorithms.recommenders.report import METRICS, sections
 
 
@@ -16,7 +15,6 @@ from harpist.algorithms.recommenders.report import METRICS, sections
     report=sections,
     title="A model of clicks",
     metrics=METRICS,
-    rehearsal=rehearsal_of("als"),
 )
 def als(
     job: Job,

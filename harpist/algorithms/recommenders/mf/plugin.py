@@ -6,7 +6,6 @@ from harpist import Chunks, Formerly, Job, Outputs, Range, Ratings, UserError, p
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
-from harpist.algorithms.recommenders.rehearsal import rehearsal_of
 from harpist.algorithms.recommenders.report import METRICS, sections
 from harpist.spill import SpillStore
 
@@ -20,7 +19,6 @@ _USUAL_L2 = 0.03
     report=sections,
     title="A model of ratings",
     metrics=METRICS,
-    rehearsal=rehearsal_of("mf"),
 )
 def mf(
     job: Job,
