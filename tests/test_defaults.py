@@ -64,9 +64,11 @@ def test_a_tiny_file_gets_one_thread_and_a_small_one_threads_only(cores, job_of)
         assert (workers, threads_of(request, workers)) == (1, threads)
 
 
-def test_a_plugin_without_threads_gets_a_worker_on_every_core_of_every_host(cores, job_of):
+def test_a_plugin_without_threads_gets_a_worker_on_every_core(cores, job_of, monkeypatch):
     cores(16)
     assert planned(job_of(plain, 1024 * MB))[0] == 16
+    monkeypatch.setattr("harpist.runtime.launch.capacity.cores_of_each_host", lambda _: 16)
+    cores(2)
     for plugin, shares in ((plain, [16, 2]), ("lda", [1, 2])):
         workers, request = planned(job_of(plugin, 1024 * MB, hosts=["a", "b:2"]))
         assert hosts_of(request.settings) == [*zip("ab", shares, strict=True)]

@@ -153,4 +153,5 @@ def test_hosts_are_listed_as_for_either_mpi(tmp_path):
 def test_a_host_that_cannot_be_reached_is_worth_retrying(hosts):
     ip("netns", "delete", hosts.names[2])
     outcome = hosts.harpist("moments", "sample:table", status=75)
-    assert "a host cannot be reached" in outcome.stderr
+    assert f"{hosts.names.pop()} cannot be reached" in outcome.stderr
+    eventually(hosts.are_idle)

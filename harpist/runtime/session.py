@@ -17,21 +17,21 @@ from harpist.io.storage.file import File
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate
 from harpist.process import Scratch
-from harpist.runtime import machine
 from harpist.runtime.api import run_by
 from harpist.runtime.console import Console, write
 from harpist.runtime.declaration import PluginFunction
 from harpist.runtime.in_memory import Data, Dataset, checksums_in, paths_of
 from harpist.runtime.inputs.ahead import read_ahead
 from harpist.runtime.job.job import Job
-from harpist.runtime.launch.capacity import checked_count
+from harpist.runtime.launch.capacity import shared_out
 from harpist.runtime.launch.crew import Crew
 from harpist.runtime.launch.launcher import launch
+from harpist.runtime.launch.mpiexec import cores_of_each_host
 from harpist.runtime.plugins.options import Option, OptionValue, options_of
 from harpist.runtime.plugins.preparation import ListedPath
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
-from harpist.runtime.plugins.settings import JobSettings, hosts_of
+from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.plugins.signature import find_plugin, plugin_for
 from harpist.runtime.result import Result
 
@@ -59,11 +59,8 @@ class Session:
         )
         self._options["threads"] = self._options.get("threads") or 1
         settings = JobSettings(**self._options)
-        usual = max(1, machine.cores() // self._options["threads"])
-        if not workers and (hosts := hosts_of(settings, usual)):
-            settings = replace(settings, hosts=[f"{host}:{n}" for host, n in hosts], hostfile=None)
-            usual = sum(slots for _, slots in hosts)
-        self.workers = checked_count(settings.workers or usual, settings)
+        usual = max(1, cores_of_each_host(settings) // self._options["threads"])
+        self.workers, settings = shared_out(settings, usual)
         self._options["workers"], self._settings = self.workers, settings
         self._inputs: weakref.WeakSet[Scratch] = weakref.WeakSet()
         self._crews = [Crew(self.workers, settings)]  # The one that is up, for `_end` to find.
@@ -169,6 +166,7 @@ class Session:
         self._require_open()
         if not self._crews[0].is_ready:
             self._crews[0].end()
+            cores_of_each_host(self._settings)  # One may have been lost.
             self._crews[0] = Crew(self.workers, self._settings)
         return self._crews[0]
 

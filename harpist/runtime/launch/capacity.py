@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harpist.errors import UserError, counted
 from harpist.runtime import machine
+from harpist.runtime.launch.mpiexec import cores_of_each_host
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
@@ -20,20 +21,30 @@ _THREADED_WEIGHT, _FEWEST_THREADS, _MOST_THREADS = 16, 8, 16
 def planned(request: Request) -> tuple[int, Request]:
     """Return how many workers to start, and the request with each host's share of them.
 
-    Other hosts are taken to have as many cores as this one. The workers count their own threads.
+    The workers count their own threads.
     """
-    settings, hosts = request.settings, len(hosts_of(request.settings))
     each = _WITH_KERNELS_BYTES if request.plugin.inputs else _BARE_BYTES
-    usual = 1 if settings.workers else min(_workers_a_host(request, hosts or 1), _fitting(each))
-    if (shares := hosts_of(settings, usual)) != hosts_of(settings):
-        settings = replace(settings, hosts=[f"{host}:{n}" for host, n in shares], hostfile=None)
-    workers = settings.workers or sum(slots for _, slots in shares) or usual
-    return checked_count(workers, settings, each), replace(request, settings=settings)
+    usual = _workers_a_host(request, cores_of_each_host(request.settings))
+    workers, settings = shared_out(request.settings, usual, each)
+    return workers, replace(request, settings=settings)
 
 
-def _workers_a_host(request: Request, hosts: int) -> int:
+def shared_out(
+    settings: JobSettings, usual: int, each: int = _WITH_KERNELS_BYTES
+) -> tuple[int, JobSettings]:
+    """Likewise, where a host gets the `usual` number unless told, of so many bytes each."""
+    usual = 1 if settings.workers else min(usual, _fitting(each))
+    if (hosts := hosts_of(settings, usual)) != hosts_of(settings):
+        settings = replace(settings, hosts=[f"{host}:{n}" for host, n in hosts], hostfile=None)
+    workers = settings.workers or sum(slots for _, slots in hosts) or usual
+    if settings.workers or hosts:
+        _require_room(_share_of_this_host(workers, hosts), each)
+    return workers, settings
+
+
+def _workers_a_host(request: Request, cores: int) -> int:
     """Divide a host's cores among workers. As each costs time, they grow as the work's root."""
-    weight, cores = request.weight / hosts, machine.cores()
+    weight = request.weight / (hosts := len(hosts_of(request.settings)) or 1)
     if request.settings.threads:
         return max(1, min(1 + int(weight), cores // request.settings.threads))
     wanted = 1 + math.isqrt(int(weight))
@@ -50,15 +61,11 @@ def _fitting(each: int) -> int:
     return max(1, int(min(machine.free_memory() / each, WORKERS_PER_CORE * machine.cores())))
 
 
-def checked_count(workers: int, settings: JobSettings, each: int = _WITH_KERNELS_BYTES) -> int:
-    """Lower a default count of workers, of so many bytes each, to fit, or refuse a given one."""
-    hosts = hosts_of(settings)
+def _require_room(here: int, each: int) -> None:
+    """Refuse so many workers of so many bytes, if this host cannot carry them."""
     free, cores, fitting = machine.free_memory(), machine.cores(), _fitting(each)
-    if not (settings.workers or hosts):
-        return min(workers, fitting)
-    here = _share_of_this_host(workers, hosts)
     if here <= fitting:
-        return workers
+        return
     problems = []
     if here > WORKERS_PER_CORE * cores:
         problems.append(

@@ -23,7 +23,6 @@ from harpist.runtime.worker.link import ADDRESS_VARIABLE, STOP, Order
 
 _POLL_SECONDS, _EXIT_SECONDS, _LAST_WORDS_SECONDS = 0.2, 5.0, 0.05
 _STOP_SECONDS, _OUTPUT_SECONDS = 0.5, 0.002
-_SSH_FAILED = 255  # The status of ssh itself, which MPI's launchers pass on.
 _MOST_FAILURES = 100  # Each leaves a communicator behind, of which MPI has about 2,000.
 _FATAL_SIGNALS = {
     signal.Signals[f"SIG{name}"] for name in ("KILL", "SEGV", "BUS", "ABRT", "ILL", "FPE", "XCPU")
@@ -158,10 +157,8 @@ class Crew:
     def _failure_to_start(self) -> Exception:
         """Make the error for a launcher that ended before its workers were heard from."""
         cause = f"the workers did not start (exit status {self._process.returncode})"
-        if self._is_remote and self._process.returncode == _SSH_FAILED:
-            likely = f"a host cannot be reached, or has no {sys.executable}. See the lines above"
-            return JobError(f"{cause}: {likely}.", WORTH_RETRYING)
-        return self._loss("a worker", f"{cause}; `harpist doctor` may tell why", FAILED)
+        status = WORTH_RETRYING if self._is_remote else FAILED  # A host may just have been lost.
+        return self._loss("a worker", f"{cause}; `harpist doctor` may tell why", status)
 
     def _check_memory(self) -> None:
         """Raise if a worker of this host is stuck for lack of memory under a `ulimit`."""

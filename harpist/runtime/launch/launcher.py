@@ -29,9 +29,9 @@ def launch(
     It starts workers for this job alone, from the command's `spare` if it can, unless a session has
     a `standing_crew`, which is then to go on keeping these `datasets`.
     """
-    count, request = (0, request) if standing_crew else planned(request)
-    settings = request.settings
-    for attempt in range(settings.restarts + 1):
+    for attempt in range(request.settings.restarts + 1):
+        count, request = (0, request) if standing_crew else planned(request)
+        settings = request.settings
         with request.output.exclusively():
             if request.is_done(listener):
                 return

@@ -8,9 +8,11 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from harpist.errors import JobError, UserError
+from harpist import tasks
+from harpist.errors import WORTH_RETRYING, JobError, UserError
 from harpist.runtime import machine
 from harpist.runtime.plugins.settings import JobSettings, hosts_of
 
@@ -19,6 +21,8 @@ _FORWARDED = re.compile(
     r"|(OMPI|PMIX)_MCA_.*|KRB5.*|(REQUESTS|CURL)_CA_BUNDLE|SSL_CERT_.*|(?i:(https?|all|no)_proxy)"
     r"|(AWS|AZURE|FSSPEC|GCSFS|GOOGLE)_.*|STORAGE_EMULATOR_HOST|GLIBC_TUNABLES"
 )
+_COUNT_CORES = "from harpist.runtime import machine; print('cores:', machine.cores())"
+_ASKED_AT_ONCE = 32
 
 
 def worker_command(
@@ -61,6 +65,41 @@ def worker_environment(settings: JobSettings) -> dict[str, str]:
         # UCX's hooks on memory take 40 ms to set up, and serve only network cards.
         environment.setdefault("UCX_MEM_EVENTS", "no")
     return environment
+
+
+def cores_of_each_host(settings: JobSettings) -> int:
+    """Ask each host for its cores, and return the fewest. Without hosts, those of this machine.
+
+    This also finds a host that cannot be reached. If MPICH's launcher met that among others, it
+    would end at once, and leave its proxies on the others waiting for ever.
+    """
+    patience, python = max(settings.stall_timeout, 20), ("-c", _COUNT_CORES)
+    commands = {
+        host: worker_command(1, *python, settings=replace(settings, hosts=[host], hostfile=None))
+        for host, _ in hosts_of(settings)
+    }
+
+    def ask(host: str) -> int:
+        try:
+            done = subprocess.run(
+                commands[host],
+                env=worker_environment(settings),
+                input=b"",
+                capture_output=True,
+                timeout=patience,
+            )
+        except subprocess.TimeoutExpired:
+            raise JobError(f"{host} gave no answer within {patience:g} s", WORTH_RETRYING) from None
+        if cores := re.search(rb"cores: (\d+)", done.stdout):
+            return int(cores[1])
+        said = [line for line in done.stderr.splitlines() if not line.startswith(b"[mpiexec")]
+        raise JobError(
+            f"{host} cannot be reached, or has no Harpist in {sys.executable}:\n"
+            + b"\n".join(said[-20:]).decode(errors="replace"),
+            WORTH_RETRYING,
+        )
+
+    return min(tasks.mapped(ask, [*commands], _ASKED_AT_ONCE)) if commands else machine.cores()
 
 
 def _bundled() -> str:
