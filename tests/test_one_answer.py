@@ -76,6 +76,12 @@ def test_every_way_in_agrees_on_random_tables(plugin, seed, tmp_path):
         }
 
 
+@pytest.mark.parametrize("plugin", ["boost", "forest"])
+def test_every_way_in_agrees_for_trees(plugin, tmp_path):
+    rows = random_rows(0)
+    require_agreement(run(plugin, pa.Table.from_pylist(rows[:130]), trees=9), rows[130:], tmp_path)
+
+
 def test_check_names_a_model_whose_answer_depends_on_the_batch(check):
     class Centring(harpist.Model):
         def apply(self, rows):

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 UNKNOWN_CATEGORIES = "Cells of a category that training did not have"
 _GAPS = "Missing text cells", "Missing dates or durations"
+# What becomes of such cells in a model that has rules of its own for them.
+_KEPT = dict.fromkeys(_GAPS, KEPT_GAPS) | {UNKNOWN_CATEGORIES: "The model knows nothing of them."}
 # Programs write these for "no date": days such as 0001-01-01 and 9999-12-31, or their own day 0.
 FIRST_DAY, LAST_DAY, *ZERO_DAYS = np.array(
     ["1000-01-01", "2900-01-01", "1753-01-01", "1899-12-30", "1900-01-01"], "datetime64[s]"
@@ -87,8 +89,7 @@ class Translator:
                 examples = (
                     [] if name in self._words else [self._texts[name][c] for c in np.unique(found)]
                 )
-                if keeps_gaps and what in _GAPS:
-                    effect = KEPT_GAPS
+                effect = _KEPT.get(what, effect) if keeps_gaps else effect
                 doubt(what, len(found), effect, column=name, examples=examples)
 
         for name, known in self._categories[: len(self._columns.categories)]:
