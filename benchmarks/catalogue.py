@@ -65,7 +65,12 @@ def kmeans() -> None:
         flags = "--clusters", 256, "--iterations", 20, "-o", folder, "--overwrite"
         [seconds] = medians(partial(run, HARPIST, "kmeans", path, *flags), runs=3)
         inertia = harpist.load(folder).metrics["inertia"]
-    for peer in ("scikit-learn-intelex", "scikit-learn", "faiss"):
+    for peer in (
+        "scikit-learn-intelex",
+        "scikit-learn",
+        "faiss on all rows",
+        "faiss on its sample",
+    ):
         theirs, other = json.loads(
             run(sys.executable, HERE / "peers/kmeans.py", peer, path, 256, 20)
         )

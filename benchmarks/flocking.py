@@ -12,11 +12,16 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.preprocessing import normalize
+from stopwordsiso import stopwords
 
 import harpist
 
 COLLECTIONS = "bbc", "20news", "agnews", "stackoverflow", "tweets", "r52", "german", "chinese"
 ENGLISH = {"stop_words": "english"}
+SPLITS = {
+    "german": {"stop_words": sorted(stopwords("de"))},
+    "chinese": {"analyzer": "char", "ngram_range": (1, 2)},
+}
 SEEDS = range(sized(3, 1))
 
 
@@ -53,7 +58,7 @@ def quality() -> None:
     gains = []
     for name in COLLECTIONS:
         frame = labelled(name)
-        split = {"analyzer": "char", "ngram_range": (1, 2)} if name == "chinese" else ENGLISH
+        split = SPLITS.get(name, ENGLISH)
         weights = TfidfVectorizer(sublinear_tf=True, min_df=2, **split).fit_transform(frame["text"])
         theirs = k_means(TruncatedSVD(100, random_state=0).fit_transform(weights), frame["label"])
         ours, clusters = flocked(frame)

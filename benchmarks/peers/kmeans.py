@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 peer, rows, clusters, iterations = sys.argv[1], np.load(sys.argv[2]), *map(int, sys.argv[3:])
-if peer == "faiss":
+if is_faiss := peer.startswith("faiss"):
     import faiss
 
-    model = faiss.Kmeans(
-        rows.shape[1], clusters, niter=iterations, max_points_per_centroid=len(rows)
-    )
+    # By default it trains on a sample of 256 rows for each centre.
+    every_row = {"max_points_per_centroid": len(rows)} if peer == "faiss on all rows" else {}
+    model = faiss.Kmeans(rows.shape[1], clusters, niter=iterations, **every_row)
     fit = model.train
 else:
     if peer == "scikit-learn":
@@ -25,6 +25,6 @@ else:
 start = time.perf_counter()
 fit(rows)
 seconds = time.perf_counter() - start
-centres = model.centroids if peer == "faiss" else model.cluster_centers_
+centres = model.centroids if is_faiss else model.cluster_centers_
 distances = pairwise_distances_argmin_min(rows, centres)[1]
 print(json.dumps([seconds, float(np.square(distances, dtype=float).sum())]))
