@@ -7,13 +7,15 @@ Brackets from a sample may first leave out most cells; what they lead to is chec
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numba import int64, uint64
 
 from harpist.kernels import helper, kernel
+from harpist.kernels.threads import ThreadPool
 from harpist.learn.quantiles.brackets import Sieve, brackets_of
 from harpist.runtime.job.job import Job
 from harpist.spill import SpillStore, Stored, read_ahead
@@ -23,9 +25,11 @@ if TYPE_CHECKING:
 
 HELD_BYTES, COUNTERS, SORTED_CELLS = 1 << 25, 1 << 21, 1 << 20  # For each worker.
 _MOST_BITS, _FEWEST_BITS, _WORTHWHILE_BITS = 16, 2, 4  # Of a histogram's number of bins.
+_MOST_HISTOGRAMS = 4  # Each thread that counts has its own.
 _SIGN = np.uint64(1 << 63)
 
 Piece = tuple[np.ndarray, np.ndarray]  # Rows of values' bits, and each row's first series.
+Outcome = TypeVar("Outcome")
 
 
 class _Ranges(NamedTuple):
@@ -147,18 +151,27 @@ class QuantileFinder:
         high: np.ndarray,
     ) -> np.ndarray | None:
         """Do that among the cells inside the brackets, or return None if any bracket misses."""
-        inner, sieve, sizes = QuantileFinder(), Sieve(brackets), np.zeros_like(count)
-        for bits, _ in self._read():
-            kept, columns = sieve(bits.view(np.float64))
+        inner, sieve, lows = QuantileFinder(), Sieve(brackets), brackets[0]
+        totals = [np.zeros(shape, np.int64) for shape in ((4, *lows.shape), lows.shape, len(count))]
+
+        def sifted(bits: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, ...]:
+            kept, columns, counts = sieve(bits.view(np.float64))
+            lower = [np.bincount(columns[kept <= each[columns]], None, len(count)) for each in lows]
+            return kept, columns, counts, np.array(lower), np.bincount(columns, None, len(count))
+
+        for kept, columns, *counts in self._each(job, sifted):
             inner.keep(kept[:, None], columns)
-            sizes += np.bincount(columns, minlength=len(sizes))
-        below, sizes = job.allreduce((sieve.below, sizes))
-        ranks, is_empty = ranks - np.tile(below.T, 2), count[:, None] == 0
-        if not (is_empty | ((ranks >= 0) & (ranks < sizes[:, None]))).all():
+            totals = [*map(np.add, totals, counts)]
+        # `lower` counts the cells that other brackets kept at or below each one's low end.
+        everyones, lower, sizes = job.allreduce(tuple(totals))
+        below, to_low, under, to_high, lower, lows, highs = (
+            np.tile(each.T, 2) for each in (*everyones, lower, *brackets)
+        )
+        if not ((count[:, None] == 0) | ((below <= ranks) & (ranks < to_high))).all():
             return None
-        values = inner._at(job, ranks, sizes, low, high)
-        lows, highs = (np.tile(bounds.T, 2) for bounds in brackets)
-        return values if (is_empty | ((lows <= values) & (values <= highs))).all() else None
+        inner_ranks = (ranks - to_low + lower).clip(0, np.maximum(sizes - 1, 0)[:, None])
+        values = inner._at(job, inner_ranks, sizes, low, high)
+        return np.where(ranks < to_low, lows, np.where(ranks < under, values, highs))
 
     def _signs(self, series: int) -> tuple[np.ndarray, np.ndarray]:
         """Count each series' stored cells below zero, and all that are not missing."""
@@ -169,10 +182,16 @@ class QuantileFinder:
             np.add.at(stored, firsts[values == values], 1)
         return negative, stored
 
-    def _read(self) -> Iterator[Piece]:
-        """Make a pass over the kept pieces."""
-        for bits, firsts in read_ahead(self._pieces):
+    def _read(self, pieces: slice = slice(None)) -> Iterator[Piece]:
+        """Make a pass over the kept pieces, or over some."""
+        for bits, firsts in read_ahead(self._pieces[pieces]):
             yield bits, firsts if self._renumbering is None else self._renumbering[firsts]
+
+    def _each(self, job: Job, work: Callable[..., Outcome]) -> Iterator[Outcome]:
+        """Fetch each piece and work on it, on all threads."""
+        return ThreadPool(job.threads).stream(
+            lambda n: work(*next(self._read(slice(n, n + 1)))), range(len(self._pieces))
+        )
 
     def _select(
         self, job: Job, ranks: np.ndarray, count: np.ndarray, low: np.ndarray, high: np.ndarray
@@ -195,10 +214,15 @@ class QuantileFinder:
         """Count the cells of each range in bins, and shrink it to the bin that has its rank."""
         lows, highs, ranks, sizes = ranges
         shifts = (np.frexp((highs - lows).astype(float))[1] - bits).clip(0).astype(np.uint64)
-        counts = np.zeros((*lows.shape, 1 << bits), np.int64)
-        for piece in self._read():
-            _count(*piece, lows, highs, shifts, counts)
-        counts = job.allreduce(counts)
+        lanes = min(job.threads, _MOST_HISTOGRAMS)
+
+        def counted(lane: int) -> np.ndarray:
+            counts = np.zeros((*lows.shape, 1 << bits), np.int64)
+            for piece in self._read(slice(lane, None, lanes)):
+                _count(*piece, lows, highs, shifts, counts)
+            return counts
+
+        counts = job.allreduce(reduce(np.add, job.map(counted, range(lanes))))
         for rank in range(1, lows.shape[1]):  # Of equal ranges, only the first was counted.
             is_same = lows[:, rank] == lows[:, rank - 1]
             counts[is_same, rank] = counts[is_same, rank - 1]
@@ -214,7 +238,7 @@ class QuantileFinder:
         batch_of = (sizes.cumsum() - sizes) // (SORTED_CELLS * job.size)
         batches: list[list[Stored[Piece]]] = [[] for _ in range(batch_of[-1] + 1)]
         width, store = ranges.lows.shape[1], SpillStore(HELD_BYTES)
-        for places, keys in self._in_ranges(ranges):
+        for places, keys in self._in_ranges(job, ranges):
             order = np.argsort(numbers := batch_of[places // width], kind="stable")
             for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
                 if len(rows):
@@ -238,14 +262,18 @@ class QuantileFinder:
         found = job.allreduce(found.view(np.int64)).view(np.uint64).reshape(ranges.lows.shape)
         return np.where(ranges.lows < ranges.highs, found, ranges.lows)
 
-    def _in_ranges(self, ranges: _Ranges) -> Iterator[Piece]:
+    def _in_ranges(self, job: Job, ranges: _Ranges) -> Iterator[Piece]:
         """Yield the places of the open ranges that hold a cell, with its key, in large lots."""
-        lot, size = [], 0
-        for bits, firsts in self._read():
+
+        def collected(bits: np.ndarray, firsts: np.ndarray) -> Piece:
             places, keys = np.empty(bits.size, np.int64), np.empty(bits.size, np.uint64)
             count = _collect(bits, firsts, ranges.lows, ranges.highs, places, keys)
-            lot.append((places[:count].copy(), keys[:count].copy()))
-            if (size := size + count) >= SORTED_CELLS:
+            return places[:count].copy(), keys[:count].copy()
+
+        lot, size = [], 0
+        for piece in self._each(job, collected):
+            lot.append(piece)
+            if (size := size + len(piece[0])) >= SORTED_CELLS:
                 yield _joined(lot)
                 lot, size = [], 0
         if lot:
