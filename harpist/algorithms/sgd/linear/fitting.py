@@ -70,8 +70,8 @@ class _Run:
         if choices := penalties_to_try(self._survey, settings):
             split.make_folds()
         kind = np.float64 if settings.solver == "exact" else np.float32
-        batches = into_batches(source, scaling, self._store, kind, split, bool(choices))
-        tests = into_batches(test, scaling, self._store, kind) if test else None
+        batches = into_batches(job, source, scaling, self._store, kind, split, bool(choices))
+        tests = into_batches(job, test, scaling, self._store, kind) if test else None
         found = solved(
             job,
             self._survey,

@@ -99,10 +99,11 @@ def penalise(weights: np.ndarray, penalties: np.ndarray, l1: float, l2: float) -
 def standardise(
     numbers: np.ndarray, centres: np.ndarray, factors: np.ndarray, into: np.ndarray
 ) -> None:
-    """Write each number, less its column's centre and times its factor, to `into`."""
+    """Write each number, less its column's mean and times its factor, to `into`. NaN gives 0."""
     for row in range(len(numbers)):
         for column in range(len(centres)):
-            into[row, column] = (numbers[row, column] - centres[column]) * factors[column]
+            scaled = (numbers[row, column] - centres[column]) * factors[column]
+            into[row, column] = scaled if scaled == scaled else 0
 
 
 @helper

@@ -1,13 +1,19 @@
 """Scales features for the kernels, and turns weights back into the user's units."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from harpist.algorithms.sgd.linear.kernels import LANES, standardise
 from harpist.algorithms.sgd.linear.schema import Schema
 from harpist.kernels.memory import padded
 from harpist.learn.encoder import Features
 from harpist.learn.examples import Survey
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _RARE = 0.01  # Features rarer than this share get no longer steps for it.
 
@@ -64,8 +70,9 @@ class Scaling:
 
     def features(self, features: Features, kind: type) -> tuple[np.ndarray, csr_array | None]:
         """Scale the rows' dense and sparse features, as floats of this kind."""
-        numbers, sparse = features.filled(), None
+        numbers, sparse = features.numbers, None
         if not isinstance(numbers, np.ndarray):
+            numbers = features.filled()
             numbers, sparse = numbers[:, self._dense].toarray(), numbers[:, self._sparse]
         elif len(self._sparse):
             sparse = features.indicators()

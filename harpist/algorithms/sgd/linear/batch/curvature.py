@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import vstack
 
-from harpist import Job
+from harpist import Job, Sparse
 from harpist.algorithms.sgd.linear.batch.problem import Problem
 from harpist.algorithms.sgd.linear.batch.rows import Batch
 from harpist.spill import SpillStore, read_ahead
@@ -79,7 +78,7 @@ def _cells(problem: Problem) -> int:
 def _stacked(batches: list[Batch]) -> Batch:
     """Join batches into one."""
     dense, sparse, *others = zip(*batches, strict=True)
-    stacked = None if sparse[0] is None else vstack(sparse, "csr")
+    stacked = None if sparse[0] is None else Sparse.concatenate([*map(Sparse, sparse)]).values
     return Batch(np.concatenate(dense), stacked, *map(np.concatenate, others))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harpist.algorithms.sgd.linear.batch.logistic import add_logistic
 from harpist.algorithms.sgd.linear.batch.rows import Batch
 from harpist.algorithms.sgd.linear.schema import LARGEST_EXPONENT, Schema
 from harpist.learn.examples import FOLDS
@@ -43,7 +44,7 @@ class Problem:
         return replace(self, folds=tuple(range(FOLDS)))
 
     def losses(self, margins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's loss, and its slope by each margin."""
+        """Return each row's loss, and its slope by each margin. Two classes have a kernel."""
         if self.schema.loss == "poisson":
             means = np.exp(margins := np.minimum(margins, LARGEST_EXPONENT))
             losses = means - targets + targets * (np.log(np.maximum(targets, 1e-300)) - margins)
@@ -56,10 +57,6 @@ class Problem:
         if self.schema.classes is None:
             errors = margins - targets
             return (errors**2).sum(axis=1) / 2, errors
-        if self.schema.outputs == 1:
-            odds = np.exp(-abs(margins))
-            losses = np.log1p(odds) + np.maximum(margins, 0) - margins * targets
-            return losses[:, 0], np.where(margins > 0, 1, odds) / (1 + odds) - targets
         own = np.arange(len(margins)), targets[:, 0].astype(int)
         slopes = self.schema.decision.probabilities(margins)
         losses = -np.log(np.maximum(slopes[own], 1e-300))
@@ -95,11 +92,14 @@ class Gradient:
     def accumulate(self, sums: np.ndarray, batch: Batch) -> None:
         """Add a batch."""
         counts, width = self._problem.row_weights(batch), batch.dense.shape[1]
-        losses, slopes = self._problem.losses(batch.margins(self._weights), batch.targets)
-        slopes *= counts[:, None]
-        sums[:2] += counts.sum(), counts @ losses
         gradient = sums[2:].reshape(self._weights.shape)
-        gradient[:, :width] += slopes.T.astype(batch.dense.dtype) @ batch.dense
+        if self._problem.schema.classes and self._problem.schema.outputs == 1:
+            loss, slopes = add_logistic(batch, counts, self._weights[0], gradient[0])
+        else:
+            losses, slopes = self._problem.losses(batch.margins(self._weights), batch.targets)
+            loss, slopes = counts @ losses, slopes * counts[:, None]
+            gradient[:, :width] += slopes.T.astype(batch.dense.dtype) @ batch.dense
+        sums[:2] += counts.sum(), loss
         if batch.sparse is not None:
             gradient[:, width:-1] += (batch.sparse.T @ slopes).T
         gradient[:, -1] += slopes.sum(axis=0)

@@ -1,17 +1,23 @@
 """Scaled rows in batches, as the solvers and the scores take them."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from harpist import Job
 from harpist.algorithms.sgd.linear.kernels import Chunk
 from harpist.algorithms.sgd.linear.scaling import Scaling
-from harpist.learn.examples import Source, Split
+from harpist.kernels.threads import ThreadPool
+from harpist.learn.examples import Labelled, Source, Split
 from harpist.spill import SpillStore, Stored
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 HELD = -1  # In place of a fold's number.
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 22
 
 
 class Batch(NamedTuple):
@@ -24,8 +30,10 @@ class Batch(NamedTuple):
     folds: np.ndarray
 
     @staticmethod
-    def of_chunk(chunk: Chunk, scaling: Scaling) -> "Batch":
+    def of_chunk(chunk: Chunk, scaling: Scaling) -> Batch:
         """View one of SGD's chunks as a batch."""
+        from scipy.sparse import csr_array
+
         shape = len(chunk.targets), len(scaling.penalties) - scaling.dense_width - 1
         sparse = (
             csr_array((chunk.values, chunk.indices, chunk.offsets), shape) if shape[1] else None
@@ -38,7 +46,7 @@ class Batch(NamedTuple):
         """Mark the rows that are held out."""
         return self.folds == HELD
 
-    def take(self, rows: np.ndarray) -> "Batch":
+    def take(self, rows: np.ndarray) -> Batch:
         """Return the rows at some positions."""
         sparse = None if self.sparse is None else self.sparse[rows]
         return Batch(self.dense[rows], sparse, *(part[rows] for part in self[2:]))
@@ -51,6 +59,7 @@ class Batch(NamedTuple):
 
 
 def into_batches(
+    job: Job,
     source: Source,
     scaling: Scaling,
     store: SpillStore,
@@ -59,17 +68,16 @@ def into_batches(
     with_folds: bool = False,
 ) -> list[Stored[Batch]]:
     """Scale this worker's rows to floats of this `kind`, and mark those that are held out."""
+
+    def scaled(rows: Labelled) -> tuple[Batch, np.ndarray]:
+        features, folds = scaling.features(rows.features, kind), np.zeros(len(rows.targets), "i1")
+        return Batch(*features, scaling.scaled(rows.targets), rows.weights, folds), rows.row_ids
+
     batches = []
-    for rows in source.lots(source.lot_sizes(_BATCH_BYTES)):
-        if not len(rows.targets):
-            continue
-        folds = (
-            split.folds(rows.row_ids)
-            if split and with_folds
-            else np.zeros(len(rows.targets), np.int8)
-        )
+    lots = (rows for rows in source.lots(source.lot_sizes(_BATCH_BYTES)) if len(rows.targets))
+    for batch, row_ids in ThreadPool(job.threads).stream(scaled, lots):
         if split:
-            folds[split.held(rows.row_ids)] = HELD
-        features, targets = scaling.features(rows.features, kind), scaling.scaled(rows.targets)
-        batches.append(store.keep(Batch(*features, targets, rows.weights, folds)))
+            batch.folds[:] = split.folds(row_ids) if with_folds else 0
+            batch.folds[split.held(row_ids)] = HELD
+        batches.append(store.keep(batch))
     return batches

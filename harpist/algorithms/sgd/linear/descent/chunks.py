@@ -1,9 +1,10 @@
 """Shuffles examples among the workers, and cuts them into chunks for the kernels."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from harpist import Job
 from harpist.algorithms.sgd.linear.kernels import Chunk
@@ -11,6 +12,9 @@ from harpist.algorithms.sgd.linear.scaling import Scaling
 from harpist.algorithms.sgd.schedule import split_evenly
 from harpist.learn.examples import Source, Split
 from harpist.spill import SpillStore, Stored
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BATCH_BYTES, _CHUNK_BYTES = 1 << 23, 1 << 20
 _FEWEST_CHUNKS, _FEWEST_ROWS = 32, 32  # For each thread; in a chunk.
@@ -20,6 +24,8 @@ def shuffle_into_chunks(
     job: Job, source: Source, scaling: Scaling, store: SpillStore, split: Split | None = None
 ) -> tuple[list[Stored[Chunk]], list[Stored[Chunk]]]:
     """Return this worker's chunks of the rows that are not held out, and of those that are."""
+    from scipy.sparse import csr_array
+
     pieces = source.pieces
     pieces[:] = [pieces[n] for n in job.random("pieces", job.rank).permutation(len(pieces))]
     batches = job.allreduce(sum(piece.size for piece in pieces), "max") // _BATCH_BYTES + 1
