@@ -31,6 +31,7 @@ _CLOCK = re.compile(
     r"(?:T|,?\s+)(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\b\.?)?[-+\w:/ ]*$",
     re.IGNORECASE,
 )
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}(?!\d)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?![\d.]*\s*[AaPp]).*)?")
@@ -80,6 +81,9 @@ def telling_dates(texts: Iterable[str]) -> set[str]:
     Returns:
         One for each day and month that come before their year.
     """
+    texts = list(texts)
+    if not any(_YEAR_LAST.match(shape.strip()) for shape in _shapes(texts)):
+        return set()
     return {*{m.groups(): m[0] for text in texts if (m := _YEAR_LAST.match(text.strip()))}.values()}
 
 
@@ -94,8 +98,8 @@ def date_seconds(texts: Sequence[str], order: Order | None = None) -> np.ndarray
         The seconds since 1970 began. NaN for a cell that is no date, or that needs an `order`.
     """
     with suppress(ValueError):  # One impossible day sends all the slow way.
-        if all(not text or _ISO.fullmatch(text) for text in texts):
-            moments = np.array([text[:19] for text in texts], "datetime64[s]")
+        if all(not text or _ISO.fullmatch(text) for text in _shapes(texts)):
+            moments = np.array(texts, "S19").astype("datetime64[s]")
             return np.where(np.isnat(moments), np.nan, moments.astype(float))
     return np.array([_moment(text.strip(), order) for text in texts], float)
 
@@ -122,6 +126,12 @@ def duration_seconds(texts: Sequence[str]) -> np.ndarray:
         The seconds, with NaN for any other cell.
     """
     return np.array([_length(text.strip()) for text in texts], float)
+
+
+def _shapes(texts: Sequence[str]) -> Iterable[str]:
+    """List the distinct texts once every digit is 0. A pattern is then tried on only a few."""
+    shapes = "\n".join(texts).translate(_ZEROS).split("\n")
+    return {*shapes} if len(shapes) == len(texts) else texts
 
 
 def _moment(text: str, order: Order | None) -> float:

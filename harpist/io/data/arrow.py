@@ -133,8 +133,13 @@ def spelled(column: Column) -> pa.Array:
     if kind_of(kind) in (None, "boolean") or types.is_integer(kind):
         return column.cast(strings)
     if kind_of(kind) == "date" or types.is_time(kind):
+        zone = getattr(kind, "tz", None)
+        spellings = _TIME_SPELLINGS[: None if zone else 2]  # They cost more than all else.
+        with suppress(pa.ArrowInvalid):
+            if types.is_timestamp(kind):  # Whole seconds have no zeros to drop.
+                column, spellings = column.cast(pa.timestamp("s", zone)), spellings[1:]
         texts = column.cast(strings)
-        for pattern, replacement in _TIME_SPELLINGS:
+        for pattern, replacement in spellings:
             texts = pc.replace_substring_regex(texts, pattern, replacement)
         return texts
     if types.is_floating(kind) or types.is_duration(kind):
