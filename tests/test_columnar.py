@@ -1,5 +1,6 @@
 """Typed columns are read from their buffers, and threads change nothing about what is read."""
 
+import csv
 import gzip
 import io
 from collections import Counter
@@ -9,16 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.sparse import csr_array
+from scipy.special import expit
 from workers import on_workers, write
 
 from harpist import Dense, Names, RawTable, UserError
 from harpist.algorithms.moments.keys import Groups
+from harpist.algorithms.sgd.linear.batch.logistic import add_logistic
+from harpist.algorithms.sgd.linear.batch.rows import Batch
 from harpist.io.data.arrow import BadRow
 from harpist.io.data.buffers import as_coded_cells, as_rows
 from harpist.io.data.names import Encoder
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import CodedCells
+from harpist.io.parsing.records import Records, Syntax
 from harpist.io.storage.listing import list_files
+from harpist.learn.quantiles import finder
 from harpist.runtime.inputs import scan
 
 ROWS = 900
@@ -132,3 +139,46 @@ def test_threads_read_the_same_rows_in_the_same_order_and_find_the_first_fault(j
             assert values[:, 0].tolist() == list(range(ROWS)) and texts == notes
             with pytest.raises(UserError, match=f"line {line:,}: column 'n' holds 'oops'"):
                 read(job, wrong, threads, [0], [1])
+
+
+def test_fields_get_one_code_only_if_they_are_the_same_text():
+    random = np.random.default_rng(0)
+    few = ["", "a", "a ", '"a"', "1234567", "12345678", "123456789", "\x08", "\x011234567"]
+    few += [f"2024-01-01 {hour:02}:00:00Z" for hour in range(24)] + ['"say ""a"""']
+    for texts in (few, [str(n) * (n % 5) for n in range(30_000)]):  # More than there are slots.
+        cells = random.choice(np.array(texts, object), 40_000).tolist()
+        records = Records.of("".join(f"x,{cell}\n" for cell in cells).encode(), Syntax())
+        coded = CodedCells.of_fields(records, records.firsts[:-1] + 1)
+        assert coded.texts() == [row[0].strip() if row else "" for row in csv.reader(cells)]
+        assert texts is not few or len(coded.few.bounds) < 10_000
+
+
+@on_workers(counts=(1, 3))
+def test_quantiles_of_values_that_repeat_are_numpys_on_any_threads(job, folder):
+    random, shares = np.random.default_rng(0), [0, 0.1, 0.11, 0.5, 0.9, 1]
+    normal = random.normal(size=(30_000, 7))
+    values = np.where(random.random(normal.shape) < [0, 0.1, 0.5, 0.9, 1, 0, 0], 0, normal)
+    values[:, 5], values[::3, 6] = random.integers(0, 10, len(values)), np.nan
+    facts = (~np.isnan(values)).sum(axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    for threads, sample in ((1, values[::3]), (3, values[::3]), (3, None)):
+        cells = finder.QuantileFinder()
+        for chunk in np.array_split(values, 10)[job.rank :: job.size]:
+            cells.keep(chunk)
+        with patch.object(job, "threads", threads), patch.object(finder, "SORTED_CELLS", 1000):
+            found = cells.find(job, shares, *facts, None if job.rank else sample)
+        np.testing.assert_allclose(found, np.nanquantile(values, shares, axis=0).T, 1e-14)
+
+
+def test_the_logistic_kernel_matches_its_twin():
+    random = np.random.default_rng(0)
+    dense, targets = random.normal(size=(200, 16)).astype("f4"), random.integers(0, 2, (200, 1))
+    counts, sparse = random.choice([0, 1, 1, 1, 2.5], 200), random.random((200, 3)).round()
+    batch = Batch(dense, csr_array(sparse), targets.astype(float), counts, np.zeros(200))
+    for scale in (0, 1, 300):
+        weights, gradient = scale * random.normal(size=20), np.zeros(20)
+        margins = np.hstack([dense, sparse, np.ones((200, 1))]) @ weights
+        loss, slopes = add_logistic(batch, counts, weights, gradient)
+        expected = counts * (expit(margins) - targets[:, 0])
+        assert loss == pytest.approx(counts @ np.logaddexp(0, margins * (1 - 2 * targets[:, 0])))
+        np.testing.assert_allclose(slopes[:, 0], expected, atol=1e-4)
+        np.testing.assert_allclose(gradient, [*expected @ dense, 0, 0, 0, 0], atol=1e-3)

@@ -23,8 +23,9 @@ class Sample:
     def add(self, values: Any) -> None:
         """Consider a dense or sparse chunk."""
         self._seen += values.shape[0]
-        keys, width = self._random.random(values.shape[0]), min(COLUMNS, values.shape[1])
-        chosen = (keys < self._size / max(1, self._seen)).nonzero()[0]
+        share, width = min(1, self._size / max(1, self._seen)), min(COLUMNS, values.shape[1])
+        keys = share * self._random.random(self._random.binomial(values.shape[0], share))
+        chosen = np.sort(self._random.choice(values.shape[0], len(keys), replace=False))
         if self._held + len(chosen) > len(self._keys):
             self._thin(self._seen)
         self._widen(width)
@@ -35,7 +36,7 @@ class Sample:
             else values[chosen][:, :width].toarray()
         )
         self._keys[places], self._rows[places, :width], self._held = (
-            keys[chosen],
+            keys,
             picked,
             places.stop,
         )

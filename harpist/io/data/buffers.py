@@ -13,13 +13,13 @@ from harpist.io.data import arrow
 from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import Lowering, TypingContext
-from harpist.kernels.words import put
+from harpist.kernels.words import put, trailing_zeros
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 TYPES = "double", "float", "int64", "int32"  # Arrow's names for those that can be read in place.
-_TILE_ROWS = 64  # So many rows stay in the fastest cache while one column after another fills them.
+_TILE_ROWS = 128  # So many rows stay in the cache while one column after another fills them.
 
 
 def as_cells(column: pa.Array) -> Cells:
@@ -102,9 +102,12 @@ def _fill(places: np.ndarray, values: np.ndarray) -> None:
                 _copy(_pointer(data, int64), start, count, values, cell)
             else:
                 _copy(_pointer(data, int32), start, count, values, cell)
-            for row in range(start, start + count if validity else start):
-                if not _pointer(validity, uint8)[row >> 3] >> (row & 7) & 1:
-                    put(values, cell + (row - start) * width, np.nan)
+            for byte in range(start >> 3, (start + count + 7 if validity else start) >> 3):
+                nulls = _pointer(validity, uint8)[byte] ^ 0xFF
+                while nulls:
+                    row, nulls = 8 * byte + trailing_zeros(nulls) - start, nulls & nulls - 1
+                    if 0 <= row < count:
+                        put(values, cell + row * width, np.nan)
 
 
 @helper

@@ -7,7 +7,7 @@ import numpy as np
 from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.kernels import kernel
 from harpist.kernels.interner import Interner
-from harpist.kernels.words import add_at, at, put
+from harpist.kernels.words import add_at, at
 
 _NEVER = np.iinfo(np.int64).max
 # A place orders all cells. From its top bits down it has the source, the part, and the cell there.
@@ -104,44 +104,43 @@ class Encoder:
     def encode(self, cells: Cells | CodedCells, place: int, stride: int = 1) -> np.ndarray:
         """Return the codes of a block at this place in the input. A block is counted only once."""
         if isinstance(cells, Cells):
-            codes = self.interner.number(cells.data, cells.bounds)
-        else:  # Only the texts that occur get codes, and in the order in which they do.
-            few, codes = cells.few, np.empty(len(cells.codes), np.int32)
-            numbers, used = np.zeros((2, len(few.bounds)), np.int32)
-            used = used[: _list_used(cells.codes, numbers, used)]
-            numbers[used] = self.interner.number(few.data, few.bounds.take(used, axis=0))
-            _renumber(cells.codes, numbers, codes)
+            cells = CodedCells(cells, np.arange(len(cells.bounds), dtype=np.int32))
+        # Only the texts that occur get codes, and in the order in which they do.
+        counts, used, rows = np.zeros((3, len(cells.few.bounds)), np.int32)
+        used = used[: _count(cells.codes, counts, used, rows)]
+        numbers = self.interner.number(cells.few.data, cells.few.bounds.take(used, axis=0))
         if len(self) > len(self.tallies):
             more = np.tile([0, _NEVER], (len(self) * 3 // 2 - len(self.tallies), 1))
             self.tallies = np.concatenate([self.tallies, more])
         if place not in self._places:
             self._places.add(place)
-            _tally(codes, place, stride, self.tallies)
-        return codes
+            _tally(numbers, used, counts, rows, place, stride, self.tallies)
+        counts[used] = numbers
+        return counts.take(cells.codes, mode="wrap")
 
 
 @kernel
-def _list_used(codes: np.ndarray, is_seen: np.ndarray, used: np.ndarray) -> int:
-    """List the distinct codes in the order in which they occur, and return their number."""
-    count = 0
-    for code in codes:
-        if not at(is_seen, code):
-            is_seen[code], used[count] = 1, code
-            if (count := count + 1) == len(used):
-                break
-    return count
-
-
-@kernel
-def _renumber(codes: np.ndarray, numbers: np.ndarray, into: np.ndarray) -> None:
-    """Look up each code's number. NumPy would first widen the codes."""
-    for row in range(len(codes)):
-        put(into, row, at(numbers, at(codes, row)))
-
-
-@kernel
-def _tally(codes: np.ndarray, place: int, stride: int, tallies: np.ndarray) -> None:
-    """Count each code, and keep the earliest place at which it occurs."""
+def _count(codes: np.ndarray, counts: np.ndarray, used: np.ndarray, rows: np.ndarray) -> int:
+    """Count each code. List the `used` ones with their first `rows`, and return their number."""
+    found = 0
     for row, code in enumerate(codes):
-        add_at(tallies, 2 * code, 1)
-        put(tallies, 2 * code + 1, min(at(tallies, 2 * code + 1), place + row * stride))
+        if not at(counts, code):
+            used[found], rows[found], found = code, row, found + 1
+        add_at(counts, code, 1)
+    return found
+
+
+@kernel
+def _tally(
+    numbers: np.ndarray,
+    used: np.ndarray,
+    counts: np.ndarray,
+    rows: np.ndarray,
+    place: int,
+    stride: int,
+    tallies: np.ndarray,
+) -> None:
+    """Add the used codes' counts to their numbers', and keep the earliest place of each."""
+    for entry, number in enumerate(numbers):
+        tallies[number, 0] += counts[used[entry]]
+        tallies[number, 1] = min(tallies[number, 1], place + rows[entry] * stride)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-_BATCH_BYTES, _MOST_ROWS = 1 << 22, 1 << 16
+_BATCH_BYTES, _MOST_ROWS = 1 << 23, 1 << 16
 
 
 class Parquet(Format):

@@ -33,6 +33,7 @@ from harpist.tasks import Task
 BLOCK_BYTES = 1 << 20
 ROUND_BLOCKS = 16  # A worker's share of a round. More evens out delays; fewer holds less memory.
 _THREAD_BLOCKS = 4  # A share has at least so many for each thread.
+_STREAM_BLOCKS = 8  # A stream's blocks may be so many times as large, as each makes a round.
 
 Outcome = TypeVar("Outcome")
 
@@ -148,7 +149,7 @@ class Scan(Generic[Content]):
         """Give each part one reader, which also sends blocks to the workers that have no part."""
         job, waiting = self._job, deque(parts)
         share = 1 + sum(self._parts[part].size for part in parts) // job.size
-        size = min(4 * BLOCK_BYTES, share)
+        size = min(_STREAM_BLOCKS * BLOCK_BYTES, share)
         readers: dict[int, int] = {}  # The part that each busy worker is reading.
         stream = _ReadAhead(iter(()), thread := ThreadPoolExecutor(1))
         while readers or waiting:

@@ -37,7 +37,7 @@ class _KeptPass:
     """A pass that a session's workers made for an earlier job. It gives copies of its blocks."""
 
     def __init__(self, scan: Scan[Rows]) -> None:
-        self._blocks = [block._replace(rows=_compacted(block.rows)) for block in scan]
+        self._blocks = list(scan)
         self.rows = scan.rows
         scan.note_skipped_lines()
 
@@ -312,13 +312,6 @@ def joined(chunks: list[Rows]) -> Rows:
     whole.values = values
     chunks.clear()
     return whole
-
-
-def _compacted(rows: Rows) -> Rows:
-    """Copy a block's texts out of the buffer that was parsed, so that this can be freed."""
-    if isinstance(rows, Uncoded):
-        rows.cells = [cells.take(np.arange(len(rows))) for cells in rows.cells]
-    return rows
 
 
 def _sparse(values: np.ndarray) -> csr_array:

@@ -1,6 +1,7 @@
 """What every table format tells about one file, before any worker reads its rows."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import ClassVar
@@ -76,7 +77,7 @@ def kind_of_cells(cells: Sequence[str], is_strict: bool = False) -> Kind:
     """Judge a column by some cells that are not missing. If strict, one text makes it text."""
     if not cells:
         return "blank"
-    texts = len(cells) - sum(map(is_number, cells))
+    texts = sum(count for cell, count in Counter(cells).items() if not is_number(cell))
     if texts and (is_strict or 2 * texts > len(cells)):
         return "date" if are_dates(cells) else "text"
     return "boolean" if are_booleans(cells) else "number"

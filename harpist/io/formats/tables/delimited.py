@@ -15,7 +15,7 @@ from harpist.io.formats.parts import BadCells, Part
 from harpist.io.formats.tables.base import TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import TableOptions
-from harpist.io.parsing.cells import Cells
+from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.io.parsing.numbers import unit_of
 from harpist.io.parsing.records import BadData, Records, even_rows
 from harpist.io.sniffing.dialect import Dialect, detect
@@ -143,7 +143,7 @@ class DelimitedFile(TableFile):
         if self._is_lenient:
             firsts, values, passed = self._allow_bad_cells(selection, records, firsts, values, bad)
             bad = bad[:0]
-        cells = [Cells.of_fields(records, firsts + column) for column in selection.texts]
+        cells = [CodedCells.of_fields(records, firsts + column) for column in selection.texts]
         rows = Uncoded(values, cells=cells, bad=passed)
         if refused := selection.first_refused(rows):
             row, column, problem = refused

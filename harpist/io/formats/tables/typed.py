@@ -66,7 +66,7 @@ class _Batches(SourcePart[Uncoded]):
         super().__init__(table.source, piece)
         self._table, self._selection = table, selection
         self._is_lenient = table.source.options.bad_values == "missing"
-        self._row_bytes = 8 * max(1, len(selection.numbers) + 3 * len(selection.texts))
+        self._row_bytes = 8 * max(1, len(selection.numbers) + len(selection.texts))
         if piece:
             self.size = piece.rows * self._row_bytes
         if self._is_lenient and selection.refuses == "missing":
