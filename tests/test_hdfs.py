@@ -58,9 +58,15 @@ def cluster(tmp_path_factory, unanswered):
 
 
 @pytest.fixture(autouse=True)
+def fresh_connections():
+    """A connection remembers which nodes an earlier test made fail."""
+    _connected.cache_clear()
+
+
+@pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(retries, "RETRY_SECONDS", 2.0)
-    _connected.cache_clear()  # A connection remembers which nodes an earlier test made fail.
+    """For requests that no retry can mend."""
+    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.2)
 
 
 def assert_same(found, expected):
@@ -146,7 +152,9 @@ def test_formats_globs_and_side_files_are_read_in_place(cluster, standing):
     assert corpus["counts"].toarray().tolist() == [[1, 1], [1, 0]]
 
 
-def test_addresses_come_from_hadoops_and_hdfsclis_settings_with_failover(cluster, tmp_path):
+def test_addresses_come_from_hadoops_and_hdfsclis_settings_with_failover(
+    cluster, tmp_path, impatient
+):
     cluster.client.write("/address/t.csv", "a\n1\n2\n")
     nodes = {"one": cluster.standby, "two": cluster.url}  # The standby is asked first.
     settings = {
@@ -182,7 +190,7 @@ def test_addresses_come_from_hadoops_and_hdfsclis_settings_with_failover(cluster
         File.at(f"{cluster.standby}/address/t.csv")
 
 
-def test_faults_end_soon_and_name_their_likely_cause(cluster, unanswered):
+def test_faults_end_soon_and_name_their_likely_cause(cluster, unanswered, impatient):
     cluster.client.write("/private/t.csv", "a\n1\n", permission="600")
     cluster.client.write("/locked/inner/t.csv", "a\n1\n")
     cluster.client.set_permission("/locked", "700")
@@ -403,7 +411,7 @@ def test_hadoops_settings_may_include_other_files(tmp_path, monkeypatch):
             address.locate("hdfs:///x")
 
 
-def test_a_short_body_is_resumed_at_its_offset_and_errors_hide_the_token(monkeypatch):
+def test_a_short_body_is_resumed_at_its_offset_and_errors_hide_the_token(monkeypatch, impatient):
     monkeypatch.setenv("HARPIST_HDFS_TOKEN", "secret")
     content, asked = os.urandom(1_000_000), []
     with mock(content, lambda query, body: asked.append(query) or body[: 1 << 17]) as url:
@@ -418,7 +426,7 @@ def test_a_short_body_is_resumed_at_its_offset_and_errors_hide_the_token(monkeyp
     assert "secret" not in str(caught.value)
 
 
-def test_a_proxy_that_is_in_the_way_is_named(monkeypatch):
+def test_a_proxy_that_is_in_the_way_is_named(monkeypatch, impatient):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
