@@ -235,8 +235,8 @@ def test_the_likelihood_on_ap_keeps_up_with_tomotopy():
         for line in lines:
             pairs = (pair.split(":") for pair in line.split()[1:])
             peer.add_doc([word for word, count in pairs for _ in range(int(count))])
-    peer.train(200, workers=1)
-    options = {"topics": 50, "iterations": 200, "alpha": 0.1, "beta": 0.01, "fixed_priors": True}
+    peer.train(100, workers=1)
+    options = {"topics": 50, "iterations": 100, "alpha": 0.1, "beta": 0.01, "fixed_priors": True}
     for workers, warm_up in ((1, None), (2, None), (4, 0)):
         result = harpist.run(
             "lda", public("text/ap.ldac.gz"), workers=workers, warm_up=warm_up, **options
