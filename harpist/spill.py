@@ -104,7 +104,7 @@ class SpillStore:
 
     def release(self) -> None:
         """Give back the memory that the mapped arrays of `zeros` take. They keep their content."""
-        for mapped in self._maps:
+        for mapped in self._maps or ():
             mapped.madvise(mmap.MADV_DONTNEED)
 
     def keep(self, value: Value) -> "Stored[Value]":

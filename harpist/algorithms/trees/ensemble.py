@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -40,9 +41,9 @@ class Link:
 
 def joined(trees: Sequence[Tree]) -> Trees:
     """Lay one or more trees end to end."""
-    nodes = np.concatenate([tree.nodes.view(np.int32) for tree in trees]).view(NODE)
+    nodes = np.concatenate([tree.nodes for tree in trees]).view(NODE)
     values = np.concatenate([tree.values for tree in trees])
-    return Trees(nodes, values, np.cumsum([0, *(len(tree.nodes) for tree in trees)]))
+    return Trees(nodes, values, np.array([0, *accumulate(len(tree.gains) for tree in trees)]))
 
 
 def sums_of(trees: Trees, rows: Binned, outputs: int, pool: ThreadPool) -> np.ndarray:

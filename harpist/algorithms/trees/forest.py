@@ -15,7 +15,7 @@ from harpist.algorithms.trees.ensemble import Link
 from harpist.algorithms.trees.grower import Grower, Shape, Tree
 from harpist.algorithms.trees.kernels.binning import transpose
 from harpist.algorithms.trees.kernels.frontier import Rules
-from harpist.algorithms.trees.kernels.layout import Binned
+from harpist.algorithms.trees.kernels.layout import NODE, Binned
 from harpist.algorithms.trees.kernels.predicting import find_leaves, scratch
 from harpist.algorithms.trees.run import Run
 from harpist.algorithms.trees.tuning import knob
@@ -140,9 +140,12 @@ class _Forest:
         tree = grower.grow(rules, np.array([len(bag)]), len(bag), int(words.sum()))
         self._idle.put(grower)
         find_leaves(
-            tree.nodes, rows.binned, leaves := np.empty(len(rows.targets), np.int64), scratch(1)[0]
+            tree.nodes.view(NODE),
+            rows.binned,
+            leaves := np.empty(len(rows.targets), np.int64),
+            scratch(1)[0],
         )
-        size, width, in_bag = len(tree.nodes), settings.width, leaves[bag]
+        size, width, in_bag = len(tree.gains), settings.width, leaves[bag]
         if width > 1:
             sums = np.bincount(
                 in_bag * width + self._targets[bag].astype(np.intp), weights, size * width
@@ -183,6 +186,8 @@ def _gathered(job: Job, rows: Rows) -> Rows:
         shifts = (np.cumsum(lengths) - lengths)[order] - starts[:-1]
         entries = np.arange(starts[-1]) + shifts.repeat(lengths[order])
         features, bins = features[entries], bins[entries]
-    transpose(by_row, by_column := np.empty(by_row.shape[::-1], np.uint8), 0, len(by_row))
+    transpose(
+        by_row, by_column := np.empty((len(mine.by_column), len(by_row)), np.uint8), 0, len(by_row)
+    )
     binned = Binned(by_row, by_column, starts, features, bins, mine.absent_bins)
     return Rows(binned, *(part[order] for part in others))

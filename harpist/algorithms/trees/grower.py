@@ -1,5 +1,6 @@
 """Grows one tree on binned rows, with a round of messages for several leaves."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from harpist import Job
 from harpist.algorithms.trees.blocks import Blocks
 from harpist.algorithms.trees.kernels import frontier, rounds
 from harpist.algorithms.trees.kernels.frontier import Frontier, Rules
-from harpist.algorithms.trees.kernels.histograms import Sample
+from harpist.algorithms.trees.kernels.histograms import STRIDE, Sample
 from harpist.algorithms.trees.kernels.layout import NODE, Binned
 from harpist.algorithms.trees.kernels.splits import LANES, Search
 from harpist.kernels.dealing import cut_by_weight
@@ -21,7 +22,7 @@ _DEEPEST = 40  # Open leaves of a tree that goes down the smaller child first.
 class Tree(NamedTuple):
     """A grown tree, with an entry for each node."""
 
-    nodes: np.ndarray
+    nodes: np.ndarray  # The fields of each `NODE` in turn.
     values: np.ndarray  # Nodes x outputs.
     gains: np.ndarray  # By how much each split lowered the loss.
 
@@ -65,15 +66,20 @@ class Grower:
     def __init__(self, job: Job | None, rows: Binned, blocks: Blocks, shape: Shape) -> None:
         self._job, self._blocks = job if job and job.size > 1 else None, blocks
         workers, rank = (job.size, job.rank) if job else (1, 0)
-        sizes, count = shape.padded_sizes, len(rows.by_row)
-        owners, starts = cut_by_weight(sizes, workers), np.append(0, np.cumsum(sizes))
-        firsts = owners.searchsorted(np.arange(workers + 1))
+        sizes, count, dense = shape.padded_sizes, len(rows.by_row), len(rows.by_column)
+        starts = np.append(0, np.cumsum(sizes))
+        # While they are built, the dense features' histograms have a fixed size.
+        offsets = starts - starts[dense] + rows.by_row.shape[1] * STRIDE
+        offsets[:dense] = np.arange(dense) * STRIDE
+        firsts = cut_by_weight(sizes, workers).searchsorted(np.arange(workers + 1))
         width = int(np.diff(starts[firsts]).max())
-        offsets = owners * width + starts[:-1] - starts[firsts[owners]]
+        used = np.arange(starts[-1]) + (offsets - starts)[:-1].repeat(sizes)
+        self._used = [used[begin:end] for begin, end in pairwise(starts[firsts])]
         runs = cut_by_weight(sizes[firsts[rank] : firsts[rank + 1]], blocks.threads)
         search = Search(
             firsts[rank] + runs.searchsorted(np.arange(blocks.threads + 1)),
-            starts - starts[firsts[rank]],
+            mine := starts - starts[firsts[rank]],
+            mine if self._job else offsets,
             rows.absent_bins,
             shape.directions,
             np.zeros((blocks.threads, 2, 256), np.int64),
@@ -87,7 +93,7 @@ class Grower:
             self.sample,
             search,
             offsets,
-            aligned_zeros((blocks.builders, shape.at_once, workers * width), np.int64),
+            aligned_zeros((blocks.builders, shape.at_once, offsets[-1]), np.int64),
             np.zeros((blocks.builders, shape.at_once), np.int64),
             np.zeros((blocks.threads, shape.at_once, 2), frontier.SPLIT),
         )
@@ -106,8 +112,8 @@ class Grower:
         else:
             self._take_rounds(rules)
         size = tree.counts["nodes"][0]
-        values = tree.values[:size, None]
-        return Tree(tree.nodes[:size].copy(), values.copy(), tree.gains[:size].copy())
+        nodes = tree.nodes[:size].view(np.int32).copy()
+        return Tree(nodes, tree.values[:size, None].copy(), tree.gains[:size].copy())
 
     def _take_rounds(self, rules: Rules) -> None:
         """Do what `grow_alone` does, with messages between the steps and blocks from disk."""
@@ -133,10 +139,12 @@ class Grower:
     def _my_sums(self, job: Job, pairs: int) -> np.ndarray:
         """Empty the histograms that were built, and return everyone's sums of this worker's part."""
         built = self._growth.built[:, :pairs]
-        by_worker = built.reshape(len(built), pairs, job.size, -1).transpose(0, 2, 1, 3)
-        mine = job.reduce_scatter(by_worker.sum(axis=0))
+        summed = built.sum(axis=0) if len(built) > 1 else built[0]
+        parts = np.zeros((job.size, pairs, self._growth.tree.histograms.shape[1]), np.int64)
+        for part, used in zip(parts, self._used, strict=True):
+            part[:, : len(used)] = summed.take(used, axis=1)
         built[:] = 0
-        return np.require(mine, requirements="CW")
+        return np.require(job.reduce_scatter(parts), requirements="CW")
 
 
 def _frontier(shape: Shape, width: int) -> Frontier:

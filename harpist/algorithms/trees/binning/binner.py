@@ -100,7 +100,7 @@ class Binner:
         """Write rows' dense bins. Each has two `folds`: for single columns, and for pairs."""
         by_row[:, : self.cuts.dense] = coded.bins
         if len(self.lookups):
-            look_up(coded.levels, folds, self.lookups, self.table, by_row)
+            look_up(coded.levels, folds, self.lookups, self.table, self.cuts.dense, by_row)
 
     def binned(self, features: Features) -> Binned:
         """Bin new rows."""

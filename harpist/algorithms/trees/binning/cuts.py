@@ -106,7 +106,7 @@ class Cuts:
         padded = np.full((self.dense, 256), np.inf)
         is_edge = np.arange(256) < self.sizes[: self.dense, None] - 2
         padded[is_edge] = self.edges[: self.starts[self.dense]]
-        return padded
+        return np.hstack([padded, padded[:, 15::16]])
 
 
 def edges_between(values: np.ndarray, counts: np.ndarray, most: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from harpist.algorithms.trees.tuning import knob
 
 UNIT = 2.0**20  # The whole number that stands for a weight of 1 in the sums.
 _FEW_LEVELS, _ROWS_A_LEVEL = 32, 20  # Those of a column that is ranked, at most and at least.
-_MEAN_BINS, _SIZE_BINS = 32, 16
+_MEAN_BINS, _SIZE_BINS = 23, 16
 _MEASURED_LEVELS = 4096
 
 

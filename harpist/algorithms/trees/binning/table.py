@@ -11,19 +11,19 @@ from harpist import Job, UserError
 from harpist.algorithms.trees.binning.binner import Binner, Coded
 from harpist.algorithms.trees.binning.cuts import Cuts
 from harpist.algorithms.trees.binning.groupings import Groupings, codes_of
-from harpist.algorithms.trees.binning.pairs import telling_pairs
+from harpist.algorithms.trees.binning.pairs import FEW_LEVELS, telling_pairs
 from harpist.algorithms.trees.binning.statistics import UNIT, Statistics
 from harpist.algorithms.trees.binning.targets import Signals, Weigher, shared_sample
 from harpist.algorithms.trees.kernels.binning import FOLDS, hash_rows, sum_by_level, transpose
-from harpist.algorithms.trees.kernels.layout import Binned
+from harpist.algorithms.trees.kernels.layout import QUAD, Binned
 from harpist.algorithms.trees.tuning import knob
+from harpist.kernels.memory import padded
 from harpist.kernels.threads import ThreadPool
 from harpist.learn.examples import Labelled, Source, Split, Survey
 from harpist.spill import SpillStore, Stored, read_ahead
 
 _LOT_BYTES = 1 << 21
-_MOST_ROWS = 1 << 30  # More would overflow the halves of a histogram's words.
-_PAIRED_BINS = 33  # A numeric column with more is in no pair.
+_MOST_ROWS = 10**9  # More would overflow the halves of a histogram's words.
 _PAIRING_ROWS = 50_000
 
 
@@ -89,7 +89,7 @@ class BinnedTable:
         binner = replace(self.binner, table=self._statistics.table(self._sums(is_trial)))
         count, has_entries = self.count, len(binner.cuts.columns) > binner.cuts.dense
         binned = Binned(
-            store.zeros((count, binner.dense), np.uint8),
+            store.zeros((count, padded(binner.dense, QUAD)), np.uint8),
             store.zeros((binner.dense, count), np.uint8),
             store.zeros(((count + 1) * has_entries,), np.int64),
             store.zeros((self._entries,), np.int32),
@@ -110,9 +110,7 @@ class BinnedTable:
     def _groupings(self, cuts: Cuts, is_held: np.ndarray, unpaired: list[int]) -> Groupings:
         """Group by every column of categories, and by the pairs that the sample speaks for."""
         features, columns = self.sample.features, cuts.columns[: cuts.dense]
-        is_few = (cuts.sizes[: cuts.dense] <= knob("pairedbins", _PAIRED_BINS)) & ~np.isin(
-            columns, unpaired
-        )
+        is_few = (cuts.sizes[: cuts.dense] <= FEW_LEVELS + 1) & ~np.isin(columns, unpaired)
         members = [
             *range(len(features.sizes)),
             *(len(features.sizes) + np.flatnonzero(is_few)).tolist(),
@@ -125,7 +123,8 @@ class BinnedTable:
         rows = np.flatnonzero(~is_held)[distinct[:_PAIRING_ROWS]]
         signals = self._signals.of(self.sample.targets[rows, 0])
         codes = codes_of(features.categories, bins)
-        pairs = telling_pairs(self._pool, codes[:, rows], members, signals)
+        pairs = telling_pairs(self._pool, codes[:, rows], len(features.sizes), members, signals)
+        knob("say", 0) and print(pairs)
         return Groupings.of(features.sizes, pairs, codes)
 
     def _lot(self, rows: Labelled) -> Lot:

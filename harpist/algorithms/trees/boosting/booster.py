@@ -1,6 +1,7 @@
 """One boosted model while it grows."""
 
 import math
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -69,9 +70,12 @@ class Booster:
             self._learner.margins[:, edges[0] : edges[-1]] = self._start[:, None]
         self._add(trees)
 
-    def grow(self, salts: np.ndarray) -> list[Tree]:
-        """Add a tree for each output. Each has one of the `salts` for its random draws."""
-        trees = [self._tree(output, salt) for output, salt in enumerate(salts.tolist())]
+    def grow(self, step: int) -> list[Tree]:
+        """Add a tree for each output."""
+        trees = [
+            self._tree(step, output, zlib.crc32(f"{self._job.seed} {step} {output}".encode()))
+            for output in range(len(self._start))
+        ]
         self._add(trees)
         return trees
 
@@ -100,7 +104,7 @@ class Booster:
         total = (losses[0] + losses[1] * 2.0**-30) / _LOSS_FINENESS
         return float(total / weight * self._objective.loss_unit)
 
-    def _tree(self, output: int, salt: int) -> Tree:
+    def _tree(self, step: int, output: int, salt: int) -> Tree:
         """Fit a tree to the gradients of one output."""
         settings, is_quantile = self._settings, self._objective.loss.kind == gradients.QUANTILE
         rows, sums, scales = self._draw(gradients.Draw(output, settings.row_share, salt))
@@ -113,9 +117,10 @@ class Booster:
             settings.l2 * scales.curvature,
             scales.curvature / scales.gradient * (scales.nearness if is_quantile else 1),
             self._objective.largest_step,
-            settings.rate,
+            min(knob("top", 0.2), settings.rate * (1 + step / knob("ramp", 150))),
             settings.smoothing * (sums & 0xFFFFFFFF) / max(rows, 1),
             knob("jitter", 0.0),
+            knob("doubt", 30.0) * self._noise * scales.gradient**2 / scales.curvature,
         )
         tree = self._grower.grow(rules, self._totals[:, 0], rows, sums)
         np.multiply(tree.gains, rules.unit / scales.gradient, out=tree.gains)
@@ -138,9 +143,10 @@ class Booster:
             rows, sums, slopes, curvatures, errors = totals.tolist()
             needed = gradients.Scales(
                 _power_below(2.0**30 * loss.fine / max(1, slopes)),
-                _power_below(2.0**31 * loss.fine / max(1, curvatures)),
+                _power_below(2.0**30 * loss.fine / max(1, curvatures)),
                 _power_below(_NEAR * max(1, errors) / loss.fine / self._weight),
             )
+            self._noise = (slopes / max(1, curvatures)) ** 2 * (0.25 if loss.kind < 2 else 1.57)
             if needed == scales:
                 return rows, sums, scales
             self._scales[draw.output] = scales = needed

@@ -17,7 +17,6 @@ from harpist.algorithms.trees.boosting.settings import (
 )
 from harpist.algorithms.trees.boosting.watching import Watched, best_count, has_stalled
 from harpist.algorithms.trees.grower import Shape, Tree
-from harpist.algorithms.trees.kernels.layout import NODE
 from harpist.algorithms.trees.run import Run
 from harpist.algorithms.trees.tuning import knob
 
@@ -54,14 +53,13 @@ def boosted(job: Job, run: Run, options: Options, directions: np.ndarray) -> Out
 
     state = job.state(losses=[], trees=[[] for _ in boosters])
     for booster, trees in zip(boosters, state.trees, strict=True):
-        booster.become([*map(_restored, trees)])
+        booster.become([*map(Tree._make, trees)])
     most = options.trees or (knob("most", MOST_TREES) if has_trial else UNSTOPPED_TREES)
-    for _ in job.steps(most, "trees"):
+    for step in job.steps(most, "trees"):
         if has_stalled(state.losses):
             break
-        salts = job.random("trees").integers(2**32, size=objective.outputs)
         for booster, trees in zip(boosters, state.trees, strict=True):
-            trees += map(_stored, booster.grow(salts))
+            trees += map(tuple, booster.grow(step))
         job.report(**(losses := {name: rows.loss() for name, rows in watched.items()}))
         state.losses += [losses["holdout_loss"]] if has_trial else []
 
@@ -69,10 +67,10 @@ def boosted(job: Job, run: Run, options: Options, directions: np.ndarray) -> Out
     # More rows bear more trees.
     kept = min(len(state.losses), round(best * (1 + run.split.share / 2))) if has_trial else most
     if has_trial:
-        trial.become([*map(_restored, state.trees[0][: best * objective.outputs])])
+        trial.become([*map(Tree._make, state.trees[0][: best * objective.outputs])])
         run.score("holdout", trial.batches(are_held=True))
         _tell(job, best, kept, len(state.losses), has_stalled(state.losses))
-    trees = [*map(_restored, state.trees[-1][: kept * objective.outputs])]
+    trees = [*map(Tree._make, state.trees[-1][: kept * objective.outputs])]
     if has_trial:
         model.become(trees)
     run.score("train", model.batches(are_held=False))
@@ -88,13 +86,3 @@ def _tell(job: Job, best: int, kept: int, grown: int, has_stopped: bool) -> None
         )
     else:
         job.note(f"The held-out loss was still falling. For more than {grown:,}, raise --trees.")
-
-
-def _stored(tree: Tree) -> tuple[np.ndarray, ...]:
-    """A tree in the plain arrays that a checkpoint takes."""
-    return tree.nodes.view(np.int32), tree.values, tree.gains
-
-
-def _restored(arrays: tuple[np.ndarray, ...]) -> Tree:
-    """The tree that `_stored` gave."""
-    return Tree(arrays[0].view(NODE), arrays[1], arrays[2])

@@ -51,4 +51,6 @@ def has_stalled(losses: list[float]) -> bool:
     patience = max(_PATIENCE, round(_PATIENT_SHARE * len(losses)))
     if len(losses) <= patience or len(losses) % 10:
         return False
-    return min(losses[:-patience]) - min(losses[-patience:]) <= _NEGLIGIBLE * losses[0]
+    return min(losses[:-patience]) - min(losses[-patience:]) <= max(
+        _NEGLIGIBLE * losses[0], 1e-3 * losses[-1]
+    )

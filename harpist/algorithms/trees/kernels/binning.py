@@ -6,11 +6,12 @@ import numpy as np
 
 from harpist.algorithms.trees.kernels.layout import MISSING_BIN, mixed
 from harpist.kernels import helper, kernel
-from harpist.kernels.words import at, put
+from harpist.kernels.simd import bits, load
+from harpist.kernels.words import add_at, at, put, trailing_zeros
 
 FOLDS = 5
 CODE_BITS = 26  # Of each member's level, in the key of a pair.
-_TILE = 256
+_TILE = 64
 
 
 class KeyTable(NamedTuple):
@@ -30,15 +31,19 @@ class KeyTable(NamedTuple):
 
 @kernel
 def bin_dense(values: np.ndarray, columns: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
-    """Bin some `columns` of rows x values. `edges` has 256 for each, of which the last are inf."""
+    """Bin some `columns` of rows x values.
+
+    `edges` is columns x 17 x 16: all edges, of which the last are inf, and then each run's last.
+    """
     for first in range(0, len(values), _TILE):
         for feature in range(len(columns)):
+            column, place = columns[feature], 17 * 16 * feature
+            lasts = load(edges, place + 256, 16)
             for row in range(first, min(first + _TILE, len(values))):
-                value, place = at(values, row * values.shape[1] + columns[feature]), 256 * feature
-                for step in (128, 64, 32, 16, 8, 4, 2, 1):
-                    place += step * (at(edges, place + step - 1) < value)
-                bin = place % 256 + 1 if value == value else MISSING_BIN
-                put(bins, row * bins.shape[1] + feature, bin)
+                value = at(values, row * values.shape[1] + column)
+                bin = 16 * (trailing_zeros(bits(lasts >= value)) % 16)
+                bin += 1 + trailing_zeros(bits(load(edges, place + bin, 16) >= value))
+                put(bins, row * bins.shape[1] + feature, bin if value == value else MISSING_BIN)
 
 
 @kernel
@@ -97,12 +102,12 @@ def sum_by_level(
 ) -> None:
     """Add each row's `amounts` to levels x folds x amounts, in its fold of the grouping's kind."""
     width = amounts.shape[1]
-    for row in range(len(levels)):
-        for grouping in range(len(kinds)):
-            place = levels[row, grouping] * FOLDS + folds[row, kinds[grouping]]
+    for grouping in range(len(kinds)):
+        kind = kinds[grouping]
+        for row in range(len(levels)):
+            place = at(levels, row * len(kinds) + grouping) * FOLDS + at(folds, 2 * row + kind)
             for column in range(width):
-                total = at(sums, place * width + column) + at(amounts, row * width + column)
-                put(sums, place * width + column, total)
+                add_at(sums, place * width + column, at(amounts, row * width + column))
 
 
 @kernel
@@ -111,18 +116,19 @@ def look_up(
     folds: np.ndarray,
     features: np.ndarray,
     table: np.ndarray,
+    first: int,
     bins: np.ndarray,
 ) -> None:
-    """Fill the last columns of `bins` from a table of levels x folds x statistics.
+    """Fill `bins`, from its column `first`, out of a table of levels x folds x statistics.
 
     Each of the `features` is a grouping, the kind of its folds, and a statistic.
     """
-    first, (_, depth, width) = bins.shape[1] - len(features), table.shape
-    for row in range(len(levels)):
-        for feature in range(len(features)):
-            level = at(levels, row * levels.shape[1] + features[feature, 0])
-            place = level * depth + at(folds, 2 * row + features[feature, 1])
-            bin = at(table, place * width + features[feature, 2])
+    _, depth, width = table.shape
+    for feature in range(len(features)):
+        grouping, kind, statistic = features[feature, 0], features[feature, 1], features[feature, 2]
+        for row in range(len(levels)):
+            place = at(levels, row * levels.shape[1] + grouping) * depth + at(folds, 2 * row + kind)
+            bin = at(table, place * width + statistic)
             put(bins, row * bins.shape[1] + first + feature, bin)
 
 
@@ -133,7 +139,7 @@ def transpose(by_row: np.ndarray, by_column: np.ndarray, begin: int, end: int) -
     for first in range(begin, end, _TILE):
         for feature in range(features):
             for row in range(first, min(first + _TILE, end)):
-                put(by_column, feature * rows + row, at(by_row, row * features + feature))
+                put(by_column, feature * rows + row, at(by_row, row * by_row.shape[1] + feature))
 
 
 @kernel

@@ -52,6 +52,7 @@ class Rules(NamedTuple):
     rate: float = 1.0
     smoothing: float = 0.0  # In a leaf of this much curvature, the parent's value counts half.
     jitter: float = 0.0
+    doubt: float = 0.0
 
 
 class Frontier(NamedTuple):
@@ -122,6 +123,10 @@ def branch(tree: Frontier, rules: Rules, directions: np.ndarray, left_rows: np.n
         right.low, right.high = left.low, left.high
         _add_node(tree, rules, left, counted, split.left_sums, value, smoothing)
         _add_node(tree, rules, right, rows, sums, value, smoothing)
+        trust = split.gain / (split.gain + rules.doubt)
+        for child in (left, right):
+            child.value = value + trust * (child.value - value)
+            tree.values[child.node] = rules.rate * child.value
         middle = (left.value + right.value) / 2
         if directions[split.feature] > 0:
             left.high = right.low = middle

@@ -6,12 +6,14 @@ import numpy as np
 from numba import uint32
 
 from harpist.kernels import helper, kernel
+from harpist.kernels.simd import bits, load_first
 from harpist.kernels.threads import spread
 from harpist.kernels.words import at, put
 
 LOGISTIC, SOFTMAX, SQUARED, POISSON, QUANTILE = range(5)
 TILE = 1024
 _LARGEST_EXPONENT = 40.0
+_ROUNDER = 1.5 * 2.0**52  # Adding this leaves no bits for a fraction.
 
 
 class Learner(NamedTuple):
@@ -40,7 +42,7 @@ class Scales(NamedTuple):
     """Powers of two that follow from the sums of all rows."""
 
     gradient: float  # Times this, the gradients' sizes sum to at most 2**30,
-    curvature: float  # and the curvatures to 2**31.
+    curvature: float  # and likewise the curvatures.
     nearness: float  # For a quantile, errors far below this count alike in the curvature.
 
 
@@ -90,18 +92,23 @@ def _draw_block(
         for place in range(count):
             weight = at(learner.weights, first + place)
             gradient, curvature = at(room, place) * weight, at(room, TILE + place) * weight
-            gradients += np.int64(np.ceil(abs(gradient) * loss.fine))
-            curvatures += np.int64(np.ceil(curvature * loss.fine))
-            bits = _drawn(at(learner.keys, first + place), draw.salt)
-            dither = (bits & 0xFFF) * 2.0**-12 + 2.0**-13  # Rounding by chance has no bias.
-            word = np.int64(np.floor(gradient * scales.gradient + dither)) << 32
-            word += np.int64(curvature * scales.curvature + dither)
-            word = word if (bits < limit) & (weight > 0) else -1  # No word has so much curvature.
+            gradients += _rounded(abs(gradient) * loss.fine + 0.5)
+            curvatures += _rounded(curvature * loss.fine + 0.5)
+            chance = _drawn(at(learner.keys, first + place), draw.salt)
+            dither = (
+                np.int32(chance & 0xFFF) - 2047.5
+            ) * 2.0**-12  # Rounding by chance has no bias.
+            word = _rounded(gradient * scales.gradient + dither) << 32
+            word += _rounded(curvature * scales.curvature + dither)
+            word = word if (chance < limit) & (weight > 0) else -1  # No word has so much curvature.
             put(words, first + place, word)
             sums += word if word != -1 else 0
-        for row in range(first, first + count):
-            put(learner.order, begin + drawn, row)
-            drawn += at(words, row) != -1
+        for row in range(first, first + count, 64):
+            size = min(64, first + count - row)
+            taken = bits(load_first(words, row, size, 64) != -1)
+            for lane in range(size):
+                put(learner.order, begin + drawn, row + lane)
+                drawn += np.int64(taken >> np.uint64(lane)) & 1
     for place, total in enumerate((drawn, sums, gradients, curvatures, errors)):
         totals[block, place] = total
 
@@ -189,7 +196,7 @@ def _derivatives(
             error = at(margins, row) - at(targets, row)
             slope, size = (error > 0) - loss.quantile, min(abs(error), loss.largest)
             _put(room, row, slope * (error != 0), abs(slope) * nearness / (size + nearness))
-            errors += np.int64(np.ceil(size * at(learner.weights, first + row) * loss.fine))
+            errors += _rounded(size * at(learner.weights, first + row) * loss.fine + 0.5)
     return errors
 
 
@@ -203,17 +210,23 @@ def _put(room: np.ndarray, row: int, gradient: float, curvature: float) -> None:
 @helper
 def _drawn(key: int, salt: int) -> int:
     """Make 32 random bits for a row and a tree."""
-    bits = uint32(uint32(key ^ salt) * uint32(0x7FEB352D))
-    bits = uint32(uint32(bits ^ (bits >> uint32(15))) * uint32(0x846CA68B))
-    return np.int64(uint32(bits ^ (bits >> uint32(16))))
+    word = uint32(uint32(key ^ salt) * uint32(0x7FEB352D))
+    word = uint32(uint32(word ^ (word >> uint32(15))) * uint32(0x846CA68B))
+    return np.int64(uint32(word ^ (word >> uint32(16))))
+
+
+@helper
+def _rounded(value: float) -> int:
+    """Find the nearest whole number, in a way that is vectorised on any processor."""
+    return np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
 
 
 @helper
 def _exp(value: float) -> float:
     """Raise e to a power, to eight digits, in plain arithmetic that is vectorised."""
     value = min(max(value, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
-    twos = np.floor(value * 1.4426950408889634 + 0.5)
+    twos = value * 1.4426950408889634 + _ROUNDER - _ROUNDER
     rest, series = value - twos * 0.6931471805599453, 1 / 5040
     for term in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = series * rest + term
-    return series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+    return series * np.int64((_rounded(twos) + 1023) << 52).view(np.float64)

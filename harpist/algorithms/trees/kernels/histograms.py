@@ -1,16 +1,21 @@
-"""The passes over a block of rows: sorting them into leaves, and summing them by bin."""
+"""The passes over a block of rows: sorting them into leaves, and summing them by bin.
+
+Where a processor may not guess, as on many virtual machines, a load waits until the addresses of
+all earlier stores are known. So these loops load first, and then work out many addresses at once.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, may_split
-from harpist.algorithms.trees.kernels.layout import Binned, bin_of, goes_right
+from harpist.algorithms.trees.kernels.layout import QUAD, Binned, bin_of, goes_right
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import prefetch
 from harpist.kernels.words import add_at, at, put
 
-_AHEAD = 24  # Rows.
+_AHEAD = 32  # Rows.
+STRIDE = 264  # Between dense features' histograms. At 256, their first bins would share cache sets.
 
 
 class Sample(NamedTuple):
@@ -34,13 +39,17 @@ def partition(
         feature, highest, missing_right = split.feature, split.bin, split.missing_right
         is_dense, column = feature < len(rows.by_column), feature * rows.by_column.shape[1]
         left = right = begin
-        for place in range(begin, end):
-            row = at(order, place)
-            bin = at(rows.by_column, column + row) if is_dense else bin_of(rows, row, feature)
-            put(order, left, row)
-            put(spare, right, row)
-            is_right = goes_right(bin, highest, missing_right)
-            left, right = left + 1 - is_right, right + is_right
+        for first in range(begin, end, 64):
+            count, rights = min(64, end - first), np.uint64(0)
+            for place in range(first + count - 1, first - 1, -1):
+                row = at(order, place)
+                bin = at(rows.by_column, column + row) if is_dense else bin_of(rows, row, feature)
+                rights += rights + np.uint64(goes_right(bin, highest, missing_right))
+            for place in range(first, first + count):
+                row, is_right = at(order, place), np.int64(rights & np.uint64(1))
+                put(order, left, row)
+                put(spare, right, row)
+                left, right, rights = left + 1 - is_right, right + is_right, rights >> np.uint64(1)
         for place in range(right - begin):
             put(order, left + place, at(spare, begin + place))
         spans[pair.left, 1], spans[pair.right, 0], spans[pair.right, 1] = left, left, end
@@ -62,26 +71,41 @@ def sum_smaller(
         pair = tree.pairs[number]
         if may_split(tree, rules, max(pair.larger, 0)):
             begin, end = spans[block, pair.smaller, 0], spans[block, pair.smaller, 1]
-            _sum_dense(sample, begin, end, offsets, built[block, number])
+            _sum_dense(sample, begin, end, built[block, number])
             if len(sample.rows.starts):
                 _sum_sparse(sample, begin, end, offsets, built[block, number])
 
 
 @helper
-def _sum_dense(
-    sample: Sample, begin: int, end: int, offsets: np.ndarray, histogram: np.ndarray
-) -> None:
+def _sum_dense(sample: Sample, begin: int, end: int, histogram: np.ndarray) -> None:
     """Add each row's word to its bin of every dense feature."""
-    bins, order, width = sample.rows.by_row, sample.order, sample.rows.by_row.shape[1]
+    width, order = sample.rows.by_row.shape[1] // QUAD, sample.order
+    if begin == end or not width:
+        return
+    quads, row = sample.rows.by_row.view(np.uint32), np.int64(at(order, begin))
+    coming = at(quads, row * width)
     for place in range(begin, end):
-        later = at(order, min(place + _AHEAD, end - 1))
-        prefetch(bins, later * width)
-        prefetch(bins, later * width + width - 1)
+        later, following = (
+            at(order, min(place + _AHEAD, end - 1)),
+            at(order, min(place + 1, end - 1)),
+        )
+        prefetch(quads, later * width)
+        prefetch(quads, later * width + width - 1)
         prefetch(sample.words, later)
-        row = at(order, place)
-        word = at(sample.words, row)
-        for feature in range(width):
-            add_at(histogram, at(offsets, feature) + at(bins, row * width + feature), word)
+        word, next_first = at(sample.words, row), at(quads, following * width)
+        for quad in range(width - 1):
+            bins, coming = coming, at(quads, row * width + quad + 1)
+            _add_quad(histogram, quad, bins, word)
+        _add_quad(histogram, width - 1, coming, word)
+        row, coming = np.int64(following), next_first
+
+
+@helper
+def _add_quad(histogram: np.ndarray, quad: int, bins: int, word: int) -> None:
+    """Add a word to the bins of four features, of which the first is in the lowest byte."""
+    for feature in range(QUAD):
+        bin = (np.int64(bins) >> 8 * feature) & 255
+        add_at(histogram, (quad * QUAD + feature) * STRIDE + bin, word)
 
 
 @helper

@@ -9,6 +9,7 @@ from harpist.kernels import helper
 from harpist.kernels.words import at
 
 MISSING_BIN, LAST_BIN = 0, 255
+QUAD = 4  # Bins that are read as one number.
 
 NODE = np.dtype(
     [
@@ -17,14 +18,15 @@ NODE = np.dtype(
         ("bin", np.int32),  # The highest that goes left.
         ("missing_right", np.int32),  # 1 if a missing cell goes right, and otherwise 0.
         ("rows", np.int32),  # How many of the tree's training rows came here.
-    ]
+    ],
+    align=True,
 )
 
 
 class Binned(NamedTuple):
     """Rows as bins. The dense features come first, and are held in both orders."""
 
-    by_row: np.ndarray  # Rows x dense features.
+    by_row: np.ndarray  # Rows x dense features. For growing, zeros pad a row to whole `QUAD`s.
     by_column: np.ndarray  # Dense features x rows.
     starts: np.ndarray  # Of each row's sparse entries. It is empty without sparse features.
     features: np.ndarray  # Each entry's feature, ascending within a row.
@@ -43,9 +45,8 @@ class Trees(NamedTuple):
 @helper
 def bin_of(rows: Binned, row: int, feature: int) -> int:
     """Read one row's bin of any feature."""
-    dense = rows.by_row.shape[1]
-    if feature < dense:
-        return at(rows.by_row, row * dense + feature)
+    if feature < len(rows.by_column):
+        return at(rows.by_row, row * rows.by_row.shape[1] + feature)
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         if at(rows.features, entry) == feature:
             return at(rows.bins, entry)

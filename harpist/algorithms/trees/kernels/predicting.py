@@ -5,11 +5,12 @@ from numba import uint8
 
 from harpist.algorithms.trees.kernels.layout import Binned, Trees, bin_of, goes_right
 from harpist.kernels import helper, kernel
+from harpist.kernels.simd import load, store, where
 from harpist.kernels.threads import spread
-from harpist.kernels.words import at, put
+from harpist.kernels.words import at, put, trailing_zeros
 
 _TILE = 4096  # Rows, which stay in the cache from one tree to the next.
-_FEWEST_SWEPT, _MOST_LEAVES = 64, 256
+_LANES, _MOST_LEAVES = 64, 256
 
 
 def scratch(blocks: int) -> np.ndarray:
@@ -41,13 +42,15 @@ def _add_to_block(
         for tree in range(len(trees.roots) - 1):
             root, size = trees.roots[tree], trees.roots[tree + 1] - trees.roots[tree]
             output, is_small = tree * width % len(sums), size < 2 * _MOST_LEAVES
-            if is_small and count >= _FEWEST_SWEPT and width == 1 and not len(rows.starts):
-                _sweep(trees, root, size, rows, first, sums[output, first : first + count], room)
-                continue
-            _descend(trees.nodes, root, rows, first, count, room)
+            swept = (
+                count - count % _LANES if is_small and width == 1 and not len(rows.starts) else 0
+            )
+            if swept:
+                _sweep(trees, root, size, rows, first, sums[output, first : first + swept], room)
+            _descend(trees.nodes, root, rows, first + swept, count - swept, room)
             for column in range(width):
-                place = (output + column) * sums.shape[1] + first
-                for row in range(count):
+                place = (output + column) * sums.shape[1] + first + swept
+                for row in range(count - swept):
                     value = at(trees.values, at(room, row) * width + column)
                     put(sums, place + row, at(sums, place + row) + value)
 
@@ -67,22 +70,21 @@ def _descend(
     nodes: np.ndarray, root: int, rows: Binned, first: int, count: int, room: np.ndarray
 ) -> None:
     """Leave the rows' leaves in `room`. They go down together, so that their waits overlap."""
-    moving = room[1]
-    for row in range(count):
-        put(room, row, root)
-        put(moving, row, row)
-    count *= nodes[root].left != 0
-    while count:
-        still = 0
-        for place in range(count):
-            row = at(moving, place)
-            node = nodes[np.uint64(at(room, row))]
-            bin = bin_of(rows, first + row, node.feature)
-            child = root + node.left + goes_right(bin, node.bin, node.missing_right)
-            put(room, row, child)
-            put(moving, still, row)
-            still += nodes[np.uint64(child)].left != 0
-        count = still
+    for group in range(0, count, 64):
+        size = min(64, count - group)
+        moving = ~np.uint64(0) >> np.uint64(64 - size) if nodes[root].left else np.uint64(0)
+        for row in range(group, group + size):
+            put(room, row, root)
+        while moving:
+            waiting, moving = moving, np.uint64(0)
+            while waiting:
+                lane = trailing_zeros(waiting)
+                waiting &= waiting - np.uint64(1)
+                node = nodes[np.uint64(at(room, group + lane))]
+                bin = bin_of(rows, first + group + lane, node.feature)
+                child = root + node.left + goes_right(bin, node.bin, node.missing_right)
+                put(room, group + lane, child)
+                moving |= np.uint64(nodes[np.uint64(child)].left != 0) << np.uint64(lane)
 
 
 @helper
@@ -101,12 +103,11 @@ def _sweep(
         if not node.left:
             values[name] = at(trees.values, root + number)
             continue
-        other, highest, missing_right = uint8((node.left + 1) // 2), node.bin, node.missing_right
+        other, shift = uint8((node.left + 1) // 2), uint8(node.missing_right)
         names[node.left], names[node.left + 1] = name, other
-        column = rows.by_column[node.feature, first:]
-        for row in range(len(sums)):
-            now = at(in_leaf, row)
-            moves = (now == name) & goes_right(at(column, row), highest, missing_right)
-            put(in_leaf, row, other if moves else now)
+        column, highest = node.feature * rows.by_column.shape[1] + first, uint8(node.bin - shift)
+        for row in range(0, len(sums), _LANES):
+            now, bins = load(in_leaf, row, _LANES), load(rows.by_column, column + row, _LANES)
+            store(in_leaf, row, where((now == name) & (bins - shift > highest), other, now))
     for row in range(len(sums)):
         put(sums, row, at(sums, row) + at(values, at(in_leaf, row)))

@@ -12,7 +12,7 @@ from harpist.algorithms.trees.kernels.frontier import (
 )
 from harpist.algorithms.trees.kernels.layout import LAST_BIN, MISSING_BIN, mixed
 from harpist.kernels import helper, kernel
-from harpist.kernels.simd import bits, load
+from harpist.kernels.simd import bits, load, splat, store
 from harpist.kernels.words import at, put, trailing_zeros
 
 LANES = 8  # Each feature's bins are padded to whole vectors.
@@ -23,6 +23,7 @@ class Search(NamedTuple):
 
     firsts: np.ndarray  # Each run's first feature, and last the end of them all.
     starts: np.ndarray  # Where each feature begins in this worker's histograms, and where it ends.
+    sources: np.ndarray  # Where it begins in those that are handed to the search.
     absent_bins: np.ndarray  # For each sparse feature. A dense one has 0.
     directions: np.ndarray  # 1 or -1 for a monotone feature, and otherwise 0.
     room: np.ndarray  # Runs x 2 x 256.
@@ -50,7 +51,10 @@ def search(
     for number in range(tree.counts[0].pairs):
         pair = tree.pairs[number]
         if may_split(tree, rules, max(pair.larger, 0)):
-            _take_histograms(tree, number, built, run.starts[run.first], run.starts[run.end])
+            for feature in range(first, end):
+                begin = plan.starts[feature]
+                size = plan.starts[feature + 1] - begin
+                _take_histogram(tree, number, built, plan.sources[feature], begin, size)
         for side, place in enumerate((pair.larger, pair.smaller)):
             offer = offers[task, number, side]
             offer.gain, offer.is_drawn = 0, 0
@@ -59,22 +63,23 @@ def search(
 
 
 @helper
-def _take_histograms(tree: Frontier, number: int, built: np.ndarray, begin: int, end: int) -> None:
+def _take_histogram(
+    tree: Frontier, number: int, built: np.ndarray, source: int, begin: int, size: int
+) -> None:
     """Give the smaller child the builders' sum, and take that from its parent's for the larger."""
-    pair, first = tree.pairs[number], built[0, number]
-    for builder in range(1, len(built)):
-        further = built[builder, number]
-        for bin in range(begin, end):
-            put(first, bin, at(first, bin) + at(further, bin))
-            put(further, bin, 0)
-    if pair.larger >= 0:
-        larger = tree.histograms[tree.leaves[pair.larger].histogram]
-        for bin in range(begin, end):
-            put(larger, bin, at(larger, bin) - at(first, bin))
-    smaller = tree.histograms[tree.leaves[pair.smaller].histogram]
-    for bin in range(begin, end):
-        put(smaller, bin, at(first, bin))
-        put(first, bin, 0)
+    pair, histograms, zeros = tree.pairs[number], tree.histograms, splat(np.int64(0), LANES)
+    smaller = tree.leaves[pair.smaller].histogram * histograms.shape[1] + begin
+    larger = tree.leaves[max(pair.larger, 0)].histogram * histograms.shape[1] + begin
+    builders, pairs, width = built.shape
+    for bin in range(0, size, LANES):
+        sums = zeros
+        for builder in range(builders):
+            place = (builder * pairs + number) * width + source + bin
+            sums += load(built, place, LANES)
+            store(built, place, zeros)
+        # The root has no parent, and stands in for it until its own sums are stored.
+        store(histograms, larger + bin, load(histograms, larger + bin, LANES) - sums)
+        store(histograms, smaller + bin, sums)
 
 
 @helper
@@ -145,8 +150,8 @@ def _best_cut(
     for cut in range(count):
         left = at(run.running, cut) + moved
         right = sums - left
-        on_left, on_right = float(left & LOWER_HALF), float(right & LOWER_HALF)
-        gap = (left >> 32) * (on_right + l2) - (right >> 32) * (on_left + l2)
+        on_left, on_right = float(np.int32(left)), float(np.int32(right))
+        gap = np.int32(left >> 32) * (on_right + l2) - np.int32(right >> 32) * (on_left + l2)
         score = np.float64(gap * gap / ((on_left + l2) * (on_right + l2))).view(np.int64)
         is_allowed = (on_left >= least) & (on_right >= least) & (gap * direction >= 0)
         best = max(best, (score & ~255 | cut) if is_allowed else 0)
