@@ -23,7 +23,7 @@ class Blocks:
         self.edges = np.arange(self.count + 1) * rows // self.count
 
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield each group's blocks and their edges, and then free what was read of it from disk."""
+        """Yield each group's blocks and their edges, and then free what it read from disk."""
         for first in range(0, self.count, self.builders):
             end = first + self.builders
             yield slice(first, end), self.edges[first : end + 1]

@@ -20,7 +20,7 @@ _ROWS_A_THREAD = 2048
 
 @dataclass(frozen=True)
 class Link:
-    """A row's margins are `centre` plus `scale` times its trees' sum. Its outputs follow by `kind`."""
+    """A row's margins are `centre` plus `scale` times its trees' sum. `kind` says what they are."""
 
     centre: Sequence[float]
     scale: float = 1.0

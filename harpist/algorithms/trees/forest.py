@@ -18,12 +18,12 @@ from harpist.algorithms.trees.kernels.frontier import Rules
 from harpist.algorithms.trees.kernels.layout import NODE, Binned
 from harpist.algorithms.trees.kernels.predicting import find_leaves, scratch
 from harpist.algorithms.trees.run import Run
-from harpist.algorithms.trees.tuning import knob
 from harpist.kernels.threads import ThreadPool
 from harpist.learn.scorecard import Part
 from harpist.spill import SpillStore
 
 _MOST_LEAVES = 1 << 15  # By default, --min-rows keeps a tree to about so many.
+_CLASS_SHARE, _NUMBER_SHARE = 0.25, 0.5  # Of the features, drawn for a split.
 _WEIGHT_STEPS = 8  # A mean weight, where weights must be rounded.
 _DOUBT = 1e-3  # The part of a probability that is spread over all classes, so that none is 0.
 
@@ -50,12 +50,14 @@ class _Settings(NamedTuple):
         return Link([self.centre], self.spread / trees)
 
 
-def forested(job: Job, run: Run, trees: int, min_rows: int | None, is_bagged: bool) -> Outputs:
+def forested(
+    job: Job, run: Run, trees: int, min_rows: int | None, is_bagged: bool
+) -> Outputs | None:
     """Grow the trees. If `is_bagged`, each row is scored by those that were grown without it."""
     table, rows, classes = run.table, run.survey.rows, len(run.decision.target.classes or ())
-    min_rows = min_rows or knob("min_rows", 1) + rows // (2 * _MOST_LEAVES)
+    min_rows = min_rows or 1 + rows // (2 * _MOST_LEAVES)
     features = max(1, len(table.sizes))
-    share = knob("share", 0) or (max(features**-0.5, 0.3) if classes else 0.4)
+    share = max(features**-0.5, _CLASS_SHARE) if classes else _NUMBER_SHARE
     centre = 0.0 if classes else float(np.median(table.sample.targets))
     spread = 1.0 if classes else float(np.ptp(run.survey.target_range)) or 1.0
     settings = _Settings(trees, min_rows, share, classes, centre, spread)
@@ -74,7 +76,7 @@ def forested(job: Job, run: Run, trees: int, min_rows: int | None, is_bagged: bo
         mine = np.flatnonzero(chosen)[job.rank :: job.size]
         run.score(part, [(forest.rows.targets[mine], settings.link(1).outputs(means[:, mine]))])
 
-    if table.weigher.totals[1].any():
+    if table.has_held_rows:
         trial = _Forest(job, _gathered(job, table.rows(run.store, True)), shape, settings)
         score("holdout", trial, trial.rows.is_held, trial.means)
         del trial
@@ -85,7 +87,7 @@ def forested(job: Job, run: Run, trees: int, min_rows: int | None, is_bagged: bo
             "The holdout scores are out of bag: each row's are by the trees that did without it."
         )
     score("train", forest, ~forest.rows.is_held, forest.means)
-    return {**run.outputs(forest.trees, settings.link(trees)), "trees": trees}
+    return run.outputs(forest.trees, settings.link(trees), trees)
 
 
 class _Forest:

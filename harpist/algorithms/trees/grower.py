@@ -11,6 +11,7 @@ from harpist.algorithms.trees.kernels import frontier, rounds
 from harpist.algorithms.trees.kernels.frontier import Frontier, Rules
 from harpist.algorithms.trees.kernels.histograms import STRIDE, Sample
 from harpist.algorithms.trees.kernels.layout import NODE, Binned
+from harpist.algorithms.trees.kernels.rounds import advance
 from harpist.algorithms.trees.kernels.splits import LANES, Search
 from harpist.kernels.dealing import cut_by_weight
 from harpist.kernels.memory import aligned_zeros
@@ -96,6 +97,7 @@ class Grower:
             aligned_zeros((blocks.builders, shape.at_once, offsets[-1]), np.int64),
             np.zeros((blocks.builders, shape.at_once), np.int64),
             np.zeros((blocks.threads, shape.at_once, 2), frontier.SPLIT),
+            np.zeros(2, np.int64),
         )
 
     def grow(self, rules: Rules, drawn: np.ndarray, rows: int, sums: int) -> Tree:
@@ -105,9 +107,9 @@ class Grower:
         """
         tree, begins = self._growth.tree, self._blocks.edges[:-1]
         self._spans[:, 0, 0], self._spans[:, 0, 1] = begins, begins + drawn
-        frontier.plant(tree, rules, rows, sums)
+        self._growth.root[:] = rows, sums
         if self._job is None and self._blocks.groups == 1:
-            rounds.grow_alone(self._growth, rules, self._spans)
+            advance(self._growth, rules, self._spans, rounds.WHOLE_TREE)
             self._blocks.store.release()
         else:
             self._take_rounds(rules)
@@ -116,28 +118,31 @@ class Grower:
         return Tree(nodes, tree.values[:size, None].copy(), tree.gains[:size].copy())
 
     def _take_rounds(self, rules: Rules) -> None:
-        """Do what `grow_alone` does, with messages between the steps and blocks from disk."""
-        job, growth, spans, pairs = self._job, self._growth, self._spans, 1
+        """Grow a tree stage by stage, with messages between them and blocks from disk."""
+        job, growth, spans = self._job, self._growth, self._spans
+        pairs = advance(growth, rules, spans, rounds.PLANT)
         while True:
             for blocks, _ in self._blocks:
-                rounds.sum_blocks(growth, rules, spans[blocks])
-            rounds.search_runs(growth, rules, self._my_sums(job, pairs) if job else growth.built)
-            offers = growth.offers
-            if job:
-                everyone = job.allgather(offers.view(np.int64))
-                offers = np.concatenate(everyone).view(frontier.SPLIT)
-            if not (pairs := frontier.choose(growth.tree, rules, offers)):
+                advance(growth, rules, spans[blocks], rounds.SUM)
+            summed = growth._replace(built=self._my_sums(job, pairs)) if job else growth
+            advance(summed, rules, spans, rounds.SEARCH)
+            offered = growth._replace(offers=self._all_offers(job)) if job else growth
+            if not (pairs := advance(offered, rules, spans, rounds.CHOOSE)):
                 return
             for blocks, _ in self._blocks:
-                rounds.partition_blocks(growth, spans[blocks])
-            left_rows = growth.left_rows
+                advance(growth, rules, spans[blocks], rounds.PARTITION)
             if job:
-                left_rows = job.allreduce(left_rows.sum(axis=0, keepdims=True))
-                growth.left_rows[:] = 0
-            frontier.branch(growth.tree, rules, growth.search.directions, left_rows)
+                growth.left_rows[0] = job.allreduce(growth.left_rows.sum(axis=0))
+                growth.left_rows[1:] = 0
+            advance(growth, rules, spans, rounds.BRANCH)
+
+    def _all_offers(self, job: Job) -> np.ndarray:
+        """Gather every worker's offers."""
+        offers = self._growth.offers
+        return np.concatenate(job.allgather(offers.view(np.int64))).view(offers.dtype)
 
     def _my_sums(self, job: Job, pairs: int) -> np.ndarray:
-        """Empty the histograms that were built, and return everyone's sums of this worker's part."""
+        """Empty the built histograms, and return everyone's sums of this worker's part."""
         built = self._growth.built[:, :pairs]
         summed = built.sum(axis=0) if len(built) > 1 else built[0]
         parts = np.zeros((job.size, pairs, self._growth.tree.histograms.shape[1]), np.int64)

@@ -18,7 +18,7 @@ class Monotone:
         assert encoder.target is not None
         if entries and len(encoder.target.classes or ()) > 2:
             raise UserError(
-                f"--monotone needs a number or two classes, but {encoder.target.columns[0]!r} has more"
+                f"--monotone takes two classes at most, but {encoder.target.columns[0]!r} has more"
             )
         names = encoder.sources()[0][: len(encoder.numbers.names)] if entries else []
         names += encoder.texts.durations

@@ -51,13 +51,11 @@ def boost(
     ] = None,
     learning_rate: Annotated[
         float | None,
-        "the share of each tree's step that is taken (default: 0.1 with --trees, else by the table)",
+        "the share of each tree's step that is taken (default: 0.1 with --trees, else rising)",
         Range(above=0, most=1),
     ] = None,
     min_rows: MinRows = None,
-    l2: Annotated[
-        float | None, "the penalty on the leaves' values (default: by the loss)", Range(0, 1e9)
-    ] = None,
+    l2: Annotated[float, "the penalty on the leaves' values", Range(0, 1e9)] = 1.0,
     subsample: Annotated[
         float | None,
         "the share of the rows that each tree grows on (default: by the table's size)",
@@ -68,7 +66,7 @@ def boost(
     ] = None,
     test: Test = None,
     memory: Memory = None,
-) -> Outputs:
+) -> Outputs | None:
     """Learn to predict a column from the others, with gradient-boosted trees."""
     from harpist.algorithms.trees.boosting.settings import Options
     from harpist.algorithms.trees.boosting.training import boosted
@@ -78,7 +76,7 @@ def boost(
     store = SpillStore.within(memory)
     run = Run(job, table, test, scoring, store, bool(class_weight), monotone or ())
     options = Options(trees, leaves, learning_rate, min_rows, l2, subsample)
-    return boosted(job, run, options, run.monotone.directions(run.table.binner))
+    return boosted(job, run, options)
 
 
 @plugin(model=TreeModel, report=sections, title="A random forest", metrics=_METRICS)
@@ -102,7 +100,7 @@ def forest(
     trees: Annotated[int, "the number of trees", Range(1, 10**5)] = 100,
     min_rows: MinRows = None,
     test: Test = None,
-) -> Outputs:
+) -> Outputs | None:
     """Learn to predict a column from the others, with a random forest."""
     from harpist.algorithms.trees.forest import forested
     from harpist.algorithms.trees.run import Run

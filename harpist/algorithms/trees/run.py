@@ -80,8 +80,8 @@ class Run:
         pairs = ((targets.reshape(-1, 1), outputs) for targets, outputs in batches)
         self._card.score(part, self.table.weigher.guess, pairs)
 
-    def outputs(self, grown: list[Tree], link: Link) -> Outputs:
-        """Score the test rows, show the scores, and give all files and metrics."""
+    def outputs(self, grown: list[Tree], link: Link, count: int) -> Outputs | None:
+        """Score the test rows, and give the master all files and metrics, with `count` trees."""
         job, binner, trees = self._job, self.table.binner, joined(grown)
         encoder, pool = self._steady_encoder(), ThreadPool(job.threads)
 
@@ -92,9 +92,9 @@ class Run:
             lots = self._test.lots(self._test.lot_sizes(_LOT_BYTES))
             batches = ((lot.targets, link.outputs(sums(lot.features))) for lot in lots)
             self.score("test", batches)
-        found = {**self._card.told(), "rows": self._given.source.rows}
+        found = {**self._card.told(), "rows": self._given.source.rows, "trees": count}
         if job.rank:
-            return found
+            return None
         ranked = importance(encoder, binner, trees, np.concatenate([tree.gains for tree in grown]))
         job.show(ranked[:10])
         effects = column_effects(

@@ -99,6 +99,11 @@ class Surveyor:
             encoder, means=numeric, texts=texts, target=target, layouts=roles.layouts()
         )
         found = self._targets.statistics(len(target.columns))
+        if np.isinf(found["sum_squares_centered"]).any():
+            raise UserError(
+                f"{source.table.path}: the target {target.columns[0]!r} holds numbers past the "
+                "limit of about 1e150"
+            )
         return Survey(
             encoder,
             rows,

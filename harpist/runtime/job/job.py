@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import SupportsFloat, TypeVar
 
@@ -49,17 +49,21 @@ class Job(Collectives):
         """
         return self.parts.states.declare(self, initial)
 
-    def steps(self, count: int, label: str = "steps") -> Iterator[int]:
+    def steps(
+        self, count: int, label: str = "steps", until: Callable[[], bool] | None = None
+    ) -> Iterator[int]:
         """Count like `range`, showing progress and saving checkpoints between steps.
 
         Args:
             count: The number of steps, the same on every worker.
             label: What the progress bar calls them.
+            until: Asked between steps, and must answer alike on every worker. If it is true, the
+                loop ends. Unlike after a `break`, the result then keeps the state for `--resume`.
 
         Returns:
             The steps' numbers, from 0 or, on resume, from the first that was not saved.
         """
-        return Steps(self.parts.loop, operator.index(count), label)
+        return Steps(self.parts.loop, operator.index(count), label, until)
 
     def report(self, **values: SupportsFloat) -> None:
         """Add the master's numbers to this step's row of `result.history`.

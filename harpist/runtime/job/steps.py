@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from types import CodeType
 from typing import Protocol
 
@@ -73,13 +73,18 @@ class StepLoop:
         self.steps.append(first)
         driver = None
         try:
+            if is_outermost and not is_continued and steps.ends_after(first):
+                self._end_step(steps, first)
             for step in range(first, steps.count):
                 self.steps[-1] = steps.current = step
                 self._shuffles, driver = 0, _resumer()
                 if not (is_continued and step == first):
                     yield step
+                is_last = steps.ends_after(step + 1)
                 if is_outermost:
                     self._end_step(steps, step + 1)
+                if is_last:
+                    break
             steps.current = steps.count
         except GeneratorExit:
             if is_outermost and _resumer() is not driver:  # Not by `break`, but some time after.
@@ -139,8 +144,10 @@ class Steps(Iterator[int]):
     this object is kept in a variable.
     """
 
-    def __init__(self, loop: StepLoop, count: int, label: str) -> None:
-        self.count, self.label = max(0, count), label
+    def __init__(
+        self, loop: StepLoop, count: int, label: str, until: Callable[[], bool] | None
+    ) -> None:
+        self.count, self.label, self._until = max(0, count), label, until
         self.current: int | None = None  # The step given last, or `count` after the end.
         self.place = 0, 0  # The number of its outermost loop, and its depth in that.
         self._loop = loop
@@ -155,6 +162,12 @@ class Steps(Iterator[int]):
             raise StopIteration
         self._by_hand = self._by_hand or self._loop.run(self)
         return next(self._by_hand)
+
+    def ends_after(self, done: int) -> bool:
+        """Ask the plugin whether these steps were enough, and if so make them all."""
+        if is_enough := bool(self._until and self._until()):
+            self.count = done
+        return is_enough
 
     def close(self) -> None:
         """Leave the loop for good."""

@@ -24,7 +24,7 @@ class Groupings:
 
     @staticmethod
     def of(sizes: np.ndarray, pairs: list[tuple[int, int]], codes: np.ndarray) -> Groupings:
-        """Group by columns with so many categories, and by the pairs that `codes_of` some rows has."""
+        """Group by columns with so many categories, and by the `pairs` in some rows' codes."""
         keys = [
             np.unique((number << CODE_BITS | codes[one]) << CODE_BITS | codes[other])
             for number, (one, other) in enumerate(pairs, len(sizes))

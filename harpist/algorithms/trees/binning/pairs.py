@@ -53,7 +53,7 @@ def _paired(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _roughly(codes: np.ndarray, signals: np.ndarray | None) -> np.ndarray:
-    """Merge a column's few levels into runs of like size: by their mean signal, or else in order."""
+    """Merge a column's levels into runs of like size: by their mean signal, or else in order."""
     sizes = np.bincount(codes)
     order = (
         np.arange(len(sizes))

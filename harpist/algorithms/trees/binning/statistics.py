@@ -1,19 +1,20 @@
 """Turns each level of a grouping into bins, by the targets of its rows.
 
 A column of few categories gets their rank by mean target. Any other grouping gets each level's
-mean target and its size. A training row sees those of the other folds only, so never its own
-target, and a new row sees those of all folds.
+mean target and, unless it is a pair, its size. A training row sees the means of the other folds
+only, so never its own target, and a new row sees those of all folds.
 """
 
 import numpy as np
 
 from harpist.algorithms.trees.binning.cuts import edges_between
 from harpist.algorithms.trees.binning.groupings import Groupings
+from harpist.algorithms.trees.binning.pairs import FEW_LEVELS
 from harpist.algorithms.trees.kernels.binning import FOLDS
-from harpist.algorithms.trees.tuning import knob
 
 UNIT = 2.0**20  # The whole number that stands for a weight of 1 in the sums.
-_FEW_LEVELS, _ROWS_A_LEVEL = 32, 20  # Those of a column that is ranked, at most and at least.
+_ROWS_A_LEVEL = 20  # At least, in a column that is ranked.
+_PRIOR_ROWS = 3  # A level counts as having so many more rows of the mean of all.
 _MEAN_BINS, _SIZE_BINS = 23, 16
 _MEASURED_LEVELS = 4096
 
@@ -24,18 +25,14 @@ class Statistics:
     def __init__(self, groupings: Groupings, rows: int, signals: int) -> None:
         self._firsts, self._signals = groupings.firsts, signals
         levels = np.diff(groupings.firsts) - 2
-        is_few = (
-            levels <= min(knob("few", _FEW_LEVELS), rows / knob("perlevel", _ROWS_A_LEVEL))
-        ) | (levels <= 2)
+        is_few = levels <= max(2, min(FEW_LEVELS, rows / _ROWS_A_LEVEL))
         self._are_ranked = is_few & (groupings.are_pairs == 0)
         features, sizes = [], []
         for number, is_pair in enumerate(groupings.are_pairs.tolist()):
             if self._are_ranked[number]:
                 own = [levels[number] + 2] * min(signals, max(1, levels[number] - 1))
             else:
-                own = [knob("meanbins", _MEAN_BINS) + 1] * signals + [_SIZE_BINS + 1] * (
-                    knob("pairsize", 0) if is_pair else knob("size", 1)
-                )
+                own = [_MEAN_BINS + 1] * signals + [_SIZE_BINS + 1] * (not is_pair)
             features += [(number, is_pair, statistic) for statistic in range(len(own))]
             sizes += own
         self.features = np.array(features, np.int64).reshape(-1, 3)  # As `look_up` takes them.
@@ -69,7 +66,7 @@ def _bin_means(sums: np.ndarray, table: np.ndarray) -> None:
     others, sizes = np.hstack([totals - sums, totals]), totals[:, 0, -1]
     for signal in range(sums.shape[2] - 1):
         means = _means(others[:, :, signal], others[:, :, -1], totals[:, 0, signal], sizes)
-        table[:, :, signal] = _binned(means, sums[:, :, -1], knob("meanbins", _MEAN_BINS))
+        table[:, :, signal] = _binned(means, sums[:, :, -1], _MEAN_BINS)
     sizes = np.maximum(0, sizes[:, None] - (np.arange(FOLDS + 1) < FOLDS))
     table[:, :, -1] = _binned(sizes, sums[:, :, -1], _SIZE_BINS)
 
@@ -78,8 +75,8 @@ def _means(
     sums: np.ndarray, weights: np.ndarray, totals: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
     """Draw means toward that of all levels, whose `totals` and `sizes` are given."""
-    prior = knob("prior", 3.0)
-    return (sums + prior * totals.sum() / max(sizes.sum(), 1 / UNIT)) / (weights + prior)
+    overall = totals.sum() / max(sizes.sum(), 1 / UNIT)
+    return (sums + _PRIOR_ROWS * overall) / (weights + _PRIOR_ROWS)
 
 
 def _binned(values: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:

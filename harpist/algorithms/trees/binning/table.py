@@ -16,7 +16,6 @@ from harpist.algorithms.trees.binning.statistics import UNIT, Statistics
 from harpist.algorithms.trees.binning.targets import Signals, Weigher, shared_sample
 from harpist.algorithms.trees.kernels.binning import FOLDS, hash_rows, sum_by_level, transpose
 from harpist.algorithms.trees.kernels.layout import QUAD, Binned
-from harpist.algorithms.trees.tuning import knob
 from harpist.kernels.memory import padded
 from harpist.kernels.threads import ThreadPool
 from harpist.learn.examples import Labelled, Source, Split, Survey
@@ -71,6 +70,11 @@ class BinnedTable:
         self.weigher = Weigher(survey, self.sample)
         self.count = self._entries = 0  # Of this worker's.
 
+    @property
+    def has_held_rows(self) -> bool:
+        """Whether any row that was read is held out."""
+        return bool(self.weigher.totals[1].any())
+
     def read(self, store: SpillStore, is_balanced: bool) -> None:
         """Bin the numbers of all rows whose weight is not 0, and find their levels."""
         source = self._source
@@ -115,7 +119,7 @@ class BinnedTable:
             *range(len(features.sizes)),
             *(len(features.sizes) + np.flatnonzero(is_few)).tolist(),
         ]
-        if len(members) < 2 or not knob("pairs", 1):
+        if len(members) < 2:
             return Groupings.of(features.sizes, [], np.empty(0))
         bins = cuts.bins(features)[0]
         # A row's copy would seem to predict it.
@@ -124,7 +128,6 @@ class BinnedTable:
         signals = self._signals.of(self.sample.targets[rows, 0])
         codes = codes_of(features.categories, bins)
         pairs = telling_pairs(self._pool, codes[:, rows], len(features.sizes), members, signals)
-        knob("say", 0) and print(pairs)
         return Groupings.of(features.sizes, pairs, codes)
 
     def _lot(self, rows: Labelled) -> Lot:

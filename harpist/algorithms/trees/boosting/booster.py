@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +15,27 @@ from harpist.algorithms.trees.boosting.settings import Settings
 from harpist.algorithms.trees.ensemble import joined
 from harpist.algorithms.trees.grower import Grower, Shape, Tree
 from harpist.algorithms.trees.kernels import gradients
-from harpist.algorithms.trees.kernels.frontier import Rules
+from harpist.algorithms.trees.kernels.frontier import LOWER_HALF, Rules
 from harpist.algorithms.trees.kernels.predicting import add_trees, scratch
-from harpist.algorithms.trees.tuning import knob
 from harpist.kernels.threads import ThreadPool
 from harpist.spill import SpillStore
 
+_SMOOTHING_ROWS = 8  # In a leaf of so many, the parent's value counts as much as its own.
+_DOUBT = 20  # A split that gains so many times what a cut at random would is taken by half.
 _NEAR = 1 / 8  # Of a quantile's mean error.
 _ROW_BYTES = 48  # Beside its bins and margins.
 _SCORED_CELLS = 1 << 15
 _LOSS_FINENESS = 2.0**8  # A row's loss counts up to 2**32 over this.
+
+
+class _Totals(NamedTuple):
+    """What `draw_words` sums."""
+
+    rows: int
+    sums: int
+    gradients: int
+    curvatures: int
+    errors: int
 
 
 class Booster:
@@ -37,10 +49,11 @@ class Booster:
         shape: Shape,
         objective: Objective,
         settings: Settings,
-        start: np.ndarray,
+        is_trial: bool,
     ) -> None:
         self._job, self._objective, self._settings = job, objective, settings
-        self.rows, self.link, self._start = rows, objective.link(start), start
+        self.rows, self._start = rows, objective.start(is_trial)
+        self.link = objective.link(self._start)
         count, outputs = len(rows.keys), objective.outputs
         size = sum(part.nbytes for part in rows.binned) + count * (_ROW_BYTES + 8 * outputs)
         self.blocks = blocks = Blocks(ThreadPool(job.threads), count, store, size)
@@ -62,7 +75,7 @@ class Booster:
             learner.weights[span] = rows.weights[span] * ~rows.is_held[span]
         self._room, self._totals = scratch(blocks.builders), np.zeros((blocks.count, 5), np.int64)
         self._scales = [gradients.Scales(1.0, 1.0, 1.0)] * outputs
-        self._weight = float(job.allreduce(count))
+        self._count = job.allreduce(count)
 
     def become(self, trees: list[Tree]) -> None:
         """Make the margins those of these trees."""
@@ -70,10 +83,10 @@ class Booster:
             self._learner.margins[:, edges[0] : edges[-1]] = self._start[:, None]
         self._add(trees)
 
-    def grow(self, step: int) -> list[Tree]:
+    def grow(self, step: int, rate: float) -> list[Tree]:
         """Add a tree for each output."""
         trees = [
-            self._tree(step, output, zlib.crc32(f"{self._job.seed} {step} {output}".encode()))
+            self._tree(rate, output, zlib.crc32(f"{self._job.seed} {step} {output}".encode()))
             for output in range(len(self._start))
         ]
         self._add(trees)
@@ -100,34 +113,34 @@ class Booster:
         return found
 
     def mean_loss(self, losses: np.ndarray, weight: float) -> float:
-        """Turn all workers' `losses` of rows with so much weight into a mean in the user's units."""
+        """Turn all workers' `losses` of so much weight into a mean in the user's units."""
         total = (losses[0] + losses[1] * 2.0**-30) / _LOSS_FINENESS
         return float(total / weight * self._objective.loss_unit)
 
-    def _tree(self, step: int, output: int, salt: int) -> Tree:
+    def _tree(self, rate: float, output: int, salt: int) -> Tree:
         """Fit a tree to the gradients of one output."""
-        settings, is_quantile = self._settings, self._objective.loss.kind == gradients.QUANTILE
-        rows, sums, scales = self._draw(gradients.Draw(output, settings.row_share, salt))
+        settings, loss = self._settings, self._objective.loss
+        totals, scales = self._draw(gradients.Draw(output, settings.row_share, salt))
+        nearness = scales.nearness if loss.kind == gradients.QUANTILE else 1
         rules = Rules(
             settings.leaves,
             settings.min_rows,
-            False,
-            settings.feature_share,
-            salt,
-            settings.l2 * scales.curvature,
-            scales.curvature / scales.gradient * (scales.nearness if is_quantile else 1),
-            self._objective.largest_step,
-            min(knob("top", 0.2), settings.rate * (1 + step / knob("ramp", 150))),
-            settings.smoothing * (sums & 0xFFFFFFFF) / max(rows, 1),
-            knob("jitter", 0.0),
-            knob("doubt", 30.0) * self._noise * scales.gradient**2 / scales.curvature,
+            is_depth_first=False,
+            feature_share=settings.feature_share,
+            salt=salt,
+            l2=settings.l2 * scales.curvature,
+            unit=nearness * scales.curvature / scales.gradient,
+            largest=self._objective.largest_step,
+            rate=float(rate),
+            smoothing=_SMOOTHING_ROWS * (totals.sums & LOWER_HALF) / max(1, totals.rows),
+            doubt=_DOUBT * self._noise(totals) * scales.gradient**2 / scales.curvature,
         )
-        tree = self._grower.grow(rules, self._totals[:, 0], rows, sums)
+        tree = self._grower.grow(rules, self._totals[:, 0], totals.rows, totals.sums)
         np.multiply(tree.gains, rules.unit / scales.gradient, out=tree.gains)
         return tree
 
-    def _draw(self, draw: gradients.Draw) -> tuple[int, int, gradients.Scales]:
-        """Fill the grower's sample. Returns all workers' drawn rows, their sums, and the scales.
+    def _draw(self, draw: gradients.Draw) -> tuple[_Totals, gradients.Scales]:
+        """Fill the grower's sample. Returns all workers' totals, and the scales.
 
         The scales follow from the very sums that are being made. Those of the tree before are
         nearly always right, and where they are not, the pass is made again.
@@ -138,18 +151,23 @@ class Booster:
                 gradients.draw_words(
                     team, self._learner, loss, scales, draw, edges, self._totals[blocks]
                 )
-            totals = self._totals.sum(axis=0)
-            totals = self._job.allreduce(totals) if self._job.size > 1 else totals
-            rows, sums, slopes, curvatures, errors = totals.tolist()
+            sums = self._totals.sum(axis=0)
+            totals = _Totals(*(self._job.allreduce(sums) if self._job.size > 1 else sums).tolist())
             needed = gradients.Scales(
-                _power_below(2.0**30 * loss.fine / max(1, slopes)),
-                _power_below(2.0**30 * loss.fine / max(1, curvatures)),
-                _power_below(_NEAR * max(1, errors) / loss.fine / self._weight),
+                _power_below(2.0**30 * loss.fine / max(1, totals.gradients)),
+                _power_below(2.0**30 * loss.fine / max(1, totals.curvatures)),
+                _power_below(_NEAR * max(1, totals.errors) / loss.fine / self._count),
             )
-            self._noise = (slopes / max(1, curvatures)) ** 2 * (0.25 if loss.kind < 2 else 1.57)
             if needed == scales:
-                return rows, sums, scales
+                return totals, scales
             self._scales[draw.output] = scales = needed
+
+    def _noise(self, totals: _Totals) -> float:
+        """Estimate what a cut at random gains: the squared gradients over the curvatures."""
+        loss, ratio = self._objective.loss, totals.gradients / max(1, totals.curvatures)
+        if loss.kind in (gradients.LOGISTIC, gradients.SOFTMAX):
+            return ratio**2 / 4  # True probabilities have gradients of twice their curvature.
+        return math.pi / 2 * ratio * totals.gradients / loss.fine / self._count  # As if normal.
 
     def _add(self, trees: list[Tree]) -> None:
         """Add trees to the margins, for each output in turn."""

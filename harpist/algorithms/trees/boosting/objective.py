@@ -19,7 +19,7 @@ _LARGEST_STEP = 3.0  # Of a logarithm. A leaf of a rare class has little curvatu
 
 
 class Objective:
-    """A decision's loss on a table that has been read. The kernels see a number scaled to about 1."""
+    """A decision's loss on a table that has been read. Kernels see numbers scaled to about 1."""
 
     def __init__(self, survey: Survey, table: BinnedTable, decision: Decision) -> None:
         self._totals, classes = table.weigher.totals, len(decision.target.classes or ())

@@ -1,10 +1,16 @@
-"""The options of `boost`, and the defaults that follow from a table."""
+"""The options of `boost`, and the defaults that follow from a table's size."""
 
 from typing import NamedTuple
 
-from harpist.algorithms.trees.tuning import knob
+import numpy as np
 
 MOST_TREES, UNSTOPPED_TREES = 1500, 200  # By default, with held-out rows and without.
+USUAL_RATE = 0.1
+# Left to itself the rate rises, so that a noisy table takes small steps until it stops early, and
+# one with much to learn does not need thousands of trees.
+_FIRST_RATE, _LAST_RATE, _DOUBLING_STEPS = 0.04, 0.15, 150
+# Between these numbers of rows, trees need less and less chance to keep from learning noise.
+_SMALL, _LARGE = 100_000, 1_000_000
 
 
 class Options(NamedTuple):
@@ -14,7 +20,7 @@ class Options(NamedTuple):
     leaves: int | None
     learning_rate: float | None
     min_rows: int | None
-    l2: float | None
+    l2: float
     subsample: float | None
 
 
@@ -22,23 +28,23 @@ class Settings(NamedTuple):
     """How the trees are grown. None of it depends on their number, so a run can be extended."""
 
     leaves: int
-    rate: float
     min_rows: int
     l2: float
     row_share: float
     feature_share: float
-    smoothing: float
 
 
-def settings_for(options: Options, rows: int, has_classes: bool, is_stopped: bool) -> Settings:
-    """Fill in the defaults. A run that `is_stopped` by held-out rows can afford smaller steps."""
-    rate = knob("rate", 0.04) if is_stopped and options.trees is None else 0.1
+def settings_for(options: Options, rows: int) -> Settings:
+    """Fill in the defaults for a table of so many rows."""
     return Settings(
-        options.leaves or knob("leaves", 0) or int(min(255, max(8, knob("lf", 0.5) * rows**0.5))),
-        options.learning_rate or rate,
-        options.min_rows or knob("min_rows", 5),
-        knob("l2", 1.0) if options.l2 is None else options.l2,
-        options.subsample or knob("subsample", 0.8),
-        knob("share", 0.5),
-        knob("smoothing", 10.0),
+        min(options.leaves or int(np.clip(rows**0.5 / 2, 8, 255)), rows),
+        options.min_rows or min(5, 1 + rows // 20),
+        float(options.l2),
+        float(options.subsample or np.interp(rows, (_SMALL, _LARGE), (0.8, 0.5))),
+        float(np.interp(rows, (_SMALL, _LARGE), (0.5, 1))),
     )
+
+
+def rising_rate(step: int) -> float:
+    """The learning rate of a step, in a run that held-out rows will stop."""
+    return min(_LAST_RATE, _FIRST_RATE * (1 + step / _DOUBLING_STEPS))

@@ -4,85 +4,72 @@ Two models grow in step. The trial does without the held-out rows, whose loss sa
 gives the scores. The other learns from all rows, and is saved.
 """
 
-import numpy as np
-
 from harpist import Job, Outputs
+from harpist.algorithms.trees.boosting import settings as defaults
 from harpist.algorithms.trees.boosting.booster import Booster
 from harpist.algorithms.trees.boosting.objective import Objective
-from harpist.algorithms.trees.boosting.settings import (
-    MOST_TREES,
-    UNSTOPPED_TREES,
-    Options,
-    settings_for,
-)
 from harpist.algorithms.trees.boosting.watching import Watched, best_count, has_stalled
 from harpist.algorithms.trees.grower import Shape, Tree
 from harpist.algorithms.trees.run import Run
-from harpist.algorithms.trees.tuning import knob
 
 _WATCHED_ROWS = 4096  # About so many training rows give the curve of their loss.
 
 
-def boosted(job: Job, run: Run, options: Options, directions: np.ndarray) -> Outputs:
+def boosted(job: Job, run: Run, options: defaults.Options) -> Outputs | None:
     """Grow the trees, and return the model's files and scores."""
-    table, rows, has_trial = run.table, run.survey.rows, bool(run.split.share)
-    settings = settings_for(options, rows, bool(run.decision.target.classes), has_trial)
-    shape = Shape(table.sizes, directions, min(settings.leaves, rows))
-    run.require_memory((1 + has_trial) * shape.histogram_bytes(job.size, job.threads), "--leaves")
-    settings = settings._replace(leaves=shape.leaves)
-    run.read()
-    objective = Objective(run.survey, table, run.decision)
-    has_trial = bool(table.weigher.totals[1].any())
-    boosters = [
-        Booster(
-            job,
-            table.rows(run.store, is_trial),
-            run.store,
-            shape,
-            objective,
-            settings,
-            objective.start(is_trial),
-        )
-        for is_trial in [True] * has_trial + [False]
-    ]
-    trial, model = boosters[0], boosters[-1]
-    if knob("trialonly", 0):
-        boosters, model = [trial], trial
-    watched = {"train_loss": Watched.drawn(job, model, _WATCHED_ROWS / rows)}
-    watched |= {"holdout_loss": Watched.held(job, trial)} if has_trial else {}
+    *trials, model = boosters = _boosters(job, run, options)
+    watched = {"train_loss": Watched.drawn(job, model, _WATCHED_ROWS / run.survey.rows)}
+    watched |= {"holdout_loss": Watched.held(job, trials[0])} if trials else {}
+    most = options.trees or (defaults.MOST_TREES if trials else defaults.UNSTOPPED_TREES)
+    rate = options.learning_rate or (None if trials and not options.trees else defaults.USUAL_RATE)
 
-    state = job.state(losses=[], trees=[[] for _ in boosters])
+    state = job.state(rate=rate, losses=[], trees=[[] for _ in boosters])
     for booster, trees in zip(boosters, state.trees, strict=True):
         booster.become([*map(Tree._make, trees)])
-    most = options.trees or (knob("most", MOST_TREES) if has_trial else UNSTOPPED_TREES)
-    for step in job.steps(most, "trees"):
-        if has_stalled(state.losses):
-            break
+    for step in job.steps(most, "trees", until=lambda: has_stalled(state.losses)):
         for booster, trees in zip(boosters, state.trees, strict=True):
-            trees += map(tuple, booster.grow(step))
+            trees += map(tuple, booster.grow(step, state.rate or defaults.rising_rate(step)))
         job.report(**(losses := {name: rows.loss() for name, rows in watched.items()}))
-        state.losses += [losses["holdout_loss"]] if has_trial else []
+        state.losses += [losses["holdout_loss"]] if trials else []
 
-    best = best_count(state.losses) if has_trial else most
-    # More rows bear more trees.
-    kept = min(len(state.losses), round(best * (1 + run.split.share / 2))) if has_trial else most
-    if has_trial:
-        trial.become([*map(Tree._make, state.trees[0][: best * objective.outputs])])
-        run.score("holdout", trial.batches(are_held=True))
-        _tell(job, best, kept, len(state.losses), has_stalled(state.losses))
-    trees = [*map(Tree._make, state.trees[-1][: kept * objective.outputs])]
-    if has_trial:
-        model.become(trees)
+    def first(steps: int, trees: list[tuple]) -> list[Tree]:
+        return [*map(Tree._make, trees[: steps * len(model.link.centre)])]
+
+    kept = most
+    if trials:
+        best, kept = _counts(job, state.losses, run.split.share)
+        trials[0].become(first(best, state.trees[0]))
+        run.score("holdout", trials[0].batches(are_held=True))
+        model.become(first(kept, state.trees[-1]))
     run.score("train", model.batches(are_held=False))
-    return {**run.outputs(trees, model.link), "trees": kept}
+    return run.outputs(first(kept, state.trees[-1]), model.link, kept)
 
 
-def _tell(job: Job, best: int, kept: int, grown: int, has_stopped: bool) -> None:
-    """Say why the model has so many trees."""
-    if has_stopped or kept < grown:
+def _boosters(job: Job, run: Run, options: defaults.Options) -> list[Booster]:
+    """Read the rows, and make the trial if any are held out, and then the model."""
+    table, settings = run.table, defaults.settings_for(options, run.survey.rows)
+    shape = Shape(table.sizes, run.monotone.directions(table.binner), settings.leaves)
+    models = 2 if run.split.share else 1
+    run.require_memory(models * shape.histogram_bytes(job.size, job.threads), "--leaves")
+    run.read()
+    objective = Objective(run.survey, table, run.decision)
+    return [
+        Booster(
+            job, table.rows(run.store, is_trial), run.store, shape, objective, settings, is_trial
+        )
+        for is_trial in ([True, False] if table.has_held_rows else [False])
+    ]
+
+
+def _counts(job: Job, losses: list[float], share: float) -> tuple[int, int]:
+    """Choose the trial's number of trees and the model's, and tell the user."""
+    best = best_count(losses)
+    kept = min(len(losses), round(best * (1 + share / 2)))  # More rows bear more trees.
+    if has_stalled(losses) or kept < len(losses):
         job.note(
-            f"The held-out loss was lowest after {best:,} trees. The saved model has learnt from "
-            f"all rows, and has {kept:,}."
+            f"The held-out loss was lowest at tree {best:,}. The saved model has learnt from all "
+            f"rows, and has {kept:,}."
         )
     else:
-        job.note(f"The held-out loss was still falling. For more than {grown:,}, raise --trees.")
+        job.note(f"The held-out loss was still falling at tree {kept:,}. For more, raise --trees.")
+    return best, kept

@@ -10,7 +10,7 @@ from harpist import Job
 from harpist.algorithms.trees.boosting.booster import Booster
 
 _PATIENCE, _PATIENT_SHARE = 50, 0.15  # Trees past the best: so many, or this share of them.
-_NEGLIGIBLE = 1e-4  # Of the first loss. A gain below it is not worth those further trees.
+_OF_FIRST, _OF_LAST = 1e-4, 1e-3  # A gain below either share of a loss is not worth those trees.
 
 
 class Watched:
@@ -51,6 +51,5 @@ def has_stalled(losses: list[float]) -> bool:
     patience = max(_PATIENCE, round(_PATIENT_SHARE * len(losses)))
     if len(losses) <= patience or len(losses) % 10:
         return False
-    return min(losses[:-patience]) - min(losses[-patience:]) <= max(
-        _NEGLIGIBLE * losses[0], 1e-3 * losses[-1]
-    )
+    negligible = max(_OF_FIRST * losses[0], _OF_LAST * losses[-1])
+    return min(losses[:-patience]) - min(losses[-patience:]) <= negligible

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist.kernels import helper, kernel
+from harpist.kernels import helper
 
 LOWER_HALF = (1 << 32) - 1
 
@@ -51,8 +51,7 @@ class Rules(NamedTuple):
     largest: float = np.inf  # Of a value, before the rate.
     rate: float = 1.0
     smoothing: float = 0.0  # In a leaf of this much curvature, the parent's value counts half.
-    jitter: float = 0.0
-    doubt: float = 0.0
+    doubt: float = 0.0  # A split that gains this much moves its children half as far.
 
 
 class Frontier(NamedTuple):
@@ -70,19 +69,20 @@ class Frontier(NamedTuple):
     counts: np.ndarray  # One record, of how much of the arrays is in use.
 
 
-@kernel
+@helper
 def plant(tree: Frontier, rules: Rules, rows: int, sums: int) -> None:
     """Begin a tree with its root, which is the first round's only child."""
     counts, root, pair = tree.counts[0], tree.leaves[0], tree.pairs[0]
     counts.nodes, counts.open, counts.free, counts.pairs = 0, 0, len(tree.free) - 1, 1
     for place in range(counts.free):
         tree.free[place] = counts.free - place
-    root.low, root.high = -rules.largest, rules.largest
-    _add_node(tree, rules, root, rows, sums, 0.0, 0.0)
+    root.rows, root.sums, root.low, root.high = rows, sums, -rules.largest, rules.largest
+    root.value = _step(rules, root, 0.0, 0.0)
+    _add_node(tree, rules, root)
     pair.smaller, pair.larger = 0, -1
 
 
-@kernel
+@helper
 def choose(tree: Frontier, rules: Rules, offers: np.ndarray) -> int:
     """Give each child its best offer, and choose the next round's leaves. Returns their number.
 
@@ -107,34 +107,31 @@ def choose(tree: Frontier, rules: Rules, offers: np.ndarray) -> int:
     return counts.pairs
 
 
-@kernel
+@helper
 def branch(tree: Frontier, rules: Rules, directions: np.ndarray, left_rows: np.ndarray) -> None:
     """Make the children of the chosen leaves, and clear the blocks' counts of their rows."""
     for number in range(tree.counts[0].pairs):
         pair = tree.pairs[number]
         left, right, split = tree.leaves[pair.left], tree.leaves[pair.right], tree.splits[pair.left]
-        node, value, smoothing = tree.nodes[left.node], left.value, rules.smoothing
+        node, parent, counted = tree.nodes[left.node], left.value, 0
         node.left, node.feature, node.bin = tree.counts[0].nodes, split.feature, split.bin
         node.missing_right, tree.gains[left.node] = split.missing_right, split.gain
-        counted = 0
         for block in range(len(left_rows)):
             counted, left_rows[block, number] = counted + left_rows[block, number], 0
-        rows, sums = left.rows - counted, left.sums - split.left_sums
-        right.low, right.high = left.low, left.high
-        _add_node(tree, rules, left, counted, split.left_sums, value, smoothing)
-        _add_node(tree, rules, right, rows, sums, value, smoothing)
+        right.rows, right.sums = left.rows - counted, left.sums - split.left_sums
+        left.rows, left.sums, right.low, right.high = counted, split.left_sums, left.low, left.high
         trust = split.gain / (split.gain + rules.doubt)
         for child in (left, right):
-            child.value = value + trust * (child.value - value)
-            tree.values[child.node] = rules.rate * child.value
-        middle = (left.value + right.value) / 2
-        if directions[split.feature] > 0:
-            left.high = right.low = middle
-        elif directions[split.feature] < 0:
-            left.low = right.high = middle
-        if directions[split.feature] * (right.value - left.value) < 0:  # By the smoothing.
+            child.value = parent + trust * (_step(rules, child, parent, rules.smoothing) - parent)
+        middle, direction = (left.value + right.value) / 2, directions[split.feature]
+        if direction * (right.value - left.value) < 0:  # The smoothing has turned them round.
             left.value = right.value = middle
-            tree.values[left.node] = tree.values[right.node] = rules.rate * middle
+        if direction > 0:
+            left.high = right.low = middle
+        elif direction < 0:
+            left.low = right.high = middle
+        for child in (left, right):
+            _add_node(tree, rules, child)
         pair.smaller, pair.larger = pair.right, pair.left
         if left.rows < right.rows:  # The larger one gets the parent's histogram, to subtract from.
             pair.smaller, pair.larger = pair.left, pair.right
@@ -173,21 +170,18 @@ def _take_best_offer(tree: Frontier, place: int, offers: np.ndarray, pair: int, 
 
 
 @helper
-def _add_node(
-    tree: Frontier,
-    rules: Rules,
-    leaf: np.record,
-    rows: int,
-    sums: int,
-    parent: float,
-    smoothing: float,
-) -> None:
-    """Make a leaf the tree's next node, with a Newton step for its value."""
-    leaf.node, leaf.rows, leaf.sums = tree.counts[0].nodes, rows, sums
+def _step(rules: Rules, leaf: np.record, parent: float, smoothing: float) -> float:
+    """Find a leaf's Newton step, drawn toward its parent's value and kept within its bounds."""
+    curvature = (leaf.sums & LOWER_HALF) + rules.l2 + smoothing
+    value = (smoothing * parent - rules.unit * (leaf.sums >> 32)) / max(curvature, 1.0)
+    return min(max(value, leaf.low), leaf.high)
+
+
+@helper
+def _add_node(tree: Frontier, rules: Rules, leaf: np.record) -> None:
+    """Make a leaf the tree's next node."""
+    leaf.node = tree.counts[0].nodes
     tree.counts[0].nodes += 1
-    curvature = (sums & LOWER_HALF) + rules.l2 + smoothing
-    value = (smoothing * parent - rules.unit * (sums >> 32)) / max(curvature, 1.0)
-    leaf.value = min(max(value, leaf.low), leaf.high)
     node = tree.nodes[leaf.node]
-    node.left, node.feature, node.bin, node.missing_right, node.rows = 0, 0, 0, 0, rows
+    node.left, node.feature, node.bin, node.missing_right, node.rows = 0, 0, 0, 0, leaf.rows
     tree.values[leaf.node], tree.gains[leaf.node] = rules.rate * leaf.value, 0

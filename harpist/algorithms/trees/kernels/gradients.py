@@ -142,7 +142,7 @@ def _normalise_block(block: int, learner: Learner, edges: np.ndarray) -> None:
 def sum_losses(
     learner: Learner, loss: Loss, rows: np.ndarray, weights: np.ndarray, fine: float
 ) -> tuple[int, int]:
-    """Sum some rows' weighted losses times `fine`. Returns the whole part, and 2**30 of the rest."""
+    """Sum rows' weighted losses times `fine`. Returns the whole part, and 2**30 x the rest."""
     whole = rest = 0
     for place in range(len(rows)):
         target, margin = learner.targets[rows[place]], learner.margins[0, rows[place]]
@@ -173,7 +173,7 @@ def _derivatives(
     count: int,
     room: np.ndarray,
 ) -> int:
-    """Put a tile's gradients and curvatures in the halves of `room`, and sum a quantile's errors."""
+    """Put a tile's gradients and curvatures in the halves of `room`. Sum a quantile's errors."""
     targets, margins, errors = learner.targets[first:], learner.margins[output, first:], 0
     if loss.kind == LOGISTIC:
         for row in range(count):

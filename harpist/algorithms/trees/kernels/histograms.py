@@ -10,7 +10,7 @@ import numpy as np
 
 from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, may_split
 from harpist.algorithms.trees.kernels.layout import QUAD, Binned, bin_of, goes_right
-from harpist.kernels import helper, kernel
+from harpist.kernels import helper
 from harpist.kernels.simd import prefetch
 from harpist.kernels.words import add_at, at, put
 
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     spare: np.ndarray  # As long as that.
 
 
-@kernel
+@helper
 def partition(
     block: int, tree: Frontier, sample: Sample, all_spans: np.ndarray, left_rows: np.ndarray
 ) -> None:
@@ -56,7 +56,7 @@ def partition(
         left_rows[block, number] += left - begin
 
 
-@kernel
+@helper
 def sum_smaller(
     block: int,
     tree: Frontier,

@@ -1,14 +1,18 @@
-"""The steps of a round of growth, spread over a worker's threads."""
+"""The rounds in which a tree grows, spread over a worker's threads."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, branch, choose
+from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, branch, choose, plant
 from harpist.algorithms.trees.kernels.histograms import Sample, partition, sum_smaller
 from harpist.algorithms.trees.kernels.splits import Search, search
 from harpist.kernels import kernel
 from harpist.kernels.threads import spread
+
+# The stages, as bits. A round is all but the first. Messages may have to pass between any two.
+PLANT, SUM, SEARCH, CHOOSE, PARTITION, BRANCH = (1 << stage for stage in range(6))
+WHOLE_TREE = PLANT | SUM | SEARCH | CHOOSE | PARTITION | BRANCH
 
 
 class Growth(NamedTuple):
@@ -22,35 +26,29 @@ class Growth(NamedTuple):
     built: np.ndarray  # Builders x pairs x bins: the smaller children's histograms.
     left_rows: np.ndarray  # Builders x pairs.
     offers: np.ndarray  # Runs of features x pairs x 2.
+    root: np.ndarray  # The number of all workers' rows, and the sum of their words.
 
 
 @kernel
-def partition_blocks(it: Growth, spans: np.ndarray) -> None:
-    """Sort some blocks' rows into the new leaves. `spans` is blocks x leaves x 2."""
-    spread(it.team, len(spans), partition, (it.tree, it.sample, spans, it.left_rows))
+def advance(it: Growth, rules: Rules, spans: np.ndarray, stages: int) -> int:
+    """Take some stages, on blocks whose `spans` of the order are blocks x leaves x 2.
 
-
-@kernel
-def sum_blocks(it: Growth, rules: Rules, spans: np.ndarray) -> None:
-    """Add some blocks' rows to the histograms that are being built."""
-    arguments = it.tree, rules, it.sample, spans, it.offsets, it.built
-    spread(it.team, len(spans), sum_smaller, arguments)
-
-
-@kernel
-def search_runs(it: Growth, rules: Rules, built: np.ndarray) -> None:
-    """Offer the best splits by this worker's features."""
-    spread(it.team, len(it.offers), search, (it.tree, rules, it.search, built, it.offers))
-
-
-@kernel
-def grow_alone(it: Growth, rules: Rules, spans: np.ndarray) -> None:
-    """Take all rounds in one call, on a worker that has all rows in memory."""
+    Returns the number of leaves that are being split, which is 0 once the tree is whole.
+    """
+    tree = it.tree
+    if stages & PLANT:
+        plant(tree, rules, it.root[0], it.root[1])
     while True:
-        summing = it.tree, rules, it.sample, spans, it.offsets, it.built
-        spread(it.team, len(spans), sum_smaller, summing)
-        spread(it.team, len(it.offers), search, (it.tree, rules, it.search, it.built, it.offers))
-        if not choose(it.tree, rules, it.offers):
-            return
-        spread(it.team, len(spans), partition, (it.tree, it.sample, spans, it.left_rows))
-        branch(it.tree, rules, it.search.directions, it.left_rows)
+        if stages & SUM:
+            summing = tree, rules, it.sample, spans, it.offsets, it.built
+            spread(it.team, len(spans), sum_smaller, summing)
+        if stages & SEARCH:
+            spread(it.team, len(it.offers), search, (tree, rules, it.search, it.built, it.offers))
+        if stages & CHOOSE and not choose(tree, rules, it.offers):
+            return 0
+        if stages & PARTITION:
+            spread(it.team, len(spans), partition, (tree, it.sample, spans, it.left_rows))
+        if stages & BRANCH:
+            branch(tree, rules, it.search.directions, it.left_rows)
+        if stages != WHOLE_TREE:
+            return tree.counts[0].pairs

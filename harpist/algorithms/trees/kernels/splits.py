@@ -11,7 +11,7 @@ from harpist.algorithms.trees.kernels.frontier import (
     may_split,
 )
 from harpist.algorithms.trees.kernels.layout import LAST_BIN, MISSING_BIN, mixed
-from harpist.kernels import helper, kernel
+from harpist.kernels import helper
 from harpist.kernels.simd import bits, load, splat, store
 from harpist.kernels.words import at, put, trailing_zeros
 
@@ -41,7 +41,7 @@ class _Run(NamedTuple):
     filled: np.ndarray  # and the numbers of those bins.
 
 
-@kernel
+@helper
 def search(
     task: int, tree: Frontier, rules: Rules, plan: Search, built: np.ndarray, offers: np.ndarray
 ) -> None:
@@ -96,15 +96,13 @@ def _search_leaf(
     salt = mixed(rules.salt + leaf.node)
     for is_drawn in (1, 0):
         for feature in range(run.first, run.end):
-            draw = mixed(salt + feature)
-            if ((draw & LOWER_HALF) < rules.feature_share * 2.0**32) != is_drawn:
+            if ((mixed(salt + feature) & LOWER_HALF) < rules.feature_share * 2.0**32) != is_drawn:
                 continue
             count, missing = _accumulate(run, histogram, feature, leaf.sums)
             for missing_right in range(1, -1 if missing else 0, -1):
                 moved = 0 if missing_right else missing
                 found = _best_cut(run, count, moved, leaf.sums, rules.l2, least, feature)
                 gain = np.int64(found & ~255).view(np.float64) * apart - cost
-                gain *= 1 - rules.jitter * ((draw >> 32) & LOWER_HALF) * 2.0**-32
                 if gain > offer.gain:
                     offer.gain, offer.is_drawn, offer.feature = gain, is_drawn, feature
                     _place_cut(run, count, found & 255, moved, offer)
