@@ -99,7 +99,7 @@ class Surveyor:
             encoder, means=numeric, texts=texts, target=target, layouts=roles.layouts()
         )
         found = self._targets.statistics(len(target.columns))
-        if np.isinf(found["sum_squares_centered"]).any():
+        if (abs(np.array([found["minimum"], found["maximum"]])) > 1e150).any():
             raise UserError(
                 f"{source.table.path}: the target {target.columns[0]!r} holds numbers past the "
                 "limit of about 1e150"
