@@ -145,21 +145,24 @@ def generated(name: str, write: Callable[[Path], object]) -> Path:
     return path
 
 
-def peak_memory(*command: object) -> float:
-    """Run a command, and return the highest resident size of any of its workers, in MB."""
+def peak_memory(*command: object, together: bool = False) -> float:
+    """Run a command, and return the highest resident size of any of its workers, in MB.
+
+    With `together`, it is the sum of the highest sizes of all its processes.
+    """
     process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-    peak = 0
+    peaks, own = {}, [Path("/proc", str(process.pid))] * together
     while process.poll() is None:
-        for folder in _descendants(process.pid):
+        for folder in own + _descendants(process.pid):
             try:
                 status = dict(line.split(":", 1) for line in (folder / "status").open())
-                peak = max(peak, int(status["VmHWM"].split()[0]))
+                peaks[folder] = int(status["VmHWM"].split()[0])
             except (OSError, KeyError):
                 continue  # It just ended.
         time.sleep(0.005)
     if process.returncode:
         sys.exit(f"{command} failed")
-    return peak * 1024 / 1e6
+    return (sum if together else max)(peaks.values()) * 1024 / 1e6
 
 
 def _descendants(pid: int) -> list[Path]:
