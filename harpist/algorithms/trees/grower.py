@@ -149,7 +149,7 @@ class Grower:
         for part, used in zip(parts, self._used, strict=True):
             part[:, : len(used)] = summed.take(used, axis=1)
         built[:] = 0
-        return np.require(job.reduce_scatter(parts), requirements="CW")
+        return np.require(job.reduce_scatter(parts), requirements=["C", "W"])
 
 
 def _frontier(shape: Shape, width: int) -> Frontier:

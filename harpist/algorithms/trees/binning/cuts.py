@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -35,36 +36,24 @@ class Cuts:
     @staticmethod
     def fit(sample: Features, encoder: Encoder) -> Cuts:
         """Choose edges from a sample. A column that is the same in all its rows is left out."""
-        numbers, columns, edges = encoder.numbers, [], []
+        numbers = encoder.numbers
         ticks = np.flatnonzero(np.isin(numbers.names, numbers.ticks) if numbers.ticks else [])
-        unused = {*np.flatnonzero(~numbers.is_used).tolist()} if numbers.unused else {*()}
-        sparse_columns, sparse_edges = [], []
-        matrix, wide = _parts(sample, ticks)
-        for column in sorted({*range(matrix.shape[1])} - unused):
+        unused = np.flatnonzero(~numbers.is_used).tolist() if numbers.unused else []
+        (matrix, wide), dense, sparse = _parts(sample, ticks), {}, dict[int, np.ndarray]()
+        for column in sorted({*range(matrix.shape[1])}.difference(unused)):
             values, counts = np.unique(matrix[:, column], return_counts=True)
             if len(values) > 1:
-                columns.append(column)
-                edges.append(edges_between(values, counts, MOST_BINS))
-        by_column = None if wide is None else wide.tocsc()
-        for column in (
-            np.flatnonzero(np.diff(by_column.indptr)).tolist() if by_column is not None else ()
-        ):
-            entries = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
+                dense[column] = edges_between(values, counts, MOST_BINS)
+        for column, entries in _filled_columns(wide) if wide is not None else ():
             values, counts = np.unique(np.append(entries, 0), return_counts=True)
             counts[values == 0] += len(sample) - len(entries) - 1
             is_dense = len(entries) > _DENSE_SHARE * len(sample)
             most = MOST_BINS if is_dense else _FEWEST_BINS + len(entries) // _ENTRIES_A_BIN
-            (columns if is_dense else sparse_columns).append(matrix.shape[1] + column)
             found = edges_between(values[counts > 0], counts[counts > 0], min(most, MOST_BINS))
-            (edges if is_dense else sparse_edges).append(found)
-        edges += sparse_edges
-        return Cuts(
-            np.array(columns + sparse_columns, np.int64),
-            len(columns),
-            np.concatenate([np.empty(0), *edges]),
-            np.cumsum([0, *map(len, edges)]),
-            ticks,
-        )
+            (dense if is_dense else sparse)[matrix.shape[1] + column] = found
+        edges = [*dense.values(), *sparse.values()]
+        columns, starts = np.array([*dense, *sparse], np.int64), np.cumsum([0, *map(len, edges)])
+        return Cuts(columns, len(dense), np.concatenate([np.empty(0), *edges]), starts, ticks)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -92,7 +81,7 @@ class Cuts:
                 entries.data = np.empty(len(values), np.uint8)
                 bin_entries(values, cuts + self.dense, self.edges, self.starts, entries.data)
         bins = np.empty((len(matrix), self.dense), np.uint8)
-        bin_dense(np.require(matrix, float, "CW"), columns, self._padded, bins)
+        bin_dense(np.require(matrix, float, ["C", "W"]), columns, self._padded, bins)
         return bins, entries
 
     @cached_property
@@ -121,6 +110,13 @@ def edges_between(values: np.ndarray, counts: np.ndarray, most: int) -> np.ndarr
         lasts = np.flatnonzero(np.diff(np.floor((totals - weights / 2) * most / totals[-1])))
     middles = values[lasts] / 2 + values[lasts + 1] / 2
     return np.where(middles < values[lasts + 1], middles, values[lasts])
+
+
+def _filled_columns(matrix: csr_array) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each column that has entries, with those."""
+    by_column = matrix.tocsc()
+    for column in np.flatnonzero(np.diff(by_column.indptr)).tolist():
+        yield column, by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
 
 
 def _parts(features: Features, ticks: np.ndarray) -> tuple[np.ndarray, csr_array | None]:

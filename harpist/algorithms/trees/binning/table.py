@@ -133,7 +133,7 @@ class BinnedTable:
     def _lot(self, rows: Labelled) -> Lot:
         """Bin some rows."""
         if not rows.weights.all():
-            rows = Labelled(*(part[np.flatnonzero(rows.weights)] for part in rows))
+            rows = Labelled._make(part[np.flatnonzero(rows.weights)] for part in rows)
         coded = self.binner.coded(rows.features)
         keys = _keys(rows.row_ids, self._job.seed)
         folds = np.empty((len(keys), 2), np.uint8)

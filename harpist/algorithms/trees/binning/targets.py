@@ -46,7 +46,8 @@ class Signals:
 
     def __init__(self, survey: Survey, targets: np.ndarray) -> None:
         assert survey.encoder.target is not None
-        self._low, self._high, self._classes = targets.min(), targets.max(), np.empty(0)
+        self._low, self._high = targets.min(), targets.max()
+        self._classes: np.ndarray = np.empty(0)
         if len(survey.encoder.target.classes or ()) > 2:
             sizes = np.bincount(targets.astype(np.intp))
             self._classes = np.argsort(-sizes, kind="stable")[:_MOST_SIGNALS]

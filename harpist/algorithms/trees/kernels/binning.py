@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from harpist.algorithms.trees.kernels.layout import MISSING_BIN, mixed
 from harpist.kernels import helper, kernel
@@ -172,4 +173,4 @@ def _code(categories: np.ndarray, bins: np.ndarray, row: int, member: int) -> in
     count = categories.shape[1]
     if member < count:
         return at(categories, row * count + member) + 2
-    return np.int64(at(bins, row * bins.shape[1] + member - count))
+    return int64(at(bins, row * bins.shape[1] + member - count))

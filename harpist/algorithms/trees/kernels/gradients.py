@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32
+from numba import float64, int32, int64, uint32
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import bits, load_first
@@ -85,7 +85,7 @@ def _draw_block(
     """Do that for one block."""
     begin, end, room, words = edges[block], edges[block + 1], learner.room[block], learner.words
     drawn = sums = gradients = curvatures = errors = 0
-    limit = np.int64(draw.share * 2.0**32)
+    limit = int64(draw.share * 2.0**32)
     for first in range(begin, end, TILE):
         count = min(TILE, end - first)
         errors += _derivatives(learner, loss, scales.nearness, draw.output, first, count, room)
@@ -95,9 +95,7 @@ def _draw_block(
             gradients += _rounded(abs(gradient) * loss.fine + 0.5)
             curvatures += _rounded(curvature * loss.fine + 0.5)
             chance = _drawn(at(learner.keys, first + place), draw.salt)
-            dither = (
-                np.int32(chance & 0xFFF) - 2047.5
-            ) * 2.0**-12  # Rounding by chance has no bias.
+            dither = (int32(chance & 0xFFF) - 2047.5) * 2.0**-12  # Rounding by chance has no bias.
             word = _rounded(gradient * scales.gradient + dither) << 32
             word += _rounded(curvature * scales.curvature + dither)
             word = word if (chance < limit) & (weight > 0) else -1  # No word has so much curvature.
@@ -108,7 +106,7 @@ def _draw_block(
             taken = bits(load_first(words, row, size, 64) != -1)
             for lane in range(size):
                 put(learner.order, begin + drawn, row + lane)
-                drawn += np.int64(taken >> np.uint64(lane)) & 1
+                drawn += int64(taken >> uint64(lane)) & 1
     for place, total in enumerate((drawn, sums, gradients, curvatures, errors)):
         totals[block, place] = total
 
@@ -158,8 +156,8 @@ def sum_losses(
         else:
             value = (target - margin) * (loss.quantile - (target < margin))
         value = min(value * weights[place] * fine, 2.0**32)
-        whole += np.int64(value)
-        rest += np.int64((value - np.int64(value)) * 2.0**30)
+        whole += int64(value)
+        rest += int64((value - int64(value)) * 2.0**30)
     return whole, rest
 
 
@@ -212,13 +210,13 @@ def _drawn(key: int, salt: int) -> int:
     """Make 32 random bits for a row and a tree."""
     word = uint32(uint32(key ^ salt) * uint32(0x7FEB352D))
     word = uint32(uint32(word ^ (word >> uint32(15))) * uint32(0x846CA68B))
-    return np.int64(uint32(word ^ (word >> uint32(16))))
+    return int64(uint32(word ^ (word >> uint32(16))))
 
 
 @helper
 def _rounded(value: float) -> int:
     """Find the nearest whole number, in a way that is vectorised on any processor."""
-    return np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
+    return float64(value + _ROUNDER).view(np.int64) - float64(_ROUNDER).view(np.int64)
 
 
 @helper
@@ -229,4 +227,4 @@ def _exp(value: float) -> float:
     rest, series = value - twos * 0.6931471805599453, 1 / 5040
     for term in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = series * rest + term
-    return series * np.int64((_rounded(twos) + 1023) << 52).view(np.float64)
+    return series * int64((_rounded(twos) + 1023) << 52).view(np.float64)

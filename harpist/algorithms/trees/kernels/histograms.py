@@ -7,6 +7,7 @@ all earlier stores are known. So these loops load first, and then work out many 
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 
 from harpist.algorithms.trees.kernels.frontier import Frontier, Rules, may_split
 from harpist.algorithms.trees.kernels.layout import QUAD, Binned, bin_of, goes_right
@@ -40,16 +41,16 @@ def partition(
         is_dense, column = feature < len(rows.by_column), feature * rows.by_column.shape[1]
         left = right = begin
         for first in range(begin, end, 64):
-            count, rights = min(64, end - first), np.uint64(0)
+            count, rights = min(64, end - first), uint64(0)
             for place in range(first + count - 1, first - 1, -1):
                 row = at(order, place)
                 bin = at(rows.by_column, column + row) if is_dense else bin_of(rows, row, feature)
-                rights += rights + np.uint64(goes_right(bin, highest, missing_right))
+                rights += rights + uint64(goes_right(bin, highest, missing_right))
             for place in range(first, first + count):
-                row, is_right = at(order, place), np.int64(rights & np.uint64(1))
+                row, is_right = at(order, place), int64(rights & uint64(1))
                 put(order, left, row)
                 put(spare, right, row)
-                left, right, rights = left + 1 - is_right, right + is_right, rights >> np.uint64(1)
+                left, right, rights = left + 1 - is_right, right + is_right, rights >> uint64(1)
         for place in range(right - begin):
             put(order, left + place, at(spare, begin + place))
         spans[pair.left, 1], spans[pair.right, 0], spans[pair.right, 1] = left, left, end
@@ -82,7 +83,7 @@ def _sum_dense(sample: Sample, begin: int, end: int, histogram: np.ndarray) -> N
     width, order = sample.rows.by_row.shape[1] // QUAD, sample.order
     if begin == end or not width:
         return
-    quads, row = sample.rows.by_row.view(np.uint32), np.int64(at(order, begin))
+    quads, row = sample.rows.by_row.view(np.uint32), int64(at(order, begin))
     coming = at(quads, row * width)
     for place in range(begin, end):
         later, following = (
@@ -97,14 +98,14 @@ def _sum_dense(sample: Sample, begin: int, end: int, histogram: np.ndarray) -> N
             bins, coming = coming, at(quads, row * width + quad + 1)
             _add_quad(histogram, quad, bins, word)
         _add_quad(histogram, width - 1, coming, word)
-        row, coming = np.int64(following), next_first
+        row, coming = int64(following), next_first
 
 
 @helper
 def _add_quad(histogram: np.ndarray, quad: int, bins: int, word: int) -> None:
     """Add a word to the bins of four features, of which the first is in the lowest byte."""
     for feature in range(QUAD):
-        bin = (np.int64(bins) >> 8 * feature) & 255
+        bin = (int64(bins) >> 8 * feature) & 255
         add_at(histogram, (quad * QUAD + feature) * STRIDE + bin, word)
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint8
+from numba import int64, uint8, uint64
 
 from harpist.kernels import helper
 from harpist.kernels.words import at
@@ -62,6 +62,6 @@ def goes_right(bin: int, highest_left: int, missing_right: int) -> bool:
 @helper
 def mixed(bits: int) -> int:
     """Scramble 64 bits, so that near inputs give unrelated draws."""
-    word = np.uint64(bits) * np.uint64(0x9E3779B97F4A7C15)
-    word = (word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(word ^ (word >> np.uint64(32)))
+    word = uint64(bits) * uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> uint64(32))) * uint64(0xD6E8FEB86659FD93)
+    return int64(word ^ (word >> uint64(32)))

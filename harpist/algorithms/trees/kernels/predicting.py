@@ -1,7 +1,7 @@
 """Sends binned rows down trees."""
 
 import numpy as np
-from numba import uint8
+from numba import uint8, uint64
 
 from harpist.algorithms.trees.kernels.layout import Binned, Trees, bin_of, goes_right
 from harpist.kernels import helper, kernel
@@ -72,19 +72,19 @@ def _descend(
     """Leave the rows' leaves in `room`. They go down together, so that their waits overlap."""
     for group in range(0, count, 64):
         size = min(64, count - group)
-        moving = ~np.uint64(0) >> np.uint64(64 - size) if nodes[root].left else np.uint64(0)
+        moving = ~uint64(0) >> uint64(64 - size) if nodes[root].left else uint64(0)
         for row in range(group, group + size):
             put(room, row, root)
         while moving:
-            waiting, moving = moving, np.uint64(0)
+            waiting, moving = moving, uint64(0)
             while waiting:
                 lane = trailing_zeros(waiting)
-                waiting &= waiting - np.uint64(1)
-                node = nodes[np.uint64(at(room, group + lane))]
+                waiting &= waiting - uint64(1)
+                node = nodes[uint64(at(room, group + lane))]
                 bin = bin_of(rows, first + group + lane, node.feature)
                 child = root + node.left + goes_right(bin, node.bin, node.missing_right)
                 put(room, group + lane, child)
-                moving |= np.uint64(nodes[np.uint64(child)].left != 0) << np.uint64(lane)
+                moving |= uint64(nodes[uint64(child)].left != 0) << uint64(lane)
 
 
 @helper

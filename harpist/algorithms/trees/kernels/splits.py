@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import float64, int32, int64, uint64
 
 from harpist.algorithms.trees.kernels.frontier import (
     LOWER_HALF,
@@ -67,7 +68,7 @@ def _take_histogram(
     tree: Frontier, number: int, built: np.ndarray, source: int, begin: int, size: int
 ) -> None:
     """Give the smaller child the builders' sum, and take that from its parent's for the larger."""
-    pair, histograms, zeros = tree.pairs[number], tree.histograms, splat(np.int64(0), LANES)
+    pair, histograms, zeros = tree.pairs[number], tree.histograms, splat(int64(0), LANES)
     smaller = tree.leaves[pair.smaller].histogram * histograms.shape[1] + begin
     larger = tree.leaves[max(pair.larger, 0)].histogram * histograms.shape[1] + begin
     builders, pairs, width = built.shape
@@ -102,7 +103,7 @@ def _search_leaf(
             for missing_right in range(1, -1 if missing else 0, -1):
                 moved = 0 if missing_right else missing
                 found = _best_cut(run, count, moved, leaf.sums, rules.l2, least, feature)
-                gain = np.int64(found & ~255).view(np.float64) * apart - cost
+                gain = int64(found & ~255).view(np.float64) * apart - cost
                 if gain > offer.gain:
                     offer.gain, offer.is_drawn, offer.feature = gain, is_drawn, feature
                     _place_cut(run, count, found & 255, moved, offer)
@@ -122,13 +123,13 @@ def _accumulate(run: _Run, histogram: np.ndarray, feature: int, sums: int) -> tu
         histogram[begin + run.absent_bins[feature]] += sums
     count = total = 0
     for first in range(begin, end, 64):
-        mask = np.uint64(0)
+        mask = uint64(0)
         for lane in range(0, min(64, end - first), LANES):
-            mask |= bits(load(histogram, first + lane, LANES) != 0) << np.uint64(lane)
-        mask &= ~np.uint64(first == begin)  # Missing cells are tried on each side.
+            mask |= bits(load(histogram, first + lane, LANES) != 0) << uint64(lane)
+        mask &= ~uint64(first == begin)  # Missing cells are tried on each side.
         while mask:
             bin = first + trailing_zeros(mask)
-            mask &= mask - np.uint64(1)
+            mask &= mask - uint64(1)
             total += at(histogram, bin)
             put(run.running, count, total)
             put(run.filled, count, bin - begin)
@@ -148,9 +149,9 @@ def _best_cut(
     for cut in range(count):
         left = at(run.running, cut) + moved
         right = sums - left
-        on_left, on_right = float(np.int32(left)), float(np.int32(right))
-        gap = np.int32(left >> 32) * (on_right + l2) - np.int32(right >> 32) * (on_left + l2)
-        score = np.float64(gap * gap / ((on_left + l2) * (on_right + l2))).view(np.int64)
+        on_left, on_right = float(int32(left)), float(int32(right))
+        gap = int32(left >> 32) * (on_right + l2) - int32(right >> 32) * (on_left + l2)
+        score = float64(gap * gap / ((on_left + l2) * (on_right + l2))).view(np.int64)
         is_allowed = (on_left >= least) & (on_right >= least) & (gap * direction >= 0)
         best = max(best, (score & ~255 | cut) if is_allowed else 0)
     return best
