@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 PLUGINS, FORMATS = "harpist.plugins", "harpist.formats"
 STORAGE, SAMPLES = "harpist.storage", "harpist.samples"
-_GROUPS = PLUGINS, FORMATS, STORAGE, SAMPLES
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,10 @@ def is_built_in(module: str) -> bool:
 @functools.cache
 def _entry_points(search_path: tuple[str, ...]) -> EntryPoints:
     """Finding them reads every package's metadata, so it is done once for each search path."""
-    from importlib.metadata import EntryPoints, entry_points
+    from importlib.metadata import EntryPoints, distributions
 
-    found = entry_points()
-    return EntryPoints(point for name in _GROUPS for point in found.select(group=name))
+    packages: dict[str, EntryPoints] = {}
+    for package in distributions():
+        if "harpist." in (package.read_text("entry_points.txt") or ""):  # Parsing all takes long.
+            packages.setdefault(package.name, package.entry_points)
+    return EntryPoints(point for points in packages.values() for point in points)

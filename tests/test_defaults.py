@@ -1,11 +1,10 @@
 """With no flags, a job's workers and threads take the cores that it may use."""
 
-import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import command
+from support import command, have_ended
 
 import harpist
 from harpist import Dense, Job
@@ -102,10 +101,9 @@ def test_forked_workers_begin_as_new_ones_would_and_leave_no_process(tmp_path):
 import os, sys, drawn
 def begin(job):
     print("printed")
-    found = job.allgather((drawn.VALUE, os.getsid(0), sys.stdin.read()))
-    return {"draws": len(set(found)), "session": found[0][1]}
+    found = job.allgather((drawn.VALUE, sys.stdin.read()))
+    return {"draws": len(set(found)), "worker": job.broadcast(os.getpid()), "spare": os.getsid(0)}
 """)
     said = command("run", "p.py:begin", "-n", 3, cwd=tmp_path).stdout
-    assert said.count("printed\n") == 3 and "draws: 3" in said
-    with pytest.raises(ProcessLookupError):
-        os.killpg(int(said.split()[-1]), 0)
+    assert said.count("printed") == 3 and "draws: 3" in said
+    assert have_ended(said.split()[-3::2])

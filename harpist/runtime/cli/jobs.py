@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from harpist.process import Scratch
 from harpist.registry import PLUGINS, is_built_in, registered
 from harpist.runtime import machine
-from harpist.runtime.cli.arguments import parse_arguments
 from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import Console
 from harpist.runtime.launch.spare import Spare
-from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.signature import find_plugin, plugin_for
 
@@ -36,6 +34,9 @@ def run_jobs(command: str, target: str, words: list[str]) -> int:
 
 def _requests(command: str, target: str, words: list[str], scratch: str) -> Iterator[Request]:
     """Each job in turn. Nothing is checked until the first is asked for."""
+    from harpist.runtime.cli.arguments import parse_arguments  # The spare need not wait for these.
+    from harpist.runtime.plugins.preparation import prepare
+
     if target.lower().endswith(".toml"):
         from harpist.runtime.cli.batch import requests_of
 

@@ -15,7 +15,7 @@ WORKERS_PER_CORE = 16
 _BARE_BYTES, _WITH_KERNELS_BYTES = 30_000_000, 80_000_000
 # Threads share one copy of a model, but take turns in Python. So a plugin that uses them gets
 # another worker only for far more work, and its workers get between so many threads each.
-_THREADED_WEIGHT, _FEWEST_THREADS, _MOST_THREADS = 16, 8, 16
+_THREADED_WEIGHT, _FEWEST_THREADS, _MOST_THREADS = 256, 8, 16
 
 
 def planned(request: Request) -> tuple[int, Request]:
