@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import float64, int32, int64, uint32
+from numba import int32, int64, uint32, uint64
 
 from harpist.kernels import helper, kernel
 from harpist.kernels.simd import bits, load_first
@@ -216,7 +216,7 @@ def _drawn(key: int, salt: int) -> int:
 @helper
 def _rounded(value: float) -> int:
     """Find the nearest whole number, in a way that is vectorised on any processor."""
-    return float64(value + _ROUNDER).view(np.int64) - float64(_ROUNDER).view(np.int64)
+    return np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
 
 
 @helper
@@ -227,4 +227,4 @@ def _exp(value: float) -> float:
     rest, series = value - twos * 0.6931471805599453, 1 / 5040
     for term in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = series * rest + term
-    return series * int64((_rounded(twos) + 1023) << 52).view(np.float64)
+    return series * np.int64((_rounded(twos) + 1023) << 52).view(np.float64)

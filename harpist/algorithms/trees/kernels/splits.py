@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import float64, int32, int64, uint64
+from numba import int32, int64, uint64
 
 from harpist.algorithms.trees.kernels.frontier import (
     LOWER_HALF,
@@ -103,7 +103,7 @@ def _search_leaf(
             for missing_right in range(1, -1 if missing else 0, -1):
                 moved = 0 if missing_right else missing
                 found = _best_cut(run, count, moved, leaf.sums, rules.l2, least, feature)
-                gain = int64(found & ~255).view(np.float64) * apart - cost
+                gain = np.int64(found & ~255).view(np.float64) * apart - cost
                 if gain > offer.gain:
                     offer.gain, offer.is_drawn, offer.feature = gain, is_drawn, feature
                     _place_cut(run, count, found & 255, moved, offer)
@@ -151,7 +151,7 @@ def _best_cut(
         right = sums - left
         on_left, on_right = float(int32(left)), float(int32(right))
         gap = int32(left >> 32) * (on_right + l2) - int32(right >> 32) * (on_left + l2)
-        score = float64(gap * gap / ((on_left + l2) * (on_right + l2))).view(np.int64)
+        score = np.float64(gap * gap / ((on_left + l2) * (on_right + l2))).view(np.int64)
         is_allowed = (on_left >= least) & (on_right >= least) & (gap * direction >= 0)
         best = max(best, (score & ~255 | cut) if is_allowed else 0)
     return best
