@@ -42,16 +42,15 @@ def dies_at(last, output, changes):
 
     A call that fails is no change: how often a request is tried again varies from run to run.
     """
-    made, committer = [], threading.current_thread()
+    made, turn = [], threading.RLock()  # An object store makes changes on several threads.
 
     def mortal(function):
         def change(*arguments, **options):
-            if threading.current_thread() is not committer:
-                return function(*arguments, **options)
-            if len(made) >= last:
-                raise Killed
-            made.append(outcome := function(*arguments, **options))
-            return outcome
+            with turn:
+                if len(made) >= last:
+                    raise Killed
+                made.append(outcome := function(*arguments, **options))
+                return outcome
 
         return change
 
