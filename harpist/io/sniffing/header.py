@@ -1,5 +1,6 @@
 """Finds where a table starts among a file's first rows, and whether a header names its columns."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,6 +19,7 @@ _YEARS = range(1700, 2201)
 _DOUBT = "could be a header or a row of data. Say which with --header or --no-header."
 
 
+@functools.lru_cache(1 << 14)  # Detection asks about the same cells again and again.
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number, with either decimal mark."""
     if _PLAIN.fullmatch(cell):
