@@ -30,10 +30,10 @@ from harpist.runtime.inputs.plan import (
 from harpist.runtime.job.job import Job
 from harpist.tasks import Task
 
-BLOCK_BYTES = 1 << 20
-ROUND_BLOCKS = 16  # A worker's share of a round. More evens out delays; fewer holds less memory.
+BLOCK_BYTES = 2_000_000  # The bounds of a larger block's fields would be mapped afresh each time.
+ROUND_BLOCKS = 8  # A worker's share of a round. More evens out delays; fewer holds less memory.
 _THREAD_BLOCKS = 4  # A share has at least so many for each thread.
-_STREAM_BLOCKS = 8  # A stream's blocks may be so many times as large, as each makes a round.
+_STREAM_BLOCKS = 4  # A stream's blocks may be so many times as large, as each makes a round.
 
 Outcome = TypeVar("Outcome")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 HELD = -1  # In place of a fold's number.
-_BATCH_BYTES = 1 << 22
+_BATCH_BYTES = 1_500_000  # A block of a CSV file is usually enough, and is then not copied.
 
 
 class Batch(NamedTuple):
