@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import zipfile
 from collections import Counter
 from unittest.mock import patch
 
@@ -37,6 +38,12 @@ def read(job, path, threads, numbers, texts):
     with patch.object(job, "threads", threads), patch.object(scan, "BLOCK_BYTES", 500):
         table = RawTable(job, list_files([str(path)], []), TableOptions())
         return list(table.chunks(numbers, names)), list(names.values())
+
+
+def zipped(content):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("notes.csv", content)
+    return stream.getvalue()
 
 
 def in_order(job, chunks, names):
@@ -128,7 +135,7 @@ def test_threads_read_the_same_rows_in_the_same_order_and_find_the_first_fault(j
     lines = ["n,note\n", *(f'{row},"{note}"\n' for row, note in enumerate(notes))]
     faulty = [*lines[:700], "oops,a\n", *lines[700:800], "worse,b\n", *lines[800:]]
     line = 1 + "".join(lines[:700]).count("\n")
-    for name, encode in {"csv": bytes, "csv.gz": gzip.compress}.items():
+    for name, encode in {"csv": bytes, "csv.gz": gzip.compress, "zip": zipped}.items():
         path = write(job, folder / f"notes.{name}", encode("".join(lines).encode()))
         wrong = write(job, folder / f"wrong.{name}", encode("".join(faulty).encode()))
         for threads in (2, 5):

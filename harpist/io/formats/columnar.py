@@ -36,7 +36,7 @@ class Parquet(Format):
         """Read the footer."""
         import pyarrow as pa
 
-        footer, schema = _footer(file)
+        footer, schema = _footer(file, file.revision)
         groups = map(footer.row_group, range(footer.num_row_groups))
         sizes = [(group.num_rows, group.total_byte_size) for group in groups]
         labels, ranges, categories = _of_pandas(schema, footer.num_rows)
@@ -57,7 +57,7 @@ class Parquet(Format):
         import pyarrow.parquet as pq
 
         assert isinstance(file, Piece)
-        (footer, schema), first = _footer(file.whole), file.first
+        (footer, schema), first = _footer(file.whole, file.whole.revision), file.first
         ranges = _of_pandas(schema, footer.num_rows)[1]
         ranges = {name: ranges[name] for name in ranges if not columns or name in columns}
         names = columns and [name for name in columns if name not in ranges]
@@ -124,8 +124,8 @@ def _opened(file: File, format: str) -> Iterator[BinaryIO]:
 
 
 @functools.lru_cache(1)
-def _footer(file: File) -> tuple[pq.FileMetaData, pa.Schema]:
-    """Read a Parquet file's footer, once for all its row groups."""
+def _footer(file: File, revision: str) -> tuple[pq.FileMetaData, pa.Schema]:
+    """Read a Parquet file's footer, once for all its row groups. The revision is only a key."""
     import pyarrow.parquet as pq
 
     with _opened(file, Parquet.description) as stream:

@@ -99,6 +99,7 @@ class Format(ABC):
     ) -> Iterable[Batch]:
         """Read a file's rows from the start. It is called several times, and not always to the end.
 
+        It may run in another thread than the plugin, but each call stays in one.
         An exception ends the job with an error that names the file and the rows read so far.
 
         Args:
