@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,10 +15,11 @@ from harpist.errors import FAILED, UserError
 from harpist.process import Scratch
 from harpist.runtime.console import Console
 from harpist.runtime.declaration import PluginFunction
+from harpist.runtime.events import Failure
 from harpist.runtime.in_memory import TARGET, Data, checksums_in, is_labelled, paths_of
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.parts import JobParts
-from harpist.runtime.launch.joining import abort
+from harpist.runtime.launch.joining import abort_unless_all
 from harpist.runtime.launch.launcher import launch
 from harpist.runtime.launch.together import is_in_world, run_together
 from harpist.runtime.plugins.options import OptionValue
@@ -134,10 +134,8 @@ def connect(comm: Communicator | None = None, *, seed: int = 0, threads: int = 1
             yield job
             job.parts.gate.sums("the end of harpist.connect")
         except BaseException:
-            if len(failed := transport.raise_alarm()) < transport.size:
-                if transport.rank == failed[0]:
-                    print(traceback.format_exc(), end="", file=sys.stderr, flush=True)
-                abort(transport, failed, FAILED)
+            failure = Failure(FAILED, traceback.format_exc().rstrip())
+            abort_unless_all(transport, transport.raise_alarm(), failure)
             raise
         finally:
             transport.close()

@@ -82,5 +82,5 @@ def _note_overlap(
     count, left_out = job.allreduce((count, len(distinct) - len(compared)))
     if count:
         named = [(u, i, recommender.users.ids[u], recommender.items.ids[i]) for u, i in first]
-        ids = min(pair for pairs in job.allgather(named) for pair in pairs)[2:]
-        rating_checks.note_overlap(job, count, total, *ids, is_exact=not left_out)
+        *_, user, item = min(pair for pairs in job.allgather(named) for pair in pairs)
+        rating_checks.note_overlap(job, count, total, user, item, is_exact=not left_out)

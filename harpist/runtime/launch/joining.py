@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib import import_module
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from harpist.errors import JobError, UserError
 from harpist.runtime import machine
@@ -65,8 +65,7 @@ def join(requests: Iterator[Request]) -> int:
                 complain(failure.message)
             if link:
                 link.close(Failure(failure.status, ""))
-            if len(failed) < transport.size:
-                abort(transport, failed, failure.status, output)
+            abort_unless_all(transport, failed, Failure(failure.status, ""), output)
             return failure.status
 
 
@@ -127,15 +126,19 @@ def _watched(transport: Transport, settings: JobSettings, listener: Listener) ->
     return link
 
 
-def abort(
-    transport: Transport, failed: list[int], status: int, output: Output | None = None
-) -> NoReturn:
-    """End workers that are waiting for failed ones, once the first of those has had its say."""
-    if output and transport.rank == failed[0]:
+def abort_unless_all(
+    transport: Transport, failed: list[int], failure: Failure, output: Output | None = None
+) -> None:
+    """End any workers that wait for the failed ones, once the first of those has had its say."""
+    if len(failed) == transport.size:
+        return
+    if transport.rank == failed[0] and failure.message:
+        complain(failure.message)
+    if transport.rank == failed[0] and output:
         output.abandon()
     time.sleep(0.1 if transport.rank == failed[0] else _PATIENCE_SECONDS)
-    transport.abort(status)
-    os._exit(status)
+    transport.abort(failure.status)
+    os._exit(failure.status)
 
 
 def _next(requests: Iterator[Request], held: ExitStack) -> Request | int:

@@ -54,9 +54,6 @@ def worker_command(
 def worker_environment(settings: JobSettings) -> dict[str, str]:
     """The environment for `worker_command`."""
     environment = machine.worker_environment(settings.threads or 1)
-    # With huge pages, filling fresh memory takes a fraction of the time. The user's setting wins.
-    tunables = "glibc.malloc.hugetlb=1", os.getenv("GLIBC_TUNABLES")
-    environment["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
     if settings.mpi == "system":
         environment |= machine.site_mpi_settings()
         # Else the bundled library would be found first.

@@ -130,7 +130,7 @@ def _forked(stand_ins: socket.socket) -> int:
     variables, [line], *_ = socket.recv_fds(stand_ins, 1 << 16, 1)
     if (pid := os.fork()) == 0:
         stand_ins.close()
-        os.environ.update(each.split("=", 1) for each in variables.decode().split("\0"))
+        os.environ.update(each.partition("=")[::2] for each in variables.decode().split("\0"))
         os.environ["PMI_FD"] = str(line)
         np.random.seed()  # Else all workers would draw the same numbers.
         main()

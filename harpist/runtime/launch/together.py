@@ -16,9 +16,9 @@ import numpy as np
 from harpist.errors import UserError
 from harpist.io.results.output import Output
 from harpist.runtime import machine
-from harpist.runtime.console import Console, complain
+from harpist.runtime.console import Console
 from harpist.runtime.events import Failure
-from harpist.runtime.launch.joining import abort, load_mpi, require_fit
+from harpist.runtime.launch.joining import abort_unless_all, load_mpi, require_fit
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker.threads import threaded
 
@@ -118,10 +118,7 @@ def _execute(transport: Transport, request: Request) -> None:
             transport.count(False)
         except BaseException as error:
             failure = Failure.of(error, transport.rank)
-            if len(failed := transport.raise_alarm()) < transport.size:
-                if transport.rank == failed[0]:
-                    complain(failure.message)
-                abort(transport, failed, failure.status, output)
+            abort_unless_all(transport, transport.raise_alarm(), failure, output)
             raise failure.as_error() from error
 
 

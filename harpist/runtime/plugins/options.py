@@ -148,9 +148,14 @@ class Option:
         return parsed
 
 
-@functools.lru_cache
 def options_of(function: Callable[..., object]) -> list[Option]:
     """The options that a function's keyword-only parameters or a dataclass's fields declare."""
+    return [*_declared(function)]
+
+
+@functools.lru_cache
+def _declared(function: Callable[..., object]) -> list[Option]:
+    """Read the options. Evaluating annotations takes long, and every job asks several times."""
     hints = get_type_hints(function, include_extras=True)
     return [
         describe(parameter, hints.get(parameter.name))

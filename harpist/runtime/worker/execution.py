@@ -26,6 +26,7 @@ from harpist.runtime.worker.hosts import require_same_view
 from harpist.runtime.worker.profile import WorkerProfile, gather_profile, write_trace
 from harpist.runtime.worker.rehearsal import rehearsing
 from harpist.runtime.worker.saving import Saver
+from harpist.runtime.worker.writing import JointFile
 from harpist.version import __version__
 
 if TYPE_CHECKING:
@@ -77,8 +78,8 @@ def execute(
     changes.require_unchanged(job, inputs, is_strict=False)
     profile = gather_profile(job)
     if settings.trace:
-        with request.output.create(TRACE) if job.rank == 0 else nullcontext() as stream:
-            write_trace(job, stream)
+        with JointFile(job, request.output, TRACE, is_shared) as file:
+            write_trace(job, file)
     uneven = uneven_reports(job, parts.log.history) if faults.is_set(faults.AUDIT) else []
     if job.rank != 0:
         return

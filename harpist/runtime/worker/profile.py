@@ -3,10 +3,13 @@
 import json
 import os
 import time
-from typing import IO, Any
+from typing import Any
+
+import numpy as np
 
 from harpist.clock import WAIT
 from harpist.runtime.job.job import Job
+from harpist.runtime.worker.writing import JointFile
 
 WorkerProfile = dict[str, Any]  # An entry of `result.profile`.
 
@@ -25,25 +28,20 @@ def gather_profile(job: Job) -> list[WorkerProfile]:
     return job.gather(mine) or []
 
 
-def write_trace(job: Job, stream: IO[bytes] | None) -> None:
-    """Write the timeline in Chrome's trace format. Only the master has a stream."""
+def write_trace(job: Job, file: JointFile) -> None:
+    """Write everyone's timeline in Chrome's trace format."""
     spans, job.parts.clock.spans = job.parts.clock.spans or [], None
     job.barrier()
     now = time.perf_counter()  # Hosts' clocks differ, but all leave the barrier together.
     origin = now - job.allreduce(now - min((span[2] for span in spans), default=now), "max")
     place = {"pid": 1, "tid": job.rank + 1}
-
-    def text() -> str:
-        events: list[dict[str, object]]
-        events = [{"ph": "M", "name": "thread_name", "args": {"name": f"worker {job.rank}"}}]
-        for kind, name, start, end in spans:
-            times = {"ts": round(1e6 * (start - origin), 3), "dur": round(1e6 * (end - start), 3)}
-            events.append({"ph": "X", "cat": kind, "name": name, **times})
-        return ",\n".join(json.dumps(event | place) for event in events)
-
-    for rank in range(job.size):  # One at a time, so that the master holds only one's spans.
-        for theirs in job.exchange({0: text()} if rank == job.rank else {}).values():
-            assert stream
-            stream.write((",\n" if rank else '{"traceEvents": [\n').encode() + theirs.encode())
-    if stream:
-        stream.write(b"\n]}")
+    events: list[dict[str, object]]
+    events = [{"ph": "M", "name": "thread_name", "args": {"name": f"worker {job.rank}"}}]
+    for kind, name, start, end in spans:
+        times = {"ts": round(1e6 * (start - origin), 3), "dur": round(1e6 * (end - start), 3)}
+        events.append({"ph": "X", "cat": kind, "name": name, **times})
+    text = ",\n" if job.rank else '{"traceEvents": [\n'
+    text += ",\n".join(json.dumps(event | place) for event in events)
+    data = np.frombuffer(text.encode(), np.uint8)
+    file.write_rows(np.array([job.rank]), np.array([len(data)]), lambda start, stop: data)
+    file.write(b"\n]}")

@@ -68,7 +68,7 @@ class JointFile(io.RawIOBase):
         job, cuts = self._job, _piece_cuts(self._job, keys, lengths)
         sizes = job.allreduce(np.array([lengths[a:b].sum() for a, b in pairwise(cuts)], np.int64))
         starts = (job.broadcast(self.tell()) + np.append(0, sizes.cumsum())).tolist()
-        runs, sums = _runs(starts, job.size, self._shortest_run), {}
+        runs, sums = _runs(starts, job.size, self._shortest_run), dict[int, Checksum]()
 
         def share(piece: int) -> _Share:
             start, stop = cuts[piece], cuts[piece + 1]

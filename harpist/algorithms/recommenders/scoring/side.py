@@ -45,7 +45,7 @@ class Side:
         forms = {*asked, *map(spelled, asked)}
         wanted = {_stem(each) for id in forms for each in (id, *_spellings(id, 0))}
         self.ids, self.counts = np.empty(count, object), np.empty(count, np.int64)
-        self.biases, held = np.zeros(count + 1), {}
+        self.biases, held = np.zeros(count + 1), dict[str, int]()
         for table in result.batches(f"{side}s"):
             rows, ids = slice(first, first + len(table)), enumerate(table["id"].tolist(), first)
             self.counts[rows], self.biases[rows] = table["ratings"], table["bias"]
