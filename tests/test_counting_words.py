@@ -12,7 +12,7 @@ from harpist.text.counts import passes
 from harpist.text.splitting.counter import WordCounter
 from harpist.text.splitting.words import WordFinder
 
-BITS = [*"ab1__-.:/@'+#é", "www.", "://", "n't", "&amp;", "x" * 50]
+BITS = [*"as1__-.:/@'+#&;é", "www.", "://", "n't", "++", "lt", "@a.", "x" * 50]
 PIECES = st.lists(st.sampled_from(BITS), max_size=8).map(lambda bits: f"a{''.join(bits)}1")
 RULES = [Cleaning.of(CorpusOptions(tokenized=is_so, stop_words="none")) for is_so in (False, True)]
 

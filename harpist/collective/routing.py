@@ -177,20 +177,20 @@ def _routes_by_matchmakers(
 
 def check_push(updated: np.ndarray, held: np.ndarray) -> None:
     """Refuse updates for ids that no worker holds."""
-    if len(homeless := np.setdiff1d(updated, held)):
+    if len(homeless := np.unique(updated[~np.isin(updated, held)])):
         raise CollectiveError(f"push: no worker holds id {listing(homeless.tolist())}")
 
 
 def check_pull(held: np.ndarray, wanted: np.ndarray) -> None:
     """Refuse wanted ids that no worker holds, or that several do."""
-    if len(unknown := np.setdiff1d(wanted, held)):
+    if len(unknown := np.unique(wanted[~np.isin(wanted, held)])):
         raise CollectiveError(f"pull: no worker holds id {listing(unknown.tolist())}")
     check_single_holders(held, wanted)
 
 
 def check_single_holders(held: np.ndarray, wanted: np.ndarray) -> None:
     """Refuse wanted ids that several workers hold."""
-    if len(doubled := np.intersect1d(repeated([held]), wanted)):
+    if len(doubled := np.unique(wanted[np.isin(wanted, repeated([held]))])):
         raise CollectiveError(
             f"pull: several workers hold id {listing(doubled.tolist())}; regroup the source first"
         )

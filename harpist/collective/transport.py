@@ -419,11 +419,6 @@ class Transport:
         """End every worker with this exit status."""
         self.comm.Abort(status)
 
-    @staticmethod
-    def finalize() -> None:
-        """Shut MPI down in this process."""
-        MPI.Finalize()
-
 
 def _pieces(*arrays: np.ndarray) -> Iterator[np.ndarray]:
     """Flat arrays, cut so that MPI can count each piece's elements."""

@@ -59,6 +59,8 @@ def normalised(text: str) -> str:
 
 def folded(text: str) -> str:
     """Like `normalised`, but also drop the marks that writers of a script may leave out."""
+    if text.isascii():
+        return text.lower()
     text = _OPTIONAL.sub("", normalised(text))
     # NFKC splits the Thai and Lao vowel AM, and dictionaries know only the whole one.
     return text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")

@@ -198,8 +198,8 @@ class _RatingChunks(Chunks[Ratings]):
         """After a pass, refuse ids like 1.29405E+18, under which different ones have merged."""
         for name, names in zip(self.columns, self._names, strict=False):
             cells = names.encoder.cells()
-            texts = cells.texts() if ord("+") in cells.data else []
-            rounded = min(filter(_ROUNDED.fullmatch, texts), default="")
+            signed = cells.take(np.flatnonzero(cells.data[cells.bounds[:, 1] - 3] == ord("+")))
+            rounded = min(filter(_ROUNDED.fullmatch, signed.texts()), default="")
             if example := min(filter(None, self._job.allgather(rounded)), default=""):
                 raise UserError(
                     f"{self._files[0].path}: column '{printable(name)}' has ids like {example}, "

@@ -16,9 +16,8 @@ _IS_TRIMMED = np.array(
     [b < 128 and not chr(b).isalnum() and b not in b"&+#" for b in range(256)], np.uint8
 )
 _IS_ALNUM = np.array([bytes([byte]).isalnum() for byte in range(256)], np.uint8)
-# What may be part of an entity, a tag, an address, a clitic, c++ or c#.
-_NEEDS_CARE = np.array([byte in b"&<@'+#" for byte in range(256)], np.uint8)
-_UNDERSCORE = ord("_")
+_UNDERSCORE, _AT, _DOT, _APOSTROPHE, _PLUS, _HASH = b"_@.'+#"
+_STARTS_CLITIC = np.array([byte in b"sdmrvlt" for byte in range(256)], np.uint8)
 MAX_WORD_LETTERS = 100  # Anything longer is encoded data.
 
 
@@ -139,13 +138,23 @@ def split_plain_pieces(
 
 @helper
 def _is_plain(data: np.ndarray, start: int, stop: int, is_raw: bool) -> bool:
-    """Whether a piece is ASCII and, if it is raw, has no sign of anything but words."""
+    """Whether a piece is ASCII and, if raw, can hold no entity, address, clitic, c++ or c#."""
+    before, has_at = np.uint8(_SPACE), False
     for position in range(start, stop):
-        if at(data, position) >= 128 or (is_raw and at(_NEEDS_CARE, at(data, position))):
+        byte, after = at(data, position), at(data, position + 1)
+        if byte >= 128:
             return False
-        for kind in range(len(_ADDRESSES) * is_raw):
-            if load_word(data, position) & _ADDRESSES[kind, 1] == _ADDRESSES[kind, 0]:
-                return False
+        has_at |= byte == _AT
+        if is_raw and (
+            (byte == _AMPERSAND and (after == _HASH or at(_IS_LETTER, after)))
+            or (byte == _DOT and has_at)
+            or (byte == _APOSTROPHE and at(_STARTS_CLITIC, after))
+            or ((byte == _HASH or byte == after == _PLUS) and at(_IS_LETTER, before))
+            or load_word(data, position) & _ADDRESSES[0, 1] == _ADDRESSES[0, 0]
+            or load_word(data, position) & _ADDRESSES[1, 1] == _ADDRESSES[1, 0]
+        ):
+            return False
+        before = byte
     return True
 
 

@@ -92,10 +92,12 @@ def _regrouped(
     turn, owner = np.divmod(run_of(layout.edges, users), job.size)
     slots = (owner * each + turn).astype(np.int32)  # Buckets, numbered worker by worker.
     sizes = job.reduce_scatter(np.bincount(slots, parsed.users.counts, count).astype(np.int64))
+    pool = ThreadPool(job.threads)
     if staging.limit < np.inf:
         whole, buckets = None, [staging.space(RATING.itemsize * n) for n in sizes.tolist()]
     else:
         whole = np.empty(sizes.sum(), RATING)
+        pool.runs(lambda run: whole[run].view(np.uint8).fill(0), len(whole))  # Maps its pages.
         buckets = [Space(part.view(np.uint8)) for part in np.split(whole, sizes.cumsum()[:-1])]
 
     def by_worker(batch: list[Stored]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
@@ -112,7 +114,7 @@ def _regrouped(
             if start < stop
         }
 
-    for outgoing in ThreadPool(job.threads).stream(by_worker, _batches(job, parsed.chunks)):
+    for outgoing in pool.stream(by_worker, _batches(job, parsed.chunks)):
         for arrived, cut in job.exchange(outgoing).values():
             for bucket in np.flatnonzero(np.diff(cut)).tolist():
                 buckets[bucket].append(arrived[cut[bucket] : cut[bucket + 1]])

@@ -42,7 +42,8 @@ def initial(
 
 def as_table(parts: list[tuple[np.ndarray, Factors]]) -> Table:
     """Join parts, each row numbers and their factors, into a table of rows of bias and vector."""
-    ids = np.unique(np.concatenate([numbers for numbers, _ in parts]))  # Copies are equal.
+    ids = np.sort(np.concatenate([numbers for numbers, _ in parts]))
+    ids = ids[np.diff(ids, prepend=-1) > 0]  # An item's copies are equal.
     rows = np.empty((len(ids), 1 + parts[0][1].vectors.shape[1]), np.float32)
     for numbers, factors in parts:
         places = np.searchsorted(ids, numbers)

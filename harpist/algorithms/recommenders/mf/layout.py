@@ -28,7 +28,7 @@ class Layout:
         self.item_counts = np.append(items.counts, 0)
         self.ratings = int(items.counts.sum())
 
-        each = 1 if job.size == 1 else SLICES_A_NOMAD if sync == "nomad" else SLICES_A_WORKER
+        each = _slices_a_worker(job, sync)
         self.own_slices = range(job.rank * each, (job.rank + 1) * each)
         count, threads = (1, 1) if sync == "average" else (job.size * each, job.threads)
         order = job.random("items").permutation(len(items) + 1)  # Spreads out popular items.
@@ -54,3 +54,8 @@ class Layout:
         if grid.is_copied.any():
             tiles += grid.is_copied.take(items) * (users % grid.threads * self.tiles_a_group)
         return tiles
+
+
+def _slices_a_worker(job: Job, sync: str) -> int:
+    """Choose how many slices of the items are at home on each worker."""
+    return 1 if job.size == 1 else SLICES_A_NOMAD if sync == "nomad" else SLICES_A_WORKER
