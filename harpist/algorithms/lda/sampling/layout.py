@@ -6,7 +6,7 @@ import numpy as np
 
 from harpist import Corpus, Job
 from harpist.kernels import helper, kernel
-from harpist.kernels.dealing import cut_by_weight, deal_by_weight
+from harpist.kernels.dealing import deal_by_weight
 from harpist.kernels.random import advance, below, seeds
 from harpist.kernels.threads import ThreadPool
 from harpist.kernels.words import add_at, at, put
@@ -14,6 +14,7 @@ from harpist.learn.sharing.grid import Grid
 
 # One slice is sampled while the other travels, and room for a third is needed as it arrives.
 SLICES_A_WORKER = 2
+_LONGEST_RUN, _RUNS_A_THREAD = 8, 64  # Of consecutive documents, whose rows may share cache lines.
 
 
 class Tokens(NamedTuple):
@@ -86,8 +87,13 @@ class Layout:
         rows, group_count = grid.rows, len(grid.slices) * threads
 
         # Tiles are numbered by thread, group, documents and words, in that order.
-        thread = cut_by_weight(corpus.lengths, threads)
-        place_in_thread = np.arange(len(thread)) - np.searchsorted(thread, thread)
+        thread = _threads_of(corpus.lengths, threads)
+        own = np.split(
+            np.argsort(thread, kind="stable"), np.bincount(thread, None, threads).cumsum()
+        )
+        place_in_thread = np.empty_like(thread)
+        for documents in own:
+            place_in_thread[documents] = np.arange(len(documents))
         document_tile = place_in_thread // tiles.documents
         word_tiles = int(rows.max()) // tiles.words + 1
         block_tiles = (int(document_tile.max(initial=0)) + 1) * word_tiles
@@ -95,19 +101,18 @@ class Layout:
             corpus.values.indptr.astype(np.int64),
             corpus.values.indices.astype(np.int32, copy=False),
             corpus.values.data,
+            corpus.lengths.cumsum() - corpus.lengths,
             thread * group_count * block_tiles + document_tile * word_tiles,
             grid.groups * block_tiles + rows // tiles.words,
-            np.arange(len(thread)) % threads * block_tiles,
+            np.arange(threads) * block_tiles,
             grid.is_copied,
             rows,
         )
         random = job.random("layout", job.rank)
-        firsts = np.searchsorted(thread, np.arange(threads + 1)).tolist()
         thread_tiles = group_count * block_tiles
         self._shares = [
             _ThreadShare(
-                first_document=firsts[t],
-                stop_document=firsts[t + 1],
+                documents=own[t],
                 first_tile=t * thread_tiles,
                 stop_tile=(t + 1) * thread_tiles,
                 seed=seeds(random, 1)[0] if tiles.are_shuffled else np.uint64(0),  # type: ignore[arg-type]
@@ -151,15 +156,23 @@ class Layout:
         return rows, documents
 
 
+def _threads_of(lengths: np.ndarray, threads: int) -> np.ndarray:
+    """Deal out documents in short runs. Neighbours share words, so long ones make rounds uneven."""
+    size = np.clip(len(lengths) // (_RUNS_A_THREAD * threads), 1, _LONGEST_RUN)
+    runs = np.arange(len(lengths)) // size
+    return deal_by_weight(np.bincount(runs, lengths), threads)[runs]
+
+
 class _Plan(NamedTuple):
     """What the kernels need to find each token's tile."""
 
     offsets: np.ndarray  # These three are the corpus's CSR arrays.
     words: np.ndarray
     counts: np.ndarray
+    serials: np.ndarray  # The number of each document's first token.
     document_keys: np.ndarray  # A token's tile is the sum of its document's and its word's keys.
     word_keys: np.ndarray
-    copy_keys: np.ndarray  # Each document's further term, for a word that `is_copied`.
+    copy_keys: np.ndarray  # The tokens of a word that `is_copied` take these further terms in turn.
     is_copied: np.ndarray
     rows: np.ndarray
 
@@ -167,8 +180,7 @@ class _Plan(NamedTuple):
 class _ThreadShare(NamedTuple):
     """One thread's documents, and the tiles that they fill."""
 
-    first_document: int
-    stop_document: int
+    documents: np.ndarray
     first_tile: int
     stop_tile: int
     seed: int  # A uint64 for shuffling each tile, or 0 for no shuffle.
@@ -182,18 +194,21 @@ def tokens_of(visit: Visit, thread: int, group: int) -> Tokens:
 
 
 @helper
-def _tile(plan: _Plan, document: int, word: int) -> int:
-    """Return the tile of a document's tokens of a word."""
-    key = at(plan.document_keys, document) + at(plan.word_keys, word)
-    return key + at(plan.copy_keys, document) * plan.is_copied[word]
+def _tile(plan: _Plan, document: int, word: int, serial: int) -> int:
+    """Return the tile of a token."""
+    tile = at(plan.document_keys, document) + at(plan.word_keys, word)
+    return tile + at(plan.copy_keys, serial % len(plan.copy_keys)) if plan.is_copied[word] else tile
 
 
 @kernel
 def _count_tiles(plan: _Plan, share: _ThreadShare, sizes: np.ndarray) -> None:
     """Add the tokens of one thread's documents to the `sizes` of their tiles."""
-    for document in range(share.first_document, share.stop_document):
+    for document in share.documents:
+        serial = at(plan.serials, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
-            add_at(sizes, _tile(plan, document, at(plan.words, entry)), at(plan.counts, entry))
+            for _ in range(at(plan.counts, entry)):
+                add_at(sizes, _tile(plan, document, at(plan.words, entry), serial), 1)
+                serial += 1
 
 
 @kernel
@@ -209,16 +224,17 @@ def _place(
 
     `ends` starts as each tile's first position, and finishes as the position after its last.
     """
-    serial = start = at(ends, share.first_tile)  # The threads before have so many tokens.
-    for document in range(share.first_document, share.stop_document):
+    start = at(ends, share.first_tile)
+    for document in share.documents:
+        serial = at(plan.serials, document)
         for entry in range(at(plan.offsets, document), at(plan.offsets, document + 1)):
-            word, count = at(plan.words, entry), at(plan.counts, entry)
-            tile = _tile(plan, document, word)
-            for place in range(at(ends, tile), at(ends, tile) + count):
-                put(rows, place, at(plan.rows, word))
-                put(documents, place, serial if by_serial else document)
+            word = at(plan.words, entry)
+            for _ in range(at(plan.counts, entry)):
+                tile = _tile(plan, document, word, serial)
+                put(rows, at(ends, tile), at(plan.rows, word))
+                put(documents, at(ends, tile), serial if by_serial else document)
+                add_at(ends, tile, 1)
                 serial += 1
-            add_at(ends, tile, count)
     state = share.seed
     for tile in range(share.first_tile, share.stop_tile if state else 0):
         for place in range(start + 1, at(ends, tile)):
