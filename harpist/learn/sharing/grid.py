@@ -14,7 +14,7 @@ from harpist.kernels.dealing import deal_by_weight
 __all__ = ["Grid", "Slice"]
 
 _FEWEST_EXAMPLES = 4096  # Of one thread in one round. Fewer are not worth handing out.
-_MOST_OF_A_GROUP = 0.25  # A row with more of a group's examples would hold up every round.
+_MOST_OF_A_GROUP = 0.125  # A row with more of a group's examples would hold up every round.
 
 
 class Slice(NamedTuple):

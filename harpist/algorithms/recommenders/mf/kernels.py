@@ -15,6 +15,7 @@ from harpist.kernels.words import at, put
 
 RATING = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
 _AHEAD, _LINE = 8, 16  # Ratings by which rows are fetched early; floats in a cache line.
+_FIRST_RATINGS = 64  # Of the next block, which are fetched early too.
 
 # The fields of a row of `Factors.terms`. Only the bias is learned.
 BIAS = 0
@@ -43,7 +44,7 @@ class Visit(NamedTuple):
 
     ratings: np.ndarray
     edges: np.ndarray  # Those of `Blocks`.
-    buckets: np.ndarray  # In the order of their turns. Bucket b is that of thread b % threads.
+    order: np.ndarray  # For each of these numbers n in turn, thread t takes bucket n * threads + t.
     first_group: int
     item_edges: np.ndarray  # Those of the `Slice`.
 
@@ -70,11 +71,14 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
     def descend(block: np.ndarray, users: Factors, items: Factors, rate: float, l2: float) -> float:
         """Take a step for each rating, and sum the squared errors from before each step."""
         rate, l2, squares = float32(rate), float32(l2), 0.0
-        for index in range(len(block)):
+        for index in range(-_AHEAD * (len(block) > 0), len(block)):
             coming = block[min(index + _AHEAD, len(block) - 1)]
+            prefetch(users.terms, int64(coming["user"]) * TERMS)
             for line in range(0, width, _LINE):
                 prefetch(users.vectors, int64(coming["user"]) * width + line)
                 prefetch(items.vectors, int64(coming["item"]) * width + line)
+            if index < 0:
+                continue
 
             user, item = int64(block[index]["user"]), int64(block[index]["item"])
             p = load(users.vectors, user * width, width)
@@ -130,13 +134,16 @@ def kernels_for(width: int, non_negative: bool) -> Kernels:
             Factors(items.vectors[start:stop], items.terms[start:stop]),
             visit.first_group + turn,
         )
-        for bucket in visit.buckets:
-            if bucket % len(sums) == thread:
-                block = visit.ratings[visit.edges[bucket, group] : visit.edges[bucket, group + 1]]
-                if step.is_training:
-                    squares += descend(block, users, own, first, second)
-                else:
-                    squares += measure(block, users, own, first, second)
+        for place, row in enumerate(visit.order):
+            coming = visit.order[min(place + 1, len(visit.order) - 1)] * len(sums) + thread
+            for ahead in range(0, _FIRST_RATINGS, 4):  # A short block has no time to get going.
+                prefetch(visit.ratings, visit.edges[coming, group] + ahead)
+            edges = visit.edges[row * len(sums) + thread]
+            block = visit.ratings[edges[group] : edges[group + 1]]
+            if step.is_training:
+                squares += descend(block, users, own, first, second)
+            else:
+                squares += measure(block, users, own, first, second)
         sums[thread] += squares
 
     visit_group.__qualname__ += f"_{width}_{non_negative}"  # The cache knows a helper by its name.

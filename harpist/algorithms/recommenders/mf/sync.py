@@ -39,7 +39,7 @@ class Rotation:
         """Visit every block once for each step, and sum each one's squared errors everywhere."""
         random, squares = self._job.random(self._job.rank), np.zeros(len(steps))
         for lap, slice in self._laps(len(steps)):
-            order = random.permutation(len(blocks.edges))
+            order = random.permutation(len(blocks.edges) // len(self._sums))
             squares[lap] += self._visit(blocks, order, slice.id, Factors(*slice.data), steps[lap])
         return self._job.allreduce(squares)
 
@@ -63,7 +63,7 @@ class Rotation:
 
         def work(thread: int, turn: int) -> float:
             own = Factors(*(array[edges[turn] : edges[turn + 1]] for array in items))
-            mine = blocks.read(order[order % threads == thread], [number * threads + turn])
+            mine = blocks.read((order * threads + thread).tolist(), [number * threads + turn])
             return sum(self._kernels.apply(step, block, self._users, own) for block in mine)
 
         if blocks.whole is None:  # Each thread fetches its blocks itself.
