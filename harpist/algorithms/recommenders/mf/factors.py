@@ -24,8 +24,9 @@ def initial(
     prior_count: float,
     settings: MfSettings,
     recipe: Recipe,
+    copies: np.ndarray | int = 1,
 ) -> Factors:
-    """Make random factors and zero biases, for rows that have `counts` ratings each."""
+    """Make random factors and zero biases, for rows whose `copies` share `counts` ratings."""
     vectors = aligned_zeros((len(counts), padded(settings.rank, 8)), np.float32)
     random.random(dtype=np.float32, out=vectors)
     vectors -= 0 if settings.non_negative else 0.5
@@ -35,7 +36,7 @@ def initial(
     vectors[:, settings.rank :] = vectors[counts == 0] = 0
     terms = aligned_zeros((len(counts), TERMS), np.float32)
     terms[:, PENALTY] = settings.shrinkage / np.maximum(counts, 1)
-    terms[:, RATE_SHARE] = (1 + counts / recipe.pace.many_ratings) ** -0.5
+    terms[:, RATE_SHARE] = (1 + counts / copies / recipe.pace.many_ratings) ** -0.5
     terms[:, BIAS_SHARE] = counts / np.maximum(counts + settings.shrinkage * prior_count, 1)
     return Factors(vectors, terms)
 

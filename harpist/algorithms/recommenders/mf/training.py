@@ -47,7 +47,8 @@ class Model:
 
         def start(slice: int, items: np.ndarray) -> Factors:
             random, counts = job.random("group", slice), layout.item_counts[items]
-            return factors.initial(random, counts, priors.items, settings, recipe)
+            copies = np.where(layout.grid.is_copied[items], layout.grid.threads, 1)
+            return factors.initial(random, counts, priors.items, settings, recipe, copies)
 
         self.items = _SYNCS[settings.sync](job, layout, self._kernels, self._users, start)
 
