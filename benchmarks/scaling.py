@@ -49,6 +49,7 @@ class Counts(NamedTuple):
     in_python: int = 0
     uneven: float = 1  # The work of the busiest thread of a round, over the mean.
     groups: int = 1  # Into which a thread's examples are cut.
+    crossings: int = 1  # Of the link, by each byte. An allreduce scatters, and then gathers.
 
 
 class Model(NamedTuple):
@@ -190,7 +191,7 @@ def kmeans() -> Model:
         10,
         (len(rows), len(rows) // 4),
         1e9,
-        lambda *_: Counts(8 * 100 * 65, 3, in_python=2),
+        lambda *_: Counts(8 * 100 * 65, 3, in_python=2, crossings=2),
         lambda timed: [
             patch.object(lloyd, name, timed(getattr(lloyd, name)))
             for name in ("assign", "add_to", "tally")
@@ -334,7 +335,7 @@ def predicted(
     is_far: bool,
 ) -> float:
     """Return the seconds of a step. Unless the workers `is_far` apart, links cost nothing."""
-    latency, link = LINK_SECONDS * is_far, counts.sent / LINK_BYTES * is_far
+    latency, link = LINK_SECONDS * is_far, counts.crossings * counts.sent / LINK_BYTES * is_far
     computing = size / workers * (terms.shared * counts.uneven / threads + terms.serial)
     handing = counts.in_kernels * costs.in_kernel + counts.in_python * costs.in_python
     rounds = math.log2(workers) * counts.collectives * (costs.round + latency)
@@ -417,7 +418,7 @@ def hosts() -> None:
             for what, count in zip(
                 [*expected, "bytes on the wire"], (long - short) / 10, strict=True
             ):
-                wanted = expected.get(what, counts.sent)
+                wanted = expected.get(what, counts.crossings * counts.sent)
                 if wanted or count:
                     cells = f"{count:,.1f}", f"model {wanted:,.1f}", f"{count / wanted:.2f}x"
                     row(
@@ -464,7 +465,8 @@ def _counted(model: Model, path: Path, steps: int, made: Any, folder: str) -> np
     on_wire = np.mean([*map(sent, made.names)]) - before
     profile = harpist.load(f"{folder}/out").profile
     calls = {name: sums["calls"] for name, sums in profile[0]["collectives"].items()}
-    # A lap is timed at its meeting, at each hop and at its end; and its sums once more, to settle.
+    # A lap counts as a call for its meeting, each hop and its end. The meeting is a collective,
+    # for which LDA's last call of `running_sum` stands in, as that starts no sum.
     hops = calls.pop("rotation", 0)
     laps = hops / (2 * HOSTS + 2)
     others = sum(calls.values()) + laps * ("running_sum" not in calls)

@@ -60,8 +60,8 @@ class Lloyd(ABC):
                 found.append((squares[rows], ids[rows], piece.get()[rows]))
 
         def furthest(*found: tuple) -> tuple[np.ndarray, np.ndarray, Matrix]:
-            far, ids, parts = zip(*found, strict=True)
-            far, ids = np.concatenate(far), np.concatenate(ids)
+            *columns, parts = zip(*found, strict=True)
+            far, ids = map(np.concatenate, columns)
             order = np.lexsort((ids, -far))[:count]
             return far[order], ids[order], stacked(parts)[order]
 

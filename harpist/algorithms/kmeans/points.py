@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -82,7 +82,7 @@ def of_table(
 
     def centred(piece: tuple[Stored[Matrix], np.ndarray | None]) -> Matrix:
         stored, shift = piece
-        values = stored.get()
+        values: Any = stored.get()
         if shift is None:
             values.data = np.where(np.isnan(values.data), means[values.indices], values.data)
             values.data /= 1 if scales is None else scales[values.indices]

@@ -130,7 +130,7 @@ class Half:
             room, row = self._room[row : row + len(arrived)], row + len(arrived)
             for first in range(0, len(arrived), _COPIED_ROWS):
                 pieces.append([rows[first : first + _COPIED_ROWS] for rows in (room, arrived)])
-        job.map(lambda pair: np.copyto(*pair), pieces)
+        job.map(lambda pair: np.copyto(pair[0], pair[1]), pieces)
         return self._room
 
     def matrix(self) -> csr_array:

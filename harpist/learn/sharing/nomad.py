@@ -15,7 +15,7 @@ from harpist.runtime.job.job import Job
 
 __all__ = ["SLICES_A_NOMAD", "laps_between_meetings", "roam"]
 
-SLICES_A_NOMAD = 4
+SLICES_A_NOMAD = 3
 """How many slices to make for each worker: enough for a queue, and few enough to be cheap."""
 
 _MOST_LAPS, _MOST_EXAMPLES = 10, 200_000_000  # For each thread, between two meetings.

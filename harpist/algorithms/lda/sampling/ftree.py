@@ -140,10 +140,9 @@ class TreeSampler(Sampler[SparseBlock]):
         alpha, beta = priors or Priors(np.ones(self.topics), 1.0)
         tree_unit = alpha.sum() / 2**61  # q is at most 1, so the tree's total fits its integers.
         scaled, betas = (
-            (alpha / tree_unit).astype(np.float32),
-            np.float32([beta, self.words * beta]),
+            np.array(a, np.float32) for a in (alpha / tree_unit, [beta, self.words * beta])
         )
-        model = _Model(totals, self.topics, scaled, *betas, tree_unit)
+        model = _Model(totals, self.topics, scaled, betas[0], betas[1], tree_unit)
         sources, sizes = block.offsets[:-1].copy(), np.diff(block.offsets)
         if copied := visit.copies.shape[1]:
             sources[visit.copies], sizes[visit.copies] = sources[:copied], sizes[:copied]

@@ -49,7 +49,7 @@ class Als:
         """Improve one side's factors. All that no one clicked enters through one small matrix."""
         job, rank, width = self._job, self._rank, factors.shape[1]
         parts = self._threads.runs(lambda run: others[run].T @ others[run], len(others), _ROWS // 4)
-        products = job.reduce(np.sum(parts, axis=0, dtype=np.float64)[:rank, :rank].copy())
+        products = job.reduce(np.array(parts)[:, :rank, :rank].sum(axis=0, dtype=np.float64))
         # Turning both sides alike changes no score, and makes that matrix diagonal.
         values, vectors = job.broadcast(np.linalg.eigh(products) if job.rank == 0 else None)
         spectrum, turn = np.zeros(width, np.float32), np.zeros((width, width), np.float32)
