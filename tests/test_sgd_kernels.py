@@ -11,6 +11,7 @@ from workers import on_workers
 
 from harpist import UserError
 from harpist.algorithms.recommenders.mf.biases import prior_counts
+from harpist.algorithms.recommenders.mf.blocks import Blocks
 from harpist.algorithms.recommenders.mf.kernels import RATING, Factors, kernels_for
 from harpist.algorithms.sgd.linear import kernels as linear
 from harpist.algorithms.sgd.linear.losses import BUILT_IN
@@ -137,6 +138,6 @@ def test_the_prior_counts_of_biases_follow_their_planted_variance(job, folder):
     block, mine = np.empty(60_000, RATING), np.random.default_rng(job.rank)
     block["user"], block["item"] = mine.integers([[5000], [300]], size=(2, len(block)))
     block["value"] = user_biases[block["user"]] + mine.normal(0, 0.6**0.5, len(block))
-    found = prior_counts(job, [[SpillStore().keep(block)]])
+    found = prior_counts(job, Blocks(np.array([[0, len(block)]]), block, []))
     assert found.users == pytest.approx(0.6 / 0.4, rel=0.1) and found.items > 200
-    assert prior_counts(job, [[SpillStore().keep(block[:0])]]) == (3, 3)
+    assert prior_counts(job, Blocks(np.zeros((1, 2), int), block, [])) == (3, 3)

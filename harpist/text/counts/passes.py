@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +14,14 @@ from harpist.tasks import mapped
 Outcome = TypeVar("Outcome")
 
 _RUN_ENTRIES = 1 << 18
+
+
+class _Csr(NamedTuple):
+    """The arrays of a CSR matrix."""
+
+    offsets: np.ndarray
+    columns: np.ndarray
+    counts: np.ndarray
 
 
 def column_totals(counts: csr_array, width: int, threads: int) -> np.ndarray:
@@ -30,11 +38,13 @@ def column_totals(counts: csr_array, width: int, threads: int) -> np.ndarray:
 
 def renumbered(counts: csr_array, places: np.ndarray, width: int, threads: int = 1) -> csr_array:
     """Move each column to its place in a matrix of this width, or drop it if that is -1."""
-    old, offsets = (counts.indptr, counts.indices, counts.data), np.zeros_like(counts.indptr)
-    _in_runs(lambda *rows: _count_kept(*old[:2], places, *rows, offsets[1:]), counts, threads)
+    old, offsets = _Csr(counts.indptr, counts.indices, counts.data), np.zeros_like(counts.indptr)
+    _in_runs(
+        lambda first, stop: _count_kept(old, places, first, stop, offsets[1:]), counts, threads
+    )
     np.cumsum(offsets, out=offsets)
-    new = offsets, np.empty(offsets[-1], offsets.dtype), np.empty(offsets[-1], counts.dtype)
-    _in_runs(lambda *rows: _move(*old, places, *rows, *new), counts, threads)
+    new = _Csr(offsets, np.empty(offsets[-1], offsets.dtype), np.empty(offsets[-1], counts.dtype))
+    _in_runs(lambda first, stop: _move(old, places, first, stop, new), counts, threads)
     return csr_array(new[::-1], (counts.shape[0], width))
 
 
@@ -70,36 +80,19 @@ def _add_up(columns: np.ndarray, counts: np.ndarray, totals: np.ndarray) -> None
 
 
 @kernel
-def _count_kept(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    places: np.ndarray,
-    first: int,
-    stop: int,
-    sizes: np.ndarray,
-) -> None:
+def _count_kept(old: _Csr, places: np.ndarray, first: int, stop: int, sizes: np.ndarray) -> None:
     """Count the entries of some rows whose columns have a place."""
     for row in range(first, stop):
-        for entry in range(at(offsets, row), at(offsets, row + 1)):
-            add_at(sizes, row, at(places, at(columns, entry)) >= 0)
+        for entry in range(at(old.offsets, row), at(old.offsets, row + 1)):
+            add_at(sizes, row, at(places, at(old.columns, entry)) >= 0)
 
 
 @kernel
-def _move(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    counts: np.ndarray,
-    places: np.ndarray,
-    first: int,
-    stop: int,
-    new_offsets: np.ndarray,
-    new_columns: np.ndarray,
-    new_counts: np.ndarray,
-) -> None:
+def _move(old: _Csr, places: np.ndarray, first: int, stop: int, new: _Csr) -> None:
     """Copy those entries, with their new columns."""
-    entry, written = at(offsets, first), at(new_offsets, first)
-    while written < at(new_offsets, stop):
-        place = at(places, at(columns, entry))
-        put(new_columns, written, place)
-        put(new_counts, written, at(counts, entry))
+    entry, written = at(old.offsets, first), at(new.offsets, first)
+    while written < at(new.offsets, stop):
+        place = at(places, at(old.columns, entry))
+        put(new.columns, written, place)
+        put(new.counts, written, at(old.counts, entry))
         entry, written = entry + 1, written + (place >= 0)
