@@ -60,7 +60,8 @@ def folder(tmp_path, monkeypatch):
 def on_host(host, name, *words):
     """The command that runs these words in a namespace, with a host name and a /run of its own."""
     setup = f"""hostname {name}; mount -t tmpfs none /run; mkdir /run/sshd
-        echo "127.0.0.1 localhost {name}" > /run/hosts; mount --bind /run/hosts /etc/hosts; exec "$@"
+        echo "127.0.0.1 localhost {name}" > /run/hosts; mount --bind /run/hosts /etc/hosts
+        exec "$@"
     """
     return ["ip", "netns", "exec", host, "unshare", "--uts", "sh", "-c", setup, "-", *words]
 
