@@ -24,6 +24,7 @@ MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and col
 OLD_MAGIC = b"\xd0\xcf\x11\xe0"
 
 _MAX_XLS_BYTES, _MAX_ROW_BYTES = 128 << 20, 32 << 20
+_PLAIN_TEXT = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}t"
 _LITERAL = re.compile(r'"[^"]*"|\\.')  # In a number format.
 
 
@@ -166,11 +167,14 @@ def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
     class Parser(WorkSheetParser):
         def parse_cell(self, element: Any) -> tuple[int, Any]:
             kind, place, text = element.get("t", "n"), element.get("r"), element.findtext(VALUE_TAG)
-            if text and place and (kind == "s" or (kind == "n" and element.get("s") in plain)):
-                # Most cells are such, and this is much quicker than the library's way.
+            if kind == "inlineStr" and len(element) == 1 and len(element[0]) == 1:
+                text = element[0].findtext(_PLAIN_TEXT)
+            elif kind != "s" and (kind != "n" or element.get("s") not in plain):
+                text = None
+            if text and place:  # Most cells are such, and this is much quicker than the library.
                 self.col_counter = column_index_from_string(place.rstrip(string.digits))
-                value = float(text) if kind == "n" else unescape(book.shared_strings[int(text)])
-                return self.col_counter - 1, value
+                text = book.shared_strings[int(text)] if kind == "s" else text
+                return self.col_counter - 1, float(text) if kind == "n" else unescape(text)
             cell = super().parse_cell(element)
             if (value := cell["value"]) is None:
                 if kind == "n" and element.find(FORMULA_TAG) is not None:
