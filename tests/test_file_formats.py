@@ -297,7 +297,7 @@ def test_a_compressed_tar_is_expanded_once_whatever_the_order_of_reading(tmp_pat
     path = tmp_path / "a.tar.gz"
     path.write_bytes(tarred({f"{n}.txt": str(n) for n in range(300)}))
     files = list_files([str(path)], [])
-    with patch.object(igzip, "GzipFile", wraps=igzip.GzipFile) as opened:
+    with patch.object(igzip, "open", wraps=igzip.open) as opened:
         assert [int(file.open().read()) for file in files[::-1]] == [*range(300)][::-1]
     assert opened.call_count == 1
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from harpist.errors import UserError
@@ -17,6 +18,7 @@ _MAGIC = {
     "xz": re.compile(rb"\xfd7zXZ\x00"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # Or a skippable frame.
 }
+_LIBRARIES = {"gzip": "isal.igzip", "bzip2": "bz2", "xz": "lzma"}
 
 
 def compression_of(raw: BinaryIO) -> str | None:
@@ -28,39 +30,20 @@ def compression_of(raw: BinaryIO) -> str | None:
 
 def decompressed(raw: BinaryIO, path: str) -> BinaryIO:
     """Wrap a seekable stream so that it gives its decompressed content. Errors name `path`."""
-    compression = compression_of(raw)
-    if compression is None:
+    if (coding := compression_of(raw)) is None:
         return raw
-    stream = _DecodedStream(_decompressor(compression, raw), raw, path, compression)
-    return cast(BinaryIO, io.BufferedReader(stream))
-
-
-def _decompressor(compression: str, raw: BinaryIO) -> io.BufferedIOBase:
-    """Open the library's reader for a compression."""
-    if compression == "gzip":
-        from isal import igzip
-
-        return igzip.GzipFile(fileobj=raw)  # type: ignore[no-untyped-call]
-    if compression == "bzip2":
-        import bz2
-
-        return bz2.BZ2File(raw)
-    if compression == "xz":
-        import lzma
-
-        return lzma.LZMAFile(raw)
-    import pyarrow
-
-    return pyarrow.CompressedInputStream(raw, compression)
+    return cast(BinaryIO, io.BufferedReader(_DecodedStream(raw, path, coding)))
 
 
 class _DecodedStream(io.RawIOBase):
-    """A decoder as a raw stream. Its errors become a `UserError` that names the file."""
+    """A library's decoder as a raw stream. Its errors become a `UserError` that names the file."""
 
-    def __init__(
-        self, decoder: io.BufferedIOBase, source: BinaryIO, path: str, coding: str
-    ) -> None:
-        self._decoder, self._source, self._path, self._coding = decoder, source, path, coding
+    def __init__(self, source: BinaryIO, path: str, coding: str) -> None:
+        self._source, self._path, self._coding = source, path, coding
+        if coding == "zstd":
+            self._decoder = import_module("pyarrow").CompressedInputStream(source, coding)
+        else:
+            self._decoder = import_module(_LIBRARIES[coding]).open(source)
 
     def readable(self) -> bool:
         return True
