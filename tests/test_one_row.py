@@ -50,3 +50,13 @@ def test_every_type_of_pandas_is_read_as_in_a_table_of_arrow():
     short, long = Given(frame, names), Given(as_arrow(frame), names)
     assert [short.texts(name) for name in names] == [long.texts(name) for name in names]
     assert short.texts("words") == ["b", ""] and short.texts("month") == ["2024-01", "2024-02"]
+
+
+@pytest.mark.parametrize("plugin", ["boost", "forest"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_trees_give_one_row_the_very_bits_that_it_gets_in_a_batch(plugin, classes):
+    targets = X.sum(axis=1).astype(int) % classes
+    options = {"loss": "logistic", "trees": 7, "holdout": 0, "in_process": True, "quiet": True}
+    model = harpist.run(plugin, X, targets, **options).model
+    alone = [model.predict_proba(row[None])[0].tolist() for row in X]
+    assert alone == model.predict_proba(X).tolist() and len({*map(tuple, alone)}) > 5

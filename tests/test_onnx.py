@@ -131,9 +131,10 @@ def test_a_model_of_categories_alone_is_exported(learner):
 
 
 def test_pairs_of_categories_and_values_on_an_edge_are_placed_as_the_trees_place_them():
-    shop, item, size = np.random.default_rng(0).integers([[12], [9], [6]], size=(3, 4000))
+    shop, item, size = np.random.default_rng(0).integers([[60], [9], [6]], size=(3, 4000))
     rows = pd.DataFrame({"shop": shop.astype(str), "item": item.astype(str), "size": size * 1.0})
-    targets = (shop + item) % 3 + (shop + size) % 3 + 0.5
+    of_pairs = np.random.default_rng(1).normal(size=(2, 60, 12))
+    targets = of_pairs[0, shop, item] + of_pairs[1, shop, size]
     rows.loc[::9, "size"], rows.loc[::17, "shop"] = np.nan, None
     result = trained("boost", rows.assign(y=targets), categories=["shop", "item"])
     assert {(0, 1), (0, 2)} <= {tuple(sorted(pair)) for pair in result["binning"]["members"]}

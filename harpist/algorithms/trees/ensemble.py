@@ -12,7 +12,7 @@ import numpy as np
 from harpist import Result
 from harpist.algorithms.trees.grower import Tree
 from harpist.algorithms.trees.kernels.layout import NODE, Binned, Trees
-from harpist.algorithms.trees.kernels.predicting import add_trees, scratch
+from harpist.algorithms.trees.kernels.predicting import add_for_one_row, add_trees, scratch
 from harpist.kernels.threads import ThreadPool
 
 _ROWS_A_THREAD = 2048
@@ -49,6 +49,9 @@ def joined(trees: Sequence[Tree]) -> Trees:
 def sums_of(trees: Trees, rows: Binned, outputs: int, pool: ThreadPool) -> np.ndarray:
     """Add up the trees' values, as outputs x rows."""
     sums = np.zeros((outputs, count := len(rows.by_row)))
+    if count == 1 and not len(rows.starts):
+        add_for_one_row(*trees, rows.by_row, sums)
+        return sums
     blocks = max(1, min(pool.threads, count // _ROWS_A_THREAD))
     add_trees(
         pool.team, trees, rows, np.arange(blocks + 1) * count // blocks, sums, scratch(blocks)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,7 +33,7 @@ class TreeModel(SupervisedModel):
 
     def __init__(self, result: Result) -> None:
         from harpist.algorithms.trees.binning.binner import Binner
-        from harpist.algorithms.trees.ensemble import Link, load_trees
+        from harpist.algorithms.trees.ensemble import Link, load_trees, sums_of
         from harpist.kernels.threads import ThreadPool
 
         super().__init__(result)
@@ -42,6 +42,7 @@ class TreeModel(SupervisedModel):
         self.decision = Decision(self.encoder.target, **schema)
         self._binner, self._trees = Binner.load(result), load_trees(result)
         self._link, self._pool = Link(**result["link"]), ThreadPool(1)
+        self._add_up = partial(sums_of, self._trees)
 
     def outputs(self, features: Features) -> np.ndarray:
         """Send the rows down the trees.
@@ -101,10 +102,7 @@ class TreeModel(SupervisedModel):
 
     def _sums(self, features: Features) -> np.ndarray:
         """Add up the trees' values, as outputs x rows."""
-        from harpist.algorithms.trees.ensemble import sums_of
-
-        rows = self._binner.binned(features)
-        return sums_of(self._trees, rows, len(self._link.centre), self._pool)
+        return self._add_up(self._binner.binned(features), len(self._link.centre), self._pool)
 
     @cached_property
     def _reasons_of(self) -> Reasons:

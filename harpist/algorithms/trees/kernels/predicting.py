@@ -56,6 +56,22 @@ def _add_to_block(
 
 
 @kernel
+def add_for_one_row(
+    nodes: np.ndarray, values: np.ndarray, roots: np.ndarray, bins: np.ndarray, sums: np.ndarray
+) -> None:
+    """Do what `add_trees` does for one row's dense bins, without the cost of setting that up."""
+    width = values.shape[1]
+    for tree in range(len(roots) - 1):
+        root = place = roots[tree]
+        while nodes[place].left:
+            node = nodes[place]
+            bin = at(bins, node.feature)
+            place = root + node.left + goes_right(bin, node.bin, node.missing_right)
+        for column in range(width):
+            sums[tree * width % len(sums) + column, 0] += values[place, column]
+
+
+@kernel
 def find_leaves(nodes: np.ndarray, rows: Binned, leaves: np.ndarray, room: np.ndarray) -> None:
     """Find every row's leaf in one tree."""
     for first in range(0, len(leaves), _TILE):
