@@ -22,7 +22,8 @@ from harpist.kernels.threads import ThreadPool
 from harpist.learn.scorecard import Part
 from harpist.spill import SpillStore
 
-_MOST_LEAVES = 1 << 15  # By default, --min-rows keeps a tree to about so many.
+_FEW_ROWS = 1000
+_ROWS_A_STEP = 1 << 16  # For so many, a leaf needs one more, which bounds the size of a tree.
 _CLASS_SHARE, _NUMBER_SHARE = 0.25, 0.5  # Of the features, drawn for a split.
 _WEIGHT_STEPS = 8  # A mean weight, where weights must be rounded.
 _DOUBT = 1e-3  # The part of a probability that is spread over all classes, so that none is 0.
@@ -55,7 +56,8 @@ def forested(
 ) -> Outputs | None:
     """Grow the trees. If `is_bagged`, each row is scored by those that were grown without it."""
     table, rows, classes = run.table, run.survey.rows, len(run.decision.target.classes or ())
-    min_rows = min_rows or 1 + rows // (2 * _MOST_LEAVES)
+    # Leaves of one row pay only where there are few rows, or many classes to tell apart.
+    min_rows = min_rows or max(1 + (rows > _FEW_ROWS and classes <= 2), 1 + rows // _ROWS_A_STEP)
     features = max(1, len(table.sizes))
     share = max(features**-0.5, _CLASS_SHARE) if classes else _NUMBER_SHARE
     centre = 0.0 if classes else float(np.median(table.sample.targets))

@@ -68,7 +68,7 @@ class BinnedTable:
         self.binner = Binner(cuts, groupings, self._statistics.features, np.empty(0))
         self.sizes = self.binner.of_cuts(cuts.sizes, self._statistics.sizes)
         self.weigher = Weigher(survey, self.sample)
-        self.count = self._entries = 0  # Of this worker's.
+        self._ends = [(0, 0)]  # The rows and the sparse entries up to the end of each lot.
 
     @property
     def has_held_rows(self) -> bool:
@@ -81,8 +81,8 @@ class BinnedTable:
         for lot in self._pool.stream(self._lot, source.lots(source.lot_sizes(_LOT_BYTES))):
             self._lots.append(store.keep(lot))
             self.weigher.add(lot.targets, lot.weights, lot.is_held)
-            self.count += len(lot.targets)
-            self._entries += 0 if lot.coded.entries is None else lot.coded.entries.nnz
+            (rows, entries), more = self._ends[-1], lot.coded.entries
+            self._ends.append((rows + len(lot.keys), entries + (0 if more is None else more.nnz)))
         self.weigher.settle(self._job, is_balanced)
 
     def rows(self, store: SpillStore, is_trial: bool) -> Rows:
@@ -91,23 +91,25 @@ class BinnedTable:
         Any other call is the last. It frees what was read, and completes the `binner`.
         """
         binner = replace(self.binner, table=self._statistics.table(self._sums(is_trial)))
-        count, has_entries = self.count, len(binner.cuts.columns) > binner.cuts.dense
+        (count, entries), has_entries = self._ends[-1], len(binner.cuts.columns) > binner.cuts.dense
         binned = Binned(
             store.zeros((count, padded(binner.dense, QUAD)), np.uint8),
             store.zeros((binner.dense, count), np.uint8),
             store.zeros(((count + 1) * has_entries,), np.int64),
-            store.zeros((self._entries,), np.int32),
-            store.zeros((self._entries,), np.uint8),
+            store.zeros((entries,), np.int32),
+            store.zeros((entries,), np.uint8),
             binner.absent_bins,
         )
         kinds = np.float64, np.float32, np.uint32, np.bool_
         rows = Rows(binned, *(store.zeros((count,), kind) for kind in kinds))
-        lots, begin = self._lots[::-1], 0
+        lots = self._lots[::-1]
         if not is_trial:
             self.binner, self._lots = binner, []
-        while lots:
-            lot = lots.pop().get()
-            self._place(lot, binner, is_trial, rows, slice(begin, begin := begin + len(lot.keys)))
+
+        def place(lot_and_ends: tuple[Lot, tuple[int, int]]) -> None:
+            self._place(*lot_and_ends, binner, is_trial, rows)
+
+        for _ in self._pool.stream(place, ((lots.pop().get(), end) for end in self._ends[1:])):
             store.release()
         return rows
 
@@ -154,19 +156,22 @@ class BinnedTable:
             sum_by_level(lot.coded.levels, lot.folds, groupings.are_pairs, amounts, sums)
         return self._job.allreduce(sums)
 
-    def _place(self, lot: Lot, binner: Binner, is_trial: bool, rows: Rows, span: slice) -> None:
-        """Write a lot into a span of the rows."""
+    def _place(
+        self, lot: Lot, ends: tuple[int, int], binner: Binner, is_trial: bool, rows: Rows
+    ) -> None:
+        """Write a lot into the rows, so that it `ends` at a row and an entry."""
         binned, entries = rows.binned, lot.coded.entries
+        span = slice(ends[0] - len(lot.keys), ends[0])
         folds = (
             np.where(lot.is_held[:, None], np.uint8(FOLDS), lot.folds) if is_trial else lot.folds
         )
         binner.fill(lot.coded, folds, binned.by_row[span])
         transpose(binned.by_row, binned.by_column, span.start, span.stop)
         if entries is not None:
-            first = binned.starts[span.start]
+            first = ends[1] - entries.nnz
             binned.starts[span.start : span.stop + 1] = first + entries.indptr
-            binned.features[first : first + entries.nnz] = entries.indices + binner.dense
-            binned.bins[first : first + entries.nnz] = entries.data
+            binned.features[first : ends[1]] = entries.indices + binner.dense
+            binned.bins[first : ends[1]] = entries.data
         rows.targets[span], rows.keys[span] = lot.targets, lot.keys
         rows.weights[span] = self.weigher.of(lot.targets, lot.weights)
         rows.is_held[span] = lot.is_held & is_trial
