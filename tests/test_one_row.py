@@ -60,3 +60,4 @@ def test_trees_give_one_row_the_very_bits_that_it_gets_in_a_batch(plugin, classe
     model = harpist.run(plugin, X, targets, **options).model
     alone = [model.predict_proba(row[None])[0].tolist() for row in X]
     assert alone == model.predict_proba(X).tolist() and len({*map(tuple, alone)}) > 5
+    assert model.predict_proba(np.tile(X, (200, 1))).tolist() == alone * 200

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
+from harpist.runtime import limits, machine
 from harpist.runtime.declaration import Outputs
 from harpist.runtime.result import Result
 
@@ -50,6 +52,13 @@ class Model(ABC):
         from harpist.learn.encoder import Encoder
 
         return Encoder.saved_in(self.result)
+
+    @cached_property
+    def threads(self) -> int:
+        """How many a large batch may take: the cores, at most `OMP_NUM_THREADS`, and in a job 1."""
+        if machine.WORKER_VARIABLE in os.environ:  # Its threads each have a chunk already.
+            return 1
+        return min(cores := machine.cores(), limits.number("OMP_NUM_THREADS") or cores)
 
     @property
     def takes_texts(self) -> bool:

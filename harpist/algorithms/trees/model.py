@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = ["TreeModel"]
 
+_BLOCK = 8192  # Rows, whose bins stay in a thread's cache.
+
 
 class TreeModel(SupervisedModel):
     """The model of a result of `boost` or `forest`, which is also its `result.model`.
@@ -41,8 +43,10 @@ class TreeModel(SupervisedModel):
         schema = {name: value for name, value in result["schema"].items() if name != "classes"}
         self.decision = Decision(self.encoder.target, **schema)
         self._binner, self._trees = Binner.load(result), load_trees(result)
-        self._link, self._pool = Link(**result["link"]), ThreadPool(1)
-        self._add_up = partial(sums_of, self._trees)
+        self._link, self._pool = Link(**result["link"]), ThreadPool(self.threads)
+        self._add_up = partial(
+            sums_of, self._trees, outputs=len(self._link.centre), pool=ThreadPool(1)
+        )
 
     def outputs(self, features: Features) -> np.ndarray:
         """Send the rows down the trees.
@@ -102,7 +106,10 @@ class TreeModel(SupervisedModel):
 
     def _sums(self, features: Features) -> np.ndarray:
         """Add up the trees' values, as outputs x rows."""
-        return self._add_up(self._binner.binned(features), len(self._link.centre), self._pool)
+        if len(features) <= _BLOCK:
+            return self._add_up(self._binner.binned(features))
+        blocks = [slice(first, first + _BLOCK) for first in range(0, len(features), _BLOCK)]
+        return np.hstack(self._pool.each(lambda _, block: self._sums(features[block]), blocks))
 
     @cached_property
     def _reasons_of(self) -> Reasons:
