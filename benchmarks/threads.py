@@ -37,7 +37,7 @@ def two_against_one(
 ) -> None:
     """Print a row for a command. `steps` is the flag that shortens the run that compiles it."""
     job = partial(command, plugin, path, *flags)
-    job(*(short := (steps, 1) if steps else ()), threads=CORES)
+    job(*(short := (steps, 2) if steps else ()), threads=CORES)
     scales(work, sized(job, partial(job, *short)), {"threads": {"threads": CORES}}, runs)
 
 

@@ -8,7 +8,7 @@ from harpist.algorithms.kmeans.nearest import finder, squared_lengths
 from harpist.algorithms.kmeans.picking import picked
 from harpist.algorithms.kmeans.points import Matrix, Points, stacked
 from harpist.kernels.dealing import uniform_draws
-from harpist.kernels.threads import ThreadPool
+from harpist.kernels.threads import ThreadPool, one_blas_thread
 
 _ROUNDS, _MOST_ROUNDS, _DRAWS_A_CLUSTER = 5, 20, 2
 _SAMPLE, _SAMPLE_A_CLUSTER = 50_000, 200  # The rows from which candidates are drawn.
@@ -24,7 +24,8 @@ def seeds(job: Job, points: Points, count: int, start: int) -> Matrix:
         candidates, weights = _candidates(job, points, count, 1, random)
     if len(weights) < count:
         raise UserError(f"--clusters {count}: the data has only {len(weights):,} distinct rows")
-    chosen = job.broadcast(None if job.rank else picked(candidates, weights, count, random))
+    with one_blas_thread():  # The products are too small to share.
+        chosen = job.broadcast(None if job.rank else picked(candidates, weights, count, random))
     return _in_groups(candidates[chosen]) if points.is_dense else candidates[chosen]
 
 
