@@ -1,14 +1,17 @@
-"""What a warm session saves, and what many small files and float32 cost."""
+"""What a warm session and the default of threads save, and what small files and float32 cost."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from corpora import texts
 from harness import (
     CORES,
     HARPIST,
     begin,
     duration,
+    faster,
     generated,
     medians,
     peak_memory,
@@ -65,6 +68,22 @@ def warm_session() -> None:
         row(work, duration(seconds), peer, f"{seconds / cold:.3f}x the time")
 
 
+def defaults() -> None:
+    """Compare a job without flags, which takes threads, with the same job on workers."""
+    path = generated(
+        "middling.csv", lambda path: path.write_text(table_text(sized(300_000, 500), 0))
+    )
+    text = sized(texts("bbc.csv.gz"), "sample:text")
+    for name, words in {
+        "`moments` of 300,000 rows": ("moments", path),
+        "`lda` of the BBC's news, 100 sweeps": ("lda", text, "--iterations", sized(100, 2)),
+    }.items():
+        ours, workers = medians(
+            partial(run, HARPIST, *words), partial(run, HARPIST, *words, "-n", CORES), runs=3
+        )
+        faster(f"{name}, no flags", ours, f"`-n {CORES}`", workers)
+
+
 def total(job: Job, rows: Annotated[Dense, np.float32]) -> dict[str, float]:
     """Hold a whole table."""
     return {"total": job.allreduce(float(rows.values.sum()))}
@@ -88,4 +107,5 @@ if __name__ == "__main__":
     begin("numba")
     warm_session()
     small_files()
+    defaults()
     float32()

@@ -49,9 +49,9 @@ def _workers_a_host(request: Request, cores: int) -> int:
         return max(1, min(1 + int(weight), cores // request.settings.threads))
     wanted = 1 + math.isqrt(int(weight))
     if request.plugin.is_threaded:
-        most = max(2, cores // _FEWEST_THREADS) if hosts == 1 else 1
+        most = cores // _FEWEST_THREADS if hosts == 1 else 1
         fewest = math.ceil(min(cores, request.useful_cores / hosts) / _MOST_THREADS)
-        wanted = max(fewest, min(most, 1 + math.isqrt(int(weight / _THREADED_WEIGHT))))
+        wanted = max(1, fewest, min(most, 1 + math.isqrt(int(weight / _THREADED_WEIGHT))))
     # The first count from there on that leaves the fewest cores over.
     return min(range(min(wanted, cores), min(2 * wanted, cores + 1)), key=lambda n: cores % n)
 
