@@ -244,7 +244,7 @@ def test_bad_input_is_refused_with_the_columns_name(changes, options, problem):
 
 def test_histograms_that_cannot_fit_are_refused_before_any_tree():
     with (
-        patch.object(machine, "free_memory", return_value=20e6),
+        patch.object(machine, "free_memory", return_value=10e6),
         pytest.raises(UserError, match=r"histograms needs.*Column 'size' has the most bins"),
     ):
         fit("boost", ROWS, MARGIN, leaves=4000)

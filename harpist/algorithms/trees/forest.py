@@ -64,7 +64,7 @@ def forested(
     spread = 1.0 if classes else float(np.ptp(run.survey.target_range)) or 1.0
     settings = _Settings(trees, min_rows, share, classes, centre, spread)
     shape = Shape(table.sizes, np.zeros(len(table.sizes), np.int64), rows + 1, True)
-    run.require_memory(shape.histogram_bytes(1, 1) * job.threads, "--threads")
+    run.require_memory(shape.histogram_bytes(table.binner.dense, 1, 1) * job.threads, "--threads")
     cells = table.binner.dense + 3 * run.survey.densities[len(table.sample.features.means) :].sum()
     held = rows * (3 * cells + (8 * settings.width + 150) * (1 + job.threads))
     job.require_memory(

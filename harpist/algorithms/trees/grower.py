@@ -51,10 +51,11 @@ class Shape(NamedTuple):
         """The room that each feature takes in a histogram."""
         return -(-self.sizes // LANES) * LANES
 
-    def histogram_bytes(self, workers: int, threads: int) -> int:
-        """Work out the memory that one worker's histograms take."""
-        built = self.at_once * (threads + 2 * (workers > 1))
-        return int(8 * self.padded_sizes.sum() * (self.places / workers + built))
+    def histogram_bytes(self, dense: int, workers: int, threads: int) -> int:
+        """Work out the memory of one worker's histograms, with so many `dense` features."""
+        bins, built = self.padded_sizes.sum(), dense * STRIDE + self.padded_sizes[dense:].sum()
+        sent = (built + 2 * bins) * (workers > 1)
+        return int(8 * (bins * self.places / workers + self.at_once * (built * threads + sent)))
 
 
 class Grower:

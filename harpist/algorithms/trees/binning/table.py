@@ -24,6 +24,7 @@ from harpist.spill import SpillStore, Stored, read_ahead
 _LOT_BYTES = 1 << 21
 _MOST_ROWS = 10**9  # More would overflow the halves of a histogram's words.
 _PAIRING_ROWS = 50_000
+_SUMMING_BYTES = 40  # For each sum, with the copies that become its bin.
 
 
 class Lot(NamedTuple):
@@ -64,6 +65,14 @@ class BinnedTable:
         self._signals = Signals(survey, self.sample.targets[~is_held, 0])
         cuts = Cuts.fit(self.sample.features, survey.encoder)
         groupings = self._groupings(cuts, is_held, unpaired)
+        levels = int(groupings.firsts[-1])
+        if known := survey.encoder.texts.categories:
+            job.require_memory(
+                _SUMMING_BYTES * levels * FOLDS * (self._signals.count + 1),
+                f"summing the target for {levels:,} categories and pairs",
+                f"Column {max(known, key=lambda name: len(known[name]))!r} has the most. "
+                "Leave it out with --exclude, or use fewer workers on each machine.",
+            )
         self._statistics = Statistics(groupings, survey.rows, self._signals.count)
         self.binner = Binner(cuts, groupings, self._statistics.features, np.empty(0))
         self.sizes = self.binner.of_cuts(cuts.sizes, self._statistics.sizes)

@@ -23,7 +23,7 @@ from harpist.spill import SpillStore
 _SMOOTHING_ROWS = 8  # In a leaf of so many, the parent's value counts as much as its own.
 _DOUBT = 20  # A split that gains so many times what a cut at random would is taken by half.
 _NEAR = 1 / 8  # Of a quantile's mean error.
-_ROW_BYTES = 48  # Beside its bins and margins.
+ROW_BYTES = 48  # Beside its bins and margins.
 _SCORED_CELLS = 1 << 15
 _LOSS_FINENESS = 2.0**8  # A row's loss counts up to 2**32 over this.
 
@@ -55,7 +55,7 @@ class Booster:
         self.rows, self._start = rows, objective.start(is_trial)
         self.link = objective.link(self._start)
         count, outputs = len(rows.keys), objective.outputs
-        size = sum(part.nbytes for part in rows.binned) + count * (_ROW_BYTES + 8 * outputs)
+        size = sum(part.nbytes for part in rows.binned) + count * (ROW_BYTES + 8 * outputs)
         self.blocks = blocks = Blocks(ThreadPool(job.threads), count, store, size)
         self._grower = Grower(job, rows.binned, blocks, shape)
         is_scaled = (objective.centre, objective.spread) != (0, 1)

@@ -6,7 +6,7 @@ gives the scores. The other learns from all rows, and is saved.
 
 from harpist import Job, Outputs
 from harpist.algorithms.trees.boosting import settings as defaults
-from harpist.algorithms.trees.boosting.booster import Booster
+from harpist.algorithms.trees.boosting.booster import ROW_BYTES, Booster
 from harpist.algorithms.trees.boosting.objective import Objective
 from harpist.algorithms.trees.boosting.watching import Watched, best_count, has_stalled
 from harpist.algorithms.trees.grower import Shape, Tree
@@ -50,7 +50,14 @@ def _boosters(job: Job, run: Run, options: defaults.Options) -> list[Booster]:
     table, settings = run.table, defaults.settings_for(options, run.survey.rows)
     shape = Shape(table.sizes, run.monotone.directions(table.binner), settings.leaves)
     models = 2 if run.split.share else 1
-    run.require_memory(models * shape.histogram_bytes(job.size, job.threads), "--leaves")
+    dense, classes = table.binner.dense, len(run.decision.target.classes or ())
+    run.require_memory(models * shape.histogram_bytes(dense, job.size, job.threads), "--leaves")
+    held = models * run.survey.rows / job.size * (2 * dense + ROW_BYTES + 8 * classes)
+    job.require_memory(
+        min(held, 2 * run.store.limit),
+        f"boosting on {run.survey.rows:,} rows",
+        "Pass --memory, so that they are read from disk.",
+    )
     run.read()
     objective = Objective(run.survey, table, run.decision)
     return [
