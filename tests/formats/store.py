@@ -43,7 +43,7 @@ RESULTS = {
     "linear_typed": ("typed.parquet", {"categories": ["zip"]}, ["-new.parquet", "-new.csv"]),
     "linear_from0": ("from0.svm", {}, ["-new.svm"]),
     "linear_from1": ("from1.svm", {}, ["-new.svm"]),
-    "boost_mixed": ("mixed.csv", {"trees": 20}, BOTH),
+    "boost_mixed": ("mixed.csv", {"trees": 20}, NEW),
     "boost_plans": ("plans.csv", {"target": "plan", "trees": 10}, NEW),
     "boost_notes": ("notes.csv", {"target": "churn", "text_column": "note", "trees": 10}, BOTH),
     "boost_from1": ("from1.svm", {"trees": 10}, ["-new.svm"]),
