@@ -50,6 +50,7 @@ class Part(Generic[Content]):
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
     stated_rows: int | None = None  # If a header states them. Reading must find as many.
+    bulk = 1  # Its streamed blocks are best so many times as large as usual.
     note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
 

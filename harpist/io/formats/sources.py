@@ -161,7 +161,7 @@ class Source:
 class SourcePart(Part[Content]):
     """A piece of a source, which one worker streams."""
 
-    unit = "row"
+    unit, bulk = "row", 4  # Each column of a batch costs some calls.
 
     def __init__(self, source: Source, piece: Piece | None) -> None:
         self._source, self._piece = source, piece

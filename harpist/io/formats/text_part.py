@@ -34,7 +34,7 @@ from harpist.io.storage.file import File, open_text
 from harpist.io.storage.schemes import is_url
 
 _OVERRUN_BYTES = 1 << 13  # Read this far past a cut at first, to finish the record across it.
-_TAIL_BYTES, _STREAM_BYTES = 1 << 16, 2_000_000
+_TAIL_BYTES = 1 << 16
 _NEAR_ROWS, _LABELLED_ROWS = 200, 12  # Above a last row: read as numbers first, and as texts.
 _MOST_HELD_BLANKS = 1 << 20  # Bytes of blank lines that a stream holds back as a possible end.
 
@@ -216,7 +216,7 @@ class TextPart(Part[Content]):
         sent, block, held = b"", memoryview(b""), b""
         with open_text(self.file, layout.encoding) if is_converted else self.file.open() as stream:
             stream.read(layout.start)
-            while more := stream.read(max(min(size, _STREAM_BYTES), len(held))):
+            while more := stream.read(max(size, len(held))):
                 text = held + more
                 last = _last_cut(text, layout.syntax)
                 cut, _ = layout.footer.split(text, last, layout.of_blocks)

@@ -33,7 +33,6 @@ from harpist.tasks import Task
 BLOCK_BYTES = 2_000_000  # The bounds of a larger block's fields would be mapped afresh each time.
 ROUND_BLOCKS = 8  # A worker's share of a round. More evens out delays; fewer holds less memory.
 _THREAD_BLOCKS = 4  # A share has at least so many for each thread.
-_STREAM_BLOCKS = 4  # A stream's blocks may be so many times as large, as each makes a round.
 
 Outcome = TypeVar("Outcome")
 
@@ -149,19 +148,22 @@ class Scan(Generic[Content]):
         """Give each part one reader, which also sends blocks to the workers that have no part."""
         job, waiting = self._job, deque(parts)
         share = 1 + sum(self._parts[part].size for part in parts) // job.size
-        size = min(_STREAM_BLOCKS * BLOCK_BYTES, share)
+        bulk = max((self._parts[part].bulk for part in parts), default=1)
+        size = min(bulk * BLOCK_BYTES, share)
+        lot = max(1, min(_THREAD_BLOCKS * job.threads // bulk, share // size))
         readers: dict[int, int] = {}  # The part that each busy worker is reading.
-        stream = _ReadAhead(iter(()), thread := ThreadPoolExecutor(1))
+        stream = _ReadAhead(iter(()), thread := ThreadPoolExecutor(1), 0)
         while readers or waiting:
             for rank in range(self._readers):
                 if rank not in readers and waiting:
                     readers[rank] = waiting.popleft()
                     if rank == job.rank:
-                        stream = _ReadAhead(self._parts[readers[rank]].stream(size), thread)
+                        stream = _ReadAhead(self._parts[readers[rank]].stream(size), thread, lot)
+                        yield from self._meanwhile([])
             idle = [rank for rank in range(self._readers) if rank not in readers]
             recipients = {r: [r, *idle[i :: len(readers)]] for i, r in enumerate(sorted(readers))}
 
-            outgoing = stream.deal(recipients.get(job.rank, ()), min(job.threads, share // size))
+            outgoing = stream.deal(recipients.get(job.rank, ()))
             part = next((readers[r] for r, ranks in recipients.items() if job.rank in ranks), 0)
             packets = [packet for lot in job.exchange(outgoing).values() for packet in lot]
             tasks = [partial(self._parts[part].unpack, packet) for packet in packets]
@@ -234,9 +236,9 @@ def _read(part: Part[Content], index: int, start: int, stop: int, reached: int) 
 class _ReadAhead:
     """A part's stream, which a thread reads a round ahead. So its end is known in time, too."""
 
-    def __init__(self, stream: Iterator[Packet], thread: ThreadPoolExecutor) -> None:
-        self._ask, self._asked = partial(thread.submit, next, stream, None), deque[Future[Packet]]()
-        self.error = ""
+    def __init__(self, stream: Iterator[Packet], thread: ThreadPoolExecutor, lot: int) -> None:
+        self._ask, self._lot, self.error = partial(thread.submit, next, stream, None), lot, ""
+        self._asked: deque[Future[Packet]] = deque(self._ask() for _ in range(lot))
 
     @property
     def has_ended(self) -> bool:
@@ -247,11 +249,11 @@ class _ReadAhead:
             self.error = str(error)
             return True
 
-    def deal(self, ranks: Sequence[int], count: int) -> dict[int, list[Packet]]:
-        """Give each rank its next so many blocks, as far as they last."""
-        self._asked.extend(self._ask() for _ in range(count * len(ranks) - len(self._asked)))
+    def deal(self, ranks: Sequence[int]) -> dict[int, list[Packet]]:
+        """Give each rank its next lot of blocks, as far as they last."""
+        self._asked.extend(self._ask() for _ in range(self._lot * len(ranks) - len(self._asked)))
         lots: dict[int, list[Packet]] = {}
-        for rank in np.repeat(ranks, count).tolist():
+        for rank in np.repeat(ranks, self._lot).tolist():
             if not self.has_ended:
                 lots.setdefault(rank, []).append(self._asked.popleft().result())
                 self._asked.append(self._ask())
