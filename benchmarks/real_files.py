@@ -24,6 +24,7 @@ from harness import (
     run,
     run_parts,
     sized,
+    time_of,
 )
 
 import harpist
@@ -69,13 +70,15 @@ def race(work: str, path: Path, keys: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         by = ["--by", ",".join(keys)] if keys else []
         ours = partial(run, HARPIST, "moments", path, *by, "-o", folder, "--overwrite")
-        seconds, *theirs = medians(ours, *(partial(peer, name) for name in peers), runs=3)
+        ours()
+        best = min(peers, key=lambda name: time_of(partial(peer, name)))
+        seconds, theirs = medians(ours, partial(peer, best), runs=3, warm_up=False)
         result = harpist.load(folder)
         variances, distinct = result["moments"]["variance"], result["text_columns"]["distinct"]
     for answer in map(json.loads, answers.values()):
         np.testing.assert_allclose(variances, np.array(answer["variances"], float), 1e-9, 1e-9)
         assert keys or distinct.tolist() == answer["distinct"]
-    faster(work, seconds, peers[np.argmin(theirs)], min(theirs))
+    faster(work, seconds, best, theirs)
 
 
 def whole() -> None:
@@ -93,7 +96,8 @@ def groups() -> None:
 def threads() -> None:
     """Compare two threads of one worker with one."""
     command = HARPIST, "moments", as_csv(), "--quantiles", "0.25,0.5,0.75", "-n", 1
-    one, two = medians(*(partial(run, *command, "--threads", n) for n in (1, 2)), runs=3)
+    ways = [partial(run, *command, "--threads", n) for n in (1, 2)]
+    one, two = medians(*ways, runs=3, warm_up=False)
     ratio = f"{one / two:.2f}x as fast"
     row("Quartiles of the CSV, two threads", duration(two), f"one {duration(one)}", ratio)
 
