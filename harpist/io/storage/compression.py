@@ -56,7 +56,7 @@ class _DecodedStream(io.RawIOBase):
         buffer = memoryview(buffer)
         try:
             data = self._decoder.read(len(buffer))
-        except (EOFError, OSError, LZMAError, IsalError) as error:
+        except (EOFError, OSError, LZMAError, IsalError) as error:  # type: ignore[misc]
             raise UserError(
                 f"{self._path} is truncated or damaged: its {self._coding} data cannot be read "
                 f"to the end ({error}). Copy or download it again."
