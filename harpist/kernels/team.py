@@ -205,7 +205,8 @@ def _peek(_: TypingContext, board: types.Array, word: types.Integer) -> Lowering
     """Read a word that other threads change."""
 
     def emit(context: Context, builder: Builder, _: Signature, args: Values) -> ir.Value:
-        return builder.load_atomic(address(context, builder, board, *args, None), "seq_cst", 8)
+        cell = address(context, builder, board, args[0], args[1], None)
+        return builder.load_atomic(cell, "seq_cst", 8)
 
     return types.int64(board, types.intp), emit
 
