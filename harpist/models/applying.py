@@ -57,7 +57,7 @@ class Answers:
     def add_all(
         self,
         chunks: Iterable[tuple[Any, Frame]],
-        score: Callable[[Any, Frame], Any] = lambda rows, answer: None,
+        score: Callable[[Any, Frame], Any] | None = None,
     ) -> list[Any]:
         """Apply the model to every chunk. Harpist's own models of tables do so on all threads.
 
@@ -66,14 +66,14 @@ class Answers:
             score: A function of a chunk's rows and the answer, whose doubts count too.
 
         Returns:
-            What `score` gave for each chunk.
+            What `score` gave for each chunk, if there is one.
         """
         from harpist.kernels.threads import ThreadPool, one_blas_thread
 
         def answered(chunk: tuple[Any, Frame]) -> tuple[Frame, Any, Doubts]:
             with gathered_doubts() as doubts:
                 answer = self._model.apply(chunk[0], **self._options)
-                return labelled(answer, chunk[1]), score(chunk[0], answer), doubts
+                return labelled(answer, chunk[1]), score and score(chunk[0], answer), doubts
 
         threads = self._job.threads if _is_thread_safe(self._model) else 1
         chunks, scores = iter(chunks), []

@@ -216,7 +216,7 @@ def _drawn(key: int, salt: int) -> int:
 @helper
 def _rounded(value: float) -> int:
     """Find the nearest whole number, in a way that is vectorised on any processor."""
-    return np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
+    return int(np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64))
 
 
 @helper

@@ -145,7 +145,7 @@ def _best_cut(
 
     Positive floats compare as their bits do, and the maximum of whole numbers is vectorised.
     """
-    best, direction = 0, float(run.directions[feature])
+    best, direction = int64(0), float(run.directions[feature])
     for cut in range(count):
         left = at(run.running, cut) + moved
         right = sums - left
