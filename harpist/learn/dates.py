@@ -99,7 +99,8 @@ def date_seconds(texts: Sequence[str], order: Order | None = None) -> np.ndarray
     """
     with suppress(ValueError):  # One impossible day sends all the slow way.
         if all(not text or _ISO.fullmatch(text) for text in _shapes(texts)):
-            moments = np.array(texts, "S19").astype("datetime64[s]")
+            # Casting an array of bytes is faster, but NumPy then crashes on an impossible day.
+            moments = np.array([text[:19] for text in texts], "datetime64[s]")
             return np.where(np.isnat(moments), np.nan, moments.astype(float))
     return np.array([_moment(text.strip(), order) for text in texts], float)
 

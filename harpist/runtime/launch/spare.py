@@ -143,7 +143,9 @@ def _first_loss(workers: set[int]) -> int:
     loss = 0
     while workers:
         pid, status = os.wait()
-        workers.discard(pid)
+        if pid not in workers:  # MPI's launcher may end before the worker whose loss it has seen.
+            continue
+        workers.remove(pid)
         if status and not loss:
             loss = status
             for other in workers:
