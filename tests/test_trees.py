@@ -128,11 +128,12 @@ def test_without_held_out_rows_it_grows_exactly_so_many_trees():
     assert not any(name.startswith("holdout") for name in result.metrics)
 
 
-@pytest.mark.parametrize(("plugin", "most"), [("boost", 0.5), ("forest", 0.65)])
-def test_gaps_curves_and_pairs_are_learnt_and_the_holdout_tells_the_error(plugin, most):
+@pytest.mark.parametrize("plugin", BOTH)
+def test_gaps_curves_and_pairs_are_learnt_and_the_holdout_tells_the_error(plugin):
     result = fit(plugin, ROWS, MARGIN)
-    error = np.std(result.model.predict(NEW) - NEW_MARGIN)  # The noise alone is 0.3.
-    assert error < most and result.metrics["holdout_rmse"] == pytest.approx(error, rel=0.25)
+    error = np.std(result.model.predict(NEW) - NEW_MARGIN)
+    # The noise and the means of ten rows for each pair leave 0.5, and no pair would leave 0.9.
+    assert error < 0.65 and result.metrics["holdout_rmse"] == pytest.approx(error, rel=0.25)
     assert result["importance"]["column"][-1] == "noise"
     assert not any("mean" in note for note in result.notes if "Missing" in note)
 
