@@ -34,7 +34,7 @@ def peers(name: str) -> tuple[dict[str, float], float]:
         rows, labels, test_size=0.15, random_state=0
     )
     stop = lightgbm.early_stopping(100, verbose=False)
-    tuned.fit(kept, kept_labels, eval_set=[(held, held_labels)], callbacks=[stop])
+    tuned.fit(kept, kept_labels, eval_X=held, eval_y=held_labels, callbacks=[stop])
     found["Tuned LightGBM"] = loss(tuned, new)
 
     texts = [*rows.select_dtypes("category")]

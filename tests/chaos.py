@@ -28,8 +28,11 @@ JOBS = {
 
 
 def workers_of(pid):
+    """The processes below one that have loaded MPI, unlike its launcher and the stand-ins."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [found for child in children for found in workers_of(child)] or [int(pid)]
+    if not children:
+        return [int(pid)] * ("mpi4py" in Path(f"/proc/{pid}/maps").read_text())
+    return [found for child in children for found in workers_of(child)]
 
 
 def last_step(folder):
@@ -56,7 +59,7 @@ def killed(words, output, seed):
             while last_step(checkpoints) < awaited and job.poll() is None:
                 time.sleep(0.002)
             time.sleep(chance.uniform(0, 0.02))
-            with suppress(FileNotFoundError, ProcessLookupError):
+            with suppress(FileNotFoundError, ProcessLookupError, IndexError):
                 os.kill(chance.choice(workers_of(job.pid)), signal.SIGKILL)
         said = job.communicate(timeout=60)[1]
     return job.returncode, said

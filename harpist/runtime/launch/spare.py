@@ -143,9 +143,12 @@ def _first_loss(workers: set[int]) -> int:
     loss = 0
     while workers:
         pid, status = os.wait()
-        if pid not in workers:  # MPI's launcher may end before the worker whose loss it has seen.
-            continue
-        workers.remove(pid)
+        if status and pid not in workers:
+            # MPI's launcher has seen a worker go, which soon follows, or has lost a stand-in.
+            time.sleep(0.2)
+            pid, workers_status = os.waitpid(-1, os.WNOHANG)
+            status = workers_status or os.waitstatus_to_exitcode(status) & 127
+        workers.discard(pid)
         if status and not loss:
             loss = status
             for other in workers:
