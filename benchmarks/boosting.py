@@ -78,7 +78,7 @@ def training() -> None:
     """Our whole command against each peer's binning and training alone."""
     for name in ("2M x 28", "flights x 10"):
         train, test = files(name)
-        new = pandas.read_parquet(test)
+        new, seconds = pandas.read_parquet(test), {}
         for leaves in (31, 255):
             with tempfile.TemporaryDirectory() as folder:
                 output = f"{folder}/model"
@@ -86,9 +86,10 @@ def training() -> None:
                 ours = time_of(partial(run, *boost(train, output, TREES, leaves)))
                 loss = log_loss(new["label"], harpist.load(output).model.predict_proba(new))
                 memory = peak_memory(*boost(train, output, TREES // 10 + 1, leaves), together=True)
-            for peer in PEERS:
+            for peer in [min(seconds, key=seconds.get)] if seconds else PEERS:
                 script = sys.executable, HERE / "peers/boosting.py", peer, train, test
                 theirs = json.loads(run(*script, TREES, leaves, SHARE))
+                seconds[peer] = theirs["seconds"]
                 row(
                     f"{name}, {leaves} leaves",
                     f"{duration(ours)}, loss {loss:.4f}, {memory:,.0f} MB",

@@ -58,7 +58,7 @@ def grown(bins, slopes, curvatures, rules, dense=7, threads=1, groups=1):
 
 
 def plain_tree(bins, slopes, curvatures, rules):
-    """Try every cut of every leaf, and split the best half of the leaves in each round."""
+    """Try every cut of every leaf, and split the best few leaves in each round."""
 
     def leaf(rows, parent=None, trust=1.0):
         slope, curvature = slopes[rows].sum(), curvatures[rows].sum()
@@ -81,7 +81,7 @@ def plain_tree(bins, slopes, curvatures, rules):
     nodes, leaves = [leaf(np.arange(len(bins)))], 1
     waiting = [node for node in nodes if node.test]
     while count := min(
-        len(waiting), rules.leaves - leaves, (leaves + 1) // 2, 1 + rules.leaves // 4
+        len(waiting), rules.leaves - leaves, (leaves + 1) // 2, 1 + min(7, rules.leaves // 8)
     ):
         waiting.sort(key=lambda node: -node.gain)
         for node in [waiting.pop(0) for _ in range(count)]:

@@ -16,7 +16,7 @@ from harpist.algorithms.trees.kernels.splits import LANES, Search
 from harpist.kernels.dealing import cut_by_weight
 from harpist.kernels.memory import aligned_zeros
 
-_MOST_AT_ONCE = 32  # Leaves that are split in one round.
+_MOST_AT_ONCE = 8  # Leaves that are split in one round. More give worse trees.
 _DEEPEST = 40  # Open leaves of a tree that goes down the smaller child first.
 
 
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
     @property
     def at_once(self) -> int:
         """The most leaves that are split in one round."""
-        return 1 if self.is_depth_first else min(_MOST_AT_ONCE, 1 + self.leaves // 4)
+        return 1 if self.is_depth_first else min(_MOST_AT_ONCE, 1 + self.leaves // 8)
 
     @property
     def padded_sizes(self) -> np.ndarray:

@@ -21,7 +21,6 @@ from harpist.kernels.threads import ThreadPool
 from harpist.spill import SpillStore
 
 _SMOOTHING_ROWS = 8  # In a leaf of so many, the parent's value counts as much as its own.
-_DOUBT = 20  # A split that gains so many times what a cut at random would is taken by half.
 _NEAR = 1 / 8  # Of a quantile's mean error.
 ROW_BYTES = 48  # Beside its bins and margins.
 _SCORED_CELLS = 1 << 15
@@ -133,7 +132,7 @@ class Booster:
             largest=self._objective.largest_step,
             rate=float(rate),
             smoothing=_SMOOTHING_ROWS * (totals.sums & LOWER_HALF) / max(1, totals.rows),
-            doubt=_DOUBT * self._noise(totals) * scales.gradient**2 / scales.curvature,
+            doubt=settings.doubt * self._noise(totals) * scales.gradient**2 / scales.curvature,
         )
         tree = self._grower.grow(rules, self._totals[:, 0], totals.rows, totals.sums)
         np.multiply(tree.gains, rules.unit / scales.gradient, out=tree.gains)

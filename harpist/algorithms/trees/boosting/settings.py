@@ -9,7 +9,7 @@ USUAL_RATE = 0.1
 # Left to itself the rate rises, so that a noisy table takes small steps until it stops early, and
 # one with much to learn does not need thousands of trees.
 _FIRST_RATE, _LAST_RATE, _DOUBLING_STEPS = 0.04, 0.15, 150
-# Between these numbers of rows, trees need less and less chance to keep from learning noise.
+# Between these numbers of rows, trees need less and less to keep them from learning noise.
 _SMALL, _LARGE = 100_000, 1_000_000
 
 
@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     l2: float
     row_share: float
     feature_share: float
+    doubt: float  # A split that gains so many times what a cut at random would is taken by half.
 
 
 def settings_for(options: Options, rows: int) -> Settings:
@@ -42,6 +43,7 @@ def settings_for(options: Options, rows: int) -> Settings:
         float(options.l2),
         float(options.subsample or np.interp(rows, (_SMALL, _LARGE), (0.8, 0.5))),
         float(np.interp(rows, (_SMALL, _LARGE), (0.5, 1))),
+        float(np.interp(rows, (_SMALL, _LARGE), (20, 0))),
     )
 
 
