@@ -18,7 +18,8 @@ TUNED = {True: (0.04, 50, 40, 0.75), False: (0.05, 100, 3, 0.7)}
 def peers(name: str) -> tuple[dict[str, float], float]:
     """Return each peer's test loss, and the seconds of CatBoost's fit."""
     (rows, labels), (new, truth) = frames(name)
-    has_classes = name not in NUMBERS
+    if has_classes := name not in NUMBERS:
+        labels, truth = ((column == labels.max()).astype(int) for column in (labels, truth))
 
     def loss(model: object, new: pandas.DataFrame) -> float:
         if has_classes:
