@@ -1,9 +1,8 @@
 """Flocking's speed beside its own all-pairs mode.
 
-The parts `million` and `gpu` cluster a million documents.
+The part `million` clusters a million documents.
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -108,15 +107,5 @@ def million() -> None:
     row("Its report", f"{page / 1e6:.1f} MB")
 
 
-def gpu() -> None:
-    """Compare the flight on one GPU with that on the CPU."""
-    from numba import cuda
-
-    if not cuda.is_available():
-        sys.exit("The part `gpu` needs a GPU, and none was found.")
-    ours = seconds(1_000_000, workers=1, device="cuda")
-    faster("A million documents, one GPU", ours, "the CPU", seconds(1_000_000))
-
-
 if __name__ == "__main__":
-    run_parts([speed], [million, gpu], "numba")
+    run_parts([speed], [million], "numba")

@@ -54,28 +54,28 @@ def run_parts(usual: list[Part], extra: list[Part], *packages: str) -> None:
         by_name[name]()
 
 
-def begin(*packages: str, columns: Sequence[str] = COLUMNS) -> None:
-    """Keep this process and its children to CORES cores, and say what is being compared."""
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+def begin(*packages: str, columns: Sequence[str] = COLUMNS, cores: int = CORES) -> None:
+    """Keep this process and its children to so many cores, and say what is being compared."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     compileall.compile_dir(HERE.parent / "harpist", quiet=1)  # As pip did for the peers.
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     if IS_SMOKE_RUN:
         print("This is a smoke run: the data is smaller than the rows say.\n")
-    print(f"{CORES} cores of {cpu}; {versions}\n")
+    print(f"{cores} cores of {cpu}; {versions}\n")
     header(*columns)
 
 
 def header(*columns: str) -> None:
-    """Print the head of a table of four columns."""
+    """Print the head of a table."""
     row(*columns)
     print("|---" * len(columns) + "|", flush=True)
 
 
-def row(work: str, ours: str, other: str = "", ratio: str = "") -> None:
-    """Print a row of the table."""
-    print(f"| {work} | {ours} | {other} | {ratio} |", flush=True)
+def row(*cells: str) -> None:
+    """Print a row of the table. Empty cells fill it up to the usual four."""
+    print("|", " | ".join([*cells, *[""] * (len(COLUMNS) - len(cells))]), "|", flush=True)
 
 
 def faster(work: str, ours: float, peer: str, theirs: float) -> None:

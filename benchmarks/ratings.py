@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import polars
 from harness import PUBLIC, generated, sized
 
 TASTES = 10
@@ -38,6 +37,7 @@ def as_array(count: int = 10_000_000) -> Path:
 
 def as_text(millions: int) -> Path:
     """Return a CSV file of so many million generated ratings."""
+    import polars
 
     def write(path: Path) -> None:
         with path.open("wb") as file:
@@ -51,6 +51,7 @@ def as_text(millions: int) -> Path:
 
 def movielens(part: str, as_clicks: bool = False) -> Path:
     """Return the part `train` or `test` of MovieLens 10M as a CSV file, perhaps without ratings."""
+    import polars
 
     def write(path: Path) -> None:
         source = PUBLIC / f"ratings/movielens-10m-{part}.parquet"
