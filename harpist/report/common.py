@@ -66,8 +66,9 @@ def sections_of(result: ResultFolder, declared: Declared) -> list[Section]:
     marks = [(each.data["step"], each.title) for each in own if each.kind == "mark"]
     cards = [(n, value, _meaning(n, declared.metrics)) for n, value in result.metrics.items()]
     return [
+        *(each for each in own if each.kind == "conclusion"),
         Section("figures", "", {"pairs": cards[:40]}),
-        *(each for each in own if each.kind != "mark"),
+        *(each for each in own if each.kind not in ("mark", "kept_run", "conclusion")),
         *_curves(result, declared.curves_by, marks),
         _time(result),
         _facts(result),

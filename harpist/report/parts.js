@@ -12,6 +12,9 @@ function make(tag, attributes = {}, ...children) {
   return node;
 }
 
+// A sentence in which what stands between backticks is set as code.
+const withCode = (sentence) => sentence.split(/`((?:--|harpist )[^`]*)`/).map((part, n) => (n % 2 ? make("code", {}, part) : part));
+
 // A number to so many digits, with no sign that it was rounded.
 function digitsOf(value, digits) {
   const size = Math.abs(value);

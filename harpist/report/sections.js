@@ -2,6 +2,10 @@
 // A function for each kind of section. A plugin's script may add its own.
 
 const SECTIONS = {
+  conclusion: ({ sentences }) => make("p", {}, sentences.flatMap((sentence) => [...withCode(sentence), " "])),
+
+  comparison: ({ columns, rows, kept }) => sortable([...columns, ""], rows.map((row, n) => [...row, n === kept ? "kept" : ""])),
+
   figures: ({ pairs }) => make("dl", { class: "figures" }, pairs.map(([name, value, meaning]) =>
     make("div", {}, make("dt", {}, name.replaceAll("_", " ")), make("dd", {}, shown(value)), make("dd", { class: "tip" }, meaning)))),
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from harpist.io.data.frame import Frame
@@ -28,6 +29,39 @@ class Section:
     data: Mapping[str, object]
     script: Path | None = None
     about: str = ""
+
+
+def conclusion(*sentences: str) -> Section:
+    """What the reader should take from the result. It opens the page, wherever it is listed.
+
+    Args:
+        *sentences: Two or three: how good the result is against its baseline, whether it converged
+            or overfits, and what to try next. Empty ones are dropped. A flag or a command between
+            backticks is set as code.
+
+    Returns:
+        The section.
+    """
+    return Section("conclusion", "", {"sentences": [each for each in sentences if each]})
+
+
+def comparison(frame: Frame, by: str, why: str, *, highest: bool = False) -> Section:
+    """The settings that were tried, with the kept one marked, and a curve of their score.
+
+    Args:
+        frame: What `Comparison.frame` gave: the options' columns, and then the scores'.
+        by: The score that decided.
+        why: The words that follow "The marked setting was kept, as it", such as "has the least
+            loss".
+        highest: Whether the highest score is the best, and not the lowest.
+
+    Returns:
+        The section.
+    """
+    kept = np.argsort(frame[by] * (-1 if highest else 1), kind="stable")[0]  # NaN sorts last.
+    data = {**table("", frame).data, "kept": kept, "by": frame.columns.index(by)}
+    about = f"The marked setting was kept, as it {why}."
+    return Section("comparison", "The settings that were compared", data, about=about)
 
 
 def table(title: str, frame: Frame, most: int = 5000) -> Section:
@@ -107,3 +141,15 @@ def mark(label: str, step: int) -> Section:
         What to list among the sections.
     """
     return Section("mark", label, {"step": step})
+
+
+def kept_run(**values: float) -> Section:
+    """Limits the report's curves to the run that was kept. It is no section of its own.
+
+    Args:
+        **values: What that run's rows of the history have, such as `loop=3` or `topics=20`.
+
+    Returns:
+        What to list among the sections.
+    """
+    return Section("kept_run", "", values)
