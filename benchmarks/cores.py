@@ -63,6 +63,7 @@ def jobs() -> dict[str, tuple[list[object], list[object]]]:
     ]
     with ThreadPoolExecutor(MOST) as pool:
         long, short, typed, counts, rated, rows, texts = pool.map(lambda make: make(), makers)
+    pairs = generated("cores-pairs.npy", lambda path: np.save(path, np.load(rated)[:, :2]))
     return {
         "`moments`, 4 GB CSV": (["moments", long], []),
         "`linear`, CSV of 4M x 28": (["linear", short, "--holdout", 0], []),
@@ -75,7 +76,7 @@ def jobs() -> dict[str, tuple[list[object], list[object]]]:
             ["--iterations", 2],
         ),
         "`mf`, 10M ratings, 40 epochs": (["mf", rated, "--epochs", 40], ["--epochs", 2]),
-        "`als`, the same, rank 64": (["als", rated, "--rank", 64, "--l2", 10], ["--epochs", 1]),
+        "`als`, their pairs, rank 64": (["als", pairs, "--rank", 64, "--l2", 10], ["--epochs", 1]),
         "`kmeans`, 500,000 x 64, K = 100": (
             ["kmeans", rows, "--clusters", 100, "--iterations", 50],
             ["--iterations", 2],
