@@ -3,11 +3,13 @@
 from harpist.models.applying import Answers, score_files
 from harpist.models.export.features import GraphFeatures
 from harpist.models.export.graph import Graph, Value
+from harpist.models.model import Description
 from harpist.models.new_rows import NewRows
 from harpist.models.supervised import SupervisedModel
 
 __all__ = [
     "Answers",
+    "Description",
     "Graph",
     "GraphFeatures",
     "NewRows",

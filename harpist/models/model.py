@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +18,25 @@ from harpist.runtime.result import Result
 if TYPE_CHECKING:
     from harpist.learn.encoder import Encoder
     from harpist.models.export.graph import Graph
+
+
+@dataclass(frozen=True)
+class Description:
+    """What `harpist serve` tells people about a model, so that they can read its answers.
+
+    Attributes:
+        purpose: A sentence or two on what the model takes and gives.
+        scores: The metrics that say how good it is, beside any `test_*` and `holdout_*`.
+        legend: A row for each class, topic or cluster, in order. Its first column is named like the
+            column of `apply` that holds those. The service adds its other columns to the answers,
+            and its page names the columns of a matrix by it.
+        defaults: Options of `apply` that the service sets, unless a request does.
+    """
+
+    purpose: str = ""
+    scores: Sequence[str] = ()
+    legend: Frame | None = None
+    defaults: Mapping[str, object] = field(default_factory=dict)
 
 
 class Model(ABC):
@@ -83,6 +104,14 @@ class Model(ABC):
             graph: An empty graph, which is to get its inputs, nodes and outputs.
         """
         raise UserError(f"the model of {self.result.plugin} cannot be exported to ONNX")
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what the model does.
+
+        Returns:
+            By default, nothing more than the result itself tells.
+        """
+        return Description()
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.

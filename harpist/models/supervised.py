@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harpist.errors import UserError
+from harpist.errors import UserError, counted, listing
 from harpist.io.data.frame import Frame
 from harpist.io.data.given import Given
 from harpist.learn.decisions import Decision
@@ -20,7 +20,7 @@ from harpist.models.applying import Answers
 from harpist.models.export.decisions import add_answers
 from harpist.models.export.features import GraphFeatures, encoded
 from harpist.models.export.graph import Graph, Value
-from harpist.models.model import Model
+from harpist.models.model import Description, Model
 from harpist.models.new_rows import NewRows
 from harpist.runtime.declaration import Outputs
 from harpist.runtime.job.job import Job
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from harpist.runtime.plugins.options import OptionValue
 
 _NO_EFFECT = 1e-13  # So small a share of an output is rounding, and no reason.
+_NAMED_CLASSES = 100  # Up to so many, the service gives every probability unasked.
 
 
 class SupervisedModel(Model):
@@ -64,6 +65,17 @@ class SupervisedModel(Model):
         Returns:
             Rows x the columns of `Encoder.sources`.
         """
+
+    def margins(self, features: Features) -> np.ndarray:
+        """Compute what `decision_function` gives. By default, that is the `outputs`.
+
+        Args:
+            features: Encoded rows.
+
+        Returns:
+            Rows x outputs, before any link such as the exponential of a count.
+        """
+        return self.outputs(features)
 
     def graph_outputs(self, graph: Graph, features: GraphFeatures) -> Value:
         """Do in an ONNX graph what `outputs` does. Without this, `harpist export` is refused.
@@ -141,6 +153,42 @@ class SupervisedModel(Model):
             An array of rows x `classes`.
         """
         return self.decision.probabilities(self.outputs(self.encoder.encode(rows)))
+
+    def decision_function(self, rows: object) -> np.ndarray:
+        """Give the `margins`.
+
+        Args:
+            rows: As for `apply`.
+
+        Returns:
+            Each row's margin or, for many classes or targets, an array of rows x those.
+        """
+        margins = self.margins(self.encoder.encode(rows))
+        return margins if margins.shape[1] > 1 else margins[:, 0]
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what is predicted.
+
+        Returns:
+            That, and the names of the classes or targets.
+        """
+        decision, names = self.decision, self.decision.target.columns
+        what = listing(names)
+        if self.classes:
+            what += f", which is one of {listing(self.classes)},"
+        elif decision.quantile is not None:
+            what = f"the {decision.quantile:g} quantile of {what}"
+        purpose = f"Predicts {what} from {counted(len(self.encoder.needed), 'column')}."
+        if self.classes and decision.threshold is not None:
+            score = "probability" if decision.has_probabilities else "margin"
+            positive = self.classes[decision.positive]
+            purpose += f" It says {positive} above a {score} of {decision.threshold:.3g}."
+        names_all = decision.has_probabilities and len(self.classes or ()) <= _NAMED_CLASSES
+        return Description(
+            purpose,
+            legend=Frame({"prediction": decision.target.labels if self.classes else names}),
+            defaults={"all_probabilities": True} if names_all else {},
+        )
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.

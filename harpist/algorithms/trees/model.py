@@ -74,17 +74,16 @@ class TreeModel(SupervisedModel):
         columns = len(self.encoder.means)
         return outputs_in_graph(graph, features, columns, self._binner, self._trees, self._link)
 
-    def decision_function(self, rows: object) -> np.ndarray:
-        """Give the margins.
+    def margins(self, features: Features) -> np.ndarray:
+        """Add up the trees.
 
         Args:
-            rows: As for `apply`.
+            features: Encoded rows.
 
         Returns:
-            Each row's margin or, for many classes, an array of rows x those.
+            Rows x outputs.
         """
-        margins = self._link.margins(self._sums(self.encoder.encode(rows)))
-        return margins if margins.shape[1] > 1 else margins[:, 0]
+        return self._link.margins(self._sums(features))
 
     @cached_property
     def typical_margins(self) -> np.ndarray:

@@ -4,12 +4,13 @@ import ipaddress
 import socket
 import sys
 import threading
+from collections.abc import Sequence
 
 from harpist.errors import UserError
 from harpist.runtime.console import write
 
 
-def serve(folder: str, host: str, port: int, plugin: str | None) -> None:
+def serve(folder: str, host: str, port: int, plugin: str | None, names: Sequence[str] = ()) -> None:
     """Load and warm the model, and only then open the port."""
     try:
         import uvicorn

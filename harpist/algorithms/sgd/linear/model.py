@@ -41,7 +41,7 @@ class LinearModel(SupervisedModel):
         Returns:
             Rows x outputs, as a `Decision` takes them.
         """
-        return self._schema.linked(self._margins(features))
+        return self._schema.linked(self.margins(features))
 
     def graph_outputs(self, graph: Graph, features: GraphFeatures) -> Value:
         """Do in an ONNX graph what `outputs` does.
@@ -62,17 +62,20 @@ class LinearModel(SupervisedModel):
             margins += graph.op("Gather", np.pad(slopes, [(0, 2), (0, 0)]), codes)
         return self._schema.linked_in_graph(graph, margins)
 
-    def decision_function(self, rows: object) -> np.ndarray:
-        """Give the margins: the intercept, plus each feature times its coefficient.
+    def margins(self, features: Features) -> np.ndarray:
+        """Add up the intercept, and each feature times its coefficient.
 
         Args:
-            rows: As for `apply`.
+            features: Encoded rows. A missing number is the mean, and an unknown text adds nothing.
 
         Returns:
-            Each row's margin or, for many classes or targets, an array of rows x those.
+            Rows x outputs.
         """
-        margins = self._margins(self.encoder.encode(rows))
-        return margins if margins.shape[1] > 1 else margins[:, 0]
+        count = len(features.means)
+        margins = features.filled() @ self._slopes[:count] + self._intercepts
+        if count < len(self._slopes):
+            margins += features.indicators() @ self._slopes[count:]
+        return margins
 
     def effects(self, features: Features, outputs: np.ndarray) -> np.ndarray | csr_array:
         """Sum each column's part of a margin, less its mean part in training.
@@ -104,11 +107,3 @@ class LinearModel(SupervisedModel):
     def _sources(self) -> tuple[list[str], np.ndarray]:
         """The user's columns, and that of each feature."""
         return self.encoder.sources()
-
-    def _margins(self, features: Features) -> np.ndarray:
-        """Return rows x outputs. A missing number is the mean, and an unknown text adds nothing."""
-        count = len(features.means)
-        margins = features.filled() @ self._slopes[:count] + self._intercepts
-        if count < len(self._slopes):
-            margins += features.indicators() @ self._slopes[count:]
-        return margins
