@@ -49,6 +49,7 @@ def test_check_names_a_reported_number_that_is_only_the_masters_share():
 def test_no_other_mpi_stands_in_for_a_bundled_one_that_cannot_be_loaded(tmp_path):
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libmpi.so.12").write_text("broken")
-    code = f"import sys, numpy; sys.prefix = {str(tmp_path)!r}; import harpist.collective.transport"
+    code = f"import sys, numpy; sys.prefix = {str(tmp_path)!r}; import harpist"
+    code += "; harpist.connect().__enter__()"
     plain = {name: value for name, value in os.environ.items() if name != "MPI4PY_LIBMPI"}
     assert "cannot load MPI library" in run(sys.executable, "-c", code, env=plain, status=1).stderr

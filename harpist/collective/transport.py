@@ -1,5 +1,7 @@
 """Moves values between workers. The only file that imports mpi4py, which starts MPI."""
 
+from __future__ import annotations
+
 import atexit
 import functools
 import os
@@ -9,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,40 +20,15 @@ from harpist.clock import Clock
 from harpist.collective.combiners import Value
 from harpist.collective.message import SHORT_FRAME_BYTES, Message, allocate
 
-
-@contextmanager
-def _starting_mpi() -> Iterator[None]:
-    """Have mpi4py load the chosen library or none, and keep a fork's exit from shutting it down."""
-    if {"mpi4py.MPI", "mpi4py.run"} & sys.modules.keys():  # The program has set MPI up itself.
-        yield
-        return
-    import mpi4py
-
-    mpi4py.rc.finalize, starter = False, os.getpid()
-    # Left to search, mpi4py would go on to the system's library if the bundled one fails to load.
-    places = (f"{prefix}/lib/libmpi.so.12" for prefix in (sys.prefix, site.getuserbase()))
-    bundled = None if "MPI4PY_LIBMPI" in os.environ else next(filter(os.path.exists, places), None)
-    try:
-        os.environ.update({"MPI4PY_LIBMPI": bundled} if bundled else {})
-        yield
-    finally:
-        if bundled:
-            del os.environ["MPI4PY_LIBMPI"]
-    atexit.register(
-        lambda: None if os.getpid() != starter or MPI.Is_finalized() else MPI.Finalize()
-    )
-
-
-with _starting_mpi():
+if TYPE_CHECKING:
     from mpi4py import MPI
 
-Communicator = MPI.Comm
+    Communicator = MPI.Comm
 
 PIECE_BYTES = (1 << 30) - 64  # Older MPI libraries count in 32 bits.
 # Tags: for a frame, and the next for its buffers.
 EXCHANGE, ROTATION, MAIL, NOTICE, _ALARM = range(0, 10, 2)
 
-_OPERATIONS = {"sum": MPI.SUM, "min": MPI.MIN, "max": MPI.MAX}
 _SPIN_SECONDS = 0.02  # A longer wait sleeps between polls and leaves the core to others.
 _NAP_SECONDS = 0.0002
 _BACKGROUND_SECONDS = 0.004
@@ -60,6 +38,31 @@ _QUICK_POLLS = range(20)
 
 # Requests that a failed job left unfinished. MPI may still use their buffers, which they hold.
 _abandoned: list[object] = []
+
+
+@functools.cache
+def start_mpi() -> None:
+    """Load the chosen library or none, and keep a fork's exit from shutting it down."""
+    global MPI
+    if {"mpi4py.MPI", "mpi4py.run"} & sys.modules.keys():  # The program has set MPI up itself.
+        from mpi4py import MPI
+
+        return
+    import mpi4py
+
+    mpi4py.rc.finalize, starter = False, os.getpid()
+    # Left to search, mpi4py would go on to the system's library if the bundled one fails to load.
+    places = (f"{prefix}/lib/libmpi.so.12" for prefix in (sys.prefix, site.getuserbase()))
+    bundled = None if "MPI4PY_LIBMPI" in os.environ else next(filter(os.path.exists, places), None)
+    try:
+        os.environ.update({"MPI4PY_LIBMPI": bundled} if bundled else {})
+        from mpi4py import MPI
+    finally:
+        if bundled:
+            del os.environ["MPI4PY_LIBMPI"]
+    atexit.register(
+        lambda: None if os.getpid() != starter or MPI.Is_finalized() else MPI.Finalize()
+    )
 
 
 def library() -> str:
@@ -191,6 +194,7 @@ class Transport:
     def __init__(
         self, comm: MPI.Comm | None = None, if_long: Callable[[], None] | None = None
     ) -> None:
+        start_mpi()
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank, self.size = self.comm.Get_rank(), self.comm.Get_size()
         self.clock = Clock()
@@ -204,11 +208,6 @@ class Transport:
             _abandoned.append((request, self._comm))
             raise
 
-    @staticmethod
-    def alone() -> "Transport":
-        """A transport whose only worker is this process."""
-        return Transport(MPI.COMM_SELF)
-
     def close(self) -> None:
         """Free the communicators, unless a later one could then get this one's stray messages."""
         for group in self._groups:
@@ -217,7 +216,7 @@ class Transport:
         if not self.has_strays:
             self._comm.Free()
 
-    def split(self, colour: int) -> "Transport":
+    def split(self, colour: int) -> Transport:
         """A transport among the workers of one colour, which shares this one's clock and life."""
         self._groups.append(group := Transport(self._comm.Split(colour, self.rank)))
         group.clock = self.clock
@@ -232,6 +231,8 @@ class Transport:
         self, mine: np.ndarray, totals: np.ndarray, if_long: Callable[[], None]
     ) -> Callable[[], None]:
         """Make a function that sums everyone's array `mine` into `totals`, and can be repeated."""
+        if self.size == 1:
+            return functools.partial(np.copyto, totals, mine)
         start, buffers = self._comm.Iallreduce, ((mine, MPI.DOUBLE), (totals, MPI.DOUBLE))
 
         def run() -> None:
@@ -242,7 +243,7 @@ class Transport:
                 _abandoned.append((request, buffers))
                 raise
 
-        return run if self.size > 1 else functools.partial(np.copyto, totals, mine)
+        return run
 
     def count(self, is_true: bool) -> int:
         """On how many workers something is true."""
@@ -339,20 +340,20 @@ class Transport:
 
     def reduce(self, array: np.ndarray, operation: str, root: int | None) -> np.ndarray | None:
         """MPI's own reduction, to the root or, with none, to everyone."""
-        mine = np.ascontiguousarray(array).reshape(-1)
+        mine, op = np.ascontiguousarray(array).reshape(-1), getattr(MPI, operation.upper())
         self.clock.sent(mine.nbytes * (self.size > 1))
         if root not in (None, self.rank):
             for piece in _pieces(mine):
-                self._comm.Reduce(piece, None, _OPERATIONS[operation], root)
+                self._comm.Reduce(piece, None, op, root)
             return None
         total = allocate(mine.nbytes).view(mine.dtype)
         for piece, into in zip(_pieces(mine), _pieces(total), strict=True):
             if root is not None:
-                self._comm.Reduce(piece, into, _OPERATIONS[operation], root)
+                self._comm.Reduce(piece, into, op, root)
             elif piece.nbytes < 1 << 16:
-                wait_until(self._comm.Iallreduce(piece, into, _OPERATIONS[operation]).Test)
+                wait_until(self._comm.Iallreduce(piece, into, op).Test)
             else:
-                self._comm.Allreduce(piece, into, _OPERATIONS[operation])
+                self._comm.Allreduce(piece, into, op)
         return total.reshape(array.shape)
 
     def reduce_scatter(self, array: np.ndarray) -> np.ndarray:
@@ -418,6 +419,58 @@ class Transport:
     def abort(self, status: int) -> None:
         """End every worker with this exit status."""
         self.comm.Abort(status)
+
+
+class Alone(Transport):
+    """For a job's only worker. Starting MPI takes long, so it waits for a call that needs it."""
+
+    def __init__(self) -> None:
+        self.rank, self.size, self.clock = 0, 1, Clock()
+        self.has_strays, self._groups = False, []
+        self._inbox = bytearray(SHORT_FRAME_BYTES)
+
+    def __getattr__(self, name: str) -> MPI.Comm:
+        if name not in ("comm", "_comm"):
+            raise AttributeError(name)
+        start_mpi()
+        self.comm, self._comm = MPI.COMM_SELF, MPI.COMM_SELF.Dup()
+        return getattr(self, name)
+
+    def close(self) -> None:
+        """Free the communicators, if any were made."""
+        if "_comm" in vars(self):
+            super().close()
+
+    def count(self, is_true: bool) -> int:
+        """1 if it is true, and else 0."""
+        return int(is_true)
+
+    def next_sender(self, tag: int) -> None:
+        """Nobody."""
+
+    def allgather_rows(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of the rows."""
+        return rows.copy()
+
+    def allgather_integers(self, integers: ArrayLike) -> np.ndarray:
+        """The integers, as one row."""
+        return np.array([integers], np.int64)
+
+    def broadcast(self, value: Value, root: int) -> Value:
+        """The value itself."""
+        return value
+
+    def gather(self, value: Value, root: int) -> list[Value]:
+        """The value, in a list."""
+        return [value]
+
+    def alltoall(self, outgoing: Mapping[int, Value]) -> dict[int, Value]:
+        """What it has for itself."""
+        return dict(outgoing)
+
+    def reduce(self, array: np.ndarray, operation: str, root: int | None) -> np.ndarray:
+        """A copy of the array."""
+        return array.copy()
 
 
 def _pieces(*arrays: np.ndarray) -> Iterator[np.ndarray]:

@@ -145,10 +145,10 @@ def _run_here(request: Request, console: Console) -> None:
     """Run a job on one worker, which is this process."""
     if request.settings.workers not in (None, 1):
         raise UserError("in_process=True runs one worker, so leave out `workers`")
-    from harpist.collective.transport import Transport
+    from harpist.collective.transport import Alone
     from harpist.runtime.worker.execution import execute
 
-    transport = Transport.alone()
+    transport = Alone()
     try:
         with request.output.exclusively():
             if not request.is_done(console):

@@ -8,7 +8,6 @@ import numpy as np
 from harpist import Job, Names, UserError
 from harpist.learn.dates import Order, date_order, date_seconds, telling_dates
 from harpist.learn.iso_dates import without_inner_dates
-from harpist.text import quoted
 
 
 class DateRange:
@@ -44,6 +43,8 @@ class DateRange:
             job.note(f"No range of dates is given: {error}")
             return "", ""
         if others := job.allreduce(self._others[order]):
+            from harpist.text import quoted
+
             job.note(
                 f"Cells of {quoted(self._column)} that are no date, and so no part of its range: "
                 f"{others:,}."

@@ -12,7 +12,6 @@ from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
 from harpist.learn.quantiles import QuantileFinder
-from harpist.text import quoted
 
 _QUANTILE_ROWS = 40_000  # With a sample of so many, about 6% of the cells may be quartiles.
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
@@ -54,6 +53,8 @@ def _note_stand_ins(job: Job, columns: Sequence[str], described: list[Any]) -> N
     """Name the first number that may stand for a missing value, and the columns that have it."""
     found = {columns[n]: c["stand_in"][0] for n, c in enumerate(described) if c and c["stand_in"]}
     if found:
+        from harpist.text import quoted
+
         first = next(iter(found.values()))
         names = [quoted(name) for name, value in found.items() if value == first]
         job.note(

@@ -9,9 +9,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from harpist.collective.transport import Transport, start_mpi
 from harpist.errors import JobError, UserError
 from harpist.runtime import machine
 from harpist.runtime.console import Console, complain
@@ -21,7 +21,6 @@ from harpist.runtime.worker.link import Address, Link
 from harpist.runtime.worker.threads import threaded
 
 if TYPE_CHECKING:
-    from harpist.collective.transport import Transport
     from harpist.io.results.output import Output
     from harpist.runtime.plugins.request import Request
 
@@ -33,7 +32,6 @@ def join(requests: Iterator[Request]) -> int:
     os.environ[machine.WORKER_VARIABLE] = "1"
     machine.keep_freed_memory()
     load_mpi()
-    from harpist.collective.transport import Transport
     from harpist.runtime.worker.execution import execute
 
     transport, output, link = Transport(), None, None
@@ -75,7 +73,7 @@ def load_mpi() -> None:
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")  # Else the bundled MPICH would load.
     machine.fit_shared_memory()
     try:
-        import_module("harpist.collective.transport")
+        start_mpi()
     except (ImportError, RuntimeError) as error:
         if not (library := os.getenv("MPI4PY_LIBMPI")):
             raise

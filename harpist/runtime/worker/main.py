@@ -60,14 +60,14 @@ def _run(order: Order, link: Link) -> None:
     with suppress(OSError):  # Another host may not have it.
         os.chdir(order.folder)
     machine.fit_shared_memory()
-    from harpist.collective.transport import Transport
+    from harpist.collective.transport import Alone, Transport
     from harpist.runtime.inputs.keeping import keep_only
     from harpist.runtime.worker.execution import execute
     from harpist.runtime.worker.threads import threaded
 
     keep_only(order.datasets)
     request, width = pickle.loads(order.request)
-    transport = Transport()
+    transport = Transport() if machine.advertised_world()[1] > 1 else Alone()
     machine.require_world(transport.size)
     with threaded(request, transport, is_joined=False) as request:
         execute(request, transport, link.send, width, link)
