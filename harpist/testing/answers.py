@@ -94,7 +94,7 @@ def _answers(result: Result, rows: Rows, folder: Path) -> Iterator[tuple[str, Fr
         import polars
 
         yield "on a frame of Polars", model.apply(polars.from_arrow(table))
-    if find_spec("fastapi"):
+    if find_spec("pydantic"):
         from harpist.models.serve.live import Loaded
         from harpist.models.serve.methods import methods_of
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from harpist import Chunks, Dense, Job, Names, Sparse
-from harpist.text import quoted
 
 DOUBTFUL = frozenset(
     form
@@ -41,6 +40,8 @@ def marks_among_numbers(
         look(_MOST_TEXTS)
     look(1)
     if found := job.allreduce(found, operator.or_):
+        from harpist.text import quoted
+
         marks = " and ".join(map(quoted, sorted(found)))
         job.note(f"The numbers mark a missing cell by {marks}, so in text that is missing too.")
     return found

@@ -11,7 +11,6 @@ from harpist.algorithms.moments.preview import ROWS, Sample, preview_of
 from harpist.algorithms.moments.texts import TextColumns
 from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
-from harpist.learn.quantiles import QuantileFinder
 
 _QUANTILE_ROWS = 40_000  # With a sample of so many, about 6% of the cells may be quartiles.
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
@@ -23,7 +22,11 @@ _Keeper = Callable[[np.ndarray], None]  # It sees each chunk's values once.
 
 def summarise(job: Job, texts: TextColumns, quantiles: list[float], backend: str) -> Outputs | None:
     """Return the statistics of all columns on the master, and None on the other workers."""
-    cells = QuantileFinder() if quantiles else None
+    cells = None
+    if quantiles:
+        from harpist.learn.quantiles import QuantileFinder
+
+        cells = QuantileFinder()
     sample = Sample(job, _QUANTILE_ROWS if quantiles else ROWS)
     keepers = [sample.add, *([cells.keep] if cells else [])]
     total, nonzero = _merged_summary(job, texts, keepers, backend)

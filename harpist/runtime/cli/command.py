@@ -109,6 +109,8 @@ def _parser() -> tuple[Parser, list[str]]:
         serve.add_argument(
             "--plugin", metavar="FILE.py:FUNCTION", help="its plugin, if not installed"
         )
+        about = "a name that clients or a proxy reach it by; may be repeated"
+        serve.add_argument("--allow-host", action="append", default=[], metavar="NAME", help=about)
     if "export" not in registered(PLUGINS):
         export = add("export", "write a model as a file for other programs", _export)
         export.add_argument("folder", metavar="MODEL", help="a result that holds a model")
@@ -165,7 +167,7 @@ def _report(given: argparse.Namespace) -> None:
 def _serve(given: argparse.Namespace) -> None:
     """Serve a model. The server builds on the runtime, so it is found only when asked for."""
     server = importlib.import_module("harpist.models.serve.server")
-    server.serve(given.folder, given.host, given.port, given.plugin)
+    server.serve(given.folder, given.host, given.port, given.plugin, given.allow_host)
 
 
 def _export(given: argparse.Namespace) -> None:
