@@ -162,13 +162,15 @@ class NumericTable:
         return (low == 0) & (high == 1) & (self.deviations**2 > 0.8 * mean * (1 - mean))
 
     def _in_series(self) -> np.ndarray:
-        """Mark the columns of an array or a vector, and the many whose names differ by a number."""
+        """Mark the columns of an array, a vector or a result, and many that differ by a number."""
         names, table = self.roles.having("number"), self._table
         if table.is_sparse or (are_nameless(names) and table.format != "csv"):
             return np.ones(len(self.deviations), bool)
         elements = {
             table.columns[column] for columns in table.vectors.values() for column in columns
         }
+        if table.kept_before is not None:
+            elements = {*names} - {*table.kept_before}
         stems = [re.sub(r"\d+", "", name) for name in names]
         counts = Counter(stems)
         return np.array(

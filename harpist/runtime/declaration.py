@@ -1,9 +1,10 @@
 """What a plugin says about itself beyond its signature."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from harpist.io.data.frame import Frame
 from harpist.report import Section
 
 Outputs = Mapping[str, object]
@@ -27,6 +28,8 @@ class Declaration:
     predictor: str | None = None
     title: str | None = None
     metrics: Mapping[str, str] | None = None
+    rows: str = "predictions"
+    read_rows: Callable[..., Iterator[Frame]] | None = None
 
 
 def plugin(
@@ -39,6 +42,8 @@ def plugin(
     predictor: str | None = None,
     title: str | None = None,
     metrics: Mapping[str, str] | None = None,
+    rows: str = "predictions",
+    read_rows: Callable[..., Iterator[Frame]] | None = None,
 ) -> Callable[[Function], Function]:
     """Declare what a plugin's signature cannot say. A plain function is a plugin too.
 
@@ -57,12 +62,16 @@ def plugin(
         title: What its results are, such as "Topics", to head their reports.
         metrics: A phrase that explains each metric in the report. That of `loss` also serves
             `train_loss` and `test_loss`.
+        rows: The table with a row for each row of the input, which a later job reads when it is
+            given the result. A result's only table needs no declaration.
+        read_rows: A function from the `Result` to batches of rows, if a later job should get
+            others than that table holds.
 
     Returns:
         A decorator, which marks the function and returns it unchanged.
     """
 
-    declared = Declaration(steps, model, report, curves_by, rehearsal, predictor, title, metrics)
+    declared = Declaration(**locals())
 
     def marked(function: Function) -> Function:
         setattr(function, _ATTRIBUTE, declared)

@@ -2,10 +2,12 @@
 
 import inspect
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from harpist.errors import UserError
+from harpist.errors import UserError, listing
+from harpist.io.data.frame import Frame
 from harpist.io.migrations.models import added_values
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import ResultFolder, damaged_manifest, read_manifest
@@ -57,6 +59,42 @@ class Result(ResultFolder):
                 "installed. For a plugin in a file, pass --plugin, or `plugin` to harpist.load."
             )
         return kind(self)
+
+    def rows(self) -> Frame:
+        """Read the table that a later job gets if this result is its input.
+
+        Returns:
+            A row for each row of the job's input, with its id and kept columns: predictions,
+            scores, clusters, or the shares of all topics.
+        """
+        return Frame.concatenate([*self.row_batches()])
+
+    def row_batches(self) -> Iterator[Frame]:
+        """Read `rows` without holding all of them.
+
+        Yields:
+            The rows in order, some thousands at a time.
+        """
+        if self.declaration.read_rows:
+            yield from self.declaration.read_rows(self)
+        elif self.rows_name:
+            yield from self.batches(self.rows_name)
+        else:
+            hint = f"Name one of its files: {listing([*self._entries])}."
+            if self.declaration.model:
+                hint = f"`harpist predict {self.path} INPUT -o FOLDER` writes one."
+            raise UserError(
+                f"{self.path} is a result of {self.plugin}, which has no table with a row for each "
+                f"row. {hint}"
+            )
+
+    @property
+    def rows_name(self) -> str | None:
+        """The name of the table behind `rows`, or None if there is none."""
+        tables = [entry["name"] for entry in self._entries.values() if entry["kind"] == "table"]
+        if self.declaration.rows in tables:
+            return self.declaration.rows
+        return tables[0] if len(tables) == 1 and not self.declaration.model else None
 
     def require(self, plugin: str, package: str | None = None) -> None:
         """Raise `UserError` if this is the result of any other plugin.

@@ -27,6 +27,7 @@ from harpist.runtime.launch.capacity import shared_out
 from harpist.runtime.launch.crew import Crew
 from harpist.runtime.launch.launcher import launch
 from harpist.runtime.launch.mpiexec import cores_of_each_host
+from harpist.runtime.plugins.chains import with_rows_of_results
 from harpist.runtime.plugins.options import Option, OptionValue, options_of
 from harpist.runtime.plugins.preparation import ListedPath
 from harpist.runtime.plugins.request import Request
@@ -109,7 +110,7 @@ class Session:
         paths = [ListedPath(path) for path in paths_of(data, os.path.join(folder, "input"), True)]
         self._checksums |= checksums_in(folder)
         urls = [locate(resolve_sample(path), self._settings.hdfs_url)[0] for path in paths]
-        files = list_files(urls, notes, self._settings.require_success)
+        files = with_rows_of_results(list_files(urls, notes, self._settings.require_success))
         paths[0].files = files = [replace(file, dataset=name) for file in files]
         dataset = self._datasets[name] = Dataset(name, list(paths), options)
         scratch.tie_to(dataset)

@@ -10,6 +10,7 @@ from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
 from harpist.algorithms.flocking.model import FlockModel
 from harpist.algorithms.flocking.report import METRICS, sections
+from harpist.algorithms.flocking.rows import cluster_rows
 
 _RECORDED = 3000  # About so many birds' positions are kept for the report's animation.
 
@@ -27,6 +28,8 @@ _Resolution = Annotated[
     report=sections,
     title="Clusters by flocking",
     metrics=METRICS,
+    rows="documents",
+    read_rows=cluster_rows,
 )
 def flock(
     job: Job,
@@ -134,7 +137,12 @@ def flock(
     }
 
 
-@plugin(title="Clusters by flocking, cut anew", metrics=METRICS)
+@plugin(
+    title="Clusters by flocking, cut anew",
+    metrics=METRICS,
+    rows="documents",
+    read_rows=cluster_rows,
+)
 def flock_cut(
     job: Job,
     model: Annotated[Result, "a result of `harpist flock`"],

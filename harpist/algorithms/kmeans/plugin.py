@@ -15,6 +15,7 @@ from harpist.spill import SpillStore
     report=sections,
     title="Clusters by k-means",
     metrics=METRICS,
+    rows="assignments",
 )
 def kmeans(
     job: Job,

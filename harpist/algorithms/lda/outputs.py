@@ -47,6 +47,7 @@ def of_training(
         "documents": corpus.per_row(tokens=corpus.lengths, held_out=is_held_out),
         "topic_word": Sparse(model.word_topic, model.words, is_transposed=True),
         "doc_topic": Sparse(counts, corpus.row_ids),
+        "mixtures": Sparse(weights.astype(np.float32), corpus.row_ids),
         "alpha": model.priors.alpha,
         **corpus.pipeline(),
         **fit.scores,

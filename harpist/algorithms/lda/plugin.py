@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal
 
-from harpist import Corpus, Documents, Job, Outputs, Range, Result, UserError, plugin
+from harpist import Corpus, Documents, Job, Outputs, Range, Result, Sparse, UserError, plugin
+from harpist.algorithms.lda.mixtures import mixture_rows
 from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
@@ -19,6 +20,8 @@ _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
     report=sections,
     title="Topics",
     metrics=METRICS,
+    rows="doc_topics",
+    read_rows=mixture_rows,
 )
 def lda(
     job: Job,
@@ -94,7 +97,7 @@ def lda(
     return {**files, **compared}
 
 
-@plugin(title="The topics of new documents")
+@plugin(title="The topics of new documents", rows="doc_topics", read_rows=mixture_rows)
 def lda_infer(
     job: Job,
     model: Annotated[Result, "a result of `harpist lda`"],
@@ -114,5 +117,7 @@ def lda_infer(
     return {
         "doc_topics": inference.main_topics(weights, corpus.documents["id"], corpus.row_ids),
         "documents": corpus.per_row(tokens=corpus.lengths),
+        "mixtures": Sparse(weights.astype("float32"), corpus.row_ids),
+        "alpha": shard.priors.alpha,
         **corpus.sizes(job),
     }

@@ -236,6 +236,8 @@ def _plain(rows: Any, layouts: Sequence[Sequence[str]]) -> dict[str, Any] | Matr
         return rows.own or rows.matrix
     if rows is None:
         raise UserError("the model needs rows, and not None")
+    if isinstance(rows, Mapping) and hasattr(rows, "row_batches"):  # A result.
+        rows = Frame.concatenate([*rows.row_batches()])
     if hasattr(rows, "iloc") and rows.ndim == 1 and len(layouts[0]) > 1:  # One row of pandas.
         rows = [rows.to_dict()]
     if getattr(getattr(rows, "dtype", None), "names", None):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -38,6 +38,15 @@ class Piece(File):
             for n, (rows, size) in enumerate(sizes)
             if rows
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derived(File):
+    """The rows of a result, which this one of its files stands for."""
+
+    format: Format = field(compare=False)
+    has_ids: bool  # Whether the column `id` names them.
+    kept: list[str] = field(compare=False)  # The columns that the earlier job only copied.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from harpist.io.data.arrow import as_column
 from harpist.io.data.columns import NumberedColumns, unique_names
 from harpist.io.formats.columnar import Orc, Parquet
 from harpist.io.formats.excel import Excel
-from harpist.io.formats.interface import Batch, Format, Layout, Piece
+from harpist.io.formats.interface import Batch, Derived, Format, Layout, Piece
 from harpist.io.formats.json_rows import JsonRows
 from harpist.io.formats.parts import Content, Part
 from harpist.io.options import DialectOptions
@@ -32,6 +32,8 @@ _BUILT_IN = {"parquet": Parquet(), "orc": Orc(), "excel": Excel(), "json": JsonR
 
 def identify(file: File, options: DialectOptions, chosen: str | None) -> Source | Head:
     """Match a file to a format, or else return its head. `chosen` is the user's --format."""
+    if isinstance(file, Derived):
+        return Source(file, options, "result")
     points = registered(FORMATS)
     if points and (not chosen or chosen in points):
         start = _read_head(file)
@@ -115,6 +117,8 @@ class Source:
 
     def _format(self) -> Format:
         """Load the format, or raise an error that says why it cannot be loaded."""
+        if isinstance(self.file, Derived):
+            return self.file.format
         found = _load(self._point) if self._point else _BUILT_IN[self.format]
         if isinstance(found, str):
             raise UserError(f"cannot read {self.file.path}. {found}")

@@ -58,6 +58,11 @@ class Roles:
             self._check_sparse()
             self.kept, self._chosen = list[str](), list[str]()
             return
+        if [*table.columns] == ["id", "topic", "weight"] and not options.columns:
+            raise UserError(
+                f"{table.path} has a row for each of a document's main topics. For a row for each "
+                "document, pass the result's folder. To use these rows, name their --columns."
+            )
         self.kept = self._named(options.keep_columns, "keep-columns")
         self._chosen = [table.columns[column] for column in table.chosen()]
         if isinstance(options, LearnerOptions):
@@ -290,6 +295,11 @@ class Roles:
 
     def _take_only_numbers(self, booleans: set[str]) -> None:
         """Leave out what is no number. True and false count as 1 and 0."""
+        for name in self.having("number"):
+            is_named = self._options.columns or name in self._flagged
+            if name in (self._table.kept_before or ()) and not is_named:
+                self.change(name, "ignored", "the earlier job only kept it")
+        booleans -= {*(self._table.kept_before or ())}
         for name in self.having("category", "date", "text", "duration"):
             role, reason = self._roles[name]
             cells = self._table.sample(self._table.find(name, ""))

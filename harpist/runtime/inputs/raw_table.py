@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from harpist.errors import listing, printable
 from harpist.io.data.columns import Kind, Selection, find_column, name_key
 from harpist.io.data.rows import Dense, Sparse
+from harpist.io.formats.interface import Derived
 from harpist.io.options import DialectOptions, TableOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import MISSING_MARKS, Chunks
@@ -35,6 +36,7 @@ class RawTable:
 
     Attributes:
         path: The first file's path, for messages.
+        kept_before: If the table is a result, the columns that its job only copied. Else None.
         format: The name of the first file's format, such as "csv" or "parquet".
         columns: The columns' names. A sparse table has none.
         has_header: Whether the names come from the files, and are not column_1, column_2 and so on.
@@ -55,6 +57,7 @@ class RawTable:
         self._table = probe_table(job, files, options)
         first = self._table.files[0]
         self.path = first.file.path
+        self.kept_before = first.file.kept if isinstance(first.file, Derived) else None
         self.is_sparse = first.is_sparse
         self.format = first.format
         self.has_header = first.has_names

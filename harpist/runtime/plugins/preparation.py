@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from harpist.errors import UserError, counted, suggestion
+from harpist.io.formats.interface import Derived
 from harpist.io.results.folder import read_manifest
 from harpist.io.results.output import MANIFEST, Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate, storage_for
 from harpist.registry import PLUGINS, registered
+from harpist.runtime.plugins.chains import with_rows_of_results
 from harpist.runtime.plugins.identity import Identity, stamp_of
 from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
 from harpist.runtime.plugins.request import Request
@@ -75,6 +77,15 @@ def prepare(
         if listed and each.reader.takes_result:
             raise UserError(f"{each.name.upper()} is a result, so pass it without `session.read`")
         files[each.name] = listed + found
+        if "separator" in (names := [option.name for option in each.reader.options]):
+            files[each.name] = with_rows_of_results(listed + found, "keep_columns" in names)
+            if each.is_positional and isinstance(
+                first := next(iter(files[each.name]), None), Derived
+            ):
+                handed_on = {"id_column": "id" * first.has_ids, "keep_columns": first.kept}
+                options |= {
+                    k: v for k, v in handed_on.items() if v and k in names and k not in given
+                }
     options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
     output = Output.at(
         located(settings.output or os.path.join(scratch, "result")),
