@@ -11,7 +11,7 @@ import sys
 import pytest
 from support import BIN, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|toml)\n(.*?)```", re.DOTALL)
 
 
