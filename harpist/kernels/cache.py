@@ -34,6 +34,7 @@ from numba.core.typing import Signature
 
 from harpist.errors import UserError
 from harpist.folders import cache_folder
+from harpist.registry import is_built_in
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -59,6 +60,9 @@ def kernel(function: Function) -> Function:
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
     function.__qualname__ += f"_{_fingerprint(constants)}" * bool(constants)
     dispatcher = numba.njit(**_OPTIONS)(function)
+    if is_built_in(function.__module__ or ""):
+        # Numba would search every package for extensions, which ours need only to be compiled.
+        dispatcher._compilation_chain_init_hook = lambda: None  # noqa: SLF001
     source = Path(inspect.getfile(function))
     # Loading cached code imports the module of every function in it.
     is_loadable = all(
