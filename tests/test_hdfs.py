@@ -24,10 +24,10 @@ from test_joint_files import assert_whole, in_small_parts
 
 import harpist
 from harpist import Chunks, Dense, Job, JobError, UserError
-from harpist.io.storage import lease, retries
+from harpist.io.storage import lease, remote
 from harpist.io.storage.file import File
-from harpist.io.storage.hdfs import address, connection, streams
-from harpist.io.storage.hdfs.storage import _connected
+from harpist.io.storage.hdfs import address, connection
+from harpist.io.storage.hdfs.storage import HdfsStorage
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime.plugins.samples import resolve_sample
 
@@ -60,13 +60,13 @@ def cluster(tmp_path_factory, unanswered):
 @pytest.fixture(autouse=True)
 def fresh_connections():
     """A connection remembers which nodes an earlier test made fail."""
-    _connected.cache_clear()
+    connection._connected.cache_clear()
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     """For requests that no retry can mend."""
-    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(remote, "RETRY_SECONDS", 0.2)
 
 
 def assert_same(found, expected):
@@ -96,11 +96,11 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
     assert not cluster.client.status("/day/results", strict=False)
     assert f"HDFS is at {cluster.web}, by --hdfs-url." in batch(*there).stderr
     batch(tmp_path / "day", under=(BIN / "mpiexec", "-n", 2))  # One launch for all its jobs.
-    local, remote = (f"{root}/day/results/dt=2026-01-31" for root in (tmp_path, cluster.url))
+    local, on_hdfs = (f"{root}/day/results/dt=2026-01-31" for root in (tmp_path, cluster.url))
     names = os.listdir(local)
     assert len(names) == 7
     for name in names:
-        assert_same(harpist.load(f"{remote}/{name}"), harpist.load(f"{local}/{name}"))
+        assert_same(harpist.load(f"{on_hdfs}/{name}"), harpist.load(f"{local}/{name}"))
     for plugin, model, kind in (
         ("lda-infer", "topics", "text"),
         ("mf-predict", "ratings-model", "ratings"),
@@ -115,7 +115,7 @@ def test_the_batch_gives_what_local_disk_gives_and_reruns_only_what_changed(clus
                 output_format="parquet",
                 in_process=True,
             )
-            for root in (remote, local)
+            for root in (on_hdfs, local)
         )
         assert_same(found, expected)
 
@@ -230,12 +230,16 @@ def test_a_delegation_token_is_used_and_never_shown(cluster, tmp_path):
     assert token not in refusal("moments", f"{cluster.url}/token?delegation={token}")
 
 
+def in_parts(content):
+    return (content[start : start + 300_000] for start in range(0, len(content), 300_000))
+
+
 def test_the_clients_traps(cluster, monkeypatch):
     storage, root = storage_for(cluster.url), f"{cluster.url}/traps"
-    monkeypatch.setattr(streams, "WRITTEN_BYTES", 700_000)
+    monkeypatch.setattr("harpist.io.storage.hdfs.storage.WRITTEN_BYTES", 700_000)
     content, odd = os.urandom(2_000_000), f"{root}/#LATEST/a b%20?+é;&"
     with storage.create(odd) as stream:
-        stream.write(content)
+        stream.writelines(in_parts(content))
     with storage.open(odd) as stream:
         assert stream.read() == content and stream.read() == b""
         assert stream.seek(3_000_000) and stream.read(5) == b""
@@ -249,23 +253,26 @@ def test_the_clients_traps(cluster, monkeypatch):
     with pytest.raises(OSError, match="Unable to rename"):
         storage.rename(f"{root}/absent", f"{root}/new")
 
-    def lose_the_answer(method):
-        real, calls = getattr(hdfs.Client, method), []
+    def lose_an_answer(*signs):
+        """That to the first request whose URL has all these signs."""
+        real, lost = requests.adapters.HTTPAdapter.send, []
 
-        def once(client, *arguments, **options):
-            real(client, *arguments, **options)
-            if not calls and not options.get("overwrite"):
-                calls.append(1)
+        def send(adapter, request, **options):
+            response = real(adapter, request, **options)
+            if not lost and all(sign in request.url for sign in signs):
+                lost.append(response)
                 raise requests.ReadTimeout
+            return response
 
-        monkeypatch.setattr(hdfs.Client, method, once)
+        monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", send)
+        return lost
 
-    lose_the_answer("rename")
+    renamed = lose_an_answer("op=RENAME")
     storage.rename(f"{root}/#LATEST", f"{root}/moved")
-    lose_the_answer("write")
+    appended = lose_an_answer("op=APPEND", "namenoderpcaddress")  # Only a DataNode is told that.
     with storage.create(f"{root}/twice") as stream:
-        stream.write(content)
-    assert sorted(storage.names(root)) == ["moved", "taken", "twice"]
+        stream.writelines(in_parts(content))
+    assert renamed and appended and sorted(storage.names(root)) == ["moved", "taken", "twice"]
     assert File.at(f"{root}/twice").open_raw().read() == content
 
 
@@ -275,9 +282,9 @@ def test_an_erasure_coded_file_is_written_though_it_refuses_appends(cluster, mon
     for path, operation in (("", "ENABLEECPOLICY"), ("coded", "SETECPOLICY")):
         url = f"{cluster.web}/webhdfs/v1/{path}"
         requests.put(url, params=policy | {"op": operation}, timeout=60).raise_for_status()
-    monkeypatch.setattr(streams, "WRITTEN_BYTES", 700_000)
+    monkeypatch.setattr("harpist.io.storage.hdfs.storage.WRITTEN_BYTES", 700_000)
     with storage_for(cluster.url).create(url := f"{cluster.url}/coded/file") as stream:
-        stream.write(content := os.urandom(2_500_000))
+        stream.writelines(in_parts(content := os.urandom(2_500_000)))
     assert cluster.client.status("/coded/file")["ecPolicy"] == "XOR-2-1-1024k"
     assert File.at(url).open_raw().read() == content
 
@@ -442,8 +449,8 @@ def test_a_proxy_that_is_in_the_way_is_named(monkeypatch, impatient):
 
 def received():
     """The bytes that this process's requests to HDFS ask for from now on."""
-    real, sizes = streams.Reader._fetch, []
-    streams.Reader._fetch = lambda reader, length: sizes.append(length) or real(reader, length)
+    real, sizes = HdfsStorage.fetch, []
+    HdfsStorage.fetch = lambda *arguments: sizes.append(arguments[-1]) or real(*arguments)
     return sizes
 
 

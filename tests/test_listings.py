@@ -1,6 +1,7 @@
 """Folders and archives hold the files that their specifications say."""
 
 import json
+import tarfile
 import zipfile
 
 import pyarrow as pa
@@ -86,3 +87,9 @@ def test_a_delta_tables_files_carry_the_schema_of_its_log(tmp_path):
     assert [dict(file.schema) for file in files] == [expected] * 2
     moments = harpist.run("moments", tmp_path, in_process=True)["moments"]
     assert dict(zip(moments["column"], moments["sum"], strict=True)) == {"x": 1, "y": 0.5}
+
+
+def test_an_archive_that_is_still_being_copied_is_skipped(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    (tmp_path / "b.tar.part").write_bytes(tarfile.TarInfo("b.csv").tobuf())
+    assert listed(tmp_path) == ["a.csv"]

@@ -20,8 +20,8 @@ from test_joint_files import assert_whole, in_small_parts
 import harpist
 from harpist import File, Job, JobError, UserError
 from harpist.io.results.output import Output
-from harpist.io.storage import lease, retries
-from harpist.io.storage.objects import connection, streams
+from harpist.io.storage import lease, remote, streams
+from harpist.io.storage.objects import connection
 from harpist.io.storage.schemes import storage_for
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def s3():
 
 @pytest.fixture(autouse=True)
 def impatient(s3, monkeypatch):
-    monkeypatch.setattr(retries, "RETRY_SECONDS", 0.0)
+    monkeypatch.setattr(remote, "RETRY_SECONDS", 0.0)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr(s3, "refuses", s3.refuses)
     s3.requests.clear()
@@ -148,7 +148,7 @@ def test_removing_takes_a_name_literally(s3):
 
 
 def test_an_object_appears_only_if_its_writing_ends_well(s3, monkeypatch):
-    monkeypatch.setattr(streams, "PART_BYTES", 5 << 20)
+    monkeypatch.setattr("harpist.io.storage.objects.storage.PART_BYTES", 5 << 20)
     storage, large = storage_for("s3://data"), os.urandom(6 << 20)
     for content in (b"small", large):
         with pytest.raises(ZeroDivisionError), storage.create("s3://data/w/raised") as stream:
@@ -194,8 +194,8 @@ def test_overwrite_keeps_the_old_result_until_the_new_one_is_written(s3):
 
 
 def test_a_kill_at_each_copy_and_delete_of_a_commit_leaves_a_whole_result():
-    files = connection.connection_to("s3").call(lambda files: files, "")
-    changes = [(files, "cp_file"), (files, "rm_file"), (streams.Writer, "close")]
+    files = connection.place_at("s3://data").connection.files
+    changes = [(files, "cp_file"), (files, "rm_file"), (streams._Upload, "close")]
     kill_at_each_change("s3://data/killed", changes, ["reader", "job", "guest"])
 
 
@@ -213,7 +213,7 @@ def test_rights_below_two_folders_are_enough(s3):
 
 
 def test_an_object_is_deleted_only_once_a_late_copy_is_whole(s3, monkeypatch):
-    files = connection.connection_to("s3").call(lambda files: files, "")
+    files = connection.place_at("s3://data").connection.files
     real = files.cp_file
 
     def as_azure_does(old, new):
@@ -227,7 +227,7 @@ def test_an_object_is_deleted_only_once_a_late_copy_is_whole(s3, monkeypatch):
 
 
 def test_all_parts_but_the_last_have_one_size_as_r2_demands(s3, monkeypatch):
-    monkeypatch.setattr(streams, "PART_BYTES", 5 << 20)
+    monkeypatch.setattr("harpist.io.storage.objects.storage.PART_BYTES", 5 << 20)
     with storage_for("s3://data").create("s3://data/parts") as stream:
         for megabytes in (3, 4, 5):
             stream.write(bytes(megabytes << 20))
@@ -324,7 +324,7 @@ def test_a_busy_store_is_asked_again_and_an_unreachable_one_is_worth_retrying(s3
     s3.put("busy", b"abc")
     s3.refuses = lambda method, path: len(s3.requests) < 4 and "SlowDown"
     with monkeypatch.context() as patch:
-        patch.setattr(retries, "RETRY_SECONDS", 30.0)
+        patch.setattr(remote, "RETRY_SECONDS", 30.0)
         assert File.at("s3://data/busy").size == 3
     monkeypatch.setattr(connection, "TIMEOUTS", (0.3, 0.3))
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:

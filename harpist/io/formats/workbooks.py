@@ -131,10 +131,11 @@ def _new_sheets(file: File) -> Iterator[Sheets]:
     """
     from openpyxl.reader.excel import ExcelReader, apply_stylesheet
 
-    from harpist.io.storage.archives import Allowance, open_zip
+    from harpist.io.storage.archives import Allowance, zip_directory
 
-    with open_zip(file, Allowance(file, MAX_EXPANDED_BYTES)) as archive, file.open_raw() as stream:
-        if "xl/workbook.bin" in archive.namelist():
+    infos = zip_directory(file, Allowance(file, MAX_EXPANDED_BYTES))
+    with file.open_raw() as stream:
+        if "xl/workbook.bin" in (info.filename for info in infos):
             raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
         book = ExcelReader(stream, keep_links=False)
         book.read_manifest()

@@ -1,16 +1,11 @@
 """Streams that decompress a file, going by its first bytes."""
 
-from __future__ import annotations
-
 import io
 import re
 from importlib import import_module
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
-from harpist.errors import UserError
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from harpist.errors import JobError, UserError
 
 _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
@@ -48,15 +43,12 @@ class _DecodedStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        from lzma import LZMAError
-
-        from isal.igzip_lib import IsalError
-
-        buffer = memoryview(buffer)
+    def readinto(self, buffer: Any) -> int:
         try:
             data = self._decoder.read(len(buffer))
-        except (EOFError, OSError, LZMAError, IsalError) as error:  # type: ignore[misc]
+        except (JobError, MemoryError, UserError):  # Those of the storage below.
+            raise
+        except Exception as error:  # Each library has its own.
             raise UserError(
                 f"{self._path} is truncated or damaged: its {self._coding} data cannot be read "
                 f"to the end ({error}). Copy or download it again."

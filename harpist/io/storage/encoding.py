@@ -5,12 +5,9 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from harpist.errors import UserError
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 UTF8, WESTERN = "utf-8", "cp1252"
 
@@ -88,7 +85,7 @@ class Utf8Stream(io.RawIOBase):
         """Return True."""
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         """Fill some of a buffer, or raise a `UserError` that names the line which is no text."""
         while not (count := self._unread.readinto(buffer)):
             raw = self._stream.read(_PIECE_BYTES)

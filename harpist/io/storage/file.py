@@ -55,6 +55,8 @@ class File(Entry):
     @staticmethod
     def of(entry: Entry) -> "File":
         """Make a file from what a storage listed on this host."""
+        if isinstance(entry, File):
+            return entry
         host = "" if is_url(entry.path) else os.uname().nodename
         return File(entry.path, entry.size, entry.modified, entry.is_folder, entry.revision, host)
 

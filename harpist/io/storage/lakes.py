@@ -1,130 +1,118 @@
 """Delta, Iceberg, Hudi and Spark's streams, whose folders keep dead files beside the live ones."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from harpist.errors import UserError, counted, listing, printable
+from harpist.errors import JobError, UserError, counted, listing, printable
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import folders_above, is_url
 from harpist.io.storage.tree import Tree
 
-if TYPE_CHECKING:
-    from deltalake import DeltaTable
+# A table's version and, by the path of each live file, the fields that its log sets.
+_Log: TypeAlias = tuple[int, dict[str, dict[str, Any]]]
 
-_Live: TypeAlias = dict[str, dict[str, Any]]  # By the path of a file, the fields that a log sets.
-
-_LOG, _STREAM_LOG = "_delta_log", "_spark_metadata"
-_KINDS = {_LOG: "Delta", _STREAM_LOG: "Spark streaming", ".hoodie": "Hudi"}
+_KINDS = {"_delta_log": "Delta", "_spark_metadata": "Spark streaming", ".hoodie": "Hudi"}
 _DATA_NAME = re.compile(r"\.(parquet|orc|avro)$|\.metadata\.json$|^part-\d+-")
 # With these features of Delta, the rows of a live file are still those that Parquet gives.
 _HARMLESS = {"timestampNtz", "typeWidening", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
 
 
-def live_files(files: dict[File, Tree], named: list[str], notes: list[str]) -> list[File]:
-    """Leave out the files that a table's log does not list, and refuse Iceberg and Hudi.
-
-    `files` has the tree in which each was found, and `named` has the paths that the user gave.
-    """
-    tables: dict[str, tuple[str, Tree]] = {}
-    seen = set()
-    for file, tree in files.items():
+def live_files(tree: Tree, files: list[File], named: list[str], notes: list[str]) -> list[File]:
+    """Leave out the files that a table's log does not list. `named` has the user's paths."""
+    kinds: dict[str, str | None] = {}  # Of the folders above the files, up to a table's top.
+    for file in files:
         for folder in folders_above(file.path) if _DATA_NAME.search(file.name) else ():
-            if folder in seen:
+            if folder in kinds or kinds.setdefault(folder, _kind_of(tree, folder)):
                 break
-            seen.add(folder)
-            if kind := _kind_of(tree, folder):
-                tables[folder] = kind, tree
-                break
-
-    kept = list(files)
-    for root, (kind, tree) in tables.items():
-        if len(kept) == 1 and named == [kept[0].path]:
+    for root, kind in kinds.items():
+        if kind and len(files) == 1 and named == [files[0].path]:
             notes.append(
                 f"{named[0]} is one file of the {kind} table {root}. It is read as it is, though "
                 "the table may have replaced or deleted its rows."
             )
-        elif kind in ("Iceberg", "Hudi"):
-            raise UserError(
-                f"{root} is an Apache {kind} table, which Harpist cannot read: only its metadata "
-                "says which of its files count. Export it as Parquet first."
-            )
-        else:
+        elif kind:
             is_whole = any(f"{root}/".startswith(f"{path}/") for path in named)
-            kept = _by_log(tree, root, kind, kept, is_whole, notes)
-    return kept
+            files = _by_log(tree, root, kind, files, is_whole, notes)
+    return files
 
 
 def _kind_of(tree: Tree, folder: str) -> str | None:
     """Name the kind of table whose top this folder is, if it is one."""
-    for name, kind in _KINDS.items():
-        if tree.has_folder(folder, name):
-            return kind
-    try:
-        has_metadata = tree.has_folder(folder, "metadata")
-        names = tree.names(os.path.join(folder, "metadata")) if has_metadata else []
-    except OSError:
-        return None
-    return "Iceberg" if any(".metadata.json" in name for name in names) else None
+    for name in (*_KINDS, "metadata"):
+        with suppress(OSError, UserError):  # A folder above the input may be closed to the user.
+            found = tree.find(path := os.path.join(folder, name))
+            is_there = found and found.is_folder
+            if is_there and (name in _KINDS or ".metadata.json" in " ".join(tree.names(path))):
+                return _KINDS.get(name, "Iceberg")
+    return None
 
 
 def _by_log(
     tree: Tree, root: str, kind: str, files: list[File], is_whole: bool, notes: list[str]
 ) -> list[File]:
     """Drop a table's files that are not live, and give the others what its log says of them."""
-    version, live = (_read_delta_log if kind == "Delta" else _read_stream_log)(tree, root)
-    inside = [file.path for file in files if file.path.startswith(f"{root}/")]
-    if is_whole and (lost := sorted(live.keys() - inside)):
+    inside = {file.path: file for file in files if file.path.startswith(f"{root}/")}
+    if kind in ("Iceberg", "Hudi"):
         raise UserError(
-            f"the log of the {kind} table {root} lists {counted(len(lost), 'file')} that cannot "
-            f"be found in its folder: {listing(lost, 3, 4096)}"
+            f"{root} is an Apache {kind} table, which Harpist cannot read: only its metadata "
+            "says which of its files count. Export it as Parquet first."
         )
-    dead = dict.fromkeys(path for path in inside if path not in live)
-    if len(dead) == len(files):
-        raise UserError(f"the log of the {kind} table {root} lists none of the input's files")
+    if kind == "Delta" and any(f.container and f.container.path in root for f in inside.values()):
+        raise UserError(f"{root} is a Delta table inside an archive; unpack it first")
+    log = f"the log of the {kind} table {root}"
+    try:
+        version, live = (_delta_log if kind == "Delta" else _stream_log)(tree, root)
+    except (UserError, JobError, MemoryError):
+        raise
+    except Exception as error:  # deltalake raises its own errors, OSError and plain Exception.
+        problem = printable(" ".join(str(error).split()), 300)
+        raise UserError(f"cannot read {log}: {problem}") from error
+    if is_whole and (lost := sorted(live.keys() - inside)):
+        problem = f"{counted(len(lost), 'file')} that cannot be found in its folder"
+        raise UserError(f"{log} lists {problem}: {listing(lost, 3, 4096)}")
     note = f"{root} is a {kind} table, read at version {version}."
-    if dead:
+    if dead := inside.keys() - live:
         note += f" Skipped {counted(len(dead), 'file')} that its log has removed or does not list: "
-        note += f"{listing([os.path.relpath(path, root) for path in dead], 1, 4096)}."
+        note += f"{listing(sorted(path[len(root) + 1 :] for path in dead), 1, 4096)}."
+    if len(dead) == len(files):
+        raise UserError(f"{log} lists none of the input's files")
     notes.append(note)
     return [replace(file, **live.get(file.path, {})) for file in files if file.path not in dead]
 
 
-def _read_stream_log(tree: Tree, root: str) -> tuple[int, _Live]:
-    """Return the last batch that Spark committed to a folder, and the files of all its batches."""
-    log, actions = os.path.join(root, _STREAM_LOG), {}
-    try:
-        names = filter(None, map(re.compile(r"(\d+)(\.compact)?").fullmatch, tree.names(log)))
-        batches = sorted((int(match[1]), match[0]) for match in names)
-        first = max((number for number, name in batches if "compact" in name), default=0)
-        for name in (name for number, name in batches if number >= first):
-            with tree.open(os.path.join(log, name)) as stream:
-                for entry in map(json.loads, stream.read().splitlines()[1:]):
-                    # The paths are whole URLs, but the folder may have been moved since.
-                    path = unquote(entry["path"]).rpartition(f"/{os.path.basename(root)}/")[2]
-                    *folders, file = path.split("/")
-                    partitions = [*takewhile(lambda step: "=" in step, folders[::-1])][::-1]
-                    actions[os.path.join(root, *partitions, file)] = entry.get("action")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"cannot read {log}: {printable(str(error), 300)}") from error
-    live: _Live = {path: {} for path, action in actions.items() if action != "delete"}
-    return max(batches, default=[0])[0], live
+def _files_in(tree: Tree, folder: str, pattern: str) -> list[File]:
+    """Find the files in a folder, if it exists, whose names match a pattern."""
+    names = filter(re.compile(pattern).fullmatch, tree.load(folder) if tree.find(folder) else ())
+    return [file for name in names if (file := tree.find(f"{folder}/{name}"))]
 
 
-def _read_delta_log(tree: Tree, root: str) -> tuple[int, _Live]:
-    """Return a Delta table's version, and its live files with their partitions and its schema."""
-    if tree.is_in_archive(root):
-        raise UserError(f"{root} is a Delta table inside an archive; unpack it first")
+def _stream_log(tree: Tree, root: str) -> _Log:
+    """Read the batches that Spark has committed to a folder, from its last compacted one on."""
+    files = _files_in(tree, f"{root}/_spark_metadata", r"\d+(\.compact)?")
+    batches = {int(file.name.removesuffix(".compact")): file for file in files}
+    first = max((n for n, file in batches.items() if "compact" in file.name), default=0)
+    actions = {}
+    for number in sorted(number for number in batches if number >= first):
+        with batches[number].open() as stream:
+            for entry in map(json.loads, stream.read().splitlines()[1:]):
+                # The paths are whole URLs, but the folder may have been moved since.
+                path = unquote(entry["path"]).rpartition(f"/{os.path.basename(root)}/")[2]
+                *folders, name = path.split("/")
+                partitions = [*takewhile(lambda step: "=" in step, folders[::-1])][::-1]
+                actions[os.path.join(root, *partitions, name)] = entry.get("action")
+    return max(batches, default=0), {path: {} for path in actions if actions[path] != "delete"}
+
+
+def _delta_log(tree: Tree, root: str) -> _Log:
+    """Read a Delta table's log: a remote one from a copy, so that the library needs no storage."""
     try:
         from deltalake import DeltaTable
     except ImportError:
@@ -132,70 +120,44 @@ def _read_delta_log(tree: Tree, root: str) -> tuple[int, _Live]:
             f"{root} is a Delta table, and only its log says which files count. To read it, "
             "install the extra `delta`: pip install '.[delta]'"
         ) from None
-    try:
-        with _with_local_log(tree, root) as folder:
-            table = DeltaTable(folder)
-            features = set(table.protocol().reader_features or ())
-            mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
-            unread = sorted(features - _HARMLESS - {"deletionVectors", "columnMapping"})
-            if mapping != "none":
-                unread.append("column mapping")
-            elif "deletionVectors" in features and _has_deletion_vectors(table):
-                unread.append("deletion vectors")
-            if unread:
-                raise UserError(
-                    f"{root} is a Delta table with {listing(unread)}, which Harpist cannot read. "
-                    "Export it as Parquet first."
-                )
-            actions, keys = table.get_add_actions(flatten=True), table.metadata().partition_columns
-            if not actions.num_rows:
-                return table.version(), {}
-            columns = [actions.column(f"partition.{key}").to_pylist() for key in keys]
-            schema = tuple((field.name, field.type.type) for field in table.schema().fields)
-            return table.version(), {
-                os.path.join(root, unquote(path)): {
-                    "partitions": tuple(zip(keys, map(_spelled, values), strict=True)),
-                    "schema": schema,
-                }
-                for path, *values in zip(actions.column("path").to_pylist(), *columns, strict=True)
-            }
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:  # The library raises its own errors, OSError and plain Exception.
-        problem = printable(" ".join(str(error).split()), 300)
-        raise UserError(f"cannot read the log of the Delta table {root}: {problem}") from error
+    if not is_url(root):
+        return _live_in(DeltaTable(root), root)
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("_delta_log", "_delta_log/_sidecars"):
+            os.mkdir(f"{scratch}/{folder}")
+            for file in _files_in(tree, f"{root}/{folder}", r"\w[\w.-]*\.(json|parquet)"):
+                with file.open() as stream, open(f"{scratch}/{folder}/{file.name}", "wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+        return _live_in(DeltaTable(scratch), root)
 
 
-def _has_deletion_vectors(table: DeltaTable) -> bool:
+def _live_in(table: Any, root: str) -> _Log:
+    """List a Delta table's live files, each with its partitions and the table's schema."""
+    features, metadata = set(table.protocol().reader_features or ()), table.metadata()
+    unread = sorted(features - _HARMLESS - {"deletionVectors", "columnMapping"})
+    if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
+        unread.append("column mapping")
+    elif "deletionVectors" in features and _has_deletion_vectors(table):
+        unread.append("deletion vectors")
+    if unread:
+        problem = f"a Delta table with {listing(unread)}, which Harpist cannot read"
+        raise UserError(f"{root} is {problem}. Export it as Parquet first.")
+    actions, keys = table.get_add_actions(flatten=True), metadata.partition_columns
+    names = ["path", *(f"partition.{key}" for key in keys)] if actions.num_rows else []
+    schema, live = tuple((field.name, field.type.type) for field in table.schema().fields), {}
+    for path, *values in zip(*(actions.column(name).to_pylist() for name in names), strict=True):
+        partitions = tuple(zip(keys, map(_spelled, values), strict=True))
+        live[os.path.join(root, unquote(path))] = {"partitions": partitions, "schema": schema}
+    return table.version(), live
+
+
+def _has_deletion_vectors(table: Any) -> bool:
     """Say whether any live file has rows that are marked as deleted."""
-    try:
+    with suppress(Exception):  # They lie outside a copy of the log, or the library is too old.
         return any(batch.num_rows for batch in table.deletion_vectors())
-    except Exception:  # They lie outside a copy of the log, or the library is too old to tell.
-        return True
+    return True
 
 
 def _spelled(value: object) -> str:
     """Write a partition's value as the name of its folder would, with a blank for a null."""
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-@contextmanager
-def _with_local_log(tree: Tree, root: str) -> Iterator[str]:
-    """Give a local folder with the table's log, so that the library needs no storage of its own."""
-    if not is_url(root):
-        yield root
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in (_LOG, f"{_LOG}/_sidecars"):
-            if not tree.find(source := f"{root}/{folder}"):
-                continue
-            os.mkdir(f"{scratch}/{folder}")
-            for name in filter(
-                re.compile(r"\w[\w.-]*\.(json|parquet)").fullmatch, tree.names(source)
-            ):
-                with (
-                    tree.open(f"{source}/{name}") as stream,
-                    open(f"{scratch}/{folder}/{name}", "wb") as copy,
-                ):
-                    shutil.copyfileobj(stream, copy)
-        yield scratch

@@ -5,20 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, Protocol
+from typing import Any, TypeAlias
 
 from harpist.errors import JobError, UserError
 
+_Files: TypeAlias = Any  # A `Storage`, whose own default lock this is.
+
 RENEW_SECONDS, STALE_SECONDS = 5.0, 45.0
-
-
-class _Files(Protocol):
-    """What is used of a storage."""
-
-    def find(self, path: str) -> object: ...
-    def open(self, path: str) -> BinaryIO: ...
-    def create(self, path: str) -> BinaryIO: ...
-    def remove(self, path: str) -> None: ...
 
 
 @contextmanager

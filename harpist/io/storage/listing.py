@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from urllib.parse import unquote
 
 from harpist.errors import UserError, counted, listing, suggestion
-from harpist.io.storage.base import Entry, Storage
 from harpist.io.storage.file import File
 from harpist.io.storage.lakes import live_files
 from harpist.io.storage.schemes import folders_above, storage_for
@@ -32,46 +32,28 @@ def list_files(paths: Sequence[str], notes: list[str], require_success: bool = F
     An archive counts as a folder. What the user should know about skipped files is appended to
     `notes`.
     """
-    files: dict[str, tuple[File, Tree]] = {}
-    trees: dict[type[Storage], Tree] = {}
-    named, tops = [], []
+    tree, files, named, tops = Tree(notes), dict[str, File](), [], []
     for path in paths:
-        storage = storage_for(path)
-        tree = trees.setdefault(type(storage), Tree(storage, notes))
         try:
-            named.append(absolute := storage.absolute(path))
-            found = _without_unfinished(_expand(tree, path), absolute, notes)
+            named.append(absolute := storage_for(path).absolute(path))
+            found = _expand(tree, path, absolute, notes)
             if require_success:
                 _require_success_marker(tree, found, absolute)
         except OSError as error:
-            raise UserError(
-                f"cannot read {error.filename or path}: {error.strerror or error}"
-            ) from error
-        if not found:
-            raise UserError(
-                f"{path} holds no files (names that start with _ or ., and unfinished copies, are "
-                "skipped)"
-            )
-        for file in found:
-            if file.path in files:
-                raise UserError(f"{file.path} is named twice, so its rows would count twice")
-            files[file.path] = file if isinstance(file, File) else File.of(file), tree
-        tops.append(_shared_folder([f"{absolute}/", found[0].path]) + "/")
+            problem = f"{error.filename or path}: {error.strerror or error}"
+            raise UserError(f"cannot read {problem}") from error
+        if twice := [file.path for file in found if file.path in files]:
+            raise UserError(f"{twice[0]} is named twice, so its rows would count twice")
+        files |= {file.path: file for file in found}
+        tops += [f"{absolute}/", found[0].path]
 
-    top = _shared_folder(tops)
-    listed = live_files({_partitioned(f, top): tree for f, tree in files.values()}, named, notes)
+    top = os.path.commonprefix(tops).rpartition("/")[0]  # noqa: RUF071  They may be URLs.
+    listed = live_files(tree, [_partitioned(file, top) for file in files.values()], named, notes)
     archives = dict.fromkeys(file.container.path for file in listed if file.container)
     if unnamed := [a for a in archives if not any(f"{n}/".startswith(f"{a}/") for n in named)]:
-        notes.append(
-            f"The input includes the files in {counted(len(unnamed), 'archive')}: "
-            f"{listing(unnamed, 3, 4096)}."
-        )
+        shown = f"{counted(len(unnamed), 'archive')}: {listing(unnamed, 3, 4096)}"
+        notes.append(f"The input includes the files in {shown}.")
     return listed
-
-
-def _shared_folder(paths: list[str]) -> str:
-    """Return the deepest folder that holds all the paths, which may be URLs."""
-    return os.path.commonprefix(paths).rpartition("/")[0]  # noqa: RUF071
 
 
 def _partitioned(file: File, top: str) -> File:
@@ -81,93 +63,80 @@ def _partitioned(file: File, top: str) -> File:
     return replace(file, partitions=tuple(values.items())) if values else file
 
 
-def _without_unfinished(files: list[Entry], named: str, notes: list[str]) -> list[Entry]:
-    """Leave out files that are still being copied, unless the user named them."""
-    copies = [file.path for file in files if file.path != named and _UNFINISHED.search(file.name)]
-    if copies:
-        notes.append(
-            f"Skipped {counted(len(copies), 'file')} still being copied: "
-            f"{listing(copies, 3, 4096)}."
-        )
-    return [file for file in files if file.path == named or not _UNFINISHED.search(file.name)]
-
-
-def _require_success_marker(storage: Storage, files: list[Entry], named: str) -> None:
+def _require_success_marker(tree: Tree, files: list[File], named: str) -> None:
     """Require _SUCCESS beside each file, or in a folder above it that is part of the input."""
     top = os.path.dirname(_WILDCARD.split(named)[0]) if _WILDCARD.search(named) else named
     for folder in dict.fromkeys(os.path.dirname(file.path) for file in files):
-        above = folder
-        while not storage.find(os.path.join(above, MARKER)):
-            if len(above) <= len(top):
-                raise UserError(
-                    f"--require-success: {folder} has no _SUCCESS, so its writer may not have "
-                    "finished"
-                )
-            above = os.path.dirname(above)
+        inside = [folder, *takewhile(lambda above: len(above) >= len(top), folders_above(folder))]
+        if not any(tree.find(os.path.join(each, MARKER)) for each in inside):
+            problem = f"{folder} has no _SUCCESS, so its writer may not have finished"
+            raise UserError(f"--require-success: {problem}")
 
 
-def _expand(storage: Tree, path: str) -> list[Entry]:
-    """List the files that one path, folder or glob stands for."""
-    absolute = storage.absolute(path)
-    if named := storage.find(absolute):
-        may_be_archive = not named.is_folder and _NO_EXTENSION.fullmatch(named.name)
-        matches = [storage.as_folder(named) if may_be_archive else named]
-    elif _WILDCARD.search(path):
-        matches = list({file.path: file for file in _glob(storage, absolute)}.values())
-        if not matches:
-            raise UserError(f"no file matches {path}")
-    else:
-        folder = storage.find(parent) if (parent := next(folders_above(absolute), None)) else None
-        neighbours = storage.names(folder.path) if folder and folder.is_folder else []
-        hint = suggestion(os.path.basename(absolute), neighbours)
-        raise UserError(f"{path} does not exist.{hint}")
-    return list(
-        {file.path: file for match in matches for file in _walk(storage, match, ())}.values()
-    )
+def _expand(tree: Tree, path: str, absolute: str, notes: list[str]) -> list[File]:
+    """List the files that a path stands for, without those that are still being copied."""
+    matches = list(_glob(tree, absolute))
+    if not matches and _WILDCARD.search(path):
+        raise UserError(f"no file matches {path}")
+    if not matches:
+        folder = tree.find(parent) if (parent := next(folders_above(absolute), None)) else None
+        neighbours = tree.names(folder.path) if folder and folder.is_folder else []
+        raise UserError(f"{path} does not exist.{suggestion(absolute.split('/')[-1], neighbours)}")
+    if (named := matches[0]).path == absolute and not named.is_folder:
+        if not (_NO_EXTENSION.fullmatch(named.name) and tree.as_folder(named).is_folder):
+            return matches
+        matches = [tree.as_folder(named)]
+    files = {file.path: file for match in matches for file in _walk(tree, match, ())}
+    if copies := [file.path for file in files.values() if _UNFINISHED.search(file.name)]:
+        shown = listing(copies, 3, 4096)
+        notes.append(f"Skipped {counted(len(copies), 'file')} still being copied: {shown}.")
+    if len(copies) == len(files):
+        skipped = "names that start with _ or ., and unfinished copies, are skipped"
+        raise UserError(f"{path} holds no files ({skipped})")
+    return [file for file in files.values() if not _UNFINISHED.search(file.name)]
 
 
-def _walk(storage: Storage, entry: Entry, above: tuple[str, ...]) -> Iterator[Entry]:
+def _walk(tree: Tree, entry: File, above: tuple[str, ...]) -> Iterator[File]:
     """Yield the visible files at or below an entry. `above` are the folders on the way to it."""
     if not entry.is_folder:
         yield entry
         return
-    real, children = storage.absolute(entry.path), storage.children(entry.path)
-    if any(name.startswith(INNER) for name in children) and pending(entry.path):
+    real, names = storage_for(entry.path).absolute(entry.path), tree.load(entry.path)
+    if any(name.startswith(INNER) for name in names) and pending(entry.path):
         if above:
             return
         if recover(entry.path):
             raise UserError(f"the result {entry.path} is half replaced; its owner must open it")
-        children = storage.children(entry.path)
-    is_result = MARKER in children and "result.json" in children
+        names = tree.load(entry.path, anew=True)
+    is_result = {MARKER, "result.json"} <= names
     if real in above or (above and is_result):  # A link that loops, or an earlier job's output.
         return
-    for name in _visible(children.keys() - ({"report.html"} if is_result else set())):
-        path = os.path.join(entry.path, name)
-        if (child := children[name] or storage.find(path)) is None:
+    for name in _visible(names - {"report.html"} if is_result else names):
+        if not (child := tree.find(path := os.path.join(entry.path, name))):
             raise UserError(f"cannot read {path}: it is a broken link, or was just removed")
-        yield from _walk(storage, child, (*above, real))
+        yield from _walk(tree, child, (*above, real))
 
 
-def _glob(storage: Storage, pattern: str) -> Iterator[Entry]:
-    """Yield the files and folders that match a pattern."""
-    if found := storage.find(pattern):
+def _glob(tree: Tree, pattern: str) -> Iterator[File]:
+    """Yield the file or folder of this very name, or else those that match it as a pattern."""
+    if found := tree.find(pattern):
         yield found
     elif _WILDCARD.search(pattern) and (parent := next(folders_above(pattern), None)):
-        for folder in _glob(storage, parent):
+        for folder in _glob(tree, parent):
             if folder.is_folder:
-                yield from _matches(storage, folder, os.path.basename(pattern))
+                yield from _matches(tree, folder, os.path.basename(pattern))
 
 
-def _matches(storage: Storage, folder: Entry, pattern: str) -> Iterator[Entry]:
+def _matches(tree: Tree, folder: File, pattern: str) -> Iterator[File]:
     """Yield what matches one part of a pattern in a folder. `**` matches folders at any depth."""
     if pattern == "**":
         yield folder
-    for name in _visible(fnmatch.filter(storage.names(folder.path), pattern)):
-        child = storage.find(os.path.join(folder.path, name))
+    for name in _visible(fnmatch.filter(tree.names(folder.path), pattern)):
+        child = tree.find(path := os.path.join(folder.path, name))
         if child and pattern != "**":
             yield child
-        elif child and child.is_folder and storage.absolute(child.path) == child.path:
-            yield from _matches(storage, child, pattern)
+        elif child and child.is_folder and storage_for(path).absolute(path) == path:
+            yield from _matches(tree, child, pattern)
 
 
 def _visible(names: Iterable[str]) -> list[str]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from harpist.errors import UserError
 from harpist.io.storage.base import Storage
 from harpist.io.storage.local import LocalStorage
-from harpist.io.storage.objects import address as objects
 from harpist.registry import STORAGE, loaded, registered
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+_HDFS, _OBJECT_STORES = ("hdfs", "webhdfs", "swebhdfs"), ("s3", "gs", "az")
 
 
 def is_url(path: str) -> bool:
@@ -26,40 +26,39 @@ def folders_above(path: str) -> Iterator[str]:
 
 def is_object_store(path: str) -> bool:
     """Say whether a path is on a built-in object store, which has no rename or empty folders."""
-    scheme = url[1].lower() if (url := _URL.match(path)) else ""
-    return scheme in objects.SERVICES and scheme not in registered(STORAGE)
+    return _scheme(path) in _OBJECT_STORES and _scheme(path) not in registered(STORAGE)
 
 
 def storage_for(path: str) -> Storage:
-    """Pick the local disk, HDFS, an object store, or a registered storage, by the URL's scheme."""
-    url = _URL.match(path)
-    if not url or url[1] == "file":
+    """Pick the local disk, a registered storage, HDFS or an object store, by the URL's scheme."""
+    if (scheme := _scheme(path)) == "file":
         return LocalStorage()
-    if point := registered(STORAGE).get(url[1].lower()):
-        return loaded(point, f"the storage for {point.name}://", Storage)
-    if url[1].lower() in objects.SERVICES:
-        from harpist.io.storage.objects.storage import ObjectStorage
+    if point := registered(STORAGE).get(scheme):
+        return loaded(point, f"the storage for {scheme}://", Storage)
+    if scheme in _HDFS:
+        from harpist.io.storage.hdfs.storage import HdfsStorage
 
-        objects.split(path)  # A URL that holds a key is refused before any message can repeat it.
-        return ObjectStorage()
-    from harpist.io.storage.hdfs.address import SCHEMES
-    from harpist.io.storage.hdfs.storage import HdfsStorage
+        return HdfsStorage()
+    if scheme in _OBJECT_STORES:
+        from harpist.io.storage.objects import connection, storage
 
-    if url[1].lower() not in SCHEMES:
-        others = ", ".join(f"{scheme}://" for scheme in [*objects.SERVICES, *registered(STORAGE)])
-        raise UserError(
-            f"{url[0]} is not supported; give a path on a mounted disk, on HDFS, or at {others}"
-        )
-    return HdfsStorage()
+        connection.split(path)  # A URL that holds a key is refused before a message can repeat it.
+        return storage.ObjectStorage()
+    others = ", ".join(f"{other}://" for other in [*_OBJECT_STORES, *registered(STORAGE)])
+    raise UserError(
+        f"{scheme}:// is not supported; give a path on a mounted disk, on HDFS, or at {others}"
+    )
 
 
 def locate(path: str, hdfs_url: str | None) -> tuple[str, str | None]:
     """Return a path in a form that every worker can use, and any note on its HDFS address."""
-    if isinstance(storage := storage_for(path), LocalStorage):
-        return path, None
-    from harpist.io.storage.hdfs import address
-    from harpist.io.storage.hdfs.storage import HdfsStorage
+    if (scheme := _scheme(path)) in _HDFS and scheme not in registered(STORAGE):
+        from harpist.io.storage.hdfs import address
 
-    if isinstance(storage, HdfsStorage):
         return address.locate(path, hdfs_url)
-    return storage.absolute(path), None
+    return path if scheme == "file" else storage_for(path).absolute(path), None
+
+
+def _scheme(path: str) -> str:
+    """Return a URL's scheme in lower case. That of a plain path is `file`."""
+    return url[1].lower() if (url := _URL.match(path)) else "file"

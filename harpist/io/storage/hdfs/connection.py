@@ -1,52 +1,66 @@
-"""Calls to one cluster, with timeouts, retries and errors that say what is likely wrong."""
+"""Requests to one cluster, with timeouts and with errors that say what is likely wrong."""
 
 import errno
+import functools
 import getpass
 import logging
+import os
 import re
 import socket
+import threading
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import hdfs
 import requests
-import urllib3
 
 from harpist.errors import UserError, printable
-from harpist.io.storage.hdfs.address import Identity
-from harpist.io.storage.retries import Retries, Setback
-
-Value = TypeVar("Value")
+from harpist.io.storage import remote
+from harpist.io.storage.hdfs import address
+from harpist.io.storage.hdfs.settings import hadoop_settings, hdfscli_alias
 
 TIMEOUTS = 3.05, 10.0  # To connect, and between two bytes.
 # `requests` gives each piece of a body the first timeout, and then buffers have yet to drain.
 UPLOAD_TIMEOUTS = 10.0, 60.0
-_REDIRECTS = 12  # Retries without a pause, to be sent to a DataNode that is not known to be down.
+_REDIRECTS = 12  # In one attempt, to be sent to a DataNode that is not known to be down.
 _DOWN_SECONDS = 30.0
-_UNSENT_BYTES = 1 << 18
-
-_PERMANENT_ERRORS = {
-    "FileNotFoundException": errno.ENOENT,
-    "ParentNotDirectoryException": errno.ENOTDIR,
-    "FileAlreadyExistsException": errno.EEXIST,
-    "AccessControlException": errno.EACCES,
-    "AuthorizationException": errno.EACCES,
-    "SecurityException": errno.EACCES,
-    "InvalidToken": errno.EACCES,
-    "InvalidPathException": errno.EINVAL,
-    "IllegalArgumentException": errno.EINVAL,
-    "HadoopIllegalArgumentException": errno.EINVAL,
-    "DSQuotaExceededException": errno.EDQUOT,
-    "NSQuotaExceededException": errno.EDQUOT,
-    "UnsupportedOperationException": errno.ENOTSUP,
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    # On a slow link, a long queue of unsent bytes would look like a peer that stalls.
+    (socket.IPPROTO_TCP, getattr(socket, "TCP_NOTSENT_LOWAT", 25), 1 << 18),  # Linux's number.
+]
+_LASTING = {  # By the names of Hadoop's exceptions, and by what they say.
+    errno.ENOENT: "FileNotFound",
+    errno.ENOTDIR: "ParentNotDirectory|is not a directory",
+    errno.EEXIST: "FileAlreadyExists",
+    errno.EACCES: "AccessControl|Authorization|Security|InvalidToken|Permission denied",
+    errno.EINVAL: "InvalidPath|IllegalArgument",
+    errno.EDQUOT: "QuotaExceeded",
+    errno.ENOTSUP: "UnsupportedOperation",
 }
-_SILENCES = requests.RequestException, urllib3.exceptions.HTTPError, EOFError
-_NO_APPEND = re.compile(r"append.*(\bEC\b|striped|erasure)", re.IGNORECASE)
-_KERBEROS = "Kerberos (kinit, HADOOP_CONF_DIR and its extra) or a valid HARPIST_HDFS_TOKEN"
+_SILENCES = {
+    "NameResolution": "has no known address",
+    "refused": "refuses connections",
+    "imed out": "does not answer in time",
+}
 
 logging.getLogger("hdfs").setLevel(logging.CRITICAL)  # It logs what we report, tokens and all.
+
+
+class _NameNodeDown(remote.Setback, requests.ConnectionError):
+    """On this, the `hdfs` package tries the next NameNode."""
+
+
+class _DataNodeDown(remote.Setback):
+    """A transfer broke off, perhaps after it had used up all the time for retries."""
+
+    is_owed_a_retry = True
+
+
+class _KnownDown(remote.Setback):
+    """A NameNode has sent a request on to a DataNode that failed a moment ago."""
 
 
 class _Client(hdfs.Client):
@@ -57,154 +71,152 @@ class _Client(hdfs.Client):
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # The package's own would expand #LATEST.
 
+    def read_some(self, path: str, start: int, length: int) -> bytearray:
+        """Read a range of a file, or as much of it as comes before the answer breaks off."""
+        held = bytearray()
+        with self.read(path, start, length, chunk_size=1 << 16) as chunks, suppress(OSError):
+            for chunk in chunks:
+                held += chunk
+        if not held:
+            raise self._session.silence(EOFError())
+        return held
 
-class _Adapter(requests.adapters.HTTPAdapter):  # type: ignore[misc,unused-ignore]
-    """Keeps a socket's queue short. On a slow link, a long one looks like a peer that stalls."""
 
-    def init_poolmanager(self, *arguments: object, **options: object) -> None:
-        """Make the pool of connections, with the socket option where the system has it."""
-        flags = list(urllib3.connection.HTTPConnection.default_socket_options)
-        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-            flags.append((socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES))
-        super().init_poolmanager(*arguments, **options, socket_options=flags)
+class Connection(remote.Connection, requests.Session):
+    """An HTTP session that explains each failure, and avoids the DataNodes that are down."""
 
-
-class _Session(requests.Session):  # type: ignore[misc,unused-ignore]
-    """An HTTP session that remembers the last node it called, and which DataNodes are down."""
-
-    def __init__(self, name_nodes: list[str]) -> None:
+    def __init__(self, urls: tuple[str, ...], user: str, token: str, kerberos: bool) -> None:
         super().__init__()
-        self.name_nodes, self.last = name_nodes, name_nodes[0]
-        self.down: dict[str, float] = {}
-        for prefix in ("http://", "https://"):
-            self.mount(prefix, _Adapter())
+        self._name_nodes, self._token, self._down = urls, token, dict[str, float]()
+        self._client = _Client(";".join(urls), timeout=TIMEOUTS, session=self)
+        for adapter in self.adapters.values():
+            adapter.poolmanager.connection_pool_kw["socket_options"] = _SOCKET_OPTIONS
+        if token:
+            self.params = {"delegation": token}
+        elif kerberos:
+            self.auth = _kerberos()
+        else:
+            self.params = {"user.name": user}
+
+    def attempt(self, action: remote.Action, url: str) -> Any:
+        """Run an action on the client."""
+        self._url = url
+        try:
+            for _ in range(_REDIRECTS):
+                with suppress(_KnownDown):
+                    return action(self._client)
+            self._down.clear()
+            return action(self._client)
+        except hdfs.HdfsError as error:
+            raise OSError(errno.EIO, str(error), url) from None
 
     def send(self, request: requests.PreparedRequest, **options: object) -> requests.Response:
-        """Send a request, and raise if the answer is not from WebHDFS."""
-        self.last = node = "{0.scheme}://{0.netloc}".format(urlsplit(request.url))
-        if time.monotonic() < self.down.get(node, 0):
-            raise requests.ConnectionError("it did not answer a moment ago")
+        """Send a request, or the one that it is redirected to, and raise unless it succeeds."""
+        self._node = "{0.scheme}://{0.netloc}".format(urlsplit(request.url))
+        if time.monotonic() < self._down.get(self._node, 0):
+            raise _KnownDown
         if hasattr(request.body, "read"):
             options["timeout"] = UPLOAD_TIMEOUTS
-        response = super().send(request, **options)
-        if "Hadoop IPC port" in (response.text if response.status_code == 404 else ""):
-            raise UserError(
+        try:
+            response = super().send(request, **options)
+            if not response.ok:
+                raise self._refusal(response)
+        except _NameNodeDown:
+            raise
+        except requests.RequestException as error:
+            raise self.silence(error) from None  # The error's own text may hold a token.
+        return response
+
+    def silence(self, error: Exception) -> Exception:
+        """Explain why the last node gave no whole answer."""
+        if isinstance(error, requests.exceptions.SSLError):
+            return UserError(
+                f"cannot set up TLS with {self._node}. Check that it speaks HTTPS, and name its "
+                "authority's certificate in REQUESTS_CA_BUNDLE."
+            )
+        causes = (words for sign, words in _SILENCES.items() if sign in repr(error))
+        cause = next(causes, "broke off its answer")
+        if self._node in self._name_nodes:
+            return _NameNodeDown(
+                f"the NameNode at {' and '.join(self._name_nodes)} {cause}. It may be down, or "
+                f"have another web address: see --hdfs-url.{self._proxy_hint}"
+            )
+        self._down[self._node] = time.monotonic() + _DOWN_SECONDS
+        return _DataNodeDown(
+            f"the DataNode at {self._node} {cause}. Every worker must be able to reach every "
+            f"DataNode by its name.{self._proxy_hint}"
+        )
+
+    def _refusal(self, response: requests.Response) -> Exception:
+        """Explain an answer that reports a failure."""
+        try:
+            fault = response.json()["RemoteException"]
+            kind, text = fault["exception"], (fault["message"] or "").partition("\n")[0]
+        except (ValueError, KeyError, TypeError):
+            return self._foreign_answer(response)
+        text = re.sub(r"delegation=[^&\s]+", "delegation=...", text)
+        text = printable(text.replace(self._token or "\0", "..."), 300)
+        if "StandbyException" in kind + text:
+            return _NameNodeDown(
+                f"no NameNode among {', '.join(self._name_nodes)} is active. Name all of them "
+                "with --hdfs-url 'A;B'."
+            )
+        codes = (code for code, signs in _LASTING.items() if re.search(signs, kind + text))
+        if not (code := next(codes, 0)):
+            return self._setback(f"HDFS at {self._node} answers: {text}")
+        if code == errno.EACCES and self._token:
+            text += ". Renew HARPIST_HDFS_TOKEN, or check its rights"
+        elif code == errno.EACCES:
+            text += ". HADOOP_USER_NAME sets the user"
+        return OSError(code, text, self._url)
+
+    def _foreign_answer(self, response: requests.Response) -> Exception:
+        """Explain a failure that is not reported as WebHDFS does it."""
+        node, status = self._node, response.status_code
+        if "Hadoop IPC port" in response.text:
+            return UserError(
                 f"{node} is the NameNode's RPC port, which speaks no HTTP. Use its web port, "
                 "usually 9870, or write the path as hdfs://HOST:PORT/..."
             )
-        if (
-            response.status_code >= 400
-            and "RemoteException" not in response.text
-            and response.status_code != 401
-        ):
-            raise requests.HTTPError(response=response)
-        return response
-
-
-class Connection:
-    """A client of one cluster, which retries across its NameNodes and DataNodes."""
-
-    def __init__(self, urls: list[str], identity: Identity) -> None:
-        self._identity, self._retries = identity, Retries()
-        self._user = identity.user or getpass.getuser()
-        self._session = session = _Session([url.lower() for url in urls])
-        if identity.token:
-            session.params = {"delegation": identity.token}
-        elif identity.kerberos:
-            session.auth = _kerberos()
-        else:
-            session.params = {"user.name": self._user}
-        self._client = _Client(";".join(urls), timeout=TIMEOUTS, session=session)
-
-    def call(self, action: Callable[[hdfs.Client], Value], url: str) -> Value:
-        """Run `action(client)`, retrying after temporary failures. `url` is for messages."""
-        session, failures, problem = self._session, 0, ""
-
-        def explain(error: Exception) -> Setback:
-            nonlocal failures, problem
-            is_data_node, failures = session.last not in session.name_nodes, failures + 1
-            if isinstance(error, hdfs.HdfsError):
-                problem = self._explain_refusal(error, url)
-            elif not isinstance(error, _SILENCES):
-                raise error
-            elif time.monotonic() < session.down.get(session.last, 0):
-                problem = problem or self._explain_silence(error, url)
-            else:
-                problem = self._explain_silence(error, url)
-                if is_data_node:
-                    session.down[session.last] = time.monotonic() + _DOWN_SECONDS
-            if needs_pause := session.last not in session.down or failures % _REDIRECTS == 0:
-                session.down.clear()
-            # A transfer may have used up all the time before it first broke off.
-            return Setback(f"{url}: {problem}", needs_pause, is_data_node and failures == 1)
-
-        return self._retries.call(lambda: action(self._client), explain)
-
-    def _explain_refusal(self, error: hdfs.HdfsError, url: str) -> str:
-        """Describe an error that HDFS answered with, or raise it if no retry can help."""
-        text = re.sub(r"delegation=[^&\s]+", "delegation=...", str(error).partition("\n")[0])
-        text = printable(text.replace(self._identity.token or "\0", "..."), 300)
-        code = _PERMANENT_ERRORS.get(error.exception, errno.EACCES * ("Permission denied" in text))
-        if text.startswith("Authentication failure"):
-            text, code = f"the cluster wants {_KERBEROS}", errno.EACCES
-        elif _NO_APPEND.search(text):
-            code = errno.ENOTSUP
-        elif code == errno.EACCES:
-            text += (
-                ". Renew HARPIST_HDFS_TOKEN, or check its rights"
-                if self._identity.token
-                else ". HADOOP_USER_NAME sets the user"
-            )
-        if "StandbyException" in (error.exception, *re.findall(r"\w+", text)):
-            return (
-                f"no NameNode among {', '.join(self._session.name_nodes)} is active. Name all of "
-                "them with --hdfs-url 'A;B'."
-            )
-        if code or text.startswith("Unable to rename"):
-            raise OSError(code or errno.EIO, text, url)
-        return f"HDFS at {self._session.last} answers: {text}"
-
-    def _explain_silence(self, error: Exception, url: str) -> str:
-        """Describe a failed request, without the error's own text, which may hold a token."""
-        node = self._session.last
-        proxy = requests.utils.get_environ_proxies(self._session.last)
-        hint = " A proxy variable is set: add the cluster's hosts to NO_PROXY." * bool(
-            proxy.get(node.partition(":")[0])
-        )
-        if isinstance(error, requests.exceptions.SSLError):
-            raise UserError(
-                f"cannot set up TLS with {node}. Check that it speaks HTTPS, and name its "
-                "authority's certificate in REQUESTS_CA_BUNDLE."
-            ) from None
-        if isinstance(error, requests.HTTPError) and error.response is not None:
-            if error.response.status_code == 403:
-                problem = f"{node} denies access (status 403). It probably wants {_KERBEROS}.{hint}"
-                raise OSError(errno.EACCES, problem, url) from None
+        if status in (401, 403):
             problem = (
-                f"{node} answers with status {error.response.status_code}, and not as WebHDFS "
-                f"does. Check the port.{hint}"
+                f"{node} denies access (status {status}). It probably wants Kerberos (kinit, "
+                f"HADOOP_CONF_DIR and its extra) or a valid HARPIST_HDFS_TOKEN.{self._proxy_hint}"
             )
-            if error.response.status_code < 500:
-                raise UserError(problem) from None
-            return problem
-        causes = {
-            "NameResolution": "has no known address",
-            "refused": "refuses connections",
-            "imed out": "does not answer in time",
-        }
-        cause = next(
-            (words for sign, words in causes.items() if sign in repr(error)), "broke off its answer"
-        )
-        if node in self._session.name_nodes:
-            nodes = " and ".join(self._session.name_nodes)
-            return (
-                f"the NameNode at {nodes} {cause}. It may be down, or have another web address: "
-                f"see --hdfs-url.{hint}"
-            )
-        return (
-            f"the DataNode at {node} {cause}. Every worker must be able to reach every DataNode by "
-            f"its name.{hint}"
-        )
+            return OSError(errno.EACCES, problem, self._url)
+        problem = f"{node} answers with status {status}, and not as WebHDFS does. Check the port."
+        return (UserError if status < 500 else self._setback)(problem + self._proxy_hint)
+
+    def _setback(self, problem: str) -> remote.Setback:
+        """Report a failure of the last node, which another node may not have."""
+        return (_NameNodeDown if self._node in self._name_nodes else _DataNodeDown)(problem)
+
+    @property
+    def _proxy_hint(self) -> str:
+        """A sentence on the proxy, if requests to the last node go through one."""
+        proxy = requests.utils.get_environ_proxies(self._node).get(self._node.partition(":")[0])
+        return " A proxy variable is set: add the cluster's hosts to NO_PROXY." if proxy else ""
+
+
+def place_at(url: str) -> remote.Place:
+    """Connect to a URL's cluster: by a token if there is one, else by Kerberos or a user name."""
+    scheme, hosts, path = address.split(address.locate(url)[0])
+    alias = hdfscli_alias(address.name_of(hosts))
+    is_secure = hadoop_settings().get("hadoop.security.authentication", "").lower() == "kerberos"
+    connection = _connected(
+        (os.getpid(), threading.get_ident()),
+        tuple(address.http_urls(scheme, hosts.lower())),
+        os.getenv("HADOOP_USER_NAME") or alias.get("user") or getpass.getuser(),
+        os.getenv("HARPIST_HDFS_TOKEN") or alias.get("token", ""),
+        is_secure or alias.get("client") == "KerberosClient",
+    )
+    return remote.Place(connection, url, path)
+
+
+@functools.lru_cache
+def _connected(caller: object, *settings: Any) -> Connection:
+    """Make a connection, once for each identity in each process and thread."""
+    return Connection(*settings)
 
 
 def _kerberos() -> requests.auth.AuthBase:

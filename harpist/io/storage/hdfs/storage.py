@@ -1,36 +1,27 @@
 """The storage interface, on HDFS."""
 
-from __future__ import annotations
-
 import errno
-import functools
 import io
 import os
-import threading
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, TypedDict, cast
+import tempfile
+from contextlib import AbstractContextManager, suppress
+from typing import IO, Any, BinaryIO
 
-from harpist.io.storage.base import Entry, Storage
+from harpist.errors import UserError
+from harpist.io.storage.base import Entry, explained
 from harpist.io.storage.hdfs import address
-from harpist.io.storage.hdfs.streams import Call, Reader, Writer
+from harpist.io.storage.hdfs.connection import place_at
 from harpist.io.storage.lease import lease
+from harpist.io.storage.remote import Place, RemoteStorage
+from harpist.io.storage.streams import Sender, in_pieces
 
-if TYPE_CHECKING:
-    from harpist.io.storage.hdfs.connection import Connection
-
-
-class _Status(TypedDict):
-    """The fields that are used of WebHDFS's FileStatus."""
-
-    length: int
-    modificationTime: int
-    type: str
-    permission: str
-    group: str
+WRITTEN_BYTES = 1 << 24  # In one request.
 
 
-class HdfsStorage(Storage):
+class HdfsStorage(RemoteStorage):
     """Files on HDFS, reached through WebHDFS."""
+
+    at = staticmethod(place_at)
 
     def absolute(self, path: str) -> str:
         """Return the URL with the web addresses of its NameNodes."""
@@ -38,65 +29,48 @@ class HdfsStorage(Storage):
 
     def find(self, path: str) -> Entry | None:
         """Look up a file or folder."""
-        call, name = _call_and_path(path)
-        try:  # Strictly, or else a refusal would look like an absence.
-            return _entry(path, call(lambda client: client.status(name)))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except PermissionError as error:
-            if "is not a directory" in str(error):
-                return None
-            raise
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return _entry(path, self.at(path).status())  # Strictly, or a refusal would be None too.
+        return None
 
     def children(self, folder: str) -> dict[str, Entry | None]:
         """Look up all that is in a folder, with one request."""
-        call, name = _call_and_path(folder)
-        listed = call(lambda client: client.list(name, status=True))
-        return {child: _entry(os.path.join(folder, child), status) for child, status in listed}
+        listed = self.at(folder).list(status=True)
+        return {name: _entry(os.path.join(folder, name), status) for name, status in listed}
 
-    def names(self, folder: str) -> list[str]:
-        """List a folder."""
-        return list(self.children(folder))
-
-    def open(self, path: str, size: int | None = None) -> BinaryIO:
-        """Open a file for reading by byte ranges."""
-        call, name = _call_and_path(path)
-        size = call(lambda client: client.status(name))["length"] if size is None else size
-        return cast(BinaryIO, io.BufferedReader(Reader(call, path, name, size)))
+    def fetch(self, file: Place, start: int, length: int) -> bytearray:
+        """Request a range. If that breaks off, the next request goes on from there."""
+        return file.read_some(start, length)
 
     def create(self, path: str) -> BinaryIO:
-        """Open a file for writing in pieces."""
-        return cast(BinaryIO, Writer(*_call_and_path(path)))
+        """Open a file for writing. An exception leaves it truncated."""
+        return in_pieces(_sender(self.at(path)))
 
     def make_folder(self, path: str) -> None:
         """Make a folder and any missing parents."""
-        call, name = _call_and_path(path)
-        call(lambda client: client.makedirs(name))
+        self.at(path).makedirs()
 
     def rename(self, path: str, to: str) -> None:
         """Move a file or folder, refusing if something is at `to`.
 
         HDFS itself would move it into a folder that is there, and a retry may find the work done.
         """
-        (call, old), new = _call_and_path(path), _call_and_path(to)[1]
         taken = FileExistsError(errno.EEXIST, "something is already there", to)
         if self.find(to):
             raise taken
-        moved = self.find(path)
+        moved, inside = self.find(path), os.path.join(to, os.path.basename(path))
         try:
-            call(lambda client: client.rename(old, new))
+            self.at(path).rename(self.at(to).path)
         except OSError:
             if not moved or self.find(path) or not self.find(to):
                 raise
-        inside = os.path.join(to, os.path.basename(path))
         if moved and moved.is_folder and self.find(inside):
-            call(lambda client: client.rename(_call_and_path(inside)[1], old))
+            self.at(inside).rename(self.at(path).path)
             raise taken
 
     def remove(self, path: str) -> None:
         """Delete a file or folder, if it exists."""
-        call, name = _call_and_path(path)
-        call(lambda client: client.delete(name, recursive=True))
+        self.at(path).delete(recursive=True)
 
     def can_join(self, path: str) -> bool:
         """Return True."""
@@ -104,42 +78,66 @@ class HdfsStorage(Storage):
 
     def join(self, path: str, parts: list[str], size: int) -> None:
         """Have the NameNode move the parts' blocks to the file."""
-        call, name = _call_and_path(path)
-        sources = ",".join(_call_and_path(part)[1] for part in parts)
-        call(lambda c: c.status(name)["length"] == size or c.concat(name, sources=sources))
+        file, rest = self.at(path), ",".join(address.split(part)[2] for part in parts)
+        file.call(
+            lambda c: c.status(file.path)["length"] == size or c.concat(file.path, sources=rest)
+        )
 
     def set_access(self, path: str, mode: int, group: str) -> None:
         """Change the group and the permission bits."""
-        call, name = _call_and_path(path)
         if group:
-            call(lambda client: client.set_owner(name, group=group))
-        call(lambda client: client.set_permission(name, f"{mode:o}"))
+            self.at(path).set_owner(group=group)
+        self.at(path).set_permission(f"{mode:o}")
 
     def lock(self, path: str) -> AbstractContextManager[bool]:
         """Take a lock file, which HDFS refuses to create if it exists."""
-        call, name = _call_and_path(path)
-        return lease(self, path, lambda holder: call(lambda client: client.write(name, holder)))
+        return lease(self, path, self.at(path).write)
 
 
-def _call_and_path(url: str) -> tuple[Call, str]:
-    """Return a function that calls the URL's cluster, and the path there."""
-    scheme, hosts, path = address.split(address.locate(url)[0])
-    caller = os.getpid(), threading.get_ident()
-    connection = _connected(scheme, hosts, address.identity(hosts), caller)
-    return functools.partial(connection.call, url=url), path
-
-
-@functools.lru_cache
-def _connected(scheme: str, hosts: str, identity: address.Identity, caller: object) -> Connection:
-    """Connect to a cluster, once for each identity in each process and thread."""
-    from harpist.io.storage.hdfs.connection import Connection
-
-    return Connection(address.http_urls(scheme, hosts), identity)
-
-
-def _entry(url: str, status: _Status) -> Entry:
+def _entry(url: str, status: dict[str, Any]) -> Entry:
     """Convert WebHDFS's description of a file or folder."""
     known = url, status["length"], status["modificationTime"] / 1000, status["type"] == "DIRECTORY"
-    return Entry(
-        *known, mode=int(status.get("permission", "777"), 8), group=status.get("group", "")
-    )
+    mode = int(status.get("permission", "777"), 8)
+    return Entry(*known, mode=mode, group=status.get("group", ""))
+
+
+def _sender(file: Place) -> Sender:
+    """Create a file with its first bytes, and append the others."""
+    held, stored = io.BytesIO(), 0
+    while piece := (yield):
+        held.write(piece)
+        if held.tell() >= WRITTEN_BYTES:
+            stored = _send(file, held, stored)
+            if "ecPolicy" in file.status():
+                return (yield from _erasure_coded_sender(file, held.getbuffer()))
+            held = io.BytesIO()
+    if held.tell() or not stored:
+        _send(file, held, stored)
+
+
+def _erasure_coded_sender(file: Place, piece: memoryview | None) -> Sender:
+    """Such a file refuses appends, so gather all of it in a temporary file, and create it anew."""
+    advice = f"an erasure-coded file is first written to {tempfile.gettempdir()} (see TMPDIR)"
+    with tempfile.TemporaryFile() as spool:
+        while piece:
+            with explained(f"cannot write {file.url}: {advice}"):
+                spool.write(piece)
+                spool.flush()
+            piece = yield
+        _send(file, spool, 0)
+
+
+def _send(file: Place, held: IO[bytes], stored: int) -> int:
+    """Add what is held to a file's `stored` bytes, and return their sum. A retry adds the rest."""
+    size = stored + held.tell()
+
+    def send(client: Any) -> None:
+        arrived = held.seek(stored and client.status(file.path)["length"] - stored)
+        # As a stream, a body is timed piece by piece and not as a whole.
+        body = held if stored + arrived < size else b""
+        client.write(file.path, body, overwrite=not stored, append=bool(stored))
+
+    file.call(send)
+    if stored and file.status()["length"] != size:
+        raise UserError(f"writing {file.url} was broken off; run the job again")
+    return size

@@ -1,54 +1,50 @@
 """The storage interface, on an object store."""
 
-from __future__ import annotations
-
 import errno
-import io
+import functools
 import os
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar, cast
+from typing import Any, BinaryIO, TypeAlias
 
-from harpist.errors import WORTH_RETRYING, JobError
-from harpist.io.storage.base import Entry, Storage
+from harpist.errors import WORTH_RETRYING, JobError, UserError
+from harpist.io.storage.base import Entry
 from harpist.io.storage.lease import lease
-from harpist.io.storage.objects.address import split
-from harpist.io.storage.objects.connection import connection_to
-from harpist.io.storage.objects.streams import Reader, Writer
+from harpist.io.storage.objects.connection import place_at, split
+from harpist.io.storage.remote import Place, RemoteStorage
+from harpist.io.storage.streams import Sender, in_pieces
 
-if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
-
-Value = TypeVar("Value")
 Details: TypeAlias = dict[str, Any]  # What fsspec says of an object. Each store has its own keys.
 
+PART_BYTES = 1 << 25  # S3 takes 10,000 parts, so an object may have 335 GB.
 _THREADS = 8  # That copy or delete a folder's objects.
 _COPY_SECONDS = 3600
 
 
-class ObjectStorage(Storage):
+class ObjectStorage(RemoteStorage):
     """Objects in buckets. A folder is a prefix of their keys, and exists while it holds one."""
+
+    at = staticmethod(place_at)
 
     def find(self, path: str) -> Entry | None:
         """Look up an object or a folder. An absent bucket is an error."""
         try:
-            entry = _entry(path, _call(path, _info))
+            entry = _entry(path, _info(self.at(path)))
         except FileNotFoundError:
-            _require_bucket(path)
+            self.make_folder(path)
             return None
         # Some tools mark a folder with an empty object of the same name.
-        if not (entry.size or entry.is_folder) and _call(path, lambda files, key: files.isdir(key)):
-            return Entry(path, 0, 0, is_folder=True)
-        return entry
+        is_mark = not (entry.size or entry.is_folder) and self.at(path).isdir()
+        return Entry(path, 0, 0, is_folder=True) if is_mark else entry
 
     def children(self, folder: str) -> dict[str, Entry | None]:
         """Look up all that is in a folder, with one request for each page of its listing."""
         scheme, prefix = split(folder)
         try:
-            listed = _call(folder, lambda files, key: files.ls(key, detail=True))
+            listed = self.at(folder).ls(detail=True)
         except FileNotFoundError:
             return {}
         children: dict[str, Entry | None] = {}
@@ -63,36 +59,34 @@ class ObjectStorage(Storage):
                 children[name] = entry
         return children
 
-    def names(self, folder: str) -> list[str]:
-        """List a folder."""
-        return list(self.children(folder))
-
-    def open(self, path: str, size: int | None = None) -> BinaryIO:
-        """Open an object for reading by byte ranges."""
-        scheme, key = split(path)
-        size = _call(path, _info)["size"] if size is None else size
-        return cast(BinaryIO, io.BufferedReader(Reader(connection_to(scheme), path, key, size)))
+    def fetch(self, file: Place, start: int, length: int) -> bytes:
+        """Request a range of an object."""
+        if len(data := file.cat_file(start=start, end=start + length)) != length:
+            raise UserError(
+                f"cannot read {file.url}: {len(data):,} bytes came where {length:,} were asked "
+                "for, so it has changed, or its store does not serve ranges"
+            )
+        return data
 
     def create(self, path: str) -> BinaryIO:
         """Open an object for writing. It appears whole when it is closed, or not at all."""
-        scheme, key = split(path)
-        return cast(BinaryIO, Writer(connection_to(scheme), path, key))
+        return in_pieces(_sender(self.at(path)))
 
     def make_folder(self, path: str) -> None:
         """Check that the bucket exists. A folder needs no making."""
-        _require_bucket(path)
+        _require_bucket(self.at("/".join(path.split("/")[:3])))
 
     def rename(self, path: str, to: str) -> None:
         """Copy each object within the store, and only then delete them. It can be repeated."""
-        if not (sizes := _sizes(path)):
+        old = self.at(path)
+        if not (sizes := _sizes(old)):
             raise FileNotFoundError(errno.ENOENT, "no such object", path)
-        old = split(path)[1]
-        _in_threads(lambda key: _copy(key, to + key.removeprefix(old), sizes[key]), sizes)
-        _in_threads(partial(_delete, path), sizes)
+        _for_each(lambda key: _copy(key, self.at(to + key[len(old.path) :]), sizes[key]), sizes)
+        _delete(old, sizes)
 
     def remove(self, path: str) -> None:
         """Delete an object, or all the objects of a folder."""
-        _in_threads(partial(_delete, path), _sizes(path))
+        _delete(self.at(path), _sizes(self.at(path)))
 
     def can_join(self, path: str) -> bool:
         """Say whether the store is S3."""
@@ -101,84 +95,30 @@ class ObjectStorage(Storage):
     def join(self, path: str, parts: list[str], size: int) -> None:
         """Have the store copy the object and the parts into one that replaces it."""
         keys = [split(url)[1] for url in (path, *parts)]
-        _call(path, lambda files, key: _info(files, key)["size"] == size or files.merge(key, keys))
+        self.at(path).call(lambda fs: fs.size(keys[0]) == size or fs.merge(keys[0], keys))
 
     def lock(self, path: str) -> AbstractContextManager[bool]:
         """Take a lock object, which is written only if it is absent where the store can tell."""
 
         def claim(holder: bytes) -> None:
             try:
-                _call(path, lambda files, key: files.pipe_file(key, holder, mode="create"))
+                self.at(path).pipe_file(holder, mode="create")
             except OSError as error:
                 if error.errno != errno.ENOTSUP:
                     raise
-                _call(path, lambda files, key: files.pipe_file(key, holder))
+                self.at(path).pipe_file(holder)
 
         return lease(self, path, claim)
 
 
-def _call(url: str, action: Callable[[AbstractFileSystem, str], Value]) -> Value:
-    """Run `action(files, "bucket/key")` on a URL's store."""
-    scheme, key = split(url)
-    return connection_to(scheme).call(lambda files: action(files, key), url)
-
-
-def _info(files: AbstractFileSystem, key: str) -> Details:
+def _info(place: Place) -> Details:
     """Describe an object or a folder. A policy on `DIR/*` denies asking for the bare key `DIR`."""
     try:
-        return files.info(key)
+        return place.info()
     except PermissionError:
-        if (first := files.ls(key, detail=True)[0])["name"] == key:
+        if (first := place.ls(detail=True)[0])["name"] == place.path:
             raise
         return first | {"type": "directory"}
-
-
-def _sizes(url: str) -> dict[str, int]:
-    """List the object at a URL, or those below it. No character is taken for a wildcard."""
-    try:
-        found = _call(url, lambda files, key: files.find(key, detail=True))
-    except FileNotFoundError:
-        return {}
-    return {key: details["size"] for key, details in found.items()}
-
-
-def _in_threads(action: Callable[[str], object], keys: Iterable[str]) -> None:
-    """Run an action on several objects at a time."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(action, keys))
-
-
-def _copy(key: str, to: str, size: int) -> None:
-    """Copy an object to a URL, and wait for all of it: Azure may answer before it has begun."""
-    _call(to, lambda files, new: files.cp_file(key, new))
-    deadline = time.monotonic() + _COPY_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(FileNotFoundError):
-            if _call(to, _info)["size"] == size:
-                return
-        time.sleep(0.2)
-    raise JobError(f"{to}: the store has not finished copying it", WORTH_RETRYING)
-
-
-def _delete(url: str, key: str) -> None:
-    """Delete one object below a URL, if it exists. Deleting in bulk would hide a refusal."""
-    with suppress(FileNotFoundError):
-        _call(url, lambda files, _: files.rm_file(key))
-
-
-def _require_bucket(url: str) -> None:
-    """Raise unless a URL's bucket exists."""
-    scheme, path = split(url)
-    bucket, known = path.partition("/")[0], connection_to(scheme).buckets
-    if bucket not in known:
-        try:
-            with suppress(PermissionError):  # A user may have rights to a part of it only.
-                _call(f"{scheme}://{bucket}", lambda files, key: files.info(key))
-        except FileNotFoundError:
-            raise OSError(errno.ENOENT, f"the bucket {bucket} does not exist", url) from None
-        known.add(bucket)
 
 
 def _entry(url: str, details: Details) -> Entry:
@@ -189,3 +129,62 @@ def _entry(url: str, details: Details) -> Entry:
     seconds = int(written.timestamp() if isinstance(written, datetime) else written)
     revision = str(details.get("ETag") or details.get("etag") or "").strip('"')
     return Entry(url, details["size"], float(seconds), revision=revision)
+
+
+@functools.cache
+def _require_bucket(bucket: Place) -> None:
+    """Raise unless a bucket exists. A user may have rights to a part of it only."""
+    try:
+        with suppress(PermissionError):
+            bucket.info()
+    except FileNotFoundError:
+        raise OSError(errno.ENOENT, f"the bucket {bucket.path} does not exist") from None
+
+
+def _sender(file: Place) -> Sender:
+    """Upload an object in parts, or else delete those that were sent."""
+    upload = file.open("wb", block_size=PART_BYTES)
+    try:
+        while piece := (yield):
+            file.call(lambda _: upload.write(piece), may_repeat=False)
+        file.call(lambda _: upload.close(), may_repeat=False)
+    except BaseException:
+        upload.closed = True  # Or fsspec would complete it, however little of it was written.
+        with suppress(OSError, JobError):
+            file.call(lambda _: upload.discard(), may_repeat=False)
+        raise
+
+
+def _sizes(place: Place) -> dict[str, int]:
+    """List an object, or those below a folder. No character is taken for a wildcard."""
+    with suppress(FileNotFoundError):
+        return {key: details["size"] for key, details in place.find(detail=True).items()}
+    return {}
+
+
+def _copy(key: str, to: Place, size: int) -> None:
+    """Copy an object, and wait for all of it: Azure may answer before it has begun."""
+    to.call(lambda files: files.cp_file(key, to.path))
+    deadline = time.monotonic() + _COPY_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if to.size() == size:
+                return
+        time.sleep(0.2)
+    raise JobError(f"{to.url}: the store has not finished copying it", WORTH_RETRYING)
+
+
+def _delete(folder: Place, keys: Iterable[str]) -> None:
+    """Delete those of some objects that exist. Deleting them in bulk would hide a refusal."""
+
+    def delete(key: str) -> None:
+        with suppress(FileNotFoundError):
+            folder.call(lambda files: files.rm_file(key))
+
+    _for_each(delete, keys)
+
+
+def _for_each(action: Callable[[str], object], keys: Iterable[str]) -> None:
+    """Run an action on several objects at a time."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(action, keys))
