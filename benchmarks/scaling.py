@@ -1,6 +1,23 @@
 """Measures the terms of the cost model in docs/scaling.md, checks it, and prints what it predicts.
 
-The part `hosts` needs root. It checks the model's counts on eight hosts in network namespaces.
+A step on P workers of T threads takes the sum of these times:
+
+- The work that threads share, over P T. It is measured on one thread, inside kernels and tasks.
+- The serial share: a part over P, and a part that every worker pays in full. They are the rest of
+  that step, measured on two sizes of input.
+- T times a fixed time for each hand-out to the threads, measured on two, in a kernel and in Python.
+- log2 P rounds of messages for each collective, measured on two workers, and the time on the link.
+- In a rotation, a fixed time for each of 2 P hops, measured with next to no data.
+
+A rotation takes the longer of the link's time and the rest. Two factors multiply its shared work.
+Uneven groups: a round lasts as long as the heaviest group of words or items, dealt by the real
+code, on its unluckiest thread. Small blocks: more threads cut the examples into smaller blocks,
+which use the cache worse, so the kernel is timed on blocks of the predicted size. The merging of
+copies of common words and items is left out.
+
+The part `hosts` needs root. It runs the four algorithms on eight hosts in network namespaces, and
+fails unless their hops, collectives and bytes are within 2% of the model's, and the bytes that the
+interfaces count are within 15%.
 """
 
 import json

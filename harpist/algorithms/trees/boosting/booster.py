@@ -70,7 +70,8 @@ class Booster:
         )
         for _, edges in blocks:
             span = slice(edges[0], edges[-1])
-            learner.targets[span] = (rows.targets[span] - objective.centre) / objective.spread
+            if is_scaled:
+                learner.targets[span] = (rows.targets[span] - objective.centre) / objective.spread
             learner.weights[span] = rows.weights[span] * ~rows.is_held[span]
         self._room, self._totals = scratch(blocks.builders), np.zeros((blocks.count, 5), np.int64)
         self._scales = [gradients.Scales(1.0, 1.0, 1.0)] * outputs
