@@ -13,7 +13,7 @@ from harpist.runtime.launch.capacity import planned
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.settings import hosts_of
 from harpist.runtime.plugins.signature import find_plugin
-from harpist.runtime.worker.threads import _share
+from harpist.runtime.worker.hosts import _share
 
 MB = 1 << 20
 

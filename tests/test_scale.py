@@ -15,11 +15,20 @@ from harpist import JobError
 from harpist.collective.rotation import Rings
 from harpist.runtime import machine
 from harpist.runtime.inputs.plan import FAULTY, NO_START, SOUND, Plan, Reports, before_each
-from harpist.runtime.launch.hub import Hub, Joined, Left
-from harpist.runtime.launch.relay import relay
+from harpist.runtime.launch.hub import Hub, relay
 from harpist.runtime.launch.watch import Watch, WorkerDied
 from harpist.runtime.plugins.settings import JobSettings
-from harpist.runtime.worker.link import RELAY, Address, Beat, Hello, Order, connect
+from harpist.runtime.worker.link import (
+    DONE,
+    JOINED,
+    LEFT,
+    RELAY,
+    Address,
+    Beat,
+    Hello,
+    Order,
+    connect,
+)
 
 WORKERS, HOSTS = 4096, 64
 ORDER = Order(b"job", [], "", [], True)
@@ -111,19 +120,19 @@ def test_the_watcher_needs_a_socket_a_host_and_names_the_worker_at_fault(watch, 
         for number, channel in enumerate(relays):
             channel.send([(hello, event) for hello in workers[number::HOSTS] if hello != but])
 
-    send(Joined())
+    send(JOINED)
     follow(watch, lambda: len(watch.workers) == WORKERS)
     assert len(os.listdir("/dev/fd")) - files <= 2 * HOSTS  # Both ends are in this process.
     assert all(channel.recv() == ORDER for channel in relays)
     if ending == "done":
-        send(None)
+        send(DONE)
         follow(watch, lambda: watch.is_done)
     elif ending == "frozen":
         watch.begin(JobSettings(stall_timeout=3), print)
         with pytest.raises(JobError, match=r"^worker 4000 \(process 4000 on host32\) gave no"):
             follow(watch, lambda: send(Beat("a line", 0, 0), but=workers[4000]) or time.sleep(0.2))
     else:
-        relays[32].send([(workers[4000], Left())]) if ending == "died" else relays[32].close()
+        relays[32].send([(workers[4000], LEFT)]) if ending == "died" else relays[32].close()
         with pytest.raises(WorkerDied) as death:
             follow(watch, lambda: False)
         assert death.value.worker.hello.rank == (4000 if ending == "died" else 32)
@@ -157,7 +166,7 @@ def test_one_host_may_have_more_workers_than_the_usual_limit_on_files_allows():
         watch.begin(JobSettings(), print)
         hellos = [Hello(rank, 0, "", is_pulse) for rank in range(600) for is_pulse in (True, False)]
         for channel in (channels := connected(watch, watch.address, hellos))[1::2]:
-            channel.send(None)
+            channel.send(DONE)
         follow(watch, lambda: watch.is_done)
         assert len(channels) == 1200
     finally:

@@ -68,7 +68,7 @@ def run_here(job, plugin, *inputs, **options):
 
     request, transport = on_master(job, prepared), Transport(job.comm)
     try:
-        execute(request, transport, lambda event: None, None)
+        execute(request, transport, lambda event: None)
     finally:
         transport.close()
         if job.rank == 0:

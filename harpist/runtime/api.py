@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import os
 import tempfile
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
-from harpist.errors import FAILED, UserError
+from harpist.collective.transport import Alone, Transport
+from harpist.errors import UserError
 from harpist.process import Scratch
 from harpist.runtime.console import Console
 from harpist.runtime.declaration import PluginFunction
-from harpist.runtime.events import Failure
 from harpist.runtime.in_memory import TARGET, Data, checksums_in, is_labelled, paths_of
-from harpist.runtime.job.job import Job
-from harpist.runtime.job.parts import JobParts
-from harpist.runtime.launch.joining import abort_unless_all
+from harpist.runtime.job.job import Job, JobParts
 from harpist.runtime.launch.launcher import launch
-from harpist.runtime.launch.together import is_in_world, run_together
+from harpist.runtime.launch.world import World, is_in_world, run_together
 from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
@@ -97,7 +94,7 @@ def run_by(
                 request = run_together(prepared, float(patience))
             else:
                 request = prepared()
-                with Console(request.settings.quiet, shows_summary=False) as console:
+                with Console(request.settings.quiet) as console:
                     runner(request, console)
         result = load(request.output.path, found.function)
     except BaseException:
@@ -125,33 +122,14 @@ def connect(comm: Communicator | None = None, *, seed: int = 0, threads: int = 1
     Yields:
         A job on the communicator's workers.
     """
-    from harpist.collective.transport import Transport
-
-    transport = Transport(comm)
-    with Console(quiet=False, shows_summary=False) as console:
-        try:
-            job = Job(JobParts(transport, console), seed, threads)
-            yield job
-            job.parts.gate.sums("the end of harpist.connect")
-        except BaseException:
-            failure = Failure(FAILED, traceback.format_exc().rstrip())
-            abort_unless_all(transport, transport.raise_alarm(), failure)
-            raise
-        finally:
-            transport.close()
+    with closing(Transport(comm)) as transport, World(transport), Console(quiet=False) as console:
+        yield (job := Job(JobParts(transport, console), seed, threads))
+        job.parts.gate.sums("the end of harpist.connect")
 
 
 def _run_here(request: Request, console: Console) -> None:
     """Run a job on one worker, which is this process."""
     if request.settings.workers not in (None, 1):
         raise UserError("in_process=True runs one worker, so leave out `workers`")
-    from harpist.collective.transport import Alone
-    from harpist.runtime.worker.execution import execute
-
-    transport = Alone()
-    try:
-        with request.output.exclusively():
-            if not request.is_done(console):
-                execute(request, transport, console, None)
-    finally:
-        transport.close()
+    with closing(Alone()) as transport, World(transport) as world:
+        world.run(request, console)

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Self, TextIO
 
-from harpist.runtime.events import Event, Note, Progress, Summary
+from harpist.runtime.events import Event, Failure, Note, Progress, Summary, status_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -24,15 +24,16 @@ def write(text: str, stream: TextIO) -> None:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def complain(message: str) -> None:
-    """Tell the user why the command failed."""
-    write(f"harpist: {message}\n", sys.stderr)
+def complain(failure: Failure) -> int:
+    """Tell the user why the command failed, and return its exit status."""
+    write(f"harpist: {failure}\n", sys.stderr)
+    return status_of(failure)
 
 
 class Console:
     """A listener that shows each event to the user."""
 
-    def __init__(self, quiet: bool, shows_summary: bool) -> None:
+    def __init__(self, quiet: bool, shows_summary: bool = False) -> None:
         self._quiet, self._shows_summary = quiet, shows_summary
         self._bar: Bar | None = None
         self._first: Progress | None = None  # Of the phase under way,
@@ -64,12 +65,9 @@ class Console:
 
     def _progress(self, event: Progress) -> None:
         """Show progress: as a bar on a terminal, and as a line now and then in a log."""
-        now, first = time.monotonic(), self._first
-        if (
-            not first
-            or (first.label, first.total) != (event.label, event.total)
-            or event.done < first.done
-        ):
+        now, first, is_last = time.monotonic(), self._first, event.done == event.total
+        is_same = first and (first.label, first.total) == (event.label, event.total)
+        if not first or not is_same or event.done < first.done:
             self._close_bar()
             first = self._first = event
             self._began = self._printed = now
@@ -77,16 +75,14 @@ class Console:
         if sys.stderr.isatty():
             if now - self._began >= _BAR_AFTER_SECONDS:
                 self._draw(event, values)
-        elif now - self._printed >= _LINE_SECONDS or (
-            event.done == event.total and event.label != "reading"
-        ):
+        elif now - self._printed >= _LINE_SECONDS or (is_last and event.label != "reading"):
             line = f"{event.label}: {event.done:,} of {event.total:,}{values}"
             if first.done < event.done < event.total:
                 pace = (now - self._began) / (event.done - first.done)
                 line += f"  ({pace * (event.total - event.done):,.0f} s left)"
             self._printed = now
             self._say(line)
-        if event.done == event.total:
+        if is_last:
             self._close_bar()
             self._first = None
 

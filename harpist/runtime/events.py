@@ -4,15 +4,7 @@ import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harpist.errors import (
-    BAD_USAGE,
-    FAILED,
-    WORTH_RETRYING,
-    Interrupted,
-    JobError,
-    UserError,
-    printable,
-)
+from harpist.errors import BAD_USAGE, WORTH_RETRYING, Interrupted, JobError, UserError, printable
 from harpist.runtime import limits
 
 
@@ -38,49 +30,42 @@ class Summary(NamedTuple):
     closing: list[str]
 
 
-class Failure(NamedTuple):
-    """Why a job ended, with the exit status for it."""
-
-    status: int
-    message: str
-    is_interruption: bool = False
-
-    @staticmethod
-    def of(error: BaseException, rank: int | None = None) -> "Failure":
-        """The failure that an exception means, on the worker of this rank if it was on one."""
-        is_explained = isinstance(error, UserError | JobError | KeyboardInterrupt)
-        is_final = is_explained and error.__cause__ is None
-        if not is_final and (cause := limits.lack_of_memory(error, may_guess=not is_explained)):
-            who = "the command" if rank is None else f"worker {rank}"
-            return Failure(BAD_USAGE, out_of_memory(who, _summary(cause)))
-        if isinstance(error, UserError):
-            return Failure(BAD_USAGE, str(error))
-        if isinstance(error, JobError):
-            return Failure(error.status, str(error), isinstance(error, Interrupted))
-        if isinstance(error, KeyboardInterrupt):
-            return Failure(WORTH_RETRYING, "interrupted", is_interruption=True)
-        trace = "".join(traceback.format_exception(error)).rstrip()
-        if is_from_mpi(error):
-            return Failure(
-                WORTH_RETRYING,
-                f"MPI failed on worker {rank}, as it does when a peer or a link is lost:\n{trace}",
-            )
-        return Failure(FAILED, trace if rank is None else f"worker {rank} failed:\n{trace}")
-
-    def as_error(self) -> Exception:
-        """The exception to raise for it in the caller."""
-        if self.status == BAD_USAGE:
-            return UserError(self.message)
-        return (Interrupted if self.is_interruption else JobError)(self.message, self.status)
+Event = Note | Progress | Summary
+Listener = Callable[[Event], None]
+Failure = UserError | JobError
 
 
-def out_of_memory(who: str, detail: str) -> str:
-    """Tell the user that a process ran out of memory, and what can be done."""
-    if advice := limits.ulimit_advice():
-        advice += " If the data is large, more workers (-n) each hold less of it."
-    else:
-        advice = "Use a smaller model or input, fewer workers a host, or more hosts."
-    return f"{who} ran out of memory ({detail}). {advice}"
+def failure_of(error: BaseException, rank: int | None = None) -> Failure:
+    """What to tell the user of an exception, on the worker of this rank if it was on one.
+
+    It has one of Harpist's own types, so any process can unpickle it.
+    """
+    is_explained = isinstance(error, Failure | KeyboardInterrupt)
+    is_final = is_explained and error.__cause__ is None
+    if not is_final and (cause := limits.lack_of_memory(error, may_guess=not is_explained)):
+        who = "the command" if rank is None else f"worker {rank}"
+        return limits.out_of_memory(who, _summary(cause))
+    if isinstance(error, UserError):
+        return UserError(str(error))
+    if isinstance(error, Interrupted | KeyboardInterrupt):
+        return Interrupted(str(error) or "interrupted")
+    if isinstance(error, JobError):
+        return JobError(str(error), error.status)
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    if is_from_mpi(error):
+        problem = f"MPI failed on worker {rank}, as it does when a peer or a link is lost"
+        return JobError(f"{problem}:\n{trace}", WORTH_RETRYING)
+    return JobError(trace if rank is None else f"worker {rank} failed:\n{trace}")
+
+
+def status_of(failure: Failure) -> int:
+    """The exit status for a failure."""
+    return failure.status if isinstance(failure, JobError) else BAD_USAGE
+
+
+def is_from_mpi(error: BaseException) -> bool:
+    """Whether MPI itself raised the error. This does not import mpi4py."""
+    return type(error).__module__ == "mpi4py.MPI"
 
 
 def _summary(error: BaseException) -> str:
@@ -90,12 +75,3 @@ def _summary(error: BaseException) -> str:
     frames = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
     places = [f", at {file}:{number}" for file, number in frames if not file.startswith("<")]
     return printable(line, 200) + "".join(places[-1:])
-
-
-def is_from_mpi(error: BaseException) -> bool:
-    """Whether MPI itself raised the error. This does not import mpi4py."""
-    return type(error).__module__ == "mpi4py.MPI"
-
-
-Event = Note | Progress | Summary
-Listener = Callable[[Event], None]

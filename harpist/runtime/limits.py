@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from harpist.errors import UserError
+
 PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 _SLURM_MEMORY = "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"
 SLURM_VARIABLES = *_SLURM_MEMORY, "SLURM_CPUS_PER_TASK", "SLURM_NTASKS"
@@ -121,6 +123,15 @@ def ulimit_problem(size: float) -> str:
         f"needs about {size / 1e9:,.2f} GB of memory in one worker, which has {room / 1e9:,.2f} GB "
         f"left. {ulimit_advice()}"
     )
+
+
+def out_of_memory(who: str, detail: str) -> UserError:
+    """Make the error for a process that ran out of memory, with what can be done."""
+    if advice := ulimit_advice():
+        advice += " If the data is large, more workers (-n) each hold less of it."
+    else:
+        advice = "Use a smaller model or input, fewer workers a host, or more hosts."
+    return UserError(f"{who} ran out of memory ({detail}). {advice}")
 
 
 def lack_of_memory(error: BaseException, may_guess: bool) -> BaseException | None:

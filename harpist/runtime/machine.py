@@ -1,10 +1,13 @@
 """What this machine offers: cores, memory, addresses, and perhaps a world to join."""
 
 import ctypes
+import fcntl
 import math
 import os
 import re
 import resource
+import shutil
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -16,7 +19,7 @@ THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL",
 NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
 WORKER_VARIABLE = "HARPIST_WORKER"  # Set in a process that runs jobs for the command or a launcher.
 _USUAL_SHARED_BYTES, _LEAST_SHARED_BYTES = 12_000_000, 1_100_000  # Of /dev/shm, for each worker.
-_WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+WORLD_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _WORLD_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _WORLD_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "SLURM_", "MPI_LOCAL", "HYDI_")
 _SITE_SETTINGS = re.compile(r"(OMPI|PMIX)_MCA_|OMPI_ALLOW_RUN_AS_ROOT")
@@ -70,7 +73,7 @@ def advertised_world() -> tuple[int, int]:
         ignored.add("SLURM_STEP_NUM_TASKS")
         if "MPI_LOCALNRANKS" not in os.environ:  # Else it is from an mpiexec in that shell.
             ignored.add("PMI_SIZE")
-    for rank, size in zip(_WORLD_RANKS, _WORLD_SIZES, strict=True):
+    for rank, size in zip(_WORLD_RANKS, WORLD_SIZES, strict=True):
         if size not in ignored and os.getenv(size, "").isdecimal():
             return int(os.getenv(rank, "0")), int(os.environ[size])
     return 0, 1
@@ -108,17 +111,15 @@ def thread_limit(threads: int) -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
     threads = min(threads, cores())
-    before = {name: os.environ.get(name) for name in THREAD_VARIABLES}
-    os.environ.update(dict.fromkeys(before, str(threads)))  # For those that are loaded later.
+    before = {name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ}
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))  # For those loaded later.
     try:
         with threadpool_limits(threads):
             yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        for name in THREAD_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def site_mpi_settings() -> dict[str, str]:
@@ -133,18 +134,11 @@ def site_mpi_settings() -> dict[str, str]:
 
 def addresses(interface: str | None) -> list[str]:
     """This machine's IPv4 addresses, or that of one interface. Without one, loopback comes last."""
-    import fcntl
-    import socket
-
     found, ask_address = [], 0x8915  # Linux's SIOCGIFADDR.
-    with socket.socket() as probe:
-        for name in [interface] if interface else [name for _, name in socket.if_nameindex()]:
-            with suppress(OSError):
-                found.append(
-                    socket.inet_ntoa(
-                        fcntl.ioctl(probe, ask_address, name.encode().ljust(256, b"\0"))[20:24]
-                    )
-                )
+    for name in [interface] if interface else [name for _, name in socket.if_nameindex()]:
+        with suppress(OSError), socket.socket() as probe:
+            answer = fcntl.ioctl(probe, ask_address, name.encode().ljust(256, b"\0"))
+            found.append(socket.inet_ntoa(answer[20:24]))
     if interface and not found:
         raise UserError(f"--interface: this machine has no IPv4 address on {interface!r}")
     return sorted(found, key=lambda address: address.startswith("127.")) or [socket.gethostname()]
@@ -159,15 +153,12 @@ def kills_for_memory() -> int:
 
 def fit_shared_memory() -> None:
     """Keep MPI within a small /dev/shm, where it would die of SIGBUS. Call it first."""
-    workers = int(os.getenv("MPI_LOCALNRANKS", "1"))
+    workers = limits.number("MPI_LOCALNRANKS") or 1
     with suppress(OSError):
-        room = os.statvfs("/dev/shm")
-        if room.f_bavail * room.f_frsize < _USUAL_SHARED_BYTES * workers:
+        size, _, free = shutil.disk_usage("/dev/shm")
+        if free < _USUAL_SHARED_BYTES * workers:
             os.environ.setdefault("UCX_TLS", "^posix")  # System V memory has no such limit.
-        if (
-            workers > 1
-            and 0 < (size := room.f_blocks * room.f_frsize) < _LEAST_SHARED_BYTES * workers
-        ):
+        if workers > 1 and 0 < size < _LEAST_SHARED_BYTES * workers:
             raise UserError(
                 f"/dev/shm has {size / 1e6:.0f} MB, but MPI needs 1.1 MB for each of {workers} "
                 "workers. Enlarge it (in Docker, with --shm-size), or use fewer workers with "
@@ -195,16 +186,3 @@ def return_freed_memory() -> None:
     """Give the system what a phase freed, which `keep_freed_memory` would hold on to."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-
-
-def require_world(size: int) -> None:
-    """Refuse a world of one worker that a launcher of another MPI started by mistake."""
-    advertised = advertised_world()[1]
-    if advertised > 1 == size:
-        raise UserError(
-            f"{advertised} processes were started, but MPI sees each one alone: the launcher "
-            "belongs to another MPI library than the one loaded. Set MPI4PY_LIBMPI to the path "
-            "of that launcher's libmpi.so, or let Harpist start it with --mpi system. With Slurm, "
-            "use `srun --mpi=pmi2`. If this is the only process, unset whichever of "
-            f"{', '.join(_WORLD_SIZES)} is set."
-        )

@@ -160,7 +160,7 @@ class Session:
                 self._crews[0].end()  # Its workers have imported an earlier version.
                 self._modules = {}
             self._modules |= modules
-            launch(request, console, None, self._crew, list(self._datasets))
+            launch(request, console, self._crew, list(self._datasets))
 
     def _crew(self) -> Crew:
         """Return the workers, after starting new ones if the last have ended."""

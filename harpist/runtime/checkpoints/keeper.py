@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 from harpist.errors import Interrupted, UserError
 from harpist.io.results.access import restrict
@@ -45,13 +46,17 @@ class Checkpoints:
                 "--overwrite to start again."
             )
         if self._resumed:
-            job.parts.states.restore = self._resumed.states.restore
             former = request.identity.former_defaults(self._resumed.manifest)
             identity = request.identity.with_options(former)
             self.request = replace(request, options=request.options | former, identity=identity)
         # The newest checkpoint of this run, which is kept as the one to fall back on.
         self._last = self._resumed.path if self._resumed and self._resumed.path in found else None
         self._run = position_of(found[0])[0] + (self._last != found[0]) if found else 1
+
+    def restore(self, index: int, state: SimpleNamespace) -> None:
+        """If the job is resuming, fill its state of this number with the saved values."""
+        if self._resumed:
+            self._resumed.states.restore(index, state)
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop starts. Those that ended before the checkpoint are skipped."""
@@ -60,7 +65,7 @@ class Checkpoints:
             resumed.require_longer_run(self.request, count)
         if loop == 2 and job.rank == 0:
             storage_for(self._kept_state).remove(self._kept_state)
-        if not (resumed and job.parts.states.declared) or loop > resumed.manifest["loop"]:
+        if not (resumed and job.parts.states) or loop > resumed.manifest["loop"]:
             return 0
         if loop < resumed.manifest["loop"]:
             return count
@@ -71,7 +76,7 @@ class Checkpoints:
     def after_step(self, loop: int, done: int, count: int) -> None:
         """Save if that was asked for or is due, and stop if any worker was told to."""
         job, settings = self._job, self._settings
-        if not job.parts.states.declared:
+        if not job.parts.states:
             return
         is_due = bool(settings.checkpoint_minutes) and time.monotonic() > self._due
         stops, dues = job.parts.gate.sums("the end of a step", (self._is_stopping, is_due), "step")
@@ -86,7 +91,7 @@ class Checkpoints:
     def stop_after_step(self) -> bool:
         """Have the job end at this step's end. Returns whether there is a state to save then."""
         self._is_stopping = True
-        return bool(self._job.parts.states.declared and self._job.parts.loop.steps)
+        return bool(self._job.parts.states and self._job.parts.loop.steps)
 
     def after_plugin(self) -> None:
         """Check that a changed option was borne out by a loop, now that there will be no more."""

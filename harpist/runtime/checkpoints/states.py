@@ -30,7 +30,7 @@ def content_of(job: Job) -> Content:
     what the workers' files hold: `tables`, `rows` with ids, and each worker's `own` values.
     """
     shared, shard = [], []
-    for state in job.parts.states.declared:
+    for state in job.parts.states:
         values = {k: v.take() if isinstance(v, Snapshot) else v for k, v in vars(state).items()}
         parts = {name: value for name, value in values.items() if is_sharded(value)}
         require_same(job, parts, "job.state")

@@ -16,7 +16,7 @@ from harpist.registry import PLUGINS, registered
 from harpist.runtime import limits, machine
 from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import complain, write
-from harpist.runtime.events import Failure, out_of_memory
+from harpist.runtime.events import failure_of
 from harpist.version import __version__
 
 _LEAST_BYTES = 110_000_000  # With less, NumPy's BLAS may end the process as it loads.
@@ -42,8 +42,7 @@ def main() -> NoReturn:
     try:
         status = _dispatch(sys.argv[1:])
     except (Exception, KeyboardInterrupt) as error:
-        status, message, _ = Failure.of(error)
-        complain(message)
+        status = complain(failure_of(error))
     finally:
         write("", sys.stdout)
     end_process(status)
@@ -56,7 +55,7 @@ def _dispatch(words: list[str]) -> int:
         parser.print_help(sys.stderr)
         return BAD_USAGE
     if not words[0].startswith("-") and limits.process_room() < _LEAST_BYTES:
-        raise UserError(out_of_memory("the command", "there is no room to load NumPy"))
+        raise limits.out_of_memory("the command", "there is no room to load NumPy")
     if words[0] in commands or words[0].startswith("-"):
         # What follows the target of `run` is for a parser that is made from the plugin.
         split = 2 if words[0] == "run" else len(words)

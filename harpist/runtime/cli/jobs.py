@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harpist.process import Scratch
 from harpist.registry import PLUGINS, is_built_in, registered
@@ -17,7 +18,7 @@ from harpist.runtime.plugins.signature import find_plugin, plugin_for
 def run_jobs(command: str, target: str, words: list[str]) -> int:
     """Run a plugin or a job file, in an existing world or on new workers. Returns the status."""
     if machine.advertised_world()[1] > 1:
-        from harpist.runtime.launch.joining import join
+        from harpist.runtime.launch.world import join
 
         with Scratch() as scratch:
             return join(_requests(command, target, words, scratch))
@@ -28,7 +29,7 @@ def run_jobs(command: str, target: str, words: list[str]) -> int:
         width = shutil.get_terminal_size()[0] if sys.stdout.isatty() else None
         for request in _requests(command, target, words, scratch):
             with Console(request.settings.quiet, shows_summary=True) as console:
-                launch(request, console, width, spare=spare)
+                launch(replace(request, width=width), console, spare=spare)
     return 0
 
 

@@ -1,25 +1,44 @@
 """What a plugin works with: the collectives, its state, its steps and its random numbers."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from types import SimpleNamespace
 from typing import SupportsFloat, TypeVar
 
 import numpy as np
 
-from harpist.collective.agreement import digest
+from harpist.collective.agreement import Gate, digest
 from harpist.collective.collectives import Collectives
 from harpist.collective.rows import shuffle
+from harpist.collective.transport import Transport
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
 from harpist.runtime import limits, machine
-from harpist.runtime.job.parts import JobParts
-from harpist.runtime.job.steps import Steps
+from harpist.runtime.events import Listener
+from harpist.runtime.job.log import RunLog
+from harpist.runtime.job.sameness import require_same
+from harpist.runtime.job.steps import StepLoop, Steps
 
 Shuffled = TypeVar("Shuffled")
+
+
+class JobParts:
+    """The machinery behind a `Job`, which the framework uses and plugins do not."""
+
+    def __init__(self, transport: Transport, listener: Listener) -> None:
+        self.gate, self.clock = Gate(transport), transport.clock
+        self.clock.restart()  # A transport may serve several jobs in turn.
+        self.log = RunLog(listener, is_master=transport.rank == 0)
+        self.loop = StepLoop(self.clock, self.log)
+        self.states: list[SimpleNamespace] = []  # Those that `job.state` has given out, in order.
+        self.first_index: int | None = None  # Of the first input's columns, if that is LIBSVM.
+
+    def show_reading(self, done: int, total: int) -> None:
+        """Show how far a pass over an input is, unless it is part of a step."""
+        if not self.loop.steps:
+            self.log.progress("reading", done, total)
 
 
 class Job(Collectives):
@@ -47,7 +66,11 @@ class Job(Collectives):
         Returns:
             A namespace with the values as attributes, which the plugin goes on changing.
         """
-        return self.parts.states.declare(self, initial)
+        require_same(self, initial, "job.state")
+        self.parts.states.append(state := SimpleNamespace(**initial))
+        if checkpoints := self.parts.loop.checkpoints:
+            checkpoints.restore(len(self.parts.states) - 1, state)
+        return state
 
     def steps(
         self, count: int, label: str = "steps", until: Callable[[], bool] | None = None
@@ -107,11 +130,9 @@ class Job(Collectives):
             purpose: What needs them, as the start of the message.
             advice: What the user can do, as its end.
         """
-        needs: dict[str, list[tuple[float, float]]] = {}
-        for host, *need in self.allgather((os.uname().nodename, size, machine.free_memory())):
-            needs.setdefault(host, []).append(tuple(need))
-        for host, pairs in needs.items():
-            sizes, frees = zip(*pairs, strict=True)
+        everyone = self.allgather((os.uname().nodename, size, machine.free_memory()))
+        for host, needs in groupby(sorted(everyone), operator.itemgetter(0)):
+            _, sizes, frees = zip(*needs, strict=True)
             if sum(sizes) > min(frees):
                 raise UserError(
                     f"{purpose} needs about {sum(sizes) / 1e9:,.1f} GB on {host}, "

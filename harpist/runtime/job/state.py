@@ -1,12 +1,9 @@
-"""The values that a plugin asks to have saved between steps."""
+"""`Snapshot`, a value of a job's state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 from harpist.collective import Table
-from harpist.collective.collectives import Collectives
-from harpist.runtime.job.sameness import require_same
 
 
 @dataclass(frozen=True)
@@ -20,19 +17,3 @@ class Snapshot:
 
     take: Callable[[], Table]
     restore: Callable[[Table], None]
-
-
-class States:
-    """The namespaces that `job.state` has given out, in order."""
-
-    def __init__(self) -> None:
-        self.declared: list[SimpleNamespace] = []
-        self.restore: Callable[[int, SimpleNamespace], None] | None = None  # Set when resuming.
-
-    def declare(self, workers: Collectives, initial: Mapping[str, object]) -> SimpleNamespace:
-        """A new namespace, holding the saved values if the job is resuming and these if not."""
-        require_same(workers, initial, "job.state")
-        self.declared.append(state := SimpleNamespace(**initial))
-        if self.restore:
-            self.restore(len(self.declared) - 1, state)
-        return state

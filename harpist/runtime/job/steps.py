@@ -4,7 +4,7 @@ import inspect
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Protocol
 
 from harpist.clock import Clock
@@ -16,6 +16,9 @@ from harpist.stack import plugin_place
 
 class Checkpointer(Protocol):
     """Saves between the steps of outermost loops, which are numbered from 1."""
+
+    def restore(self, index: int, state: SimpleNamespace) -> None:
+        """If the job is resuming, fill its state of this number with the saved values."""
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop of `count` steps starts: 0, unless the job is resuming."""

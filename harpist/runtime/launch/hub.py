@@ -1,37 +1,25 @@
-"""The listening end of the workers' links, in the watcher and in each host's relay."""
+"""The listening end of the workers' links. Run as a program, it is the relay of one host."""
 
 import os
 import re
 import selectors
 import socket
 import struct
+import sys
 import time
 from contextlib import suppress
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
-from typing import Any, NamedTuple
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge, wait
+from typing import Any
 
 from harpist.process import unshared
 from harpist.runtime import machine
-from harpist.runtime.worker.link import RELAY, Address, Hello, Order, keep_alive
+from harpist.runtime.worker import link
+from harpist.runtime.worker.link import JOINED, LEFT, RELAY, Address, Beat, Hello, Order, Pulse
 
 _MAIN_FRAME = re.compile(r'(?s:.*)most recent call first\):\n  File "(.*)", line (\d+)')
-
-
-class Joined(NamedTuple):
-    """A worker has opened its link."""
-
-
-class Left(NamedTuple):
-    """A worker's link has closed."""
-
-
-class Pulse(NamedTuple):
-    """Stands for a heartbeat of a worker that is too busy to send one, and dumps its stacks."""
-
-    place: str | None
-    is_timeout: bool
-
+_BATCH_SECONDS = 0.25
+_MOST_WORKERS = 4096
 
 News = list[tuple[Hello, object]]  # Workers' events, in the order of their arrival.
 
@@ -88,18 +76,18 @@ class Hub:
             self._selector.unregister(channel)
             del self._channels[channel]
             channel.close()
-            gone = self._relayed.pop(channel, {hello})
-            return [(each, Left()) for each in sorted(gone) if not each.is_pulse]
+            gone = self._relayed.pop(channel, set()) if hello.rank == RELAY else {hello}
+            return [(each, LEFT) for each in sorted(gone) if not each.is_pulse]
         if hello.rank != RELAY:
             return [(hello, event)]
-        self._relayed[channel].update(sender for sender, _ in event)
+        self._relayed.setdefault(channel, set()).update(sender for sender, _ in event)
         return event
 
     def _admit(self) -> News:
         """Accept a channel, and send it the requests so far."""
-        stream, key = self._server.accept()[0], self._address.key.encode()
+        stream, key = self._server.accept()[0], self._address.key
         if stream.family != socket.AF_UNIX:
-            keep_alive(stream, self._address.patience)
+            link.keep_alive(stream, self._address.patience)
         if key:
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 5, 0))
         channel = unshared(Connection(stream.detach()))
@@ -115,9 +103,26 @@ class Hub:
             return []
         self._channels[channel] = hello
         self._selector.register(channel, selectors.EVENT_READ)
-        if hello.rank == RELAY:
-            self._relayed[channel] = set()
-        return [] if hello.rank == RELAY else [(hello, Joined())]
+        return [] if hello.rank == RELAY else [(hello, JOINED)]
+
+
+def relay(hub: Hub, upstream: Connection) -> None:
+    """Speak for all the workers of a host, so that the watcher needs only one socket for them.
+
+    Requests go down and news goes up, heartbeats in batches, until the watcher goes.
+    """
+    held: News = []
+    due = 0.0
+    with suppress(EOFError, OSError):
+        while True:
+            if upstream in wait([hub.fileno(), upstream], _BATCH_SECONDS if held else None):
+                hub.tell(upstream.recv())
+            held += (news := hub.news())
+            can_wait = all(isinstance(event, Beat | Pulse) or event == JOINED for _, event in news)
+            if held and (not can_wait or time.monotonic() >= due):
+                upstream.send(held)
+                held, due = [], time.monotonic() + _BATCH_SECONDS
+    hub.close()
 
 
 def _pulse(channel: Connection) -> Pulse:
@@ -126,3 +131,10 @@ def _pulse(channel: Connection) -> Pulse:
         raise EOFError
     frame = _MAIN_FRAME.match(text)
     return Pulse(frame and f"{frame[1]}:{frame[2]}", "Timeout" in text)
+
+
+if __name__ == "__main__":
+    link.outlast_interrupts()
+    server, upstream = map(int, sys.argv[1:])
+    hub = Hub(socket.socket(fileno=server), Address.inherited(), _MOST_WORKERS)
+    relay(hub, Connection(upstream))

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import cloudpickle
@@ -19,7 +20,6 @@ from harpist.runtime.worker.link import Order
 def launch(
     request: Request,
     listener: Listener,
-    width: int | None = None,
     standing_crew: Callable[[], Crew] | None = None,
     datasets: Sequence[str] = (),
     spare: Spare | None = None,
@@ -29,14 +29,16 @@ def launch(
     It starts workers for this job alone, from the command's `spare` if it can, unless a session has
     a `standing_crew`, which is then to go on keeping these `datasets`.
     """
+    folder = ""
+    with suppress(FileNotFoundError):  # It has been deleted.
+        folder = os.getcwd()
     for attempt in range(request.settings.restarts + 1):
         count, request = (0, request) if standing_crew else planned(request)
         settings = request.settings
         with request.output.exclusively():
             if request.is_done(listener):
                 return
-            pickled = _pickled(request, width)
-            order = Order(pickled, sys.path, _working_folder(), list(datasets), not standing_crew)
+            order = Order(_pickled(request), sys.path, folder, list(datasets), not standing_crew)
             crew = standing_crew() if standing_crew else Crew(count, settings, spare)
             try:
                 crew.run(order, settings, listener)
@@ -49,20 +51,10 @@ def launch(
         request = replace(request, is_restart=True)
 
 
-def _pickled(request: Request, width: int | None) -> bytes:
+def _pickled(request: Request) -> bytes:
     """The request as it travels to the workers."""
     try:
-        return cloudpickle.dumps((request, width))
+        return cloudpickle.dumps(request)
     except Exception as error:
-        raise UserError(
-            f"{request.plugin.name} cannot be sent to the workers, because of something that "
-            f"it refers to: {error}"
-        ) from error
-
-
-def _working_folder() -> str:
-    """This process's working folder, or nothing if that has been deleted."""
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return ""
+        problem = "cannot be sent to the workers, because of something that it refers to"
+        raise UserError(f"{request.plugin.name} {problem}: {error}") from error

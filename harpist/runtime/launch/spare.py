@@ -21,6 +21,7 @@ import numpy as np
 from harpist.errors import FAILED
 from harpist.runtime import machine
 from harpist.runtime.launch.mpiexec import worker_command
+from harpist.runtime.worker.link import outlast_interrupts
 from harpist.runtime.worker.main import main
 
 # MPI's launcher starts this in each worker's place. It hands over its rank and its line to the
@@ -113,8 +114,7 @@ def _become_workers(orders: Connection, loads_numba: bool) -> None:
     if count == 1:
         main()
     machine.allow_files_for(count)
-    for stop in (signal.SIGTERM, signal.SIGINT):  # The workers need it while they save.
-        signal.signal(stop, signal.SIG_IGN)
+    outlast_interrupts()
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         command = worker_command(count, "-IS", "-c", _STAND_IN, str(theirs.fileno()))

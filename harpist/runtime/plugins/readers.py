@@ -60,7 +60,9 @@ def _read_with_group(
 
 def _read_result(job: Job, files: list[File]) -> Result:
     """Open an earlier result."""
-    return load(files[0].path)
+    result = load(files[0].path)
+    result.maps_arrays = True
+    return result
 
 
 def _read_table(

@@ -37,6 +37,7 @@ class Request:
     watched: list[File]  # The files that must not change during the job.
     is_restart: bool = False  # Whether an earlier attempt at this very request lost a worker.
     is_from_memory: bool = False  # Whether an input was data of the caller's, and not a file.
+    width: int | None = None  # Of the user's terminal, if there is one.
     started: float = field(default_factory=time.time)
 
     @property

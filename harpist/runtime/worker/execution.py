@@ -1,49 +1,40 @@
 """One worker's part in a job, from reading its inputs to the finished result."""
 
-from __future__ import annotations
-
-import math
+import json
+import os
 import sys
 import time
 from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from harpist.clock import PHASES
-from harpist.io.results.archive import Nested
+import numpy as np
+
+from harpist.clock import PHASES, WAIT
+from harpist.collective.transport import Transport
 from harpist.io.results.checksums import Manifest, sealed
 from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
 from harpist.runtime import faults, machine
 from harpist.runtime.events import Listener, Summary
 from harpist.runtime.inputs import changes
-from harpist.runtime.job.job import Job
-from harpist.runtime.job.parts import JobParts
+from harpist.runtime.job.job import Job, JobParts
 from harpist.runtime.job.sameness import uneven_reports
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker import summary
 from harpist.runtime.worker.hosts import require_same_view
-from harpist.runtime.worker.profile import WorkerProfile, gather_profile, write_trace
+from harpist.runtime.worker.link import Link
 from harpist.runtime.worker.rehearsal import rehearsing
 from harpist.runtime.worker.saving import Saver
 from harpist.runtime.worker.writing import JointFile
 from harpist.version import __version__
 
-if TYPE_CHECKING:
-    from harpist.collective.transport import Transport
-    from harpist.runtime.worker.link import Link
-
 _COMPILING = "Compiling kernels for this machine, to be reused by later runs."
 
 
 def execute(
-    request: Request,
-    transport: Transport,
-    listener: Listener,
-    width: int | None,
-    link: Link | None = None,
+    request: Request, transport: Transport, listener: Listener, link: Link | None = None
 ) -> None:
-    """Run a job on this worker. `width` is that of the user's terminal, if there is one."""
+    """Run a job on this worker."""
     settings, parts = request.settings, JobParts(transport, listener)
     job = Job(parts, settings.seed, settings.threads or 1)
     parts.clock.spans = [] if settings.trace else None
@@ -61,8 +52,7 @@ def execute(
         checkpoints = parts.loop.checkpoints = Checkpoints(job, request)
         request = checkpoints.request
 
-    inputs = request.watched
-    changes.watch(job, inputs)
+    changes.watch(job, request.watched)
     is_first_here = transport.hosts.index(transport.hosts[job.rank]) == job.rank
     with rehearsing(request) if link and is_first_here else nullcontext():
         returned = _call_plugin(job, request)
@@ -75,21 +65,22 @@ def execute(
     saver = Saver(job, request.output, settings.output_format, is_shared)
     with parts.clock.phase("write"):
         saver.save(returned)
-    changes.require_unchanged(job, inputs, is_strict=False)
-    profile = gather_profile(job)
+    changes.require_unchanged(job, request.watched, is_strict=False)
+    profile = job.gather(_profile(job)) or []
     if settings.trace:
         with JointFile(job, request.output, TRACE, is_shared) as file:
-            write_trace(job, file)
+            _write_trace(job, file)
     uneven = uneven_reports(job, parts.log.history) if faults.is_set(faults.AUDIT) else []
     if job.rank != 0:
         return
     manifest = _manifest(job, request, saver, profile) | ({"uneven": uneven} if uneven else {})
     with request.output.create(MANIFEST) as stream:
-        stream.write(sealed(_finite(manifest)))
+        # JSON has no NaN or infinity.
+        stream.write(sealed(json.loads(json.dumps(manifest), parse_constant=lambda _: None)))
     request.output.commit()
     if checkpoints:
         checkpoints.remove()
-    results = summary.results(parts.log.shown, saver.previews, manifest, width)
+    results = summary.results(parts.log.shown, saver.previews, manifest, request.width)
     listener(Summary(results, summary.closing(request, manifest)))
 
 
@@ -110,28 +101,22 @@ def _call_plugin(job: Job, request: Request) -> object:
 
 def _read_inputs(job: Job, request: Request) -> dict[str, object]:
     """Each input as its reader gives it, by name."""
-    inputs: dict[str, Any] = {}
-    own = {option.name for option in request.plugin.options}
-    for each in request.plugin.inputs:
-        if each.name not in request.files:
-            inputs[each.name] = each.option.default
-            continue
-        names = [option.name for option in each.reader.options if option.name not in own]
-        options = {name: request.options[name] for name in names}
+    plugin, own = request.plugin, {option.name for option in request.plugin.options}
+    inputs = {each.name: each.option.default for each in plugin.inputs}
+    given = [each for each in plugin.inputs if each.name in request.files]
+    for each in given:
+        options = {
+            o.name: request.options[o.name] for o in each.reader.options if o.name not in own
+        }
         inputs[each.name] = each.reader.read(job, request.files[each.name], **options)
-        if each.reader.takes_result:
-            inputs[each.name].maps_arrays = True
-    tables = [
-        e.name for e in request.plugin.inputs if e.reader.gives_rows and e.name in request.files
-    ]
-    if len(tables) > 1:
+    if len(tables := [each.name for each in given if each.reader.gives_rows]) > 1:
         from harpist.runtime.inputs.aligning import aligned
 
         inputs |= aligned(job, {name: inputs[name] for name in tables})
     return inputs
 
 
-def _manifest(job: Job, request: Request, saver: Saver, profile: list[WorkerProfile]) -> Manifest:
+def _manifest(job: Job, request: Request, saver: Saver, profile: list[Manifest]) -> Manifest:
     """The content of result.json."""
     timings = {phase: sum(worker[phase] for worker in profile) / job.size for phase in PHASES}
     return {
@@ -153,10 +138,28 @@ def _manifest(job: Job, request: Request, saver: Saver, profile: list[WorkerProf
     }
 
 
-def _finite(value: Nested) -> Nested:
-    """The value with None for each NaN or infinity, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _profile(job: Job) -> Manifest:
+    """This worker's time and bytes."""
+    keys, clock = ("calls", "seconds", WAIT, "bytes"), job.parts.clock
+    calls = {name: {k: sums[k] for k in keys} for name, sums in sorted(clock.collectives.items())}
+    mine = {"rank": job.rank, "host": os.uname().nodename, **clock.seconds()}
+    return mine | {"bytes": sum(sums["bytes"] for sums in calls.values()), "collectives": calls}
+
+
+def _write_trace(job: Job, file: JointFile) -> None:
+    """Write everyone's timeline in Chrome's trace format."""
+    spans, job.parts.clock.spans = job.parts.clock.spans or [], None
+    job.barrier()
+    now = time.perf_counter()  # Hosts' clocks differ, but all leave the barrier together.
+    origin = now - job.allreduce(now - min((span[2] for span in spans), default=now), "max")
+    place = {"pid": 1, "tid": job.rank + 1}
+    events: list[dict[str, object]]
+    events = [{"ph": "M", "name": "thread_name", "args": {"name": f"worker {job.rank}"}}]
+    for kind, name, start, end in spans:
+        times = {"ts": round(1e6 * (start - origin), 3), "dur": round(1e6 * (end - start), 3)}
+        events.append({"ph": "X", "cat": kind, "name": name, **times})
+    text = ",\n" if job.rank else '{"traceEvents": [\n'
+    text += ",\n".join(json.dumps(event | place) for event in events)
+    data = np.frombuffer(text.encode(), np.uint8)
+    file.write_rows(np.array([job.rank]), np.array([len(data)]), lambda start, stop: data)
+    file.write(b"\n]}")

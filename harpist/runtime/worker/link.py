@@ -1,11 +1,11 @@
 """A worker's end of its line to whoever watches the job. No data travels on it."""
 
-from __future__ import annotations
-
+import errno
 import faulthandler
 import fcntl
 import hashlib
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -17,17 +17,18 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
-from harpist.errors import WORTH_RETRYING, JobError
+from harpist.errors import WORTH_RETRYING, Interrupted, JobError
 from harpist.process import unshared
 from harpist.runtime.events import Failure
 from harpist.stack import plugin_place
 
 if TYPE_CHECKING:
-    from harpist.runtime.job.parts import JobParts
+    from harpist.runtime.job.job import JobParts
 
 ADDRESS_VARIABLE = "HARPIST_LAUNCHER"  # Not an argument, which anyone could read.
 BEAT_SECONDS = 0.5
 STOP, ABORT = "stop", "abort"  # What a watcher may ask.
+JOINED, DONE, LEFT = "joined", "done", "left"  # A link has opened; a job has ended; a link closed.
 RELAY = -1  # In place of a rank: the process that speaks for all the workers of a host.
 
 
@@ -36,7 +37,7 @@ class Address(NamedTuple):
 
     places: list[str]
     port: int
-    key: str
+    key: bytes
     patience: int  # Seconds after which a TCP link that is silent counts as cut.
 
     @property
@@ -44,16 +45,14 @@ class Address(NamedTuple):
         """How long a worker must be too busy for beats before its stacks are dumped instead."""
         return self.patience / 6
 
-    def __str__(self) -> str:
-        return (
-            "\n".join([self.key, str(self.port), str(self.patience), *self.places]).encode().hex()
-        )
+    def variables(self) -> dict[str, str]:
+        """What to add to the environment of a process that is to find it."""
+        return {ADDRESS_VARIABLE: pickle.dumps(self).hex()}
 
     @staticmethod
-    def parse(text: str) -> Address:
-        """The address that `str` spelled."""
-        key, port, patience, *places = bytes.fromhex(text).decode().split("\n")
-        return Address(places, int(port), key, int(patience))
+    def inherited() -> "Address":
+        """Take the address out of this process's environment."""
+        return pickle.loads(bytes.fromhex(os.environ.pop(ADDRESS_VARIABLE)))
 
 
 class Hello(NamedTuple):
@@ -68,7 +67,7 @@ class Hello(NamedTuple):
 class Order(NamedTuple):
     """A job for workers that our launcher started."""
 
-    request: bytes  # Pickled, with the width of the user's terminal.
+    request: bytes  # Pickled, as it can be loaded only with the path below.
     python_path: list[str]
     folder: str  # The caller's working folder.
     datasets: list[str]  # Those that a session still wants kept.
@@ -81,6 +80,13 @@ class Beat(NamedTuple):
     place: str
     waiting: float  # Seconds in the collective that is under way,
     stepping: float  # and in the step.
+
+
+class Pulse(NamedTuple):
+    """Stands for a heartbeat of a worker that is too busy to send one, and dumps its stacks."""
+
+    place: str | None
+    is_timeout: bool
 
 
 class Link:
@@ -104,9 +110,7 @@ class Link:
         # A kernel that holds the GIL stops our threads. So the system itself ends this process when
         # the pulse's socket closes, and Python's fault handler, which needs no GIL, beats on it.
         fcntl.fcntl(self._pulse, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(
-            self._pulse, fcntl.F_SETFL, fcntl.fcntl(self._pulse, fcntl.F_GETFL) | os.O_ASYNC
-        )
+        fcntl.fcntl(self._pulse, fcntl.F_SETFL, os.O_ASYNC)
         signal.signal(signal.SIGTERM, self._on_signal)
         signal.signal(signal.SIGINT, self._on_signal)
         # Else a plugin's pool of forks could not be ended.
@@ -125,7 +129,7 @@ class Link:
         self._is_idle = False
         return order
 
-    def close(self, last: Failure | None = None) -> None:
+    def close(self, last: Failure | str = DONE) -> None:
         """Tell the watcher that this worker has ended, with a failure or without."""
         self._is_open = False
         signal.signal(signal.SIGIO, signal.SIG_IGN)
@@ -137,9 +141,7 @@ class Link:
         """Send heartbeats and take the watcher's requests, in a thread of its own."""
         with suppress(EOFError, OSError):
             while self._is_open:
-                faulthandler.dump_traceback_later(
-                    self._pulse_seconds, repeat=True, file=self._pulse.fileno()
-                )
+                faulthandler.dump_traceback_later(self._pulse_seconds, True, self._pulse.fileno())
                 if not self.channel.poll(BEAT_SECONDS):
                     if not self._is_idle:
                         self.send(self._beat())
@@ -148,7 +150,7 @@ class Link:
                 elif request == ABORT:
                     break
                 elif not self._stop_after_step():
-                    self.send(Failure.of(KeyboardInterrupt()))
+                    self.send(Interrupted("interrupted"))
         if self._is_open:
             os._exit(WORTH_RETRYING)
 
@@ -172,81 +174,72 @@ class Link:
         return bool(checkpoints and checkpoints.stop_after_step())
 
 
+def outlast_interrupts() -> None:
+    """Ignore the signals that stop a job, in a process that the workers need while they save."""
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, signal.SIG_IGN)
+
+
 def keep_alive(stream: socket.socket, seconds: int) -> None:
     """Have the system notice a dead peer or a cut link within this many seconds."""
     stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in {
-        "TCP_KEEPIDLE": 10,
-        "TCP_KEEPINTVL": 10,
-        "TCP_USER_TIMEOUT": 1000 * seconds,
-        "TCP_NODELAY": 1,
-    }.items():
-        if hasattr(socket, name):
-            stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    values = {"KEEPIDLE": 10, "KEEPINTVL": 10, "USER_TIMEOUT": 1000 * seconds, "NODELAY": 1}
+    for name, value in values.items():
+        if option := getattr(socket, f"TCP_{name}", None):
+            stream.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def connect(address: Address, hello: Hello) -> Connection:
     """Open a channel to the watcher, at the first of its addresses that answers."""
     for place in address.places:
-        try:
+        with suppress(OSError, EOFError):
             if address.port:
-                keep_alive(
-                    stream := socket.create_connection((place, address.port), 3), address.patience
-                )
+                stream = socket.create_connection((place, address.port), 3)
                 stream.settimeout(None)
+                keep_alive(stream, address.patience)
             else:
                 (stream := socket.socket(socket.AF_UNIX)).connect(place)
             return _introduced(stream, address.key, hello)
-        except (OSError, EOFError):
-            continue
     raise _unreachable(address, hello)
 
 
 def _connect_to_relay(address: Address, hello: Hello) -> Connection:
     """Open a channel to this host's relay. The first worker that finds none starts it."""
-    name = f"\0harpist-{hashlib.sha256(address.key.encode()).hexdigest()[:32]}"
-    while True:
-        with socket.socket(socket.AF_UNIX) as stream:
-            try:
-                stream.connect(name)
-                return _introduced(stream, address.key, hello)
-            except ConnectionRefusedError:
-                pass
-            except (OSError, EOFError):  # The worker that was to start it found no watcher.
-                raise _unreachable(address, hello) from None
-        with socket.socket(socket.AF_UNIX) as server:
-            try:
-                server.bind(name)
-            except OSError:
-                time.sleep(0.01)  # Another worker has just taken it.
-                continue
-            server.listen(socket.SOMAXCONN)
-            with connect(address, hello._replace(rank=RELAY, is_pulse=False)) as upstream:
-                files = server.fileno(), upstream.fileno()
-                subprocess.Popen(
-                    [sys.executable, "-P", "-m", "harpist.runtime.launch.relay", *map(str, files)],
-                    env=os.environ | {ADDRESS_VARIABLE: str(address)},
-                    pass_fds=files,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+    name = f"\0harpist-{hashlib.sha256(address.key).hexdigest()[:32]}"
+    while (stream := socket.socket(socket.AF_UNIX)).connect_ex(name) == errno.ECONNREFUSED:
+        stream.close()
+        try:
+            server = socket.create_server(name, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+        except OSError:
+            time.sleep(0.01)  # Another worker has just taken it.
+            continue
+        with server, connect(address, hello._replace(rank=RELAY, is_pulse=False)) as upstream:
+            files = server.fileno(), upstream.fileno()
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "harpist.runtime.launch.hub", *map(str, files)],
+                env=os.environ | address.variables(),
+                pass_fds=files,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+    with suppress(OSError, EOFError):  # The worker that was to start it found no watcher.
+        return _introduced(stream, address.key, hello)
+    raise _unreachable(address, hello)
 
 
-def _introduced(stream: socket.socket, key: str, hello: Hello) -> Connection:
+def _introduced(stream: socket.socket, key: bytes, hello: Hello) -> Connection:
     """Prove that this worker has the key, if there is one, and say which it is."""
     channel = unshared(Connection(stream.detach()))
     if key:
-        answer_challenge(channel, key.encode())
-        deliver_challenge(channel, key.encode())
+        answer_challenge(channel, key)
+        deliver_challenge(channel, key)
     channel.send(hello)
     return channel
 
 
 def _unreachable(address: Address, hello: Hello) -> JobError:
     """Make the error for a watcher that does not answer."""
-    return JobError(
-        f"{hello.host} cannot reach the launcher on TCP port {address.port}; see --interface and "
-        "any firewall"
-    )
+    problem = f"{hello.host} cannot reach the launcher on TCP port {address.port}"
+    return JobError(f"{problem}; see --interface and any firewall")

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from harpist.process import end_process
 from harpist.runtime import limits, machine
-from harpist.runtime.events import Failure, is_from_mpi
-from harpist.runtime.worker.link import ADDRESS_VARIABLE, Address, Link, Order
+from harpist.runtime.events import failure_of, is_from_mpi
+from harpist.runtime.worker.link import DONE, Address, Link, Order
 
 _AMPLE_BYTES = 8 * 10**9
 
@@ -27,24 +27,22 @@ def main() -> NoReturn:
     machine.keep_freed_memory()
     os.environ[machine.WORKER_VARIABLE] = "1"
     rank, _ = machine.advertised_world()
-    link = Link(Address.parse(os.environ.pop(ADDRESS_VARIABLE)), rank)
+    link = Link(Address.inherited(), rank)
     link.start()
     for job in itertools.count():
         order = link.next_order()
         try:
             _run(order, link)
-        except (
-            BaseException
-        ) as error:  # Even sys.exit() on one worker would leave the rest waiting.
+        except BaseException as error:  # Even sys.exit() on one would leave the rest waiting.
             if is_from_mpi(error):
                 time.sleep(2)  # If a peer died, the launcher should hear of that first.
-            link.send(Failure.of(error, rank))
+            link.send(failure_of(error, rank))
             if order.is_last:
                 threading.Event().wait()  # For the launcher to end this process.
         else:
             if order.is_last:
                 break
-            link.send(None)
+            link.send(DONE)
         link.parts = None
         gc.collect()
         if job == 0:
@@ -59,18 +57,14 @@ def _run(order: Order, link: Link) -> None:
     sys.path[:] = order.python_path
     with suppress(OSError):  # Another host may not have it.
         os.chdir(order.folder)
-    machine.fit_shared_memory()
-    from harpist.collective.transport import Alone, Transport
-    from harpist.runtime.inputs.keeping import keep_only
+    from harpist.runtime.inputs.keeping import keep_only  # If memory is short, the link tells it.
     from harpist.runtime.worker.execution import execute
-    from harpist.runtime.worker.threads import threaded
+    from harpist.runtime.worker.hosts import threaded, world_transport
 
     keep_only(order.datasets)
-    request, width = pickle.loads(order.request)
-    transport = Transport() if machine.advertised_world()[1] > 1 else Alone()
-    machine.require_world(transport.size)
-    with threaded(request, transport, is_joined=False) as request:
-        execute(request, transport, link.send, width, link)
+    transport = world_transport()
+    with threaded(pickle.loads(order.request), transport, is_joined=False) as request:
+        execute(request, transport, link.send, link)
     transport.count(False)  # No worker is done before the master has finished the result.
     transport.close()
 
