@@ -57,6 +57,7 @@ def stop_words_of(code: str, with_nouns: bool) -> frozenset[str]:
 
     if code == "en":
         return ENGLISH
+    # Model-labelled: on each line a language's code, and the content nouns of its list.
     lines = Path(__file__).with_name("nouns.txt").read_text("utf-8").splitlines()
     nouns = next((line.split()[1:] for line in lines if line.startswith(code)), [])
     words = frozenset([*stopwordsiso.stopwords(code), *LACKING.get(code, ())])
