@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, NamedTuple
 
-from harpist.errors import UserError
+from harpist.errors import UserError, counted
 from harpist.learn.decisions import Decision
 from harpist.learn.examples import Survey
 from harpist.runtime.inputs.raw_table import RawTable
@@ -97,6 +97,13 @@ class Scoring(NamedTuple):
         """
         target, (lowest, highest), loss = survey.encoder.target, survey.target_range, self.loss
         assert target is not None
+        if loss == "auto" and survey.stray_target:
+            value, count = survey.stray_target
+            raise UserError(
+                f"the target {target.columns[0]!r} is {value:.15g} in {counted(count, 'row')}, so "
+                "far from the others that it alone would decide the model. If it stands for a "
+                f"missing value, pass --missing={value:.15g}. If it is true, pass --loss squared."
+            )
         if loss == "auto":
             loss = "logistic" if target.classes else "squared"
             job.note(f"Took the {loss} loss, by the target's values. --loss sets another.")

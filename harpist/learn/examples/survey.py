@@ -15,6 +15,7 @@ from harpist.learn.encoder.fitting import numeric_encoder
 from harpist.learn.encoder.target import Label, as_label
 from harpist.learn.encoder.text_fitting import TextFitter
 from harpist.learn.examples.source import Source
+from harpist.learn.examples.strays import Extremes
 from harpist.learn.roles import Roles
 from harpist.runtime.job.job import Job
 from harpist.spill import SpillStore, read_ahead
@@ -40,6 +41,8 @@ class Survey(NamedTuple):
         target_means: The mean of each numeric target.
         target_deviation: The standard deviation of the first.
         target_range: Its least and its greatest value.
+        stray_target: One of those that is rare, yet makes up nearly all its variance, and the
+            number of rows that have it. Else None.
     """
 
     encoder: Encoder
@@ -50,6 +53,7 @@ class Survey(NamedTuple):
     target_means: np.ndarray
     target_deviation: float
     target_range: tuple[float, float]
+    stray_target: tuple[float, int] | None
 
 
 class Surveyor:
@@ -62,12 +66,15 @@ class Surveyor:
 
         self._job, self._source, self._roles = job, source, roles
         self._numbers, targets = ColumnSummary.empty(), ColumnSummary.empty()
+        self._extremes = Extremes()
         values, width, count = np.empty(0), 0, len(roles.targets) * (not roles.is_target_text)
         for piece in source.stage(store, in_small_pieces):
             if not source.table.is_sparse:  # That may be too wide for memory, so it must wait.
                 self._numbers = self._numbers.add(piece.numbers)
             width = max(width, piece.numbers.shape[1])
             targets = targets.add(np.ascontiguousarray(piece.extras[:, :count]))
+            if count:
+                self._extremes.add(piece.extras[:, 0])
             if count and len(values) <= MAX_CLASSES + 1:
                 values = np.union1d(values, piece.extras[:, 0])
         self._values, self._width = values[: MAX_CLASSES + 2], job.allreduce(width, "max")
@@ -83,7 +90,7 @@ class Surveyor:
         """Fit the encoder, and give it to the source."""
         job, source, roles, rows = self._job, self._source, self._roles, self._targets.rows
         fitter = TextFitter(job, source.table, roles, source.names, rows)
-        target = self._target(self._labels(fitter), classifies)
+        target = self._target(labels := self._labels(fitter), classifies)
         if check:
             outputs = len(target.classes) if len(target.classes or ()) > 2 else len(target.columns)  # type: ignore[arg-type]
             check(self._width, *fitter.size(), outputs)
@@ -113,6 +120,9 @@ class Surveyor:
             found["mean"],
             float(np.nan_to_num(found["standard_deviation"][0])),
             (found["minimum"][0], found["maximum"][0]),
+            self._extremes.stray(job, found)
+            if len(labels) > _FEW_CLASSES and not target.classes
+            else None,
         )
 
     def _summary(self) -> ColumnSummary:
