@@ -209,4 +209,4 @@ def _resident(pid: int) -> float:
 
 
 if __name__ == "__main__":
-    run_parts([topics, lists, service, scoring], [], "tomotopy", "implicit", "fastapi", "uvicorn")
+    run_parts([topics, lists, service, scoring], [], "tomotopy", "implicit", "starlette", "uvicorn")

@@ -22,7 +22,7 @@ def test_the_wheel_runs_a_job_from_another_directory(tmp_path):
 
 
 def test_whatever_needs_an_extra_names_it(tmp_path):
-    absent = "fastapi", "uvicorn", "sklearn", "daal4py", "onnxruntime", "s3fs", "spacy"
+    absent = "starlette", "uvicorn", "sklearn", "daal4py", "onnxruntime", "s3fs", "spacy"
     (tmp_path / "sitecustomize.py").write_text(
         f"import sys; sys.modules.update(dict.fromkeys({absent}))"
     )

@@ -31,12 +31,14 @@ class Description:
             column of `apply` that holds those. The service adds its other columns to the answers,
             and its page names the columns of a matrix by it.
         defaults: Options of `apply` that the service sets, unless a request does.
+        costly: For each option of `apply` that is slow, the most rows of a request that uses it.
     """
 
     purpose: str = ""
     scores: Sequence[str] = ()
     legend: Frame | None = None
     defaults: Mapping[str, object] = field(default_factory=dict)
+    costly: Mapping[str, int] = field(default_factory=dict)
 
 
 class Model(ABC):

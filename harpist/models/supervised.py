@@ -24,6 +24,7 @@ from harpist.models.model import Description, Model
 from harpist.models.new_rows import NewRows
 from harpist.runtime.declaration import Outputs
 from harpist.runtime.job.job import Job
+from harpist.text.spelling import quoted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -39,9 +40,11 @@ class SupervisedModel(Model):
 
     Attributes:
         decision: How its outputs become predictions.
+        explained_at_once: The most rows that `harpist serve` explains in one request.
     """
 
     decision: Decision
+    explained_at_once = 1000
 
     @abstractmethod
     def outputs(self, features: Features) -> np.ndarray:
@@ -111,7 +114,7 @@ class SupervisedModel(Model):
         positive: str | int | None = None,
         explain: int = 0,
     ) -> Frame:
-        """Predict as `harpist predict` does.
+        """Predict each row's class or number, as `harpist predict` does.
 
         Args:
             rows: A data frame, a dict of columns or a list of dicts, whose columns are found by
@@ -173,21 +176,26 @@ class SupervisedModel(Model):
             That, and the names of the classes or targets.
         """
         decision, names = self.decision, self.decision.target.columns
-        what = listing(names)
-        if self.classes:
-            what += f", which is one of {listing(self.classes)},"
-        elif decision.quantile is not None:
+        what = listing([*map(quoted, names)])
+        if decision.quantile is not None:
             what = f"the {decision.quantile:g} quantile of {what}"
         purpose = f"Predicts {what} from {counted(len(self.encoder.needed), 'column')}."
-        if self.classes and decision.threshold is not None:
-            score = "probability" if decision.has_probabilities else "margin"
-            positive = self.classes[decision.positive]
-            purpose += f" It says {positive} above a {score} of {decision.threshold:.3g}."
+        if self.classes:
+            purpose += f" The classes are {listing(self.classes)}."
+        if self.classes and len(self.classes) == 2:
+            positive = listing([self.classes[decision.positive]])
+            purpose += f" A reason's effect is toward {positive}."
+            if decision.threshold is not None:
+                score = "probability" if decision.has_probabilities else "margin"
+                purpose += f" That is predicted above a {score} of {decision.threshold:.3g}."
+        is_scored = any(name.startswith(("test_", "holdout_")) for name in self.result.metrics)
         names_all = decision.has_probabilities and len(self.classes or ()) <= _NAMED_CLASSES
         return Description(
             purpose,
+            scores=() if is_scored else ("train_accuracy", "train_rmse"),
             legend=Frame({"prediction": decision.target.labels if self.classes else names}),
             defaults={"all_probabilities": True} if names_all else {},
+            costly={"explain": self.explained_at_once},
         )
 
     def example_calls(self) -> dict[str, dict[str, object]]:
@@ -197,7 +205,7 @@ class SupervisedModel(Model):
             Arguments that work, for each method.
         """
         rows: dict[str, object] = {"rows": [self.encoder.example()]}
-        calls = {"apply": rows, "predict": rows}
+        calls = {"apply": rows | {"explain": 3}, "predict": rows}
         calls |= {"classes": {}} if self.classes else {}
         return calls | ({"predict_proba": rows} if self.decision.has_probabilities else {})
 

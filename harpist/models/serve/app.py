@@ -1,140 +1,140 @@
-"""The routes, and the replies to bad requests."""
+"""The routes, and the replies to bad requests.
+
+Long bodies and replies wait in temporary files, and the model makes one call at a time. So the
+service needs the memory of one call, however many clients it has and however slow they are.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
 
 from harpist import UserError, report
-from harpist.models.serve.live import LiveModel
-from harpist.models.serve.methods import MAX_PRODUCT, Method
-from harpist.version import __version__
+from harpist.models.serve.arguments import arguments_in
+from harpist.models.serve.live import LiveModel, Loaded
+from harpist.models.serve.openapi import openapi_of
 
-MAX_BODY_BYTES = 8 << 20
+MAX_BODY_BYTES, MAX_REPLY_BYTES = 8 << 20, 128 << 20
 
+_HELD_BYTES = 1 << 16  # Of one body or reply, in memory.
+_LONGEST_ERROR = 1000
+_JSON = "application/json"
 _POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
 )
 
 
-class Reply(BaseModel):
-    """What the method returned, and its doubts about the input. A table is a list of objects."""
-
-    result: Any
-    notes: list[str]
-
-
-class Refusal(BaseModel):
-    """What was wrong with the request."""
-
-    error: str
-
-
-def app_of(live: LiveModel) -> FastAPI:
-    """Make an application with a route for each method of the model."""
-    title = f"A model of {live.current.result.plugin}"
-    app = FastAPI(title=title, version=__version__, docs_url=None, redoc_url=None)
+def app_of(live: LiveModel) -> Starlette:
+    """Make an application that answers with whichever model is current."""
     runner = ThreadPoolExecutor(1)  # So a model need not be thread-safe, and /health never waits.
-    for name, method in live.current.methods.items():
-        app.add_api_route(
-            f"/{name}",
-            _endpoint(live, name, runner),
-            methods=["POST"],
-            operation_id=name,
-            summary=method.about,
-            responses={200: {"model": Reply}, "4XX": {"model": Refusal}},
-            openapi_extra={"requestBody": _described(method)},
-        )
+    page_text = _page()
 
-    @app.get("/health", summary="Say that the model is ready, and which it is.")
-    async def health() -> dict[str, Any]:
-        result = live.current.result
-        return {"status": "ok", "plugin": result.plugin, "checksum": result.manifest.get("crc32")}
+    def answer(name: str, body: IO[bytes]) -> Response:
+        try:
+            return _answer(live.current, name, body)
+        except HTTPException as error:  # In a future, its traceback would keep the arguments.
+            return JSONResponse({"error": error.detail[:_LONGEST_ERROR]}, error.status_code)
 
-    @app.get("/", include_in_schema=False)
-    async def page() -> Response:
-        style = Path(report.__file__).with_name("report.css").read_text("utf-8")
-        text = (
-            Path(__file__).with_name("page.html").read_text("utf-8").replace("/* style */", style)
-        )
-        return HTMLResponse(text, headers={"Content-Security-Policy": _POLICY})
+    async def call(request: Request) -> Response:
+        if (name := request.path_params["name"]) not in live.current.methods:
+            raise HTTPException(404)
+        if request.method != "POST":
+            raise HTTPException(405, headers={"Allow": "POST"})
+        with SpooledTemporaryFile(_HELD_BYTES) as body:
+            await _receive(request, body)
+            return await asyncio.get_running_loop().run_in_executor(runner, answer, name, body)
 
-    @app.exception_handler(HTTPException)
-    async def refuse(request: Request, error: HTTPException) -> Response:
+    async def health(request: Request) -> Response:
+        now = live.current
+        return JSONResponse({"status": "ok", "plugin": now.result.plugin, "checksum": now.checksum})
+
+    async def openapi(request: Request) -> Response:
+        return Response(to_json(openapi_of(live.current), inf_nan_mode="null"), media_type=_JSON)
+
+    async def page(request: Request) -> Response:
+        return HTMLResponse(page_text, headers={"Content-Security-Policy": _POLICY})
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
         routes = ", ".join(f"POST /{name}" for name in live.current.methods)
         hint = f". The model has {routes}." * (error.status_code in (404, 405))
-        return JSONResponse({"error": f"{error.detail}{hint}"}, error.status_code, error.headers)
+        return JSONResponse({"error": error.detail + hint}, error.status_code, error.headers)
 
-    @app.exception_handler(Exception)
     async def fail(request: Request, error: Exception) -> Response:
         return JSONResponse({"error": "the model failed; the server's log says why"}, 500)
 
-    return app
+    routes = [
+        Route("/", page),
+        Route("/health", health),
+        Route("/openapi.json", openapi),
+        Route("/{name}", call, methods=["GET", "POST"]),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: refuse, Exception: fail})
 
 
-def _endpoint(
-    live: LiveModel, name: str, runner: ThreadPoolExecutor
-) -> Callable[[Request], Awaitable[Response]]:
-    """Make the function that answers for one method."""
-
-    def answer(body: bytes) -> bytes:
-        loaded = live.current
-        arguments = _arguments(loaded.methods[name], body)
-        try:
-            return loaded.answer(name, arguments)
-        except (UserError, ValueError, TypeError, OverflowError) as error:
-            blamed = next((key for key in arguments if str(error).startswith(key)), None)
-            raise HTTPException(422, f"{blamed or ', '.join(arguments)}: {error}") from None
-
-    async def endpoint(request: Request) -> Response:
-        body = await _body_of(request)
-        reply = await asyncio.get_running_loop().run_in_executor(runner, answer, body)
-        return Response(reply, media_type="application/json")
-
-    return endpoint
-
-
-async def _body_of(request: Request) -> bytes:
-    """Read a request's body, but no further than the limit."""
-    body, stated = bytearray(), int(request.headers.get("content-length", 0))
-    if stated <= MAX_BODY_BYTES:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > MAX_BODY_BYTES:
-                break
-    if max(stated, len(body)) > MAX_BODY_BYTES:
-        raise HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MB")
-    return bytes(body)
-
-
-def _arguments(method: Method, body: bytes) -> dict[str, object]:
-    """Check a body, and return the arguments that it gives."""
+async def _receive(request: Request, body: IO[bytes]) -> None:
+    """Take a request's body, but no further than the limit."""
+    too_large = f"the body is over the limit of {MAX_BODY_BYTES >> 20} MB"
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise HTTPException(413, too_large)
     try:
-        parsed = method.arguments.model_validate_json(body or b"{}")
-    except ValidationError as error:
-        # Of a union's alternatives, the one that went furthest tells most.
-        worst = max(error.errors(), key=lambda e: (len(e["loc"]), not e["type"].endswith("_type")))
-        place = "".join(f"[{part}]" for part in worst["loc"][1:] if isinstance(part, int))
-        field = str(worst["loc"][0])[:100] if worst["loc"] else "the body"
-        status = 400 if worst["type"] == "json_invalid" else 422
-        raise HTTPException(status, f"{field}{place}: {worst['msg']}") from None
-    given = {name: value for name, value in parsed if name in parsed.model_fields_set}
-    first, batch = next(iter(given.items()), ("", None))
-    for name, value in given.items():
-        if isinstance(batch, list) and isinstance(value, int) and len(batch) * value > MAX_PRODUCT:
-            raise HTTPException(422, f"{name}: times the {first}, it is over {MAX_PRODUCT:,}")
-    return given
+        async for piece in request.stream():
+            body.write(piece)
+            if body.tell() > MAX_BODY_BYTES:
+                raise HTTPException(413, too_large)
+    except ClientDisconnect:
+        raise HTTPException(400, "the client hung up") from None
 
 
-def _described(method: Method) -> dict[str, object]:
-    """The OpenAPI description of a method's request."""
-    content = {"schema": method.arguments.model_json_schema()}
-    content |= {} if method.example is None else {"example": method.example}
-    return {"required": True, "content": {"application/json": content}}
+def _answer(loaded: Loaded, name: str, body: IO[bytes]) -> Response:
+    """Call a method with the arguments in a body."""
+    body.seek(0)
+    arguments = arguments_in(body.read(), loaded, name)
+    try:
+        pieces = loaded.reply(name, arguments)
+    except (UserError, ValueError, TypeError, OverflowError) as error:
+        blamed = next((key for key in arguments if str(error).startswith(key)), None)
+        raise HTTPException(422, f"{blamed or ', '.join(arguments)}: {error}") from None
+    with ExitStack() as stack:
+        reply, size = stack.enter_context(SpooledTemporaryFile(_HELD_BYTES)), 0
+        for piece in pieces:
+            if (size := size + reply.write(piece)) > MAX_REPLY_BYTES:
+                limit = f"{MAX_REPLY_BYTES >> 20} MB"
+                raise HTTPException(422, f"the reply would be over {limit}. Ask for less at a time")
+        reply.seek(0)
+        if size <= _HELD_BYTES:
+            return Response(reply.read(), media_type=_JSON)
+        stack.pop_all()
+    return StreamingResponse(_read(reply), headers={"Content-Length": str(size)}, media_type=_JSON)
+
+
+async def _read(reply: IO[bytes]) -> AsyncIterator[bytes]:
+    """Yield a file's content, and close it."""
+    with reply:
+        while piece := reply.read(_HELD_BYTES):
+            yield piece
+
+
+def _page() -> str:
+    """Put the page together. It looks like a report, and is made of a report's parts."""
+    own, shared = Path(__file__).parent, Path(report.__file__).parent
+    style, script = (
+        "\n".join(path.read_text("utf-8") for path in paths)
+        for paths in (
+            [shared / "report.css", own / "page.css"],
+            [shared / "parts.js", own / "form.js", own / "answer.js", own / "page.js"],
+        )
+    )
+    text = (own / "page.html").read_text("utf-8")
+    return text.replace("/* style */", style).replace("/* script */", script)

@@ -1,94 +1,147 @@
 """The model that is being served, and its replacement when its folder gets a new result."""
 
 import gc
+import json
 import sys
 import threading
-from typing import NamedTuple
+import time
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
-from pydantic_core import to_json
 
 from harpist import Frame, Result, UserError, load
+from harpist.io.data.frame import held
 from harpist.io.results.checksums import Manifest
-from harpist.io.results.folder import read_manifest
+from harpist.io.results.folder import DamagedResultError, read_manifest
+from harpist.io.results.output import MANIFEST
 from harpist.learn.doubts import gathered_doubts
 from harpist.models.copies import private_copy
-from harpist.models.serve.methods import Method, methods_of
+from harpist.models.serve.methods import Method, description_of, methods_of
+from harpist.models.serve.replies import reply_of, width_of
 from harpist.runtime.console import write
 
 _POLL_SECONDS = 0.5
+_REST = 10  # A result that does not load is tried again after so many times as long as that took.
 
 
-class Loaded(NamedTuple):
-    """A result with its model's kernels warm."""
+class Loaded:
+    """A result with the methods that are served."""
 
-    result: Result
-    methods: dict[str, Method]
+    def __init__(self, result: Result, methods: dict[str, Method]) -> None:
+        self.result, self.methods = result, methods
+        self.description = description_of(result)
+        self.width = 1  # The most cells that an example took or gave for a row.
+
+    @cached_property
+    def checksum(self) -> int:
+        """The `crc32` in result.json, which covers every file. Release 0.1.0 stored none."""
+        text = Path(self.result.path, MANIFEST).read_bytes()
+        return json.loads(text).get("crc32", zlib.crc32(text))
+
+    def warm(self) -> None:
+        """Make each example call, and learn from them how wide the model is."""
+        for name, method in self.methods.items():
+            if method.example is not None:
+                with gathered_doubts():
+                    self.width = max(self.width, width_of(self._call(name, method.example)))
+                first = next(iter(method.example.values()), None)
+                if isinstance(first, list) and first and isinstance(first[0], list | dict):
+                    self.width = max(self.width, len(first[0]))
+
+    def reply(self, name: str, arguments: dict[str, object]) -> Iterator[bytes]:
+        """Call a served method, and return the pieces of the reply's JSON."""
+        with gathered_doubts() as doubts:
+            found = self._call(name, arguments)
+        return reply_of(found, doubts.notes())
 
     def answer(self, name: str, arguments: dict[str, object]) -> bytes:
-        """Call a served method, and return the JSON of the reply."""
-        arrays, found = self.methods[name].arrays, self.methods[name].member
-        with gathered_doubts() as doubts:
-            if callable(found):
-                found = found(
-                    **{k: np.asarray(v) if k in arrays else v for k, v in arguments.items()}
-                )
-        reply = {"result": found, "notes": doubts.notes()}
-        return to_json(reply, inf_nan_mode="null", fallback=_plain)
+        """Give that reply whole."""
+        return b"".join(self.reply(name, arguments))
+
+    def _call(self, name: str, arguments: dict[str, object]) -> object:
+        """Call a method. The answer of `apply` gains the columns of the model's legend."""
+        found, legend = self.methods[name].call(arguments), self.description.legend
+        if name != "apply" or not isinstance(found, Frame) or legend is None:
+            return found
+        key, *labels = legend.columns
+        columns = {it: held(found, it) for it in found}
+        for label in labels:
+            names = dict(zip(legend[key].tolist(), legend[label].tolist(), strict=True))
+            cells = [names.get(cell, "") for cell in found[key].tolist()]
+            columns.setdefault(label, np.array(cells, object))
+        return Frame(columns)
 
 
 class LiveModel:
-    """Holds the newest whole result of a folder. A request keeps the one that it began with."""
+    """Holds the newest whole result of a folder. A call keeps the one that it began with."""
 
     def __init__(self, folder: str, plugin: str | None) -> None:
         self._folder, self._plugin = folder, plugin
         original = load(folder, plugin)
         original.model  # noqa: B018  It refuses a result without one, by the user's own path.
-        self._seen: Manifest = original.manifest
         self.current = self._loaded(original)
+        self._settled: Manifest = original.manifest  # That of the last result that loaded.
+        self._failed: Manifest | None = None
+        self._retry_at, self._said = 0.0, ""
 
     def watch(self, stop: threading.Event) -> None:
         """Look for a new result until told to stop."""
         while not stop.wait(_POLL_SECONDS):
-            try:
-                manifest = read_manifest(self._folder)[1]
-            except UserError:  # It is being replaced just now.
-                continue
-            if manifest != self._seen:
-                self._seen = manifest
-                write(f"{self._replace()}\n", sys.stderr)
+            write(self.look(), sys.stderr)
 
-    def _replace(self) -> str:
-        """Serve the folder's result if it works and has the same routes. Says what happened."""
+    def look(self) -> str:
+        """Switch to the folder's result if it is new and fit. Returns what the log lacks of it."""
         try:
-            new = self._loaded(load(self._folder, self._plugin))
-        except Exception as error:
-            return f"Still serving the earlier model, as the new one does not load: {error}"
-        if _routes(new) != _routes(self.current):
-            return "Still serving the earlier model, as the new one has other methods."
+            news = self._follow()
+        except Exception as error:  # Whatever a plugin's class raises, the service goes on.
+            news = f"Still serving the earlier model, as the new one does not load: {error}\n"
+            news, self._said = news * (news != self._said), news
+        return news
+
+    def _follow(self) -> str:
+        """Load the folder's result if that is due, and serve it if it takes the same calls."""
+        try:
+            manifest = read_manifest(self._folder)[1]
+        except DamagedResultError:
+            raise
+        except UserError:  # It is being replaced just now.
+            return ""
+        start = time.monotonic()
+        if manifest == self._settled or (manifest == self._failed and start < self._retry_at):
+            return ""
+        try:
+            new = self._loaded(original := load(self._folder, self._plugin))
+        except Exception:  # A repair of its files leaves the manifest as it is.
+            self._failed, self._retry_at = manifest, start + _REST * (time.monotonic() - start)
+            raise
+        self._settled, self._said = original.manifest, ""
+        if lacking := _calls(self.current) - _calls(new):
+            return f"Still serving the earlier model, as the new one lacks {min(lacking)}.\n"
         self.current = new
         gc.collect()  # A result and its model refer to each other.
-        return f"Serving the new model in {self._folder}."
+        return f"Serving the new model in {self._folder}.\n"
 
     def _loaded(self, original: Result) -> Loaded:
-        """Copy a result, as its model may read files later, and make each example call."""
-        result = private_copy(original.stored_files(), self._plugin)
+        """Copy a result, as its model may read files later, and warm its kernels."""
+        try:
+            result = private_copy(original.stored_files(), self._plugin)
+        except DamagedResultError:
+            original.verify()  # That names the user's own folder.
+            raise
         loaded = Loaded(result, methods_of(result))
         if not loaded.methods:
             raise UserError(f"the model of {result.plugin} has no method to serve")
-        for name, method in loaded.methods.items():
-            if method.example is not None:
-                loaded.answer(name, method.example)
+        loaded.warm()
         return loaded
 
 
-def _routes(loaded: Loaded) -> dict[str, list[str]]:
-    """The names of each method's arguments."""
-    return {name: [*method.arguments.model_fields] for name, method in loaded.methods.items()}
-
-
-def _plain(value: object) -> object:
-    """What JSON holds for an array or a frame."""
-    if isinstance(value, Frame):
-        return value.records()
-    return value.tolist()  # type: ignore[attr-defined]
+def _calls(loaded: Loaded) -> set[str]:
+    """Name each method, and each argument of each."""
+    return {
+        f"/{name}" + f" with {argument}" * bool(argument)
+        for name, method in loaded.methods.items()
+        for argument in ("", *method.arguments.model_fields)
+    }

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections import abc
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,18 +23,18 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from harpist import Result, UserError
+from harpist.models.model import Description, Model
 from harpist.models.plain import model_of
 
 MAX_BATCH = 10_000  # Items in one argument.
 MAX_WHOLE_NUMBER = 1000  # Such an argument, like `top`, multiplies the size of the reply.
-MAX_PRODUCT = 200_000  # Of the two.
 
 _CONFIG = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, protected_namespaces=())
 _ID = str | int | float
 _BOUNDED = Field(max_length=MAX_BATCH)
-_ROWS = (
-    Annotated[list[Any], _BOUNDED] | dict[str, Annotated[list[Any], _BOUNDED] | _ID | bool | None]
-)
+_LIST = Annotated[list[Any], _BOUNDED]
+_ROWS = _LIST | Annotated[dict[str, _LIST | _ID | bool | None], _BOUNDED]
+_DOCUMENTED = re.compile(r"^    (\w+): (.+(?:\n {8}.+)*)", re.MULTILINE)  # A line under `Args:`.
 _SCALARS: dict[Any, Any] = {
     int: Annotated[int, Field(ge=-MAX_WHOLE_NUMBER, le=MAX_WHOLE_NUMBER)],
     **{kind: kind for kind in (float, bool, str, NoneType)},
@@ -49,6 +50,14 @@ class Method:
     arguments: type[BaseModel]
     arrays: frozenset[str]  # The parameters that take NumPy arrays.
     example: dict[str, object] | None
+    defaults: abc.Mapping[str, object]  # Those that differ from the signature's.
+
+    def call(self, arguments: dict[str, object]) -> object:
+        """Give the attribute, or what the method returns."""
+        if not callable(self.member):
+            return self.member
+        given = {key: _array(it) if key in self.arrays else it for key, it in arguments.items()}
+        return self.member(**{**self.defaults, **given})
 
 
 @runtime_checkable
@@ -71,16 +80,28 @@ def methods_of(result: Result) -> dict[str, Method]:
     members = {name: getattr(model, name) for name in examples}
     with suppress(UserError):  # A model need not answer for rows.
         members = {"apply": model_of(result).apply} | members
-    found = {name: _method(name, it, examples.get(name) or None) for name, it in members.items()}
+    defaults = {"apply": description_of(result).defaults}
+    found = {
+        name: _method(name, member, examples.get(name) or None, defaults.get(name, {}))
+        for name, member in members.items()
+    }
     return {name: method for name, method in found.items() if method}
 
 
-def _method(name: str, member: Any, example: dict[str, object] | None) -> Method | None:
+def description_of(result: Result) -> Description:
+    """What the model says of itself. A class that is no `Model` says nothing."""
+    return result.model.describe() if isinstance(result.model, Model) else Description()
+
+
+def _method(
+    name: str, member: Any, example: dict[str, object] | None, defaults: abc.Mapping[str, object]
+) -> Method | None:
     """Describe a member by its signature. The first argument is required, as it bounds the work."""
     if not callable(member):
-        return Method(
-            member, f"The model's {name}.", create_model(name, __config__=_CONFIG), frozenset(), {}
-        )
+        none = create_model(name, __config__=_CONFIG)
+        return Method(member, f"The model's {name}.", none, frozenset(), {}, {})
+    about, _, details = (inspect.getdoc(member) or name).partition("\n")
+    helps = {key: " ".join(text.split()) for key, text in _DOCUMENTED.findall(details)}
     fields: dict[str, Any] = {}
     arrays = set()
     for key, parameter in inspect.signature(member).parameters.items():
@@ -93,12 +114,17 @@ def _method(name: str, member: Any, example: dict[str, object] | None) -> Method
             not fields and parameter.default is None
         )
         allowed = tuple(_as_json(kind) for kind in kinds if not (is_required and kind is NoneType))
-        fields[key] = Union[allowed], ... if is_required else parameter.default  # noqa: UP007
+        default = ... if is_required else defaults.get(key, parameter.default)
+        fields[key] = Union[allowed], Field(default, description=helps.get(key))  # noqa: UP007
         arrays |= {key} if np.ndarray in kinds else set()
-    about = (inspect.getdoc(member) or name).partition("\n")[0]
-    return Method(
-        member, about, create_model(name, __config__=_CONFIG, **fields), frozenset(arrays), example
-    )
+    arguments = create_model(name, __config__=_CONFIG, **fields)
+    return Method(member, about, arguments, frozenset(arrays), example, defaults)
+
+
+def _array(value: object) -> np.ndarray:
+    """Make an array. Texts stay objects, or each would take the room of the longest."""
+    cells = np.array(value, object)
+    return cells if any(isinstance(cell, str) for cell in cells.flat) else np.asarray(value)
 
 
 def _kinds_of(function: Any, parameter: inspect.Parameter) -> tuple[Any, ...]:

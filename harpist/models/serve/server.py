@@ -11,11 +11,15 @@ from harpist.runtime.console import write
 
 
 def serve(folder: str, host: str, port: int, plugin: str | None, names: Sequence[str] = ()) -> None:
-    """Load and warm the model, and only then open the port."""
-    try:
-        import uvicorn
+    """Load and warm the model, and only then open the port.
 
+    On the loopback address, or if there are any `names`, a request must be for this machine or for
+    one of them.
+    """
+    try:
         from harpist.models.serve.app import app_of
+        from harpist.models.serve.connections import server_of
+        from harpist.models.serve.hosts import guarded
         from harpist.models.serve.live import LiveModel
     except ModuleNotFoundError as error:
         raise UserError(f"serve needs an extra: pip install '.[serve]' ({error})") from None
@@ -32,9 +36,9 @@ def serve(folder: str, host: str, port: int, plugin: str | None, names: Sequence
     write(f"Serving {folder} at http://{shown}:{port}/\n", sys.stdout)
     stop = threading.Event()
     threading.Thread(target=live.watch, args=(stop,), daemon=True).start()
-    config = uvicorn.Config(app_of(live), log_level="warning", timeout_graceful_shutdown=10)
+    app, is_open = app_of(live), warning_for(address) and not names
     try:
-        uvicorn.Server(config).run([listener])
+        server_of(app if is_open else guarded(app, names, host)).run([listener])
     except KeyboardInterrupt:  # That is how a server is meant to end.
         pass
     finally:

@@ -1,0 +1,110 @@
+"""The OpenAPI description of the model that is being served. The page is made from it."""
+
+import math
+from typing import Any
+
+from harpist import Model
+from harpist.learn.encoder import Encoder
+from harpist.models.serve.live import Loaded
+from harpist.models.serve.methods import Method
+from harpist.report.common import _meaning
+from harpist.version import __version__
+
+_LISTED = 1000  # The most columns of a form, and the most categories of a column.
+_UNSEEN = "test_", "holdout_"
+_NO_SCORES = "_loss", "_rows", "_users", "_unknown"  # Losses are for comparing models.
+
+_REPLY = {"result": {}, "notes": {"type": "array", "items": {"type": "string"}}}
+_HEALTH = {"status": {"const": "ok"}, "plugin": {"type": "string"}, "checksum": {"type": "integer"}}
+
+
+def openapi_of(loaded: Loaded) -> dict[str, Any]:
+    """Describe each route and, under `x-model`, what a person needs to use them."""
+    result, model, legend = loaded.result, loaded.result.model, loaded.description.legend
+    has_encoder = isinstance(model, Model) and "encoder" in result
+    health = {
+        "operationId": "health",
+        "summary": "Say that the model is ready, and which it is.",
+        "responses": {"200": _response("The model's plugin and checksum.", _HEALTH)},
+    }
+    paths = {f"/{name}": {"post": _operation(name, it)} for name, it in loaded.methods.items()}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": result.declaration.title or f"A model of {result.plugin}",
+            "description": loaded.description.purpose,
+            "version": __version__,
+        },
+        "paths": paths | {"/health": paths.get("/health", {}) | {"get": health}},
+        "x-model": {
+            "checksum": loaded.checksum,
+            "scores": _scores(loaded),
+            "takes_texts": "vocabulary" in result and "encoder" not in result,
+            "columns": _columns(model.encoder) if has_encoder else [],
+            "legend": [] if legend is None else [[*row.values()] for row in legend.records()],
+        },
+    }
+
+
+def _operation(name: str, method: Method) -> dict[str, object]:
+    """Describe a method's request and its replies."""
+    content: dict[str, object] = {"schema": method.arguments.model_json_schema()}
+    content |= {} if method.example is None else {"example": method.example}
+    return {
+        "operationId": name,
+        "summary": method.about,
+        "requestBody": {"required": True, "content": {"application/json": content}},
+        "responses": {
+            "200": _response("What the method returned, and its doubts about the input.", _REPLY),
+            "4XX": _response("What was wrong with the request.", {"error": {"type": "string"}}),
+        },
+    }
+
+
+def _response(about: str, fields: dict[str, Any]) -> dict[str, object]:
+    """Describe a JSON object that has all these fields."""
+    schema = {"type": "object", "properties": fields, "required": [*fields]}
+    return {"description": about, "content": {"application/json": {"schema": schema}}}
+
+
+def _scores(loaded: Loaded) -> list[dict[str, object]]:
+    """The metrics on rows that training did not see, and those that the model names."""
+    metrics, phrases = loaded.result.metrics, loaded.result.declaration.metrics or {}
+    unseen = [it for it in metrics if it.startswith(_UNSEEN) and not it.endswith(_NO_SCORES)]
+    compared = "holdout_" if "holdout_loss" in metrics else "test_"  # The baseline's own rows.
+    baselines = {
+        compared + name.removeprefix("baseline_"): value
+        for name, value in metrics.items()
+        if name.startswith("baseline_")
+    }
+    return [
+        {
+            "name": name,
+            "value": metrics[name],
+            "baseline": baselines.get(name),
+            "about": _meaning(name, phrases),
+        }
+        for name in dict.fromkeys([*unseen, *loaded.description.scores])
+        if math.isfinite(metrics.get(name, math.nan))
+    ]
+
+
+def _columns(encoder: Encoder) -> list[dict[str, object]]:
+    """What training saw in each column, in their order in a row without names."""
+    numbers, texts = encoder.numbers, encoder.texts
+    if len(encoder.inputs) > _LISTED:
+        return []
+    found: dict[str, dict[str, object]] = {name: {"kind": "number"} for name in numbers.names}
+    if numbers.ranges is not None:
+        for name, (low, high, _) in zip(numbers.names, numbers.ranges.T.tolist(), strict=True):
+            found[name]["range"] = low, high
+    found |= {name: {"kind": "duration"} for name in texts.durations}
+    found |= {name: {"kind": "date"} for name in texts.dates}
+    found |= {name: {"kind": "text"} for name in texts.prose}
+    for name, known in texts.categories.items():
+        found[name] = {"kind": "category", "count": len(known), "choices": known[:_LISTED]}
+    names = encoder.inputs if encoder.layouts else encoder.feature_names()
+    return [
+        {"name": name, **found.get(key, {})}
+        for name, key in zip(names, encoder.inputs, strict=True)
+    ]
