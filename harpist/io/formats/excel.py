@@ -1,15 +1,14 @@
 """Excel workbooks: finds the table among a sheet's titles, footnotes and totals."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from harpist.errors import UserError, counted, listing, printable
 from harpist.io.data.arrow import as_column, spell
@@ -25,9 +24,6 @@ from harpist.io.sniffing.header import Rows, find_header
 from harpist.io.sniffing.headings import two_row_header
 from harpist.io.sniffing.kinds import are_row_labels
 from harpist.io.storage.file import File
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _TELLING_ROWS = 300  # At each end of a sheet.
 
@@ -74,8 +70,6 @@ def _found(
     file: File, revision: str, options: DialectOptions, prose: str | None
 ) -> tuple[Layout, pa.Table]:
     """Read a table. `prose` is a column of documents, and the revision only a key of the cache."""
-    import pyarrow as pa
-
     sheet = read_sheet(file, options.sheet)
     grid = _Grid(sheet, options)
     names, first = grid.header(prose)
@@ -84,14 +78,14 @@ def _found(
     table = pa.table(columns, names=[*(names or NumberedColumns(len(columns)))][: len(columns)])
     labels = [row[0] for row in grid.texts(rows[:_TELLING_ROWS])]
     has_labels = names and rows and are_row_labels(names[0], labels)
-    facts = [
-        f"an Excel workbook, the sheet '{printable(sheet.name)}'{_passed_over(sheet)}",
-        "a header" if names else "no header",
-        *dict.fromkeys(grid.facts),
-        *["row labels in the first column (read only if a flag names it)"] * bool(has_labels),
-        *["merged cells filled down"]
-        * any(max(t + 1, first) < stop for t, stop, _ in sheet.merged),
-    ]
+    description = f"an Excel workbook, the sheet '{printable(sheet.name)}'"
+    if hidden := sheet.passed_over:
+        description += f" and not {counted(len(hidden), 'hidden sheet')} ({listing(hidden, 1)})"
+    facts = [description, "a header" if names else "no header", *dict.fromkeys(grid.facts)]
+    if has_labels:
+        facts.append("row labels in the first column (read only if a flag names it)")
+    if any(max(top + 1, first) < stop for top, stop, _ in sheet.merged):
+        facts.append("merged cells filled down")
     if formulas := sheet.uncalculated:
         shown = f"{counted(len(formulas), 'formula')} with no stored result"
         facts.append(f"{shown}, first in {formulas[0]} (to calculate, open and save it)")
@@ -163,9 +157,8 @@ class _Grid:
         texts = ([" ".join(cell.split()) for cell in row] for row in self.texts(tail))
         text = "".join("\t".join(row) + "\n" for row in texts).encode()
         syntax, sample = Syntax("\t", quote=""), self.texts(rows[:_TELLING_ROWS])
-        kept, self.note = Footer.of(syntax, len(self._columns), sample, options.skip_footer).split(
-            text
-        )
+        footer = Footer.of(syntax, len(self._columns), sample, options.skip_footer)
+        kept, self.note = footer.split(text)
         stop = tail.start + text.count(b"\n", 0, kept)
         footnotes, rows = sum(row >= stop for row in rows), [row for row in rows if row < stop]
         if declared := self._sheet.totals.intersection(rows):
@@ -175,10 +168,9 @@ class _Grid:
         def numbers(columns: list[int]) -> Iterator[np.ndarray]:
             for start in range(0, len(rows) - 1, _TELLING_ROWS):
                 some = self.texts(rows[start : min(start + _TELLING_ROWS, len(rows) - 1)])
-                yield np.array(
-                    [[Notation().plain(r[c]) or "nan" for c in columns] for r in some], float
-                )
+                yield np.array([[plain(row[c]) or "nan" for c in columns] for row in some], float)
 
+        plain = Notation().plain
         *near, last = self.texts(rows[-12:]) or [[]]
         if totals.is_total(last, near, numbers, Notation(), options.skip_footer, footnotes):
             self.note = ". ".join(filter(None, [self.note, totals.note(last)]))
@@ -206,9 +198,3 @@ class _Grid:
             )
         numbers = {cell: float(Decimal(number) / scale) for cell, number in written.items()}
         return as_column([c.value if type(c) is Shown else numbers.get(c, c) for c in cells], point)
-
-
-def _passed_over(sheet: Sheet) -> str:
-    """Name the hidden sheets that have data too."""
-    hidden = sheet.passed_over
-    return f" and not {counted(len(hidden), 'hidden sheet')} ({listing(hidden, 1)})" * bool(hidden)

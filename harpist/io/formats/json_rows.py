@@ -1,14 +1,11 @@
 """JSON Lines and JSON arrays, with a row in each object and a column for each key."""
 
-from __future__ import annotations
-
 import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,9 +16,6 @@ from harpist.io.formats.interface import Batch, Format, Layout
 from harpist.io.options import DialectOptions
 from harpist.io.sniffing.head import open_as_text
 from harpist.io.storage.file import File
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MAX_KEYS = 10_000
 MAX_VALUE_LENGTH = 64 << 20  # In characters.
@@ -54,47 +48,42 @@ class JsonRows(Format):
         import pyarrow as pa
 
         first = next(self.read(file, options, None))
-        return Layout(_keys(_Source.of(file, options))[1], pa.table(first).schema)
+        return Layout(_keys(_source(file, options))[1], pa.table(first).schema)
 
     def read(
         self, file: File, options: DialectOptions, columns: Sequence[str] | None
     ) -> Iterator[Batch]:
         """Read the rows, in a time that grows with their values, however sparse the keys are."""
-        spellings, _ = _keys(source := _Source.of(file, options))
+        spellings, _ = _keys(source := _source(file, options))
         names, reader = columns or list(dict.fromkeys(spellings.values())), _Reader(source)
-        rows, most = iter(reader), max(1, _BATCH_CELLS // max(1, len(names)))
-        while True:
+        rows, most, count = iter(reader), max(1, _BATCH_CELLS // max(1, len(names))), 1
+        while count:
             found: dict[str, dict[int, Json]] = {name: {} for name in names}  # By row.
             takers = {key: found.get(name, {}) for key, name in spellings.items()}
-            start, count = reader.offset, 0
+            pieces, count = reader.pieces, 0
             for row in islice(rows, most):
                 for key, cell in row.items():
                     takers[key][count] = cell
                 count += 1
-                if reader.offset - start >= _PIECE:
+                if reader.pieces > max(1, pieces):
                     break
             yield {name: _column(found[name], count, options.decimal or ".") for name in names}
-            if not count:
-                return
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     """A file with the options that decide its rows. Its revision keeps the cache honest."""
 
     file: File
     revision: str
-    encoding: str | None
-    skip_lines: int
+    options: DialectOptions
     is_lines: bool  # Whether a lone object is a row, whatever it holds.
 
-    @staticmethod
-    def of(file: File, options: DialectOptions) -> _Source:
-        """Take what matters from the options."""
-        is_lines = getattr(options, "format", None) == "jsonl" or _LINES_NAME.search(file.name)
-        return _Source(
-            file, file.revision, options.encoding, options.skip_lines or 0, bool(is_lines)
-        )
+
+def _source(file: File, options: DialectOptions) -> _Source:
+    """Take what matters from the options."""
+    is_lines = getattr(options, "format", None) == "jsonl" or _LINES_NAME.search(file.name)
+    options = DialectOptions(encoding=options.encoding, skip_lines=options.skip_lines)
+    return _Source(file, file.revision, options, bool(is_lines))
 
 
 @functools.lru_cache(1024)
@@ -122,72 +111,61 @@ class _Reader:
     def __init__(self, source: _Source) -> None:
         self._source, self._decode = source, json.JSONDecoder().raw_decode
         self._text, self._at = "", 0
-        self._before, self._lines = 0, 0  # The characters and the lines that precede `_text`.
-        self.description = "JSON Lines"
-
-    @property
-    def offset(self) -> int:
-        """How many characters have been parsed."""
-        return self._before + self._at
+        self.description, self.pieces = "JSON Lines", 0  # So many have been read.
 
     def __iter__(self) -> Iterator[Row]:
-        with open_as_text(
-            self._source.file, DialectOptions(encoding=self._source.encoding)
-        ) as self._stream:
-            self._lines = sum(1 for _ in islice(self._stream, self._source.skip_lines))
-            is_first = True
+        file, _, options, is_lines = self._source
+        with open_as_text(file, options) as self._stream:
+            self._lines = sum(1 for _ in islice(self._stream, options.skip_lines or 0))
+            may_wrap = not is_lines
             while sign := self._next_sign():
                 if sign == "[":
-                    self.description = "a JSON array"
                     yield from self._array()
+                elif (row := self._object()) and may_wrap and not self._next_sign():
+                    yield from self._only_object(row)
                 else:
-                    row = self._object()
-                    is_alone = is_first and not self._next_sign()
-                    yield from self._only_object(row) if is_alone else [_flattened(row)]
-                is_first = False
+                    yield _flattened(row)
+                may_wrap = False
 
     def _array(self) -> Iterator[Row]:
         """Yield the rows of the array that starts here. One of strings has a column `text`."""
-        self._at += 1
+        self.description, self._at = "a JSON array", self._at + 1
         has_texts = self._next_sign() == '"'
-        while (sign := self._next_sign()) != "]":
-            yield (
-                {"text": self._value()} if has_texts and sign == '"' else _flattened(self._object())
-            )
-            if (sign := self._next_sign()) == ",":
-                self._at += 1
-            elif sign != "]":
-                raise self._fault("a comma or ] is missing" if sign else "the array has no end")
+        while (sign := self._next_sign()) not in ("]", ""):
+            is_text = has_texts and sign == '"'
+            yield {"text": self._value()} if is_text else _flattened(self._object())
+            if (sign := self._next_sign()) not in (",", "]", ""):
+                raise self._fault("a comma or ] is missing")
+            self._at += sign == ","
+        if not sign:
+            raise self._fault("the array has no end")
         self._at += 1
 
-    def _only_object(self, record: Row) -> Iterator[Row]:
-        """Yield the rows of a file that is one object: the object itself, or those it wraps."""
+    def _only_object(self, record: Row) -> list[Row]:
+        """Find the rows of a file that is one object: the object itself, or those it wraps."""
         flat = _flattened(record)
         keys = [key for key, value in flat.items() if _is_list_of_objects(value)]
-        usual = [key for key in keys if key.rpartition(".")[2].lower() in _USUAL_WRAPPERS]
-        is_of_columns = record and all(isinstance(value, dict | list) for value in record.values())
-        if self._source.is_lines or not (keys or is_of_columns):
-            yield flat
-        elif len(keys := usual or keys) == 1:
-            self.description = f"a JSON array under '{printable(keys[0])}'"
-            if others := [other for other in flat if other != keys[0]]:
-                shown = f"{counted(len(others), 'other key')} ({listing(others, 3)})"
-                self.description += f", without {shown}"
-            yield from map(_flattened, flat[keys[0]])
-        else:
+        keys = [key for key in keys if key.rpartition(".")[2].lower() in _USUAL_WRAPPERS] or keys
+        if not keys and not all(isinstance(value, dict | list) for value in record.values()):
+            return [flat]
+        if len(keys) != 1:
             raise ValueError(
                 f"it is one object, with the keys {listing(keys or [*record], 5)}, not an object "
                 "for each row. Save it as an array of objects, as pandas does with "
                 "orient='records', or pass --format jsonl if it is one row"
             )
+        self.description, rows = f"a JSON array under '{printable(keys[0])}'", flat.pop(keys[0])
+        if flat:
+            self.description += (
+                f", without {counted(len(flat), 'other key')} ({listing([*flat], 3)})"
+            )
+        return [*map(_flattened, rows)]
 
     def _object(self) -> Row:
         """Parse the object that must start here."""
-        if self._text[self._at : self._at + 1] != "{":
+        if self._text[self._at] != "{":
             found = printable(self._text[self._at : self._at + 100].partition("\n")[0])
-            raise self._fault(
-                f"each row must be an object, not '{found}'" if found else "the array has no end"
-            )
+            raise self._fault(f"each row must be an object, not '{found}'")
         return self._value()
 
     def _value(self) -> Json:
@@ -195,6 +173,7 @@ class _Reader:
         while True:
             try:
                 value, self._at = self._decode(self._text, self._at)
+                return value
             except json.JSONDecodeError as error:
                 may_go_on = error.pos > len(self._text) - 20 or "Unterminated" in error.msg
                 if may_go_on and len(self._text) - self._at > MAX_VALUE_LENGTH:
@@ -204,8 +183,6 @@ class _Reader:
                     raise self._fault(f"the object there is not valid ({error.msg})") from None
             except RecursionError:
                 raise self._fault("the object there is nested too deeply") from None
-            else:
-                return value
 
     def _next_sign(self) -> str:
         """Skip white space, and return the next character, or nothing at the end of the file."""
@@ -218,10 +195,9 @@ class _Reader:
 
     def _read_more(self) -> bool:
         """Drop the text that has been parsed, and say whether the file had more."""
-        self._before += self._at
         self._lines += self._text.count("\n", 0, self._at)
         more = self._stream.read(max(_PIECE, len(self._text) - self._at))
-        self._text, self._at = self._text[self._at :] + more, 0
+        self._text, self._at, self.pieces = self._text[self._at :] + more, 0, self.pieces + 1
         return bool(more)
 
     def _fault(self, problem: str) -> ValueError:
@@ -248,7 +224,7 @@ def _flattened(record: Row) -> Row:
     return flat
 
 
-def _column(cells: dict[int, Json], count: int, point: str) -> pa.Array:
+def _column(cells: dict[int, Json], count: int, point: str) -> Any:
     """Convert one key's values, by row, to a column that has nulls in the other rows."""
     import pyarrow as pa
 

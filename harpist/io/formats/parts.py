@@ -1,6 +1,6 @@
 """What the workers share out: a file, or a piece of one that can be read by itself."""
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -86,3 +86,10 @@ class RowPart(Part[Uncoded]):
             fault = BadData(row, f"column '{printable(self._names[column])}' {problem}")
             return None, Extent(fault=fault)
         return block, Extent(len(block), lines=len(block))
+
+
+class Streamed(Part[Content]):
+    """A compressed or packed file, whose blocks come ready from a function like `stream`."""
+
+    def __init__(self, file: File, stream: Callable[[int], Iterator[Content]]) -> None:
+        self.file, self.size, self.stream = file, 4 * file.size, stream  # type: ignore[assignment,method-assign]

@@ -3,76 +3,76 @@
 from __future__ import annotations
 
 import functools
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import EntryPoint
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from harpist.errors import JobError, UserError, listing, printable
 from harpist.io.data.arrow import as_column
 from harpist.io.data.columns import NumberedColumns, unique_names
-from harpist.io.formats.columnar import Orc, Parquet
-from harpist.io.formats.excel import Excel
 from harpist.io.formats.interface import Batch, Derived, Format, Layout, Piece
-from harpist.io.formats.json_rows import JsonRows
 from harpist.io.formats.parts import Content, Part
 from harpist.io.options import DialectOptions
 from harpist.io.sniffing.head import HEAD_BYTES, Head
 from harpist.io.storage.file import File
-from harpist.registry import FORMATS, is_built_in, loaded, registered
+from harpist.registry import FORMATS, loaded, registered
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
     import pyarrow as pa
 
 _MOST_ROWS = 1 << 16  # In one batch.
-_BUILT_IN = {"parquet": Parquet(), "orc": Orc(), "excel": Excel(), "json": JsonRows()}
+_BUILT_IN = {  # Each is imported, and asked, only for a file that starts like this.
+    "parquet": ("columnar:Parquet", rb"PAR1"),
+    "orc": ("columnar:Orc", rb"ORC"),
+    "excel": ("excel:Excel", rb"\xd0\xcf|PK\x03\x04(?!.{,60}\.npy)"),
+    "json": ("json_rows:JsonRows", rb"\s*+.{,1024}?[\[{]"),
+}
 
 
 def identify(file: File, options: DialectOptions, chosen: str | None) -> Source | Head:
     """Match a file to a format, or else return its head. `chosen` is the user's --format."""
     if isinstance(file, Derived):
-        return Source(file, options, "result")
+        return Source(file, options, "result", file.format)
     points = registered(FORMATS)
-    if points and (not chosen or chosen in points):
-        start = _read_head(file)
-        claims = (name for name, answer in _ask_formats(file, start) if answer is True)
-        if (start.strip() or len(start) == HEAD_BYTES) and (name := chosen or next(claims, None)):
-            return Source(file, options, name, points[name])
+    if points and (not chosen or chosen in points) and (name := _claim(file, chosen, [])):
+        return Source(file, options, name, points[name])
     head, lines = Head.of(file, encoding=options.encoding), options.skip_lines
-    below = b"".join(head.data.splitlines(keepends=True)[lines:]) if lines else head.data
-    claims = (
-        n for n, f in _BUILT_IN.items() if f.recognises(file, below if n == "json" else head.data)
-    )
-    name = "json" if chosen == "jsonl" else chosen or next(claims, "")
-    if head.is_blank or name not in _BUILT_IN:
-        return head
-    if head.compression and name != "json":  # The others must seek.
-        what = _BUILT_IN[name].description
-        raise UserError(f"{file.path} is {what} inside {head.compression}; decompress it first")
-    return Source(file, options, name)
+    wanted = "json" if chosen == "jsonl" else chosen
+    for name, (target, sign) in _BUILT_IN.items() if not head.is_blank else ():
+        point, start = EntryPoint(name, f"{__package__}.{target}", FORMATS), head.data
+        if name == "json" and lines:
+            start = b"".join(start.splitlines(keepends=True)[lines:])
+        is_likely = not chosen and re.match(sign, start, re.DOTALL)
+        if name == wanted or (is_likely and _load(point).recognises(file, start)):
+            if name != "json":
+                head.require_uncompressed(_load(point).description)
+            return Source(file, options, name, point)
+    return head
 
 
 class Source:
-    """A file in a `Format`. It holds only the format's name or entry point, so workers share it."""
+    """A file in a `Format`. Workers share it, so a package's format is held as its entry point."""
 
     def __init__(
-        self, file: File, options: DialectOptions, format: str, point: EntryPoint | None = None
+        self, file: File, options: DialectOptions, format: str, reader: EntryPoint | Format
     ) -> None:
-        self.file, self.options, self.format, self._point = file, options, format, point
+        self.file, self.options, self.format, self._reader = file, options, format, reader
 
     @functools.cached_property
     def layout(self) -> Layout:
         """What the format says of the file, or else what its first rows show."""
         import pyarrow as pa
 
-        format, description = self._format(), self._description
-        with self._naming_errors():
+        with self._reading() as format:
             if layout := format.survey(self.file, self.options):
                 return layout
             tables = map(_as_table, format.read(self.file, self.options, None))
             schema = next((table.schema for table in tables if 0 not in table.shape), pa.schema([]))
+        description = format.description or f"the {self.format} format"
         return Layout(description, schema, has_names=NumberedColumns(len(schema)) != schema.names)
 
     @functools.cached_property
@@ -110,56 +110,40 @@ class Source:
         """Make the error for a problem in a row."""
         return UserError(f"{self.file.path}, row {self.line(row):,}: {problem}")
 
-    @property
-    def _description(self) -> str:
-        """What messages call the format."""
-        return self._format().description or f"the {self.format} format"
-
-    def _format(self) -> Format:
-        """Load the format, or raise an error that says why it cannot be loaded."""
-        if isinstance(self.file, Derived):
-            return self.file.format
-        found = _load(self._point) if self._point else _BUILT_IN[self.format]
-        if isinstance(found, str):
-            raise UserError(f"cannot read {self.file.path}. {found}")
-        return found
-
     def _tables(self, piece: Piece | None, wanted: Collection[str]) -> Iterator[pa.Table]:
         """Read the format's batches as tables of the wanted columns, or else of the first one."""
         names, rows = self.names, piece.first if piece else 0
         columns = [name for name in names if name in wanted] or names[:1]
-        is_renamed = names != self.layout.schema.names  # The format does not know the new names.
-        with self._naming_errors(lambda: rows):
-            asked = None if is_renamed else columns
-            for table in map(
-                _as_table, self._format().read(piece or self.file, self.options, asked)
-            ):
+        asked = columns if names == self.layout.schema.names else None  # Else they were renamed.
+        with self._reading(lambda: rows) as format:
+            for table in map(_as_table, format.read(piece or self.file, self.options, asked)):
                 if 0 in table.shape:
                     continue
-                if (given := table.column_names) != columns:
-                    given = unique_names(given)
-                    if not {*columns} <= {*given} <= {*names}:
-                        raise ValueError(
-                            f"its columns change from {listing(names)} to {listing(given)}"
-                        )
+                if table.column_names != columns:
+                    if not {*columns} <= {*(given := unique_names(table.column_names))} <= {*names}:
+                        change = f"from {listing(names)} to {listing(given)}"
+                        raise ValueError(f"its columns change {change}")
                     table = table.rename_columns(given).select(columns)
                 yield table
                 rows += len(table)
 
     @contextmanager
-    def _naming_errors(self, rows: Callable[[], int] = int) -> Iterator[None]:
-        """Turn a format's exception into an error that names the file, and the rows read so far."""
+    def _reading(self, rows: Callable[[], int] = int) -> Iterator[Format]:
+        """Load the format. Its exceptions become errors that name the file and the rows so far."""
         try:
-            yield
+            format = self._reader if isinstance(self._reader, Format) else _load(self._reader)
+        except UserError as error:
+            raise UserError(f"cannot read {self.file.path}. {error}.") from error
+        try:
+            yield format
         except (JobError, MemoryError):
             raise
         except Exception as error:  # Each library has its own errors for a damaged file.
             if isinstance(error, UserError) and self.file.path in str(error):
                 raise
-            place = f", after row {rows():,}" if rows() else ""
-            raise UserError(
-                f"cannot read {self.file.path} as {self._description}{place}: {_reason(error)}"
-            ) from error
+            what = format.description or f"the {self.format} format"
+            what += f", after row {rows():,}" if rows() else ""
+            raise UserError(f"cannot read {self.file.path} as {what}: {_reason(error)}") from error
 
 
 class SourcePart(Part[Content]):
@@ -192,50 +176,45 @@ def _runs(tables: Iterator[pa.Table], size: int, rows: int) -> Iterator[list[pa.
 
 def broken_formats(file: File) -> list[str]:
     """Say which registered formats might have claimed a file, had they not failed."""
-    try:
-        answers = _ask_formats(file, _read_head(file)) if registered(FORMATS) else ()
-        return [answer for _, answer in answers if isinstance(answer, str)]
-    except UserError:
-        return []  # No format could have read it.
+    problems: list[str] = []
+    with suppress(UserError):  # No format could have read it.
+        if registered(FORMATS):
+            _claim(file, None, problems)
+    return problems
 
 
-def passed_over(files: Sequence[File]) -> list[str]:
+def passed_over(files: Sequence[File]) -> Iterator[str]:
     """Warn of each format that cannot be loaded although a file's extension is its name."""
-    notes = []
     for name, point in registered(FORMATS).items():
         alike = (file for file in files if name.lower() in file.name.lower().split(".")[1:])
-        if (file := next(alike, None)) and isinstance(problem := _load(point), str):
-            notes.append(f"{problem} So {file.path} is read without it.")
-    return notes
+        for file in islice(alike, 1):
+            try:
+                _load(point)
+            except UserError as error:
+                yield f"{error}. So {file.path} is read without it."
 
 
-def _read_head(file: File) -> bytes:
-    """Read the bytes by which a format recognises a file."""
+def _claim(file: File, chosen: str | None, problems: list[str]) -> str | None:
+    """Name the registered format of a file that is not blank. Those that fail add `problems`."""
     with file.open() as stream:
-        return stream.read(HEAD_BYTES)
-
-
-def _ask_formats(file: File, head: bytes) -> Iterator[tuple[str, bool | str]]:
-    """Yield each format's name, and whether it claims the file or why it could not say."""
-    points = registered(FORMATS).values()
-    for point in sorted(points, key=lambda point: (is_built_in(point.module), point.name)):
-        answer: bool | str
+        if not (head := stream.read(HEAD_BYTES)).strip() and len(head) < HEAD_BYTES:
+            return None
+    for name, point in sorted(registered(FORMATS).items()) if not chosen else ():
         try:
-            found = _load(point)
-            answer = found if isinstance(found, str) else bool(found.recognises(file, head))
+            if _load(point).recognises(file, head):
+                return name
         except (JobError, MemoryError):
             raise
+        except UserError as error:
+            problems.append(f"{error}.")
         except Exception as error:
-            answer = f"The format {point.name!r} failed to look at the file: {_reason(error)}."
-        yield point.name, answer
+            problems.append(f"The format {name!r} failed to look at the file: {_reason(error)}.")
+    return chosen
 
 
-def _load(point: EntryPoint) -> Format | str:
-    """Make a format, or say in a sentence why that failed."""
-    try:
-        return loaded(point, f"The format {point.name!r}", Format)
-    except UserError as error:
-        return f"{error}."
+def _load(point: EntryPoint) -> Format:
+    """Make a format, once, or raise a `UserError` that says why that failed."""
+    return loaded(point, f"The format {point.name!r}", Format)
 
 
 def _reason(error: Exception) -> str:

@@ -1,23 +1,28 @@
 """The cells of a workbook's sheet, from openpyxl or, for the old .xls, from xlrd."""
 
-from __future__ import annotations
-
-import functools
 import io
 import re
 import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+from xml.etree import ElementTree
+
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.reader.excel import ExcelReader, apply_stylesheet
+from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE, is_timedelta_format
+from openpyxl.utils import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
 from harpist.errors import UserError, counted, listing
+from harpist.io.data.columns import find_column
 from harpist.io.parsing.numbers import unit_of
+from harpist.io.storage.archives import Allowance, refusing_damage, zip_directory
 from harpist.io.storage.file import File
-
-if TYPE_CHECKING:
-    from harpist.io.storage.archives import Allowance
 
 MAX_EXPANDED_BYTES = 1 << 30  # Of its XML, and also of its cells' texts.
 MAX_CELLS = 20_000_000  # In the rectangle from A1 to a sheet's last row and column with a value.
@@ -74,123 +79,76 @@ class Sheet:
                     cells[column] = cell
 
 
-Filler = Callable[[Sheet], Iterator[None]]  # Reads a sheet, and pauses after each of its rows.
-Sheets = tuple[dict[str, Filler], set[str]]  # By name, and the names of the hidden ones.
+class _Tab(NamedTuple):
+    """A sheet that has not been read."""
+
+    name: str
+    is_hidden: bool
+    fill: Callable[[Sheet], Iterator[None]]  # It pauses after each row.
 
 
 def read_sheet(file: File, wanted: str | None) -> Sheet:
     """Read the sheet that --sheet names, or else the one that has data."""
-    from harpist.io.storage.archives import refusing_damage
+    allowance = Allowance(file, MAX_EXPANDED_BYTES)
 
-    with file.open_raw() as stream:
-        sheets = _old_sheets if stream.read(len(OLD_MAGIC)) == OLD_MAGIC else _new_sheets
-    with refusing_damage(file), warnings.catch_warnings(action="ignore"), sheets(file) as found:
-        sheet = _chosen(file, wanted, *found)
+    def has_data(tab: _Tab) -> bool:
+        sheet = Sheet(tab.name, allowance)
+        return any(sheet.rows for _ in tab.fill(sheet))
+
+    with file.open_raw() as stream, refusing_damage(file), warnings.catch_warnings(action="ignore"):
+        tabs = (_old_tabs if stream.read(len(OLD_MAGIC)) == OLD_MAGIC else _new_tabs)(file, stream)
+        filled = [*filter(has_data, tabs)] if wanted is None and len(tabs) > 1 else []
+        tab = _only(file, filled or tabs[:1]) if wanted is None else _named(file, tabs, wanted)
+        sheet = Sheet(tab.name, allowance, passed_over=[t.name for t in filled if t is not tab])
+        for _ in tab.fill(sheet):
+            pass
     sheet.fill_merged()
     return sheet
 
 
-def _chosen(file: File, wanted: str | None, fillers: dict[str, Filler], hidden: set[str]) -> Sheet:
-    """Choose among the sheets, by name, and read that one."""
-    from harpist.io.storage.archives import Allowance
-
-    names, allowance = [*fillers], Allowance(file, MAX_EXPANDED_BYTES)
-
-    def has_data(name: str) -> bool:
-        sheet = Sheet(name, allowance)
-        return any(sheet.rows for _ in fillers[name](sheet))
-
-    if wanted is None:
-        filled = [*filter(has_data, names)] if len(names) > 1 else []
-        found = [name for name in filled if name not in hidden] or filled or names[:1]
-        if len(found) > 1:
-            raise UserError(
-                f"{file.path} has {counted(len(found), 'sheet')} with data: {listing(found, 20)}. "
-                "Name the one to read with --sheet."
-            )
-    else:
-        filled, key = [], wanted.strip().casefold()
-        found = [name for name in names if name == wanted]
-        found += [name for name in names if name.strip().casefold() == key]
-        found += [name for number, name in enumerate(names, 1) if str(number) == wanted]
-        if not found:
-            raise UserError(
-                f"--sheet: {file.path} has no sheet {wanted!r}, only {listing(names, 20)}"
-            )
-    sheet = Sheet(found[0], allowance, passed_over=[name for name in filled if name != found[0]])
-    for _ in fillers[sheet.name](sheet):
-        pass
-    return sheet
+def _only(file: File, filled: list[_Tab]) -> _Tab:
+    """Choose the one sheet with data. Hidden ones count only if there is no other."""
+    if len(found := [tab for tab in filled if not tab.is_hidden] or filled) > 1:
+        shown = f"{counted(len(found), 'sheet')} with data: {listing([t.name for t in found], 20)}"
+        raise UserError(f"{file.path} has {shown}. Name the one to read with --sheet.")
+    return found[0]
 
 
-@contextmanager
-def _new_sheets(file: File) -> Iterator[Sheets]:
+def _named(file: File, tabs: list[_Tab], wanted: str) -> _Tab:
+    """Find a sheet as a column is found: by its name in any letter case, or by its number."""
+    names = [tab.name for tab in tabs]
+    try:
+        return tabs[find_column(wanted, names, "--sheet")]
+    except UserError:
+        problem = f"has no sheet {wanted!r}, only {listing(names, 20)}"
+        raise UserError(f"--sheet: {file.path} {problem}") from None
+
+
+def _new_tabs(file: File, stream: BinaryIO) -> list[_Tab]:
     """Open an .xlsx workbook, after checking the sizes that its archive states.
 
     `load_workbook` would either hold all sheets at once, or hide their merged cells and tables.
     """
-    from openpyxl.reader.excel import ExcelReader, apply_stylesheet
-
-    from harpist.io.storage.archives import Allowance, zip_directory
-
-    infos = zip_directory(file, Allowance(file, MAX_EXPANDED_BYTES))
-    with file.open_raw() as stream:
-        if "xl/workbook.bin" in (info.filename for info in infos):
-            raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
-        book = ExcelReader(stream, keep_links=False)
-        book.read_manifest()
-        book.read_strings()
-        book.read_workbook()
-        apply_stylesheet(book.archive, book.wb)
-        tabs = [(tab, to.target) for tab, to in book.parser.find_sheets() if "worksheet" in to.Type]
-        if not tabs:
-            raise ValueError("it has no sheet of cells. If it is Strict Open XML, save it as .xlsx")
-        hidden = {tab.name for tab, _ in tabs if tab.state != "visible"}
-        yield {tab.name: functools.partial(_fill_new, book, path) for tab, path in tabs}, hidden
+    members = zip_directory(file, Allowance(file, MAX_EXPANDED_BYTES))
+    if any(member.filename == "xl/workbook.bin" for member in members):
+        raise UserError(f"{file.path} is a binary workbook (.xlsb). Save it as .xlsx or CSV.")
+    book = ExcelReader(stream, keep_links=False)
+    book.read_manifest()
+    book.read_strings()
+    book.read_workbook()
+    apply_stylesheet(book.archive, book.wb)
+    tabs = [(tab, to.target) for tab, to in book.parser.find_sheets() if "worksheet" in to.Type]
+    if not tabs:
+        raise ValueError("it has no sheet of cells. If it is Strict Open XML, save it as .xlsx")
+    return [_Tab(t.name, t.state != "visible", partial(_fill_new, book, path)) for t, path in tabs]
 
 
 def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
     """Stream a sheet of .xlsx."""
-    from xml.etree import ElementTree
-
-    from openpyxl.packaging.relationship import get_dependents, get_rels_path
-    from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
-    from openpyxl.utils import column_index_from_string, range_boundaries
-    from openpyxl.utils.escape import unescape
-    from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
-
-    styles = vars(book.wb)
-    dates = styles["_date_formats"], styles["_timedelta_formats"]
-    formats = BUILTIN_FORMATS | dict(enumerate(styles["_number_formats"], BUILTIN_FORMATS_MAX_SIZE))
-    signs = {n: _sign_of(formats.get(s.numFmtId, "")) for n, s in enumerate(styles["_cell_styles"])}
-    plain = {None, *(str(style) for style in signs if not signs[style] and style not in dates[0])}
-
-    class Parser(WorkSheetParser):
-        def parse_cell(self, element: Any) -> tuple[int, Any]:
-            kind, place, text = element.get("t", "n"), element.get("r"), element.findtext(VALUE_TAG)
-            if kind == "inlineStr" and len(element) == 1 and len(element[0]) == 1:
-                text = element[0].findtext(_PLAIN_TEXT)
-            elif kind != "s" and (kind != "n" or element.get("s") not in plain):
-                text = None
-            if text and place:  # Most cells are such, and this is much quicker than the library.
-                self.col_counter = column_index_from_string(place.rstrip(string.digits))
-                text = book.shared_strings[int(text)] if kind == "s" else text
-                return self.col_counter - 1, float(text) if kind == "n" else unescape(text)
-            cell = super().parse_cell(element)
-            if (value := cell["value"]) is None:
-                if kind == "n" and element.find(FORMULA_TAG) is not None:
-                    sheet.uncalculated.append(place or "?")
-                    value = "#UNCALCULATED-FORMULA"  # Like an error, it is a bad cell.
-            elif cell["data_type"] == "s":
-                value = unescape(value)
-            elif cell["data_type"] == "n" and (sign := signs.get(cell["style_id"] or 0)):
-                value = Shown(value, sign)
-            return cell["column"] - 1, value
-
     with book.archive.open(path) as xml:
-        parser = Parser(rows := _Rows(xml), book.shared_strings, True, book.wb.epoch, *dates)
+        parser = _Parser(book, xml, sheet.uncalculated)
         for row, cells in parser.parse():
-            rows.count, rows.held = rows.count + 1, 0
+            parser.rows, parser.held = parser.rows + 1, 0
             parser.row_dimensions.clear()
             sheet.put(row - 1, cells)
             yield
@@ -203,42 +161,64 @@ def _fill_new(book: Any, path: str, sheet: Sheet) -> Iterator[None]:
                 sheet.totals.add(range_boundaries(table.get("ref"))[3] - 1)
 
 
-@dataclass
-class _Rows:
-    """A sheet's XML, which must not have more rows, or longer ones, than any real sheet."""
+class _Parser(WorkSheetParser):
+    """The library's parser of a sheet, made to give each cell as its column and its value."""
 
-    xml: BinaryIO
-    count: int = 0
-    held: int = 0  # The bytes since the last row ended, which the parser holds as elements.
+    rows = held = 0  # The rows so far, and the bytes since, which it holds as elements.
+
+    def __init__(self, book: Any, xml: BinaryIO, uncalculated: list[str]) -> None:
+        styles = vars(book.wb)
+        dates = styles["_date_formats"], styles["_timedelta_formats"]
+        super().__init__(self, book.shared_strings, True, book.wb.epoch, *dates)
+        own = dict(enumerate(styles["_number_formats"], BUILTIN_FORMATS_MAX_SIZE))
+        formats, self._xml, self._uncalculated = BUILTIN_FORMATS | own, xml, uncalculated
+        signs = [_sign_of(formats.get(style.numFmtId, "")) for style in styles["_cell_styles"]]
+        plain = (str(n) for n, sign in enumerate(signs) if not sign and n not in dates[0])
+        self._signs, self._plain_styles = dict(enumerate(signs)), {None, *plain}
 
     def read(self, size: int) -> bytes:
+        """Give the XML, which must not have more rows, or longer ones, than any real sheet."""
         self.held += size
-        if self.held > _MAX_ROW_BYTES or self.count > MAX_CELLS // 10:
+        if self.held > _MAX_ROW_BYTES or self.rows > MAX_CELLS // 10:
             raise UserError(f"it has a row of over {_MAX_ROW_BYTES >> 20} MiB, or too many rows")
-        return self.xml.read(size)
+        return self._xml.read(size)
+
+    def parse_cell(self, element: Any) -> tuple[int, Any]:
+        kind, place, text = element.get("t", "n"), element.get("r"), element.findtext(VALUE_TAG)
+        if kind == "inlineStr" and len(element) == 1 and len(element[0]) == 1:
+            text = element[0].findtext(_PLAIN_TEXT)
+        elif kind != "s" and (kind != "n" or element.get("s") not in self._plain_styles):
+            text = None
+        if text and place:  # Most cells are such, and this is much quicker than the library.
+            self.col_counter = column_index_from_string(place.rstrip(string.digits))
+            text = self.shared_strings[int(text)] if kind == "s" else text
+            return self.col_counter - 1, float(text) if kind == "n" else unescape(text)
+        cell = super().parse_cell(element)
+        if (value := cell["value"]) is None:
+            if kind == "n" and element.find(FORMULA_TAG) is not None:
+                self._uncalculated.append(place or "?")
+                value = "#UNCALCULATED-FORMULA"  # Like an error, it is a bad cell.
+        elif cell["data_type"] == "s":
+            value = unescape(value)
+        elif cell["data_type"] == "n" and (sign := self._signs.get(cell["style_id"] or 0)):
+            value = Shown(value, sign)
+        return cell["column"] - 1, value
 
 
-@contextmanager
-def _old_sheets(file: File) -> Iterator[Sheets]:
+def _old_tabs(file: File, stream: BinaryIO) -> list[_Tab]:
     """Open an .xls workbook."""
     import xlrd
 
-    from harpist.io.storage.archives import Allowance
-
     if file.size > _MAX_XLS_BYTES:
         raise Allowance(file).refusal(f"is past the limit of {_MAX_XLS_BYTES >> 20} MiB for .xls")
-    with file.open_raw() as stream:
-        options = {"logfile": io.StringIO(), "formatting_info": True, "ragged_rows": True}
-        tabs = xlrd.open_workbook(file_contents=stream.read(), **options).sheets()
-    hidden = {tab.name for tab in tabs if tab.visibility}
-    yield {tab.name: functools.partial(_fill_old, tab) for tab in tabs}, hidden
+    options = {"logfile": io.StringIO(), "formatting_info": True, "ragged_rows": True}
+    tabs = xlrd.open_workbook(file_contents=OLD_MAGIC + stream.read(), **options).sheets()
+    return [_Tab(tab.name, tab.visibility, partial(_fill_old, tab)) for tab in tabs]
 
 
 def _fill_old(tab: Any, sheet: Sheet) -> Iterator[None]:
     """Read a sheet of .xls, with its numbers converted as those of .xlsx are."""
     import xlrd
-    from openpyxl.styles.numbers import is_timedelta_format
-    from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
     book = tab.book
     formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]

@@ -8,7 +8,7 @@ from typing import BinaryIO, TextIO
 
 from harpist.errors import UserError
 from harpist.io.options import DialectOptions
-from harpist.io.storage.compression import compression_of
+from harpist.io.storage.compression import compression_of, decompressed
 from harpist.io.storage.encoding import UTF8, Encoding, Utf8Stream
 from harpist.io.storage.file import File, open_text
 
@@ -48,12 +48,8 @@ class Head:
     @staticmethod
     def of(file: File, size: int = HEAD_BYTES, encoding: str | None = None) -> "Head":
         """Read the first `size` bytes of a file's content. `encoding` is the user's --encoding."""
-        with file.open_raw() as stream:
-            compression = compression_of(stream)
-            data = b"" if compression else stream.read(size + 1)
-        if compression:
-            with file.open() as stream:
-                data = stream.read(size + 1)
+        with file.open_raw() as raw:
+            compression, data = compression_of(raw), decompressed(raw, file.path).read(size + 1)
         is_whole = len(data) <= size
         found = Encoding.of(data, encoding, is_whole)
         head = Head(file, data[:size], is_whole, compression, found)
@@ -89,8 +85,19 @@ class Head:
         """Whether the file holds nothing but white space."""
         return self.is_whole and not self.data[self.start :].strip()
 
-    def require_text(self) -> None:
-        """Refuse a binary file, saying what kind it is if that is known."""
+    def first_lines(self) -> list[bytes]:
+        """Give up to 100 lines of words, without the last word if the head's end may cut it."""
+        *lines, last = self.data[self.start :].splitlines()[:100] or [b""]
+        return [*lines, last if self.is_whole else last.rpartition(b" ")[0]]
+
+    def require_uncompressed(self, what: str) -> "Head":
+        """Return the head, or refuse a compressed file, which is `what` and so must seek."""
+        if packing := self.compression:
+            raise UserError(f"{self.file.path} is {what} inside {packing}; decompress it first")
+        return self
+
+    def require_text(self) -> "Head":
+        """Return the head, or refuse a binary file and say what kind it is if that is known."""
         kinds = (kind for magic, kind in _OTHER_FORMATS.items() if self.data.startswith(magic))
         kind = next(kinds, None)
         if kind is None and self.data[257:262] == b"ustar":
@@ -102,10 +109,10 @@ class Head:
                 f"{self.file.path} is {kind or 'a binary file'}, which Harpist cannot read. "
                 "Save it as CSV or Parquet, or leave it out of the input."
             )
+        return self
 
 
 def open_as_text(file: File, options: DialectOptions) -> TextIO:
     """Open any file as text: decompressed, in its --encoding or the detected one, with LF ends."""
-    head = Head.of(file, encoding=options.encoding)
-    head.require_text()
+    head = Head.of(file, encoding=options.encoding).require_text()
     return io.TextIOWrapper(open_text(file, head.encoding), "utf-8-sig")

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from harpist.errors import UserError
-from harpist.io.formats.documents.base import Block, DocumentFile
+from harpist.io.formats.documents.base import Block, DocumentFile, one_part
 from harpist.io.formats.parts import Extent, Part
-from harpist.io.formats.text_part import TextLayout, TextPart
-from harpist.io.options import DocumentOptions
+from harpist.io.formats.text_part import TextLayout
 from harpist.io.parsing.records import MAX_RECORD_BYTES, BadData, Records, Syntax
 from harpist.io.sniffing.head import Head
 from harpist.io.storage.file import File
@@ -16,25 +16,10 @@ LINES = Syntax("", quote="")
 _MOST_BLANK_LINES = 500_000  # In a row. Each would take memory as an empty document.
 
 
-class LinesFile(DocumentFile):
-    """A file with a document in each line. A blank one counts, so that numbers match the lines."""
-
-    format, description = "text", "plain text, a document a line"
-
-    def __init__(self, head: Head, options: DocumentOptions, first: DocumentFile | None) -> None:
-        super().__init__(head, options, first)
-        head.require_text()
-        self.description = head.describe(self.description)
-        self._layout = TextLayout.of(head, LINES, head.start)
-
-    @staticmethod
-    def recognises(head: Head, options: DocumentOptions) -> bool:
-        """Accept any file, as this format is tried last."""
-        return True
-
-    def parts(self, words: int | None) -> list[Part[Block]]:
-        """Return the file as one part."""
-        return [TextPart(self._layout, _documents)]
+def lines(head: Head) -> DocumentFile:
+    """Open a file with a document a line. A blank one counts, so that numbers match the lines."""
+    parts = partial(one_part, TextLayout.of(head.require_text(), LINES, head.start), _documents)
+    return DocumentFile(head.file, "text", head.describe("plain text, a document a line"), parts)
 
 
 def _documents(records: Records) -> Block:
@@ -69,8 +54,7 @@ class _WholeFile(Part[Block]):
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Block | None, Extent]:
         if start:
             return None, Extent()
-        head = Head.of(self.file, encoding=self._encoding)
-        head.require_text()
+        head = Head.of(self.file, encoding=self._encoding).require_text()
         if not (head := head if head.is_whole else head.resized(MAX_RECORD_BYTES)).is_whole:
             raise UserError(
                 f"{self.file.path} is past the limit of {MAX_RECORD_BYTES >> 20} MiB for one "

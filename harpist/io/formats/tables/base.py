@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from harpist.errors import UserError
 from harpist.io.data.columns import Kind, Selection
 from harpist.io.data.rows import Rows, Uncoded
 from harpist.io.formats.parts import Part
@@ -20,6 +19,7 @@ from harpist.io.sniffing.header import is_number
 from harpist.io.sniffing.kinds import are_booleans, are_dates
 
 MAX_SPARSE_COLUMNS = 2**25
+TOO_WIDE = f"is past the limit of {MAX_SPARSE_COLUMNS:,} columns"
 
 
 class TableFile(ABC):
@@ -64,13 +64,6 @@ class TableFile(ABC):
     def is_empty(self) -> bool:
         """Whether the file is known to hold no rows."""
         return False
-
-    def _require_uncompressed(self, head: Head) -> None:
-        """Refuse a compressed file, for a format that must seek."""
-        if head.compression:
-            raise UserError(
-                f"{head.file.path} is {self.format} inside {head.compression}; decompress it first"
-            )
 
 
 def kind_of_cells(cells: Sequence[str], is_strict: bool = False) -> Kind:

@@ -8,7 +8,7 @@ from harpist.errors import printable
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Sparse, csr
 from harpist.io.formats.parts import BadCells, Part
-from harpist.io.formats.tables.base import MAX_SPARSE_COLUMNS, TableFile
+from harpist.io.formats.tables.base import MAX_SPARSE_COLUMNS, TOO_WIDE, TableFile
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import TableOptions
 from harpist.io.parsing.entries import BAD_LABEL, BAD_VALUE, Entries, repeated_entries
@@ -34,21 +34,15 @@ class LibsvmFile(TableFile):
     format = "libsvm"
     is_sparse = True
     first_index: int
-    has_label_lists: bool
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
-        super().__init__(head, options, first)
-        head.require_text()
-        if options.first_index is not None:
-            self.first_index = options.first_index
-        elif isinstance(first, LibsvmFile):
-            self.first_index = first.first_index
-        else:
-            self.first_index = 0 if re.search(rb"(^|\s)0:", head.data) else 1
-        self.description = f"LIBSVM with indices from {self.first_index}"
-        self.has_label_lists = bool(_LABELS.search(head.data[head.start :])) or (
-            isinstance(first, LibsvmFile) and first.has_label_lists
+        self.file, like = head.require_text().file, first if isinstance(first, LibsvmFile) else None
+        usual = like.first_index if like else 0 if re.search(rb"(^|\s)0:", head.data) else 1
+        self.first_index = usual if options.first_index is None else options.first_index
+        self.has_label_lists: bool = bool(
+            _LABELS.search(head.data[head.start :]) or (like and like.has_label_lists)
         )
+        self.description = f"LIBSVM with indices from {self.first_index}"
         if self.has_label_lists:
             self.description = f"multi-label {self.description}, without its labels"
         self._notation = Notation(".", MISSING.union(options.missing or ()))
@@ -58,13 +52,8 @@ class LibsvmFile(TableFile):
     @staticmethod
     def recognises(head: Head) -> bool:
         """Say whether most of the first lines hold `index:value` entries that are not times."""
-        lines = head.data[head.start :].splitlines()[:100]
-        if not head.is_whole and lines:
-            lines[-1] = lines[-1].rpartition(b" ")[0]
         # A label alone is a row of zeros, and tells nothing.
-        lines = [
-            line for line in lines if line[:1] != b"#" and (b":" in line or b" " in line.strip())
-        ]
+        lines = [line for line in head.first_lines() if re.match(rb"(?!#).*(:|\S +\S)", line)]
         fitting = [line for line in lines if _LINE.fullmatch(line)]
         return len(fitting) >= len(lines) / 2 and not all(map(_CLOCK_TIME.fullmatch, fitting))
 
@@ -83,21 +72,14 @@ class LibsvmFile(TableFile):
         advice = ". If the columns count from 0, pass --first-index 0" * self.first_index
         bad = entries.faults.pop(BAD_VALUE) if self._is_lenient else fields[:0]
         records.refuse(
-            {
-                **entries.faults,
-                f"has an index below {self.first_index}{advice}": fields[indices < 0],
-                f"is past the limit of {MAX_SPARSE_COLUMNS:,} columns": fields[
-                    indices >= MAX_SPARSE_COLUMNS
-                ],
-                "repeats an index of its row": fields[repeated_entries(indices, entries.offsets)],
-            }
+            entries.faults
+            | {f"has an index below {self.first_index}{advice}": fields[indices < 0]}
+            | {TOO_WIDE: fields[indices >= MAX_SPARSE_COLUMNS]}
+            | {"repeats an index of its row": fields[repeated_entries(indices, entries.offsets)]}
         )
-        width = int(indices.max(initial=-1)) + 1
-        rows = _SparseBlock(
-            csr(entries.values, indices, entries.offsets, width), labels=entries.labels
-        )
+        matrix = csr(entries.values, indices, entries.offsets, int(indices.max(initial=-1)) + 1)
+        rows = _SparseBlock(matrix, labels=entries.labels)
         if len(bad):
-            rows.bad = BadCells(
-                len(bad), 0, records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")
-            )
+            first = records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")
+            rows.bad = BadCells(len(bad), 0, first)
         return rows

@@ -35,8 +35,7 @@ class NpyFile(TableFile):
     format, description = "npy", "a NumPy array"
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
-        super().__init__(head, options, first)
-        self._require_uncompressed(head)
+        self.file = head.require_uncompressed(self.description).file
         with self.file.open_raw() as stream:
             shape, self.is_fortran, self.dtype = read_header(stream, self.file.path)
             self.offset = stream.tell()
@@ -80,11 +79,10 @@ class _NpyPart(RowPart):
         """Read `count` rows from row `first` on."""
         table, width = self._table, len(self._table.names)
         block = np.empty((count, width), table.dtype, order="F" if table.is_fortran else "C")
-        runs = (
-            [(first * width, block.reshape(-1))]
-            if not table.is_fortran
-            else [(column * table.rows + first, block[:, column]) for column in range(width)]
-        )
+        if table.is_fortran:
+            runs = [(column * table.rows + first, block[:, column]) for column in range(width)]
+        else:
+            runs = [(first * width, block.reshape(-1))]
         with self.file.open_raw() as stream:
             for element, run in runs:
                 stream.seek(table.offset + element * table.dtype.itemsize)
