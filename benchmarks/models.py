@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from harness import HARPIST, generated, medians, row, run, run_parts, sized
 import harpist
 
 CALLS, CLIENTS, REQUESTS = sized(500, 5), 16, sized(20_000, 160)
+ROUNDS = sized(4, 2)  # Of the worst requests.
 
 
 def race(work: str, ours: Callable, peer: str, theirs: Callable, inputs: list) -> None:
@@ -103,28 +105,16 @@ def service() -> None:
             "--topics",
         )
         fit(20)
-        command = [HARPIST, "serve", folder, "--port", "0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                port = int(server.stdout.readline().split(":")[-1].strip("/\n"))
-                send = partial(_requests, port, texts)
-                with ThreadPoolExecutor(CLIENTS + 1) as pool:
-                    list(pool.map(send, [range(20)] * CLIENTS))
-                    before, swap, start = (
-                        _resident(server.pid),
-                        pool.submit(fit, 21),
-                        time.perf_counter(),
-                    )
-                    replies = np.vstack(
-                        list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS)))
-                    )
-                    rate = REQUESTS / (time.perf_counter() - start)
-                    swap.result()
-                    after = _resident(server.pid)
-                    list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS)))
-                    last = _resident(server.pid)
-            finally:
-                server.terminate()
+        with _serving(folder) as (pid, port), ThreadPoolExecutor(CLIENTS + 1) as pool:
+            send = partial(_requests, port, texts)
+            list(pool.map(send, [range(20)] * CLIENTS))
+            before, swap, start = _memory(pid), pool.submit(fit, 21), time.perf_counter()
+            replies = np.vstack(list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS))))
+            rate = REQUESTS / (time.perf_counter() - start)
+            swap.result()
+            after = _memory(pid)
+            list(pool.map(send, np.array_split(range(REQUESTS), CLIENTS)))
+            last = _memory(pid)
     median, tail = np.percentile(1000 * replies[:, 0], [50, 99])
     old, new = ((replies[:, 1] == topics).sum() for topics in (20, 21))
     row(
@@ -144,6 +134,61 @@ def service() -> None:
         f"{after:.0f} MB after those, {last:.0f} MB after as many again",
         f"before {before:.0f} MB",
     )
+
+
+def worst() -> None:
+    """The costliest requests that the limits allow, all sent at once, and then again."""
+    random, rows, room = np.random.default_rng(0), sized(10_000, 100), sized(8_300_000, 10_000)
+    customer = {"plan": "basic", "months": 3, "bill": 41.5, "calls": 4}
+
+    def words(length: int) -> str:
+        letters = random.integers(ord("a"), ord("z") + 1, room, np.uint8)
+        letters[length :: length + 1] = ord(" ")
+        return letters.tobytes().decode()
+
+    def of_tables() -> list[tuple[str, dict]]:
+        return [
+            ("apply", {"rows": [customer | {f"stray {n}": 1} for n in range(rows)]}),
+            ("apply", {"rows": [customer | dict.fromkeys(range(5 * rows), 0)]}),
+            (
+                "apply",
+                {"rows": [customer | {"plan": words(room)[: room // 2]}] + [{}] * (rows - 1)},
+            ),
+            ("apply", {"rows": [[0.5] * (room // 5)]}),
+        ]
+
+    def of_texts() -> list[tuple[str, dict]]:
+        return [
+            ("apply", {"rows": [words(6)]}),
+            ("apply", {"rows": [words(room)]}),
+            ("transform", {"texts": ["oil prices " * (room // rows // 12)] * rows}),
+        ]
+
+    def of_clicks() -> list[tuple[str, dict]]:
+        return [
+            ("recommend", {"users": [*range(rows)], "top": 20}),
+            ("recommend", {"users": [words(room)], "top": 1000}),
+        ]
+
+    for plugin, data, requests in (
+        ("linear", "sample:labelled", of_tables),
+        ("lda", "sample:text", of_texts),
+        ("als", "sample:ratings", of_clicks),
+    ):
+        model = generated(f"served-{plugin}", partial(run, HARPIST, plugin, data, "-o"))
+        with _serving(model) as (pid, port), ThreadPoolExecutor(CLIENTS) as pool:
+            before, peaks, start = _memory(pid), [], time.perf_counter()
+            for _ in range(ROUNDS):
+                statuses = list(pool.map(partial(_posted, port), requests() * 2))
+                assert max(statuses) < 500, statuses
+                peaks.append(_memory(pid, "VmHWM"))
+            each = (time.perf_counter() - start) / (ROUNDS * len(statuses))
+        row(
+            f"Its peak memory under the worst requests, `{plugin}`",
+            f"{peaks[ROUNDS // 2 - 1]:.0f} MB, and {peaks[-1]:.0f} MB after as many again",
+            f"before {before:.0f} MB",
+            f"{each:.1f} s each",
+        )
 
 
 def scoring() -> None:
@@ -203,10 +248,32 @@ def _requests(port: int, texts: list[str], numbers: range) -> list[tuple[float, 
     return replies
 
 
-def _resident(pid: int) -> float:
-    """A process's resident memory in MB."""
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6
+@contextmanager
+def _serving(model: object) -> Iterator[tuple[int, int]]:
+    """Serve a model, and yield the process's id and its port."""
+    command = [HARPIST, "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.pid, int(server.stdout.readline().split(":")[-1].strip("/\n"))
+        finally:
+            server.terminate()
+
+
+def _posted(port: int, request: tuple[str, dict]) -> int:
+    """Call a method with some arguments, read the reply, and return its status."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("POST", f"/{request[0]}", json.dumps(request[1]).encode())
+        (reply := connection.getresponse()).read()
+        return reply.status
+
+
+def _memory(pid: int, kind: str = "VmRSS") -> float:
+    """A process's resident memory in MB, or with `VmHWM` the most that it has had."""
+    words = Path(f"/proc/{pid}/status").read_text().split()
+    return int(words[words.index(f"{kind}:") + 1]) * 1024 / 1e6
 
 
 if __name__ == "__main__":
-    run_parts([topics, lists, service, scoring], [], "tomotopy", "implicit", "starlette", "uvicorn")
+    run_parts(
+        [topics, lists, service, worst, scoring], [], "tomotopy", "implicit", "starlette", "uvicorn"
+    )
