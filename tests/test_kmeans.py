@@ -69,7 +69,7 @@ def test_it_finds_what_scikit_learn_does_in_every_mode(job, folder):
         assert result.model.predict(BLOBS + shift).tolist() == found["cluster"].tolist()
     scores = result["comparison"]["calinski_harabasz"]
     assert scores[1] == pytest.approx(calinski_harabasz_score(BLOBS, TRUTH))
-    assert "Numbers of clusters" in result.report_page()
+    assert "The marked setting was kept" in result.report_page()
 
 
 @on_workers(counts=(1, 3))

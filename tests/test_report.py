@@ -63,12 +63,14 @@ def test_moments_sort_and_show_missing_values(report):
 
 def test_topics_can_be_compared_picked_and_searched(report):
     page, result = report("lda", TEXTS, topics=[2, 3], iterations=30)
-    expect(page.locator("#table tbody tr")).to_have_count(2)
-    expect(page.locator("#curves polyline")).to_have_count(2)
+    expect(page.locator("#comparison tbody tr")).to_have_count(2)
+    kept = page.locator("#comparison [aria-current] td").first
+    expect(kept).to_have_text(f"{result['topic_count']} (kept)")
+    expect(page.locator("#curves polyline")).to_have_count(1)
     page.locator("#topics tbody tr").nth(1).click()
     expect(page.locator(".detail")).to_contain_text("Topic 1")
     expect(page.locator(".detail")).to_contain_text(HOSTILE)
-    expect(page.locator("#table")).to_contain_text("was kept, as it has the highest NPMI")
+    expect(page.locator("#comparison")).to_contain_text("was kept, as it has the highest NPMI")
     page.get_by_role("searchbox").fill("Zin")
     expect(page.get_by_role("status")).to_contain_text("“zin” is not among")
     page.get_by_role("button", name="zinc").press("Enter")
@@ -124,7 +126,7 @@ def test_a_stemmed_model_is_searched_in_the_readers_order(report, tmp_path):
     having = np.flatnonzero(
         result["topic_word"].toarray()[:, result["vocabulary"].index("economi")]
     )
-    for word in ("economies", "Economy"):
+    for word in ("economies", "Economies"):
         page.get_by_role("searchbox").fill(word)
         expect(page.locator("#topics td:first-child")).to_have_text([str(n) for n in having[::-1]])
     assert "excerpts" not in harpist.run("lda", path, iterations=1, excerpts=False, in_process=True)
@@ -132,12 +134,13 @@ def test_a_stemmed_model_is_searched_in_the_readers_order(report, tmp_path):
 
 def test_a_table_gets_histograms_correlations_and_a_hint_at_a_stand_in(report):
     level = RANDOM.uniform(1e9, 2e9, 30_000)
-    page, _ = report(
-        "moments", {"level": level, "twin": np.where(level < 1.1e9, -200, -level + 3e9)}
-    )
+    twin = np.where(level < 1.1e9, -200, -level + 3e9)
+    page, _ = report("moments", {"level": level, "twin": twin})
     expect(page.locator("#histograms")).to_contain_text("from a random sample of")
-    expect(page.locator("#histograms strong")).to_contain_text("pass --missing=-200")
-    expect(page.locator("#heatmap tbody tr").first).to_have_text("level1-1")
+    expect(page.locator("#conclusion code")).to_have_text("--missing=-200")
+    expect(page.locator("#histograms")).to_contain_text("below, down to -200")
+    shown = page.locator("#heatmap tbody td").nth(1).inner_text().removeprefix("≈\xa0")
+    assert float(shown) == pytest.approx(np.corrcoef(level, twin)[0, 1], abs=0.05)
 
 
 def test_a_classifier_shows_its_classes_and_its_predictions(report):
@@ -164,7 +167,7 @@ def own(job: Job):
 
 def test_any_plugin_gets_curves_in_a_notebook_too_and_overwrite_still_works(report):
     page, result = report(own)
-    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: ≈ 0.0003333")
+    expect(page.locator("#curves")).to_contain_text(f"{HOSTILE}: ends at 0.000333")
     notebook = page.context.new_page()
     notebook.set_content(result._repr_html_())
     expect(notebook.frame_locator("iframe").locator("polyline")).to_have_count(1)

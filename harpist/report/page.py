@@ -38,22 +38,22 @@ def page(result: ResultFolder, declared: Declared) -> str:
     """
     sections = sections_of(result, declared)
     data = [
-        {**section.data, "kind": section.kind, "title": section.title, "about": section.about}
+        {**section.data, "kind": section.kind, "title": section.title}
+        | {"about": section.about.encode(errors="replace")}
         for section in sections
     ]
     added = dict.fromkeys(Path(section.script) for section in sections if section.script)
     scripts = [
-        _ASSETS / "parts.js",
-        _ASSETS / "charts.js",
-        _ASSETS / "sections.js",
-        *added,
-        _ASSETS / "page.js",
+        *((_ASSETS / name).read_text("utf-8") for name in ("parts.js", "charts.js", "sections.js")),
+        # In a function of its own, a plugin's script may use any names, whatever ours become.
+        *(f"(() => {{{script.read_text('utf-8')}\n}})();" for script in added),
+        (_ASSETS / "page.js").read_text("utf-8"),
     ]
     return _PAGE.format(
         policy=_POLICY,
         title=html.escape(title_of(result, declared)),
         style=(_ASSETS / "report.css").read_text("utf-8"),
-        scripts="\n".join(f"<script>{script.read_text('utf-8')}</script>" for script in scripts),
+        scripts="\n".join(f"<script>{script}</script>" for script in scripts),
         data=json.dumps(_plain(data), separators=(",", ":")).replace("<", "\\u003c"),
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +32,22 @@ class Section:
     about: str = ""
 
 
+class Chart(NamedTuple):
+    """Some lines between two axes, for `charts`.
+
+    Attributes:
+        caption: What it shows, such as "Recall, by threshold".
+        lines: By its name, each line's rows of x and y. One named "ideal" is dashed.
+        marks: Pairs of an x and a label, each drawn as a line across.
+        about: A sentence or two below it.
+    """
+
+    caption: str
+    lines: Mapping[str, ArrayLike]
+    marks: Sequence[tuple[object, str]] = ()
+    about: str = ""
+
+
 def conclusion(*sentences: str) -> Section:
     """What the reader should take from the result. It opens the page, wherever it is listed.
 
@@ -42,7 +59,8 @@ def conclusion(*sentences: str) -> Section:
     Returns:
         The section.
     """
-    return Section("conclusion", "", {"sentences": [each for each in sentences if each]})
+    whole = [each.encode(errors="replace") for each in sentences if each]  # Bytes are never cut.
+    return Section("conclusion", "", {"sentences": whole})
 
 
 def comparison(frame: Frame, by: str, why: str, *, highest: bool = False) -> Section:
@@ -59,29 +77,38 @@ def comparison(frame: Frame, by: str, why: str, *, highest: bool = False) -> Sec
         The section.
     """
     kept = np.argsort(frame[by] * (-1 if highest else 1), kind="stable")[0]  # NaN sorts last.
-    data = {**table("", frame).data, "kept": kept, "by": frame.columns.index(by)}
+    data = {
+        "columns": [name.replace("_", " ") for name in frame.columns],
+        "rows": list(zip(*(frame[name] for name in frame), strict=True)),
+        "kept": kept,
+        "by": frame.columns.index(by),
+    }
     about = f"The marked setting was kept, as it {why}."
     return Section("comparison", "The settings that were compared", data, about=about)
 
 
-def table(title: str, frame: Frame, most: int = 5000) -> Section:
+def table(title: str, frame: Frame, most: int = 5000, *, labels: int = 1) -> Section:
     """A table that sorts by any column.
 
     Args:
         title: The heading.
         frame: The columns.
         most: The most rows to show. The heading says so if there are more.
+        labels: How many of the first columns name the rows. Their whole numbers get no commas.
 
     Returns:
         The section.
     """
     title += f" (the first {most:,} of {len(frame):,})" * (len(frame) > most)
     rows = list(zip(*(frame[name][:most] for name in frame), strict=True))
-    return Section("table", title, {"columns": frame.columns, "rows": rows})
+    return Section("table", title, {"columns": frame.columns, "rows": rows, "labels": labels})
 
 
 def bars(
-    title: str, names: Iterable[str], sizes: Iterable[float], labels: Iterable[float] | None = None
+    title: str,
+    names: Iterable[str],
+    sizes: Iterable[float],
+    labels: Iterable[float | str] | None = None,
 ) -> Section:
     """A list of horizontal bars.
 
@@ -89,7 +116,7 @@ def bars(
         title: The heading.
         names: What each bar stands for.
         sizes: Each bar's length, which may be negative.
-        labels: The number to write beside each, if it is not the size.
+        labels: The number or text to write beside each, if it is not the size.
 
     Returns:
         The section.
@@ -99,7 +126,12 @@ def bars(
 
 
 def heatmap(
-    title: str, rows: Sequence[object], columns: Sequence[object], cells: ArrayLike
+    title: str,
+    rows: Sequence[object],
+    columns: Sequence[object],
+    cells: ArrayLike,
+    *,
+    tints_diagonal: bool = True,
 ) -> Section:
     """A grid of numbers, each coloured by its size and its sign.
 
@@ -108,11 +140,27 @@ def heatmap(
         rows: The rows' names.
         columns: The columns' names.
         cells: Rows x columns.
+        tints_diagonal: False leaves the diagonal plain, where it would drown the other cells.
 
     Returns:
         The section.
     """
-    return Section("heatmap", title, {"rows": rows, "columns": columns, "cells": cells})
+    data = {"rows": rows, "columns": columns, "cells": cells, "tints_diagonal": tints_diagonal}
+    return Section("heatmap", title, data)
+
+
+def charts(title: str, figures: Iterable[Chart]) -> Section:
+    """Charts of lines, side by side.
+
+    Args:
+        title: The heading.
+        figures: The charts.
+
+    Returns:
+        The section.
+    """
+    data = [each._asdict() | {"lines": [*each.lines.items()]} for each in figures]
+    return Section("charts", title, {"charts": data})
 
 
 def scatter(title: str, axes: Sequence[str], points: ArrayLike, groups: ArrayLike) -> Section:

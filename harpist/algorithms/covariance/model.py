@@ -4,7 +4,7 @@ import numpy as np
 
 from harpist import Frame, Model, Outputs, Result
 from harpist.learn.encoder import Features
-from harpist.models import score_files
+from harpist.models import Description, score_files
 
 
 class PcaModel(Model):
@@ -58,6 +58,19 @@ class PcaModel(Model):
             That table as `predictions`, and its two parts as `scores` and `ids`.
         """
         return {"predictions": answers, **score_files(answers, self._names)}
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what the model does.
+
+        Returns:
+            Its task, the variance that it holds, and its components.
+        """
+        columns, count = len(self.columns), len(self._names)
+        return Description(
+            f"Projects rows of {columns:,} columns onto {count:,} principal components.",
+            scores=("explained",),
+            legend=Frame({"component": self._names}),
+        )
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.

@@ -1,5 +1,6 @@
 """Runs every start for each number of clusters, and writes the best."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class _Fit(NamedTuple):
     inertia: float
     passes: int
     has_settled: bool
+    loop: int  # Its number among the job's loops, in the history.
 
 
 def fit(job: Job, source: Source, store: SpillStore, settings: Settings) -> Outputs:
@@ -67,10 +69,11 @@ def fit(job: Job, source: Source, store: SpillStore, settings: Settings) -> Outp
         points = of_table(job, source.table, store, np.float64, settings.scale)
 
     comparison = Comparison[_Fit]("calinski_harabasz", highest=True)
+    loops = itertools.count(1)
     for count in settings.clusters:
         terms = points.rows * count * (len(points.columns) if points.is_dense else 100)
         starts = settings.starts or int(np.clip(_WORK // terms, 1, _MOST_STARTS))
-        fits = (_start(job, points, count, start, settings) for start in range(starts))
+        fits = (_start(job, points, count, start, settings, next(loops)) for start in range(starts))
         found = min(fits, key=lambda fit: fit.inertia)
         index = _calinski_harabasz(points, count, found.inertia)
         comparison.add(
@@ -95,7 +98,7 @@ def _is_float32_safe(job: Job, points: Points, settings: Settings) -> bool:
     return not job.allreduce(int(is_coarse))
 
 
-def _start(job: Job, points: Points, count: int, start: int, settings: Settings) -> _Fit:
+def _start(job: Job, points: Points, count: int, start: int, settings: Settings, loop: int) -> _Fit:
     """Seed the centres, and move them until they settle."""
     size = 8 * count * len(points.columns)
     rotates = settings.sync == "rotate" or (
@@ -125,7 +128,7 @@ def _start(job: Job, points: Points, count: int, start: int, settings: Settings)
         if state.has_settled:
             break
     lloyd.assign(centres := state.centres.rows if rotates else state.centres)
-    return _Fit(lloyd, centres, *lloyd.totals(), state.passes, state.has_settled)
+    return _Fit(lloyd, centres, *lloyd.totals(), state.passes, state.has_settled, loop)
 
 
 def _calinski_harabasz(points: Points, count: int, inertia: float) -> float:
@@ -186,7 +189,7 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
         "assignments": per_document(ids, cluster=labels, distance=distances),
         "clusters.csv": Frame(summary),
         "columns.csv": Frame({"column": points.columns[:], "mean": points.means}),
-        "preview": sample,
+        "preview": sample | {"loop": best.loop},
         **files,
         "inertia": best.inertia,
         "clusters": len(order),

@@ -4,6 +4,7 @@ import numpy as np
 
 from harpist import Corpus, Frame, Given, Model, Result
 from harpist.learn.doubts import doubt
+from harpist.models import Description
 from harpist.text import tf_idf
 
 
@@ -71,6 +72,20 @@ class KMeansModel(Model):
             Each row's cluster.
         """
         return self.apply(rows)["cluster"]
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what the model does.
+
+        Returns:
+            Its task, its inertia, and what each cluster holds.
+        """
+        clusters, what = self.result["clusters"], "text" if self.takes_texts else "row"
+        names = [name for name in ("cluster", "terms", "description") if name in clusters.columns]
+        return Description(
+            f"Puts a {what} into the nearest of {len(clusters):,} clusters.",
+            scores=("inertia",),
+            legend=Frame({name: clusters[name] for name in names}),
+        )
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from harpist import Coded, Frame, Job
 from harpist.learn.spelling import spelled
+from harpist.report import rounded
 
 _TELLING = 0.3  # A trait lies at least so many standard deviations from the mean of all rows.
 _TRAITS, _LISTED = 3, 50  # For each cluster: in its description, and in profiles.csv.
@@ -51,7 +52,7 @@ def profiles(
                 words = f"{names[trait]} {values[trait]} ({here:.0%} against {everywhere:.0%})"
             elif not values[trait] and abs(gap) >= _TELLING:
                 level = "high" if gap > 0 else "low"
-                words = f"{level} {names[trait]} ({_short(here)} against {_short(everywhere)})"
+                words = f"{level} {names[trait]} ({rounded(here)} against {rounded(everywhere)})"
             else:
                 continue
             traits.setdefault(names[trait], words)
@@ -90,8 +91,3 @@ def _counts(
         labels * (len(places) + 1) + numbers, minlength=clusters * (len(places) + 1)
     )
     return list(places), job.allreduce(counts).reshape(clusters, -1)[:, :-1]
-
-
-def _short(number: float) -> str:
-    """Spell a number with about three digits."""
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"

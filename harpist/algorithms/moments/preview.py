@@ -1,5 +1,6 @@
 """Histograms, quartiles and correlations from a random sample of the rows, for the report."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from harpist import Job
 from harpist.learn.rounding import is_constant
 
-ROWS, COLUMNS, CORRELATED = 10_000, 100, 40
-_BINS = 30
+ROWS, COLUMNS = 10_000, 100
+_BINS, _MOST_SINGLE_BINS, _MOST_STEPS = 30, 45, 3000  # With more steps, a comb would not show.
+_REACH = 3  # An outlier lies so many times as far out as the middle four fifths are wide.
 _RAREST_STAND_IN, _FEWEST_VALUES = 0.002, 10
+_NINES = re.compile(r"-?9{2,}(\.9+)?|-9\.9+")
 
 
 class Sample:
@@ -62,44 +65,94 @@ class Sample:
 
 
 def preview_of(sample: np.ndarray) -> dict[str, Any]:
-    """Describe the rows of a sample, without any stand-in for a missing value."""
+    """Describe the rows of a sample. A stand-in counts as a number, as in the statistics."""
     sample = sample[:: max(1, round(len(sample) / ROWS))]
-    columns, found = np.where(abs(sample) < 1e150, sample, np.nan).T.copy(), []
-    for column in columns:
-        values = np.sort(column[~np.isnan(column)])
-        if (stand_in := _stand_in(values)) is not None:
-            column[column == stand_in] = np.nan
-        found.append(_described(values, stand_in) if len(values) else None)
-    correlations = _correlations(columns[:CORRELATED].T)
-    return {"rows": len(sample), "columns": found, "correlations": correlations}
+    rows = np.where(abs(sample) < 1e150, sample, np.nan)
+    columns = [np.sort(column[~np.isnan(column)]) for column in rows.T]
+    found = [_described(values) if len(values) else None for values in columns]
+    return {"rows": len(sample), "columns": found, "correlations": _correlations(rows)}
 
 
-def _described(values: np.ndarray, stand_in: float | None) -> dict[str, object]:
-    """Give the histogram and the quantiles of sorted values."""
-    rest = values if stand_in is None else values[values != stand_in]
-    quantiles = np.interp(np.linspace(0, len(rest) - 1, 5), np.arange(len(rest)), rest)
-    starts = rest.searchsorted(np.linspace(rest[0], rest[-1], _BINS, endpoint=False))
+def _described(values: np.ndarray) -> dict[str, object]:
+    """Give the quantiles of sorted values, a histogram of their bulk, and the counts beside it."""
+    stand_in = _stand_in(values)
+    bulk = _bulk(values if stand_in is None else values[values != stand_in])
+    quantiles = np.interp(np.linspace(0, len(values) - 1, 5), np.arange(len(values)), values)
+    starts, last = _bins(bulk)
+    below = int(values.searchsorted(bulk[0]))
     return {
-        "counts": np.diff(starts, append=len(rest)).tolist(),
+        "counts": np.diff(bulk.searchsorted(starts), append=len(bulk)).tolist(),
+        "span": [float(bulk[0]), last],
+        "outliers": [below, len(values) - below - len(bulk)],
         "quantiles": quantiles.tolist(),
-        "stand_in": None if stand_in is None else [stand_in, 1 - len(rest) / len(values)],
+        "stand_in": None if stand_in is None else [stand_in, float(np.mean(values == stand_in))],
     }
 
 
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """The different ones of sorted values."""
+    return values[np.diff(values, prepend=-np.inf) > 0]
+
+
+def _bulk(values: np.ndarray) -> np.ndarray:
+    """Drop the outliers of sorted values, if those would squeeze the rest into half the width."""
+    for typical in (values, _distinct(values)):  # The second serves a column of mostly zeros.
+        tenth = max(len(typical) // 10, len(typical) > 4)
+        if (low := typical[tenth]) < (high := typical[-1 - tenth]):
+            reach = _REACH * (high - low)
+            bulk = values[(values >= low - reach) & (values <= high + reach)]
+            return bulk if 2 * (bulk[-1] - bulk[0]) < values[-1] - values[0] else values
+    return values
+
+
+def _bins(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Give where each bin of sorted values starts, and the highest value that the last can hold.
+
+    If the values lie on a grid, as whole numbers or tenths do, every bin has as many of its points.
+    """
+    low, high, count = values[0], float(values[-1]), min(_BINS, int(2 * len(values) ** 0.5))
+    if low == high:
+        return values[:1], high
+    if not (steps := _steps(_distinct(values))):
+        return np.linspace(low, high, count, endpoint=False), high
+    width = 1 if steps < _MOST_SINGLE_BINS else -(-(steps + 1) // count)
+    firsts, step = np.arange(0, steps + 1, width), (high - low) / steps
+    return low + (firsts - 0.5) * step, float(high + (firsts[-1] + width - 1 - steps) * step)
+
+
+def _steps(distinct: np.ndarray) -> int:
+    """Count the steps of the coarsest grid that holds these values, or give 0 if none is plain."""
+    if len(distinct) > _MOST_STEPS:
+        return 0
+    places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
+    gaps = np.diff(places)
+    # Stored digits blur each gap, so take the mean of the smallest. The step may be a part of it.
+    smallest = max(gaps[gaps <= 1.2 * gaps.min()].mean(), 0.5 / _MOST_STEPS)
+    for steps in (round(parts / smallest) for parts in (1, 2, 3, 4, 5)):
+        if steps <= _MOST_STEPS and (abs(places * steps - np.rint(places * steps)) < 0.1).all():
+            return int(steps)
+    return 0
+
+
 def _stand_in(values: np.ndarray) -> float | None:
-    """Find a repeated whole number at either end that lies far off, or is the only one below 0."""
-    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf))  # The values are sorted.
-    distinct, counts = values[firsts], np.diff(firsts, append=len(values))
-    if len(distinct) <= _FEWEST_VALUES:
+    """Find a number at either end of sorted values that may mean a missing one.
+
+    It is whole or all nines, like -99.99, and lies far off or is the only one below 0. It must be
+    repeated among many different values, though less so if it is all nines.
+    """
+    if len(distinct := _distinct(values)) < 3:
         return None
     for end, near, far in ((0, 1, -1), (-1, -2, 0)):
-        value = distinct[end]
+        value = float(distinct[end])
         is_apart = abs(value - distinct[near]) > abs(distinct[near] - distinct[far])
-        is_odd = (
-            value and value % 1 == 0 and (is_apart or (not end and value < 0 <= distinct[near]))
-        )
-        if is_odd and counts[end] >= max(3, _RAREST_STAND_IN * len(values)):
-            return float(value)
+        if not value or not (is_apart or value < 0 <= distinct[near]):
+            continue
+        count = np.count_nonzero(values == value)
+        is_common = count >= max(3, _RAREST_STAND_IN * len(values))
+        if _NINES.fullmatch(f"{value:.7g}") and (is_common or value < 0):
+            return value
+        if value % 1 == 0 and is_common and len(distinct) > _FEWEST_VALUES:
+            return value
     return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from harpist.io.data.columns import NumberedColumns, find_column
 from harpist.io.data.matching import are_nameless
+from harpist.io.migrations.previews import preview_of
 
 Stored: TypeAlias = Any  # A `Result`, which lies in a layer above this one.
 
@@ -20,12 +21,13 @@ def added_values(manifest: Mapping[str, Any]) -> dict[str, Callable[[Stored], ob
         return {}
     if {"schema.value.json", "means.npy", "coefficients.csv"} <= files:
         return {"encoder": _of_schema, "schema": _schema}
-    if "columns.csv" in files and files & {"components.npy", "preview.value.json"}:
+    preview = {"preview": preview_of} if "preview.value.json" in files else {}
+    if "columns.csv" in files and (preview or "components.npy" in files):
         is_of_texts = "rarity.npy" in files
-        return {} if is_of_texts else {"encoder": _of_columns, "means": _means}
+        return {**preview} if is_of_texts else {"encoder": _of_columns, "means": _means, **preview}
     if {"anchors.npy", "scaling.npy"} <= files and not manifest["options"].get("embed"):
         return {"encoder": _of_vectors, "means": _no_means}
-    return {}
+    return {**preview}
 
 
 def _schema(result: Stored) -> dict[str, object]:

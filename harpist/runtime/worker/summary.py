@@ -9,6 +9,7 @@ from harpist.io.data.frame import Frame
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.entries import FileEntry
 from harpist.io.storage.schemes import is_url
+from harpist.report.facts import repeating, starting_time
 from harpist.runtime.plugins.request import Request
 
 _PREVIEW_ROWS, _WHOLE_ROWS, _PREVIEW_COLUMNS = 10, 100, 20
@@ -32,6 +33,7 @@ def results(
 def closing(request: Request, manifest: Manifest) -> list[str]:
     """The last lines on standard error: the time, the result's place, and the command."""
     *phases, (_, total) = manifest["timings"].items()
+    phases.insert(0, ("start", starting_time(manifest["timings"], total)))
     spent = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in phases)
     threads = f" of {manifest['threads']} threads" * (manifest["threads"] > 1)
     lines = [
@@ -48,7 +50,7 @@ def closing(request: Request, manifest: Manifest) -> list[str]:
     elif manifest["files"]:
         lines.append("Add -o DIR to keep the result's files, and to get a report from them.")
     if command := request.command(manifest["workers"]):
-        lines.append(f"To repeat: {command}")
+        lines.append(f"To repeat: {repeating(command)}")
     return lines
 
 

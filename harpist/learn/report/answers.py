@@ -1,0 +1,82 @@
+"""The report of a model's answers for new rows or texts."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from harpist.errors import counted
+from harpist.report import (
+    Section,
+    bars,
+    conclusion,
+    first_rows,
+    joined,
+    left_out,
+    percent,
+    rounded,
+)
+from harpist.runtime.result import Result
+
+_BARS = 25
+
+
+def answer_sections(result: Result) -> list[Section]:
+    """Sum up what a model answered for new rows or texts.
+
+    Args:
+        result: A result with `predictions`, or with `doc_topics`.
+
+    Returns:
+        A conclusion, how often each class, cluster or topic was given, and the first rows. If the
+        answers are of another kind, there are only the first rows.
+    """
+    name = "doc_topics" if "doc_topics" in result else "predictions"
+    columns = result.take(name, np.arange(0)).columns if name in result else []
+    column = next((each for each in ("prediction", "cluster", "topic") if each in columns), None)
+    count = int(result.metrics.get("rows") or result.metrics.get("document_count") or 0)
+    if column is None or not count:
+        return first_rows(result)
+    sizes, numbers = Counter[object](), []
+    for batch in result.batches(name):
+        if (values := batch[column]).dtype.kind == "f":
+            numbers.append((values.min(), values.max(), values.sum()))
+        else:
+            kinds, places = np.unique(values, return_inverse=True)
+            weights = np.bincount(places, batch["weight"] if name == "doc_topics" else None)
+            sizes.update(dict(zip(kinds.tolist(), weights.tolist(), strict=True)))
+    drawn, what = [], counted(count, "document" if name == "doc_topics" else "row")
+    if numbers:
+        lows, highs, sums = np.transpose(numbers)
+        spread = (
+            f"The predictions for {what} run from {rounded(lows.min())} to {rounded(highs.max())}, "
+            f"with a mean of {rounded(sums.sum() / count)}."
+        )
+    else:
+        names = [str(kind) for kind, _ in sizes.most_common(_BARS)]
+        shares = [size / sizes.total() for _, size in sizes.most_common(_BARS)]
+        chart = bars(f"The share of each {column}", names, shares, map(percent, shares))
+        drawn = [replace(chart, about=left_out(_BARS, len(sizes), f"{column}s"))]
+        spread = (
+            f"Among {what}, the commonest {column} is {joined(names[:1], 1)}, with "
+            f"{percent(sum(shares[:1]))}."
+        )
+    return [conclusion(spread, *_doubts(result.metrics, column)), *drawn, *first_rows(result)]
+
+
+def _doubts(metrics: dict[str, float], column: str) -> list[str]:
+    """Say how far some answers can be trusted."""
+    if "accuracy" in metrics:
+        score = f"Where the input has the true class, {percent(metrics['accuracy'])} are right."
+    elif "rmse" in metrics:
+        score = f"Where the input has the truth, the typical error is {rounded(metrics['rmse'])}."
+    elif column == "prediction":
+        score = "The input has no target to score them by; the model's own report has its scores."
+    else:
+        score = f"The model's own report describes each {column}."
+    unknown, empty = (int(metrics.get(name, 0)) for name in ("unknown", "empty_documents"))
+    return [
+        score,
+        f"Training lacked the category of {counted(unknown, 'cell')}." * bool(unknown),
+        f"The model knows no word of {counted(empty, 'document')}." * bool(empty),
+    ]
