@@ -1,8 +1,8 @@
 """Column names, and which columns a job reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -42,23 +42,6 @@ class NumberedColumns(Sequence[str]):
         return f"[{listing(self)}]"
 
 
-class _TextColumn(Protocol):
-    """A column of texts, of which only the lengths matter here."""
-
-    @property
-    def lengths(self) -> np.ndarray: ...
-
-
-class _Block(Protocol):
-    """The numbers and the text columns that a selection gave for some rows."""
-
-    @property
-    def values(self) -> np.ndarray: ...
-
-    @property
-    def cells(self) -> Sequence[_TextColumn]: ...
-
-
 @dataclass(frozen=True)
 class Selection:
     """The columns to read as numbers, as texts and as the id, by position in the first file."""
@@ -76,8 +59,8 @@ class Selection:
         numbers, texts = ([positions[c] for c in each] for each in (self.numbers, self.texts))
         return replace(self, numbers=numbers, id_column=id_column, texts=texts)
 
-    def first_refused(self, block: _Block) -> tuple[int, int, str] | None:
-        """Find the row and column of the first cell that is not allowed, and say what is wrong."""
+    def first_refused(self, block: Any) -> tuple[int, int, str] | None:
+        """Find the row and column of the first wrong cell in `Uncoded` rows, and say why."""
         if self.refuses == "nothing":
             return None
         is_wrong, problem = np.isinf(block.values), "must hold finite numbers"
@@ -122,13 +105,29 @@ def find_column(name: str, names: Sequence[str], flag: str) -> int:
     raise UserError(f"{flag}: there is no column {name!r}.{hint}")
 
 
-def choose(names: Sequence[str], options: TableOptions) -> Selection:
-    """Select the columns that the options leave."""
-    chosen = [find_column(name, names, "--columns") for name in options.columns or ()]
-    left_out = {find_column(name, names, "--exclude") for name in options.exclude or ()}
+def choose(
+    names: Sequence[str],
+    options: TableOptions,
+    vectors: Mapping[str, Sequence[str]] | None = None,
+    row_labels: Iterable[str] = (),
+) -> Selection:
+    """Select the columns that the options leave.
+
+    A vector's name stands for its elements, and row labels are read only if they are named.
+    """
+    places = {name: column for column, name in enumerate(names)} if vectors or row_labels else {}
+
+    def named(given: list[str] | None, flag: str) -> Iterable[int]:
+        for column in (find_column(name, names, flag) for name in given or ()):
+            elements = (vectors or {}).get(names[column])
+            yield from [places[name] for name in elements] if elements else [column]
+
     id_column = None
     if options.id_column is not None:
         id_column = find_column(options.id_column, names, "--id-column")
-        left_out |= {id_column} - set(chosen)
-    columns = dict.fromkeys(chosen or range(len(names)))
-    return Selection([column for column in columns if column not in left_out], id_column)
+    unread = {id_column, *(places[name] for name in (*(vectors or ()), *row_labels))}
+    chosen = [*named(options.columns, "--columns")] or [
+        c for c in range(len(names)) if c not in unread
+    ]
+    excluded = {*named(options.exclude, "--exclude")}
+    return Selection([c for c in dict.fromkeys(chosen) if c not in excluded], id_column)

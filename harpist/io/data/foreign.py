@@ -28,9 +28,7 @@ def as_arrow(frame: Any) -> pa.Table:
             return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame)
         if isinstance(frame, Mapping):
             return pa.table([*map(_column_of, frame.values())], names=[*map(str, frame)])
-        if isinstance(frame, pa.Array):
-            frame = pa.chunked_array([frame])
-        return pa.table(eager(frame))
+        return pa.table(_eager(pa.chunked_array([frame]) if isinstance(frame, pa.Array) else frame))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UserError(f"cannot use the data frame as an input: {error}") from error
 
@@ -55,9 +53,8 @@ def _of_series(series: Any) -> pa.Array:
 
     if isinstance(cells := series.array, pd.Categorical):
         known, codes = cells.categories, pa.array(cells.codes, mask=cells.codes < 0)
-        known = (
-            pa.array(known.array) if isinstance(known.dtype, pd.StringDtype) else as_column(known)
-        )
+        is_text = isinstance(known.dtype, pd.StringDtype)
+        known = pa.array(known.array) if is_text else as_column(known)
         return spelled(known).take(codes).dictionary_encode()
     return as_column(series) if _is_spelled_here(series.dtype) else pa.array(series)
 
@@ -70,9 +67,7 @@ def _is_spelled_here(kind: Any) -> bool:
 def columns_of(frame: Any) -> dict[str, Any]:
     """Give the columns of `as_arrow`. Making a table of pandas' takes far longer than one row."""
     if hasattr(frame, "iloc") and frame.ndim == 2 and not any(frame.index.names):
-        with suppress(
-            TypeError, ValueError, NotImplementedError
-        ):  # The long way will say what is wrong.
+        with suppress(TypeError, ValueError, NotImplementedError):  # `as_arrow` says what is wrong.
             found = {str(name): _of_series(series) for name, series in frame.items()}
             if len(found) == frame.shape[1]:
                 return found
@@ -85,7 +80,7 @@ def _column_of(cells: Any) -> pa.Array | pa.ChunkedArray:
     return as_arrow(cells).column(0) if is_frame(cells) else as_column(cells)
 
 
-def eager(frame: Any) -> Any:
+def _eager(frame: Any) -> Any:
     """Compute a lazy frame, and make a series a frame of one column. All else stays as it is."""
     import narwhals.stable.v2 as nw
 

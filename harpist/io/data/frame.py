@@ -89,7 +89,7 @@ class Frame:
         """Keep the columns and the order, after checking their lengths."""
         self._columns = dict(columns)
         self.order = None if order is None else whole_numbers(order, "a frame's order")
-        shapes = {name: column.shape for name, column in self._columns.items()}
+        shapes = {name: np.shape(column) for name, column in self._columns.items()}
         if self.order is not None:
             shapes["order"] = self.order.shape
         if len(set(shapes.values())) != 1 or any(len(shape) != 1 for shape in shapes.values()):
@@ -178,9 +178,7 @@ class Frame:
             column = self._columns[key] = np.asarray(self._columns[key])
             return column
         order = None if self.order is None else self.order[key]
-        return Frame._of(
-            {name: _rows_of(column, key) for name, column in self._columns.items()}, order
-        )
+        return Frame._of({name: column[key] for name, column in self._columns.items()}, order)
 
     def __repr__(self) -> str:
         return f"<Frame of {len(self):,} rows: {', '.join(self._columns)}>"
@@ -218,12 +216,7 @@ def whole_numbers(values: ArrayLike, name: str) -> np.ndarray:
 
 def as_text(column: np.ndarray) -> np.ndarray:
     """A column as Python strings, with empty ones for missing values."""
-    return np.array([_spelled(cell) for cell in column.tolist()], object)
-
-
-def _rows_of(column: np.ndarray | Coded, rows: RowChoice) -> np.ndarray | Coded:
-    """Some rows of a column."""
-    return picked if isinstance(picked := column[rows], Coded) else np.asarray(picked)
+    return np.array(["" if is_missing(cell) else str(cell) for cell in column.tolist()], object)
 
 
 def _joined(columns: list[np.ndarray | Coded]) -> np.ndarray | Coded:
@@ -270,8 +263,3 @@ def _as_numbers(cells: list[Any]) -> np.ndarray | None:
         isinstance(cell, numbers.Integral) and abs(int(cell)) > 2**53 for cell in given
     )
     return None if array.dtype.hasobject or is_rounded else array
-
-
-def _spelled(cell: object) -> str:
-    """A cell as text."""
-    return "" if is_missing(cell) else str(cell)

@@ -20,8 +20,7 @@ from harpist.io.parsing.numbers import MISSING, NOT_AVAILABLE, Notation, unit_of
 from harpist.io.parsing.records import Syntax
 from harpist.io.sniffing import totals
 from harpist.io.sniffing.footer import Footer
-from harpist.io.sniffing.header import Rows, find_header
-from harpist.io.sniffing.headings import two_row_header
+from harpist.io.sniffing.header import Rows, find_header, two_row_header
 from harpist.io.sniffing.kinds import are_row_labels
 from harpist.io.storage.file import File
 

@@ -20,10 +20,10 @@ from harpist.io.parsing.records import (
     Syntax,
     count_lines,
 )
+from harpist.io.sniffing import header
 from harpist.io.sniffing.decimal_mark import decimal_mark
 from harpist.io.sniffing.head import Head
-from harpist.io.sniffing.header import Rows, find_header, is_number, lacks_row_names, table_width
-from harpist.io.sniffing.headings import two_row_header
+from harpist.io.sniffing.header import Rows, is_number
 from harpist.io.sniffing.row_check import RowCheck
 
 MAX_COLUMNS = 1_000_000
@@ -89,9 +89,7 @@ def detect(
     """
     head, start = _head_with_whole_rows(head, options)
     text, path = head.data[start:], head.file.path
-    syntax = _syntax(text, head.is_whole, options, like)
-    if options.separator is None and len(wanted) == 1 and _starts_with_only(text, wanted[0]):
-        syntax = replace(syntax, separator="")
+    syntax = _syntax(text, head.is_whole, options, like, wanted)
     records = Records.of(text, syntax, head.is_whole)
     if not len(records) and records.end - PADDING < len(text):
         fault = records.unfinished()
@@ -99,63 +97,55 @@ def detect(
         raise UserError(f"{path}, line {line:,}: {fault.problem}")
     if records.widths.max(initial=0) > MAX_COLUMNS:
         raise UserError(f"{path} has more columns than the limit of {MAX_COLUMNS:,}")
-
-    def offset_of(row: int) -> int:
-        """Of the row's line, in the head."""
-        at = records.bounds[records.firsts[row], 0] if row < len(records) else records.end
-        return min(start + int(at) - PADDING, len(head.data))
-
-    rows = _first_rows(records, _SAMPLE_CELLS)
-    missing = MISSING.union(options.missing or ())
-    known = like.names if like and like.names else wanted
-    try:
-        top, has_header = find_header(rows, missing | NOT_AVAILABLE, options, known, prose)
-        usual = like.notation.point if like else None
-        point = options.decimal or decimal_mark(rows[top:], syntax.separator, usual)
-    except UserError as doubt:
-        raise UserError(f"{path}: {doubt}") from None
+    rows, missing = _first_rows(records, _SAMPLE_CELLS), MISSING.union(options.missing or ())
+    # Where each row starts in the head, and then where the last one ends.
+    offsets = np.append(records.spans()[0], records.end) + start - PADDING
 
     def line_of(row: int) -> int:
         """Count the lines above a row."""
-        return count_lines(head.data[: offset_of(row)])
+        return count_lines(head.data[: offsets[row]])
 
     def is_r_header(row: int) -> bool:
-        is_quoted = all(head.data[offset_of(r) :][:1] == b'"' for r in (row, row + 1))
-        return options.header is not False and lacks_row_names(
-            rows[row], rows[row + 1 :], is_quoted
-        )
+        is_quoted = all(head.data.startswith(b'"', offset) for offset in offsets[row : row + 2])
+        below = rows[row + 1 :]
+        return options.header is not False and header.lacks_row_names(rows[row], below, is_quoted)
 
-    follows_a_row = 0 < top < len(rows) and line_of(top) == line_of(top - 1) + 1
-    could_be_data = not has_header or (options.header and any(map(is_number, rows[top])))
-    if follows_a_row and could_be_data and is_r_header(top - 1):
-        top, has_header = top - 1, True
-    names, body = (rows[top], rows[top + 1 :]) if has_header else (None, rows[top:])
-    if names and is_r_header(top):
-        names = ["", *names]
-    last, heading = top, ""  # The header's last row, and what a second one gave.
-    if names and body and prose is None:
-        try:
-            both = two_row_header(
-                [names, *body], missing | NOT_AVAILABLE, options, line_of(top + 1) + 1
+    try:
+        known, blanks = like.names if like and like.names else wanted, missing | NOT_AVAILABLE
+        top, has_header = header.find_header(rows, blanks, options, known, prose)
+        usual = like.notation.point if like else None
+        point = options.decimal or decimal_mark(rows[top:], syntax.separator, usual)
+        follows_a_row = 0 < top < len(rows) and line_of(top) == line_of(top - 1) + 1
+        could_be_data = not has_header or (options.header and any(map(is_number, rows[top])))
+        if follows_a_row and could_be_data and is_r_header(top - 1):
+            top, has_header = top - 1, True
+        below, heading = top + has_header, ""  # The first row of data, and what two headers gave.
+        names = [""] * is_r_header(top) + rows[top] if has_header else None
+        if (
+            names
+            and prose is None
+            and (
+                both := header.two_row_header(
+                    [names, *rows[below:]], blanks, options, line_of(below) + 1
+                )
             )
-        except UserError as doubt:
-            raise UserError(f"{path}: {doubt}") from None
-        if both:
-            (names, heading), body, last = both, body[1:], top + 1
+        ):
+            (names, heading), below = both, below + 1
+    except UserError as doubt:
+        raise UserError(f"{path}: {doubt}") from None
+    width = header.table_width(names, body := rows[below:])
     if follows_a_row and not has_header:
-        line = line_of(top)
         raise UserError(
-            f"{path}, line {line:,}: has {counted(len(rows[top - 1]), 'column')}, but the rows "
-            f"below have {table_width(None, body)}. If it is a title, pass --skip-lines {line}; "
+            f"{path}, line {line_of(top):,}: has {counted(len(rows[top - 1]), 'column')}, but the "
+            f"rows below have {width}. If it is a title, pass --skip-lines {line_of(top)}; "
             "otherwise mend it, or say how the file is written with --separator or --decimal."
         )
-    width, first = table_width(names, body), offset_of(last + has_header)
+    first, above = min(int(offsets[below]), len(head.data)), head.data[head.start : offsets[top]]
     check = RowCheck.of(width, body, _fewest_swallowed(text, syntax, options))
     if names is None and options.header is not False and syntax.separator not in ("", " "):
-        names = _commented_header(head.data[start:first], syntax, body)
+        names = _commented_header(head.data[start:first], syntax, width)
         is_wanted = names and {*map(name_key, wanted)} & {*map(name_key, names)}
         names = names if check.numeric or is_wanted else None
-    above = head.data[head.start : offset_of(top)]
     if syntax.comment and syntax.separator != " " and 0 not in check.numeric:
         # The first column holds text, which may well start with a #.
         syntax, check = replace(syntax, comment=""), replace(check, has_comments=True)
@@ -163,26 +153,19 @@ def detect(
             first = _first_hash_row(head.data, start, first, syntax, check)
             above = head.data[head.start : first]
         elif has_header:
-            first = _end_of_line(head.data, start + int(records.spans()[1][last]) - PADDING)
+            first = _after_lines(head.data, start + int(records.spans()[1][below - 1]) - PADDING, 1)
     names = names and [name.strip() for name in names[:width]]
     title = printable(b"".join(above.strip().splitlines()[:1]).decode())
-    notation, line = Notation(point, missing), count_lines(head.data[:first])
-    dialect = Dialect(
-        syntax, notation, names, width, first, line, count_lines(above), title, check, heading
-    )
-    return dialect, body
+    told = count_lines(head.data[:first]), count_lines(above), title
+    return Dialect(
+        syntax, Notation(point, missing), names, width, first, *told, check, heading
+    ), body
 
 
-def _starts_with_only(text: bytes, name: str) -> bool:
-    """Say whether the first line is this column's name and nothing else."""
-    line = text[: _end_of_line(text, 0)].decode()
-    return not name.isdigit() and name_key(line.replace('"', "")) == name_key(name)
-
-
-def _end_of_line(text: bytes, offset: int) -> int:
-    """Find where the line after this offset starts."""
-    line_end = LINE_END.search(text, offset)
-    return line_end.end() if line_end else len(text)
+def _after_lines(text: bytes, offset: int, lines: int) -> int:
+    """Find the offset after so many more line ends, or else that of the text's end."""
+    ends = [offset, *(end.end() for end in islice(LINE_END.finditer(text, offset), lines))]
+    return ends[-1] if len(ends) > lines else len(text)
 
 
 def _first_hash_row(text: bytes, start: int, first: int, syntax: Syntax, check: RowCheck) -> int:
@@ -212,29 +195,27 @@ def _has_escapes(text: bytes, options: DialectOptions) -> bool:
 
 def _head_with_whole_rows(head: Head, options: DialectOptions) -> tuple[Head, int]:
     """Read on until the head has a few whole rows. Also returns where its table may start."""
+    syntax = Syntax(options.separator_sign or ",", options.quote_sign, "#")
     while True:
-        ends = [
-            0,
-            *(m.end() for m in islice(LINE_END.finditer(head.data), options.skip_lines or 0)),
-        ]
-        start = (
-            max(head.start, ends[-1]) if len(ends) > (options.skip_lines or 0) else len(head.data)
-        )
-        syntax = Syntax(options.separator_sign or ",", options.quote_sign, "#")
+        start = _after_lines(head.data, head.start, options.skip_lines or 0)
         if head.is_whole or len(head.data) >= MAX_RECORD_BYTES:
             return head, start
         records = Records.of(head.data[start:], syntax, is_whole=False)
         if not len(records) and records.skipped > _MOST_BLANK_LINES:
-            raise UserError(
-                f"{head.file.path} starts with more blank or comment lines than the limit of "
-                f"{_MOST_BLANK_LINES:,}"
-            )
+            problem = f"more blank or comment lines than the limit of {_MOST_BLANK_LINES:,}"
+            raise UserError(f"{head.file.path} starts with {problem}")
         if len(records) >= _FEWEST_ROWS or records.skipped > _MOST_BLANK_LINES:
             return head, start
         head = head.resized(min(8 * len(head.data), MAX_RECORD_BYTES))
 
 
-def _syntax(text: bytes, is_whole: bool, options: DialectOptions, like: Dialect | None) -> Syntax:
+def _syntax(
+    text: bytes,
+    is_whole: bool,
+    options: DialectOptions,
+    like: Dialect | None,
+    wanted: Sequence[str],
+) -> Syntax:
     """Decide the separator, and whether # starts a comment."""
     plain = Syntax("", options.quote_sign, has_escapes=_has_escapes(text, options))
 
@@ -245,6 +226,9 @@ def _syntax(text: bytes, is_whole: bool, options: DialectOptions, like: Dialect 
         return _first_rows(records, _SEPARATOR_CELLS, most=200)
 
     separator = options.separator_sign
+    if separator is None and len(wanted) == 1 and not wanted[0].isdigit():
+        line = text[: _after_lines(text, 0, 1)].decode().replace('"', "")
+        separator = "" if name_key(line) == name_key(wanted[0]) else None  # It is the only column.
     if separator is None and like:
         widths = {len(row) for row in rows_by(like.syntax.separator)[-1:]}
         if like.syntax.separator and widths <= {like.width, like.width + 1}:
@@ -257,18 +241,17 @@ def _syntax(text: bytes, is_whole: bool, options: DialectOptions, like: Dialect 
 
     # A line that starts with # is a comment, unless it looks like a row: "#1,4.5" or "#N/A".
     syntax = replace(plain, separator=separator)
+    if b"#" not in text or not (lines := _COMMENT.findall(text)[:200]):
+        return syntax
     width = _usual_width(rows_by(separator))[0]
-    comments = [
-        Records.of(b"#" + line, syntax).row(0)
-        for line in _COMMENT.findall(text)[:200]
-        if b'"' not in line
-    ]
-    is_data = (
-        row[0] in MISSING or (row[0] != "#" and len(row) == width and any(map(is_number, row[1:])))
-        for row in comments
-    )
-    has_comments = b"#" in text and _COMMENT.search(text) and not any(is_data)
-    return replace(syntax, comment="#") if has_comments else syntax
+    for first, *rest in (
+        Records.of(b"#" + line, syntax).row(0) for line in lines if b'"' not in line
+    ):
+        if first in MISSING or (
+            first != "#" and len(rest) + 1 == width and any(map(is_number, rest))
+        ):
+            return syntax
+    return replace(syntax, comment="#")
 
 
 def _best_separator(tables: dict[str, Rows]) -> str:
@@ -281,11 +264,9 @@ def _best_separator(tables: dict[str, Rows]) -> str:
             evenness[sign] = share
             numbers[sign] = sum(map(is_number, cells)) / max(1, len(cells))
     signs = [sign for sign in evenness if sign != " "]
-    for sign in (
-        sign for sign in evenness if sign not in ", " and evenness[sign] >= evenness.get(",", 2)
-    ):
-        if all(is_number(cell) for row in tables[sign][1:] for cell in row if "," in cell):
-            signs = [other for other in signs if other != ","]  # All commas lie inside numbers.
+    rivals = [sign for sign in signs if sign != "," and evenness[sign] >= evenness.get(",", 2)]
+    if any(all(is_number(c) for row in tables[s][1:] for c in row if "," in c) for s in rivals):
+        signs.remove(",")  # All commas lie inside numbers.
     best = max(signs, key=lambda sign: evenness[sign] + numbers[sign], default="")
     # Spaces also occur inside text, so they must do clearly better than a real separator.
     if numbers.get(" ") and evenness[" "] > 0.5:
@@ -297,13 +278,11 @@ def _best_separator(tables: dict[str, Rows]) -> str:
     return best
 
 
-def _commented_header(above: bytes, syntax: Syntax, body: Rows) -> list[str] | None:
+def _commented_header(above: bytes, syntax: Syntax, width: int) -> list[str] | None:
     """Find column names in a last comment like `# x,y`, which NumPy and many instruments write."""
-    comments = _COMMENT.findall(above)
-    if not syntax.comment or not comments or not body:
-        return None
-    names = comments[-1].decode().split(syntax.separator)
-    return names if len(names) == table_width(None, body) else None
+    comments = _COMMENT.findall(above) if syntax.comment else []
+    names = comments[-1].decode().split(syntax.separator) if comments else []
+    return names if names and len(names) == width else None
 
 
 def _first_rows(records: Records, cells: int, most: int = 2_000) -> Rows:

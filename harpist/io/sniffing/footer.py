@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from harpist.errors import counted, printable
 from harpist.io.parsing.numbers import MISSING
@@ -36,17 +37,10 @@ class Footer:
     def of(syntax: Syntax, width: int, rows: Sequence[list[str]], lines: int | None) -> "Footer":
         """Learn from the table's first rows. `lines` is the user's --skip-footer."""
         whole = [row for row in rows[:200] if len(row) >= width and any(row[width > 1 :])]
-        numeric = [
-            c
-            for c in range(min(width, 200))
-            if 2 * sum(is_number(row[c]) for row in whole) > len(whole)
-        ]
-        firsts = (
-            frozenset(row[0] for row in whole if width > 1)
-            if 0 not in numeric
-            else frozenset[str]()
-        )
-        return Footer(syntax, width if numeric or width > 1 else 0, tuple(numeric), firsts, lines)
+        columns = enumerate(islice(zip(*whole, strict=False), min(width, 200)))
+        numeric = tuple(c for c, cells in columns if 2 * sum(map(is_number, cells)) > len(cells))
+        firsts = frozenset(row[0] for row in whole if width > 1 and 0 not in numeric)
+        return Footer(syntax, width if numeric or width > 1 else 0, numeric, firsts, lines)
 
     def split(
         self, text: bytes, end: int | None = None, encoding: str = "utf-8"
@@ -59,9 +53,7 @@ class Footer:
             last = len(text[max(0, end - 2) : end].rstrip(b"\r\n")) + max(0, end - 2)
             earliest = max(0, last - _LONGEST_LINE)
             start = 1 + max(text.rfind(sign, earliest, last) for sign in (b"\n", b"\r"))
-            line = text[start:last].decode(
-                encoding, "backslashreplace"
-            )  # It may be a first accent.
+            line = text[start:last].decode(encoding, "backslashreplace")  # As for a first accent.
             end, seen = self._without_empty_rows(text, start), seen + 1
             verdict = True if self.lines else self._is_footnote(line, end < start)
             if verdict is None:
@@ -101,34 +93,21 @@ class Footer:
             is_prose = len(words) > 4 and self._is_sentence(words)
         else:
             is_prose = self._is_sentence(words) and not numbers
-        has_text_for_number = (
-            0 in self.numeric and self.width > 1 and _WORD.search(cells[0]) and not numbers
-        )
-        return bool(
-            is_marked
-            or is_prose
-            or has_text_for_number
-            or (follows_gap and not numbers and self.width > 1)
-        )
+        is_apart = follows_gap or (0 in self.numeric and bool(_WORD.search(cells[0])))
+        return is_marked or is_prose or (is_apart and not numbers and self.width > 1)
 
     def _is_sentence(self, words: list[str]) -> bool:
         """Say whether words read as a sentence, and not as a name like the rows' first cells."""
         longest = max((len(cell.split()) for cell in self.first_cells), default=0)
         if len(words) < max(3, longest + 2):
             return False
-        if not self.first_cells:
-            return True
         small = sum(not word[0].isupper() for word in words)
-        return not words[0][0].islower() and 2 * small > len(words)
+        return not self.first_cells or (not words[0][0].islower() and 2 * small > len(words))
 
     def _starts_like_data(self, cell: str) -> bool:
         """Say whether a line's first cell looks like that of a row, even one cut short."""
-        shape = shape_of(cell)
-        return (
-            is_number(cell)
-            or cell in MISSING
-            or any(shape_of(known).startswith(shape) for known in self.first_cells)
-        )
+        shape, known = shape_of(cell), map(shape_of, self.first_cells)
+        return is_number(cell) or cell in MISSING or any(each.startswith(shape) for each in known)
 
     def _without_empty_rows(self, text: bytes, end: int) -> int:
         """Return the length of text[:end] without the last rows that hold only separators."""

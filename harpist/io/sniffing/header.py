@@ -3,10 +3,10 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate, pairwise
 
-from harpist.errors import UserError, printable
+from harpist.errors import UserError, listing, printable
 from harpist.io.data.columns import name_key
 from harpist.io.options import DialectOptions
 from harpist.io.parsing.numbers import Notation
@@ -16,15 +16,18 @@ Rows = list[list[str]]
 _POINT, _COMMA = Notation("."), Notation(",")
 _PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")  # Most numbers, which need no closer look.
 _YEARS = range(1700, 2201)
+_UNIT = re.compile(
+    r"\[.*\]|\(.*\)|(?!#)\S{0,8}[°%‰µμ/²³$€£¥Ω]\S{0,8}|-|deg ?[CF]?|sec|min|hrs?|days?|years?"
+    r"|pp[mb]|rpm|psi|lbs?|oz|ft|in|mph|pcs|EUR|USD|GBP"
+    r"|[GMkhdcmun]?([smglLtVAWJNKCFh]|Pa|Hz|Wh|bar|mol)"
+)
 _DOUBT = "could be a header or a row of data. Say which with --header or --no-header."
 
 
 @functools.lru_cache(1 << 14)  # Detection asks about the same cells again and again.
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number, with either decimal mark."""
-    if _PLAIN.fullmatch(cell):
-        return True
-    return _POINT.plain(cell) is not None or _COMMA.plain(cell) is not None
+    return bool(_PLAIN.fullmatch(cell) or _POINT.plain(cell) or _COMMA.plain(cell))
 
 
 def shape_of(cell: str) -> str:
@@ -64,9 +67,43 @@ def find_header(
     first, body = rows[top], rows[top + 1 :]
     if not _is_header(first, body, missing):
         return top, False
-    if numeric_columns([row[:200] for row in body[:20]], missing):
-        return top, True
-    return top, not _is_like_text_rows(first, body[:200], prose)
+    has_numbers = numeric_columns([row[:200] for row in body[:20]], missing)
+    return top, bool(has_numbers) or not _is_like_text_rows(first, body[:200], prose)
+
+
+def two_row_header(
+    rows: Rows, missing: Collection[str], options: DialectOptions, line: int
+) -> tuple[list[str], str] | None:
+    """Name a table's columns by its first two rows and say how, unless the second is data.
+
+    `line` is the number by which the user knows the second row.
+    """
+    if options.header is False or len(rows) < 3 or len(rows[0]) != len(rows[1]):
+        return None
+    upper, lower = rows[:2]
+    if all(map(is_number, lower[-3:])):  # The usual case, done quickly.
+        return None
+    numeric = [column for column in numeric_columns(rows[2:], missing) if column < len(lower)]
+    above = [lower[column] for column in numeric if lower[column] not in missing]
+    if not above or any(map(is_number, above)):
+        return None
+    filled, are_several = [*filter(None, lower)], len({*above}) > 1
+    units = [cell for cell in filled if _UNIT.fullmatch(cell)]
+    is_clear = len(units) == len(filled) or (are_several and 2 * len(units) > len(filled))
+    if is_clear and {*units} != {"-"}:
+        return upper, f"a row of units skipped ({listing(above, 3)})"
+    fills_a_gap = any(name and not group for group, name in zip(upper[1:], lower[1:], strict=True))
+    if (fills_a_gap and all(lower)) or (are_several and len({*upper} - {""}) < len(upper)):
+        groups: Iterable[str] = accumulate(upper, lambda before, group: group or before)
+        pairs = zip(groups, lower, strict=True)
+        return [" ".join(filter(None, dict.fromkeys(pair))) for pair in pairs], "names in two rows"
+    if are_several and options.bad_values == "error":
+        raise UserError(
+            f"row {line} ({listing(above, 3)}) looks like a second header row, or a row of units. "
+            f"To name the columns by it, pass --skip-lines {line - 1}; if it is data, see "
+            "--missing and --bad-values."
+        )
+    return None
 
 
 def lacks_row_names(names: list[str], body: Rows, is_quoted: bool) -> bool:

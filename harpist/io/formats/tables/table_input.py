@@ -1,14 +1,13 @@
 """All the files of one input, seen as one table."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from harpist.errors import UserError, counted, listing, printable
 from harpist.io.data.arrow import numbered_elements
-from harpist.io.data.columns import Kind, Selection, choose, find_column, name_key
+from harpist.io.data.columns import Kind, Selection, choose, name_key
 from harpist.io.data.rows import Rows
 from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile, kind_of_cells
@@ -64,25 +63,8 @@ class TableInput:
                 self.names = [*self.names, *self.vectors[name]]
 
     def choose(self, options: TableOptions) -> Selection:
-        """Select the columns that the options leave.
-
-        A vector's name stands for its elements, and row labels are read only if they are named.
-        """
-
-        def expanded(names: list[str] | None, flag: str) -> list[str]:
-            found = (self.names[find_column(name, self.names, flag)] for name in names or ())
-            return [element for name in found for element in self.vectors.get(name, [name])]
-
-        if not (left_out := {*self.vectors, *self._row_labels}):
-            return choose(self.names, options)
-        positions = {name: column for column, name in enumerate(self.names)}
-        chosen = choose(self.names, replace(options, columns=None, exclude=None))
-        if options.columns:
-            numbers = [positions[name] for name in expanded(options.columns, "--columns")]
-        else:
-            numbers = [column for column in chosen.numbers if self.names[column] not in left_out]
-        excluded = {positions[name] for name in expanded(options.exclude, "--exclude")}
-        return replace(chosen, numbers=[c for c in dict.fromkeys(numbers) if c not in excluded])
+        """Select the columns that the options leave."""
+        return choose(self.names, options, self.vectors, self._row_labels)
 
     def notes(self, selection: Selection) -> list[str]:
         """Tell what the user should know about the selected columns, and about an unread index."""
