@@ -61,7 +61,7 @@ def test_a_folders_listing_fits_on_a_screen():
 
 def test_the_launcher_imports_no_kernel_and_no_mpi():
     code = """
-import sys, harpist.runtime.launch.launcher, harpist.runtime.cli.jobs
+import sys, harpist.runtime.launch.launcher, harpist.runtime.cli.batch
 from harpist.registry import PLUGINS, registered
 from harpist.runtime.plugins.signature import find_plugin
 list(map(find_plugin, registered(PLUGINS)))

@@ -1,21 +1,16 @@
 """Running jobs from Python."""
 
-from __future__ import annotations
-
-import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from itertools import chain, repeat
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from harpist.collective.transport import Alone, Transport
 from harpist.errors import UserError
 from harpist.process import Scratch
 from harpist.runtime.console import Console
 from harpist.runtime.declaration import PluginFunction
-from harpist.runtime.in_memory import TARGET, Data, checksums_in, is_labelled, paths_of
+from harpist.runtime.in_memory import TARGET, Data, KnownPath, is_labelled, paths_of
 from harpist.runtime.job.job import Job, JobParts
 from harpist.runtime.launch.launcher import launch
 from harpist.runtime.launch.world import World, is_in_world, run_together
@@ -23,11 +18,8 @@ from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.settings import JobSettings
-from harpist.runtime.plugins.signature import Input, find_plugin, plugin_for
+from harpist.runtime.plugins.signature import Plugin, find_plugin, plugin_for
 from harpist.runtime.result import Result, load
-
-if TYPE_CHECKING:
-    from harpist.collective.transport import Communicator
 
 
 def run(
@@ -48,67 +40,40 @@ def run(
     Returns:
         The result. Without `output`, its files last as long as it does.
     """
-    if in_process:
-        return run_by(_run_here, plugin, inputs, options)
-    return run_by(None if is_in_world() else launch, plugin, inputs, options)
+    runner = _run_here if in_process else None if is_in_world() else launch
+    found, options = plugin_for(find_plugin(plugin), inputs, options)
+    return run_by(runner, found, inputs, options)
 
 
 def run_by(
     runner: Callable[[Request, Console], None] | None,
-    plugin: str | PluginFunction,
+    plugin: Plugin,
     inputs: Sequence[Data],
     options: dict[str, OptionValue],
-    checksums: Mapping[str, int] | None = None,
 ) -> Result:
-    """Prepare a job, have the runner or else this process's world run it, and load its result.
+    """Prepare a job, have the runner or else this process's world run it, and load its result."""
+    with ExitStack() as stack:
+        home = stack.enter_context(scratch := Scratch())
+        with tempfile.TemporaryDirectory(dir=home) as folder:
 
-    `checksums` are those of data that a session has saved from memory.
-    """
-    found, options = plugin_for(find_plugin(plugin), inputs[0] if inputs else None, options)
-    scratch, positional = Scratch(), [i for i in found.inputs if i.is_positional]
-    if len(positional) == 1 and is_labelled(tuple(inputs)):
-        inputs = [tuple(inputs)]
-    has_target = inputs and is_labelled(inputs[0]) and not hasattr(inputs[0][0], "tocsr")
-    if has_target and any(option.name == TARGET for option in found.all_options):
-        options.setdefault(TARGET, TARGET)
+            def prepared() -> Request:
+                return prepare(plugin, *_saved(plugin, inputs, dict(options), folder), home)
 
-    def saved(value: Data, each: Input | None, name: str) -> list[str]:
-        return paths_of(value, f"{folder}/{name}", bool(each and each.takes_texts))
-
-    def prepared() -> Request:
-        takers = chain(positional, repeat(positional[-1] if positional else None))
-        groups = [saved(value, next(takers), f"input-{n}") for n, value in enumerate(inputs, 1)]
-        for each in found.inputs:
-            if not each.is_positional and options.get(each.name) is not None:
-                options[each.name] = saved(options[each.name], each, each.name)
-        in_memory = checksums_in(folder) if options.get("output") or not runner else {}
-        in_memory |= checksums or {}
-        request = prepare(found, groups, options, scratch.path, in_memory=in_memory)
-        is_kept = any(path in in_memory for paths in request.paths.values() for path in paths)
-        return replace(request, is_from_memory=is_kept or bool(os.listdir(folder)))
-
-    try:
-        with tempfile.TemporaryDirectory(dir=scratch.path) as folder:
             if runner is None:
                 patience = options.get("stall_timeout", JobSettings.stall_timeout)
                 request = run_together(prepared, float(patience))
             else:
-                request = prepared()
-                with Console(request.settings.quiet) as console:
+                with Console((request := prepared()).settings.quiet) as console:
                     runner(request, console)
-        result = load(request.output.path, found.function)
-    except BaseException:
-        scratch.remove()
-        raise
-    if request.settings.output:
-        scratch.remove()
-    else:
-        scratch.tie_to(result)
+        result = load(request.output.path, plugin.function)
+        if not request.settings.output:
+            stack.pop_all()
+            scratch.tie_to(result)
     return result
 
 
 @contextmanager
-def connect(comm: Communicator | None = None, *, seed: int = 0, threads: int = 1) -> Iterator[Job]:
+def connect(comm: Any = None, *, seed: int = 0, threads: int = 1) -> Iterator[Job]:
     """Use Harpist's collectives in a program that mpi4py runs, as in `with connect() as job`.
 
     An exception that leaves the block on only some workers would hang the rest, so it is printed
@@ -125,6 +90,26 @@ def connect(comm: Communicator | None = None, *, seed: int = 0, threads: int = 1
     with closing(Transport(comm)) as transport, World(transport), Console(quiet=False) as console:
         yield (job := Job(JobParts(transport, console), seed, threads))
         job.parts.gate.sums("the end of harpist.connect")
+
+
+def _saved(
+    plugin: Plugin, inputs: Sequence[Data], options: dict[str, OptionValue], folder: str
+) -> tuple[list[list[KnownPath]], dict[str, OptionValue]]:
+    """The inputs and the options with paths in the place of data, which is saved in a folder."""
+    takes_texts = [each.reader.has("document") for each in plugin.inputs if each.is_positional]
+    if len(takes_texts) == 1 and is_labelled(tuple(inputs)):
+        inputs = [tuple(inputs)]
+    has_target = inputs and is_labelled(inputs[0]) and not hasattr(inputs[0][0], "tocsr")
+    if has_target and any(option.name == TARGET for option in plugin.all_options):
+        options.setdefault(TARGET, TARGET)
+    for each in plugin.inputs:
+        if not each.is_positional and (value := options.get(name := each.name)) is not None:
+            options[name] = paths_of(value, f"{folder}/{name}", each.reader.has("document"))
+    groups = [  # The last input takes all that remain.
+        paths_of(value, f"{folder}/input-{n}", any(takes_texts[:n][-1:]))
+        for n, value in enumerate(inputs, 1)
+    ]
+    return groups, options
 
 
 def _run_here(request: Request, console: Console) -> None:

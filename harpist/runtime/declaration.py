@@ -16,36 +16,11 @@ Function = TypeVar("Function", bound=PluginFunction)
 _ATTRIBUTE = "__harpist_declaration__"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Declaration:
-    """The arguments of `plugin`."""
-
-    steps: str | None = None
-    model: Callable[..., object] | None = None
-    report: Callable[..., Sequence[Section]] | None = None
-    curves_by: str | None = None
-    rehearsal: Callable[..., object] | None = None
-    predictor: str | None = None
-    title: str | None = None
-    metrics: Mapping[str, str] | None = None
-    rows: str = "predictions"
-    read_rows: Callable[..., Iterator[Frame]] | None = None
-
-
-def plugin(
-    *,
-    steps: str | None = None,
-    model: Callable[..., object] | None = None,
-    report: Callable[..., Sequence[Section]] | None = None,
-    curves_by: str | None = None,
-    rehearsal: Callable[..., object] | None = None,
-    predictor: str | None = None,
-    title: str | None = None,
-    metrics: Mapping[str, str] | None = None,
-    rows: str = "predictions",
-    read_rows: Callable[..., Iterator[Frame]] | None = None,
-) -> Callable[[Function], Function]:
     """Declare what a plugin's signature cannot say. A plain function is a plugin too.
+
+    It is a decorator, which marks the function and returns it unchanged.
 
     Args:
         steps: The option that counts the plugin's steps. Raising it with `--resume` extends a
@@ -66,20 +41,31 @@ def plugin(
             given the result. A result's only table needs no declaration.
         read_rows: A function from the `Result` to batches of rows, if a later job should get
             others than that table holds.
-
-    Returns:
-        A decorator, which marks the function and returns it unchanged.
     """
 
-    declared = Declaration(**locals())
+    steps: str | None = None
+    model: Callable[..., object] | None = None
+    report: Callable[..., Sequence[Section]] | None = None
+    curves_by: str | None = None
+    rehearsal: Callable[..., object] | None = None
+    predictor: str | None = None
+    title: str | None = None
+    metrics: Mapping[str, str] | None = None
+    rows: str = "predictions"
+    read_rows: Callable[..., Iterator[Frame]] | None = None
 
-    def marked(function: Function) -> Function:
-        setattr(function, _ATTRIBUTE, declared)
+    def __call__(self, function: Function) -> Function:
+        """Mark the function."""
+        setattr(function, _ATTRIBUTE, self)
         return function
 
-    return marked
+    def __bool__(self) -> bool:
+        return self != Declaration()
 
 
-def declaration_of(function: PluginFunction) -> Declaration | None:
-    """What `plugin` was told about this function, or None if it was not used."""
-    return getattr(function, _ATTRIBUTE, None)
+plugin = Declaration
+
+
+def declaration_of(function: PluginFunction | None) -> Declaration:
+    """What a function declares, which may be nothing."""
+    return getattr(function, _ATTRIBUTE, Declaration())

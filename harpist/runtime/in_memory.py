@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from harpist.errors import UserError, listing
 from harpist.io.data.arrow import as_numbers, is_numeric, spelled
 from harpist.io.data.foreign import as_arrow, is_frame
 from harpist.io.results.checksums import checksum_of
+from harpist.io.storage.file import File
 from harpist.runtime.result import Result
 
 Data: TypeAlias = Any  # A path, a list of paths, an array, a frame, a SciPy matrix or a Result.
@@ -20,17 +22,35 @@ TARGET = "target"  # The column that `y` becomes.
 _PATH = re.compile(r"\S+|.*(\.\w{1,8}|/\*?)|([~.]*/|\w+://).*")
 
 
+class KnownPath(str):
+    """An input's path, and what is known of it."""
+
+    alias = ""  # What messages call it, if it holds data from memory.
+    files: Sequence[File] | None = None  # If a session has listed them, and perhaps read them.
+
+    @staticmethod
+    def of(path: str | os.PathLike[str]) -> "KnownPath":
+        """The path itself if it is one of these, and else one of which nothing is known."""
+        return path if isinstance(path, KnownPath) else KnownPath(os.fspath(path))
+
+    @cached_property
+    def crc32(self) -> int:
+        """The checksum that stands for data from memory in a run's identity."""
+        with open(self, "rb") as file:
+            return checksum_of(file)["crc32"]
+
+
 class Dataset:
     """An input that a session's workers keep, as `session.read` returns it.
 
     The workers free it once no variable refers to it.
     """
 
-    def __init__(self, name: str, paths: list[str], options: Mapping[str, object]) -> None:
+    def __init__(self, name: str, paths: list[KnownPath], options: Mapping[str, object]) -> None:
         self.name, self.paths, self.options = name, paths, options  # For the framework.
 
     def __repr__(self) -> str:
-        return f"<Dataset of {listing(self.paths, 3, 4096)}>"
+        return f"<Dataset of {listing([path.alias or path for path in self.paths], 3, 4096)}>"
 
 
 def is_labelled(value: Data) -> bool:
@@ -45,46 +65,24 @@ def is_labelled(value: Data) -> bool:
     return is_table and not isinstance(targets, Mapping) and (is_series or np.ndim(targets) == 1)
 
 
-def paths_of(value: Data, stem: str, takes_texts: bool = False) -> list[str]:
+def paths_of(value: Data, stem: str, takes_texts: bool = False) -> list[KnownPath]:
     """An input's paths, after saving it under `stem` if it is in memory.
 
     If it `takes_texts`, a list of strings may be those.
     """
-    if isinstance(value, Result):
-        return [value.path]
     if isinstance(value, Dataset):
         raise UserError("what `session.read` returns is an input only for that session's jobs")
-    if isinstance(value, str | os.PathLike):
-        return [os.fspath(value)]
+    if isinstance(value, str | os.PathLike | Result):
+        return [KnownPath.of(value.path if isinstance(value, Result) else value)]
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OU":
         value = {"text": value} if takes_texts else value
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | os.PathLike):
         if not (takes_texts and _are_texts(value)):
-            return [os.fspath(path) for path in value]
+            return [*map(KnownPath.of, value)]
         value = {"text": list(value)}
-    if is_labelled(value):
-        return [_save_labelled(value[0], value[1], stem)]
-    if hasattr(value, "tocsr"):
-        return [_save_sparse(value, stem)]
-    if is_frame(value):
-        return [_save_table(as_arrow(value), stem)]
-    try:
-        array = (
-            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
-        )
-        np.save(f"{stem}.npy", array.astype(float) if array.dtype.hasobject else array)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error
-    return [f"{stem}.npy"]
-
-
-def checksums_in(folder: str) -> dict[str, int]:
-    """The checksum of each file in a folder, which stands for its data in a run's identity."""
-    checksums = {}
-    for path in (os.path.join(folder, name) for name in os.listdir(folder)):
-        with open(path, "rb") as file:
-            checksums[path] = checksum_of(file)["crc32"]
-    return checksums
+    saved = KnownPath(_save(value, stem))
+    saved.alias = f"{os.path.basename(stem).replace('-', ' ')} (in memory)"
+    return [saved]
 
 
 def _are_texts(items: Sequence[Data]) -> bool:
@@ -97,16 +95,33 @@ def _are_texts(items: Sequence[Data]) -> bool:
     )
 
 
+def _save(value: Data, stem: str) -> str:
+    """Save data in the format that suits it. Returns the path, as do the functions below."""
+    if is_labelled(value):
+        return _save_labelled(value[0], value[1], stem)
+    if hasattr(value, "tocsr"):
+        return _save_sparse(value, stem)
+    if is_frame(value):
+        return _save_table(as_arrow(value), stem)
+    try:
+        array = np.asarray(
+            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else value
+        )
+        np.save(f"{stem}.npy", array.astype(float) if array.dtype.hasobject else array)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error
+    return f"{stem}.npy"
+
+
 def _save_table(table: Data, stem: str) -> str:
-    """Save an Arrow table as Parquet. Returns the path, as do the functions below."""
+    """Save an Arrow table as Parquet."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     for position, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type):  # Parquet keeps only those of strings as categories.
-            table = table.set_column(
-                position, field.name, spelled(table[position]).dictionary_encode()
-            )
+            column = spelled(table[position]).dictionary_encode()
+            table = table.set_column(position, field.name, column)
     rows = max(1024, (1 << 21) // max(1, table.num_columns))
     pq.write_table(table, f"{stem}.parquet", rows, compression="none", use_dictionary=False)
     return f"{stem}.parquet"
@@ -114,11 +129,8 @@ def _save_table(table: Data, stem: str) -> str:
 
 def _save_sparse(matrix: Data, stem: str, **more: Any) -> str:
     """Save a SciPy matrix as SciPy does, with `more` arrays beside it."""
-    matrix = matrix.tocsr()
-    arrays = {
-        name: getattr(matrix, name) for name in ("indptr", "indices", "data", "shape", "format")
-    }
-    np.savez(f"{stem}.npz", **arrays, **more)
+    matrix, names = matrix.tocsr(), ("indptr", "indices", "data", "shape", "format")
+    np.savez(f"{stem}.npz", **{name: getattr(matrix, name) for name in names}, **more)
     return f"{stem}.npz"
 
 

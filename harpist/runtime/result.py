@@ -131,16 +131,10 @@ class Result(ResultFolder):
     def origin(self) -> str | None:
         """`file.py:function` of the plugin that it was opened with, if that is no installed one."""
         function = self._function
-        if (
-            function is None
-            or function.__module__ == "__main__"
-            or self.plugin in registered(PLUGINS)
-        ):
+        if not function or function.__module__ == "__main__" or self.plugin in registered(PLUGINS):
             return None
-        is_in_file = function.__qualname__ == function.__name__ and os.path.isfile(
-            file := inspect.getfile(function)
-        )
-        return f"{file}:{function.__name__}" if is_in_file else None
+        file, name = inspect.getfile(function), function.__name__
+        return f"{file}:{name}" if function.__qualname__ == name and os.path.isfile(file) else None
 
     @property
     def declaration(self) -> Declaration:
@@ -150,7 +144,7 @@ class Result(ResultFolder):
             installed = point.load()
             package = self.manifest.get("package", package_of(installed))
             function = installed if package == package_of(installed) else None
-        return (function and declaration_of(function)) or Declaration()
+        return declaration_of(function)
 
 
 def load(path: str | os.PathLike[str], plugin: str | PluginFunction | None = None) -> Result:
@@ -164,7 +158,7 @@ def load(path: str | os.PathLike[str], plugin: str | PluginFunction | None = Non
     Returns:
         The result. Each of its files is read when first asked for.
     """
-    function = find_function(plugin).function if plugin else None
+    function = find_function(plugin)[0] if plugin else None
     whole_path, manifest = read_manifest(path)
     try:
         return Result(whole_path, manifest, function)

@@ -1,26 +1,25 @@
 """Workers that stay up between jobs, with their kernels loaded and their data parsed."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import sys
 import threading
 import weakref
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
-from harpist.errors import UserError, suggestion
+from harpist.errors import UserError
 from harpist.io.options import DocumentOptions, RatingOptions, TableOptions
-from harpist.io.storage.file import File
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate
 from harpist.process import Scratch
 from harpist.runtime.api import run_by
 from harpist.runtime.console import Console, write
 from harpist.runtime.declaration import PluginFunction
-from harpist.runtime.in_memory import Data, Dataset, checksums_in, paths_of
+from harpist.runtime.in_memory import Data, Dataset, paths_of
 from harpist.runtime.inputs.ahead import read_ahead
 from harpist.runtime.job.job import Job
 from harpist.runtime.launch.capacity import shared_out
@@ -28,8 +27,7 @@ from harpist.runtime.launch.crew import Crew
 from harpist.runtime.launch.launcher import launch
 from harpist.runtime.launch.mpiexec import cores_of_each_host
 from harpist.runtime.plugins.chains import with_rows_of_results
-from harpist.runtime.plugins.options import Option, OptionValue, options_of
-from harpist.runtime.plugins.preparation import ListedPath
+from harpist.runtime.plugins.options import OptionValue, checked, options_of
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
 from harpist.runtime.plugins.settings import JobSettings
@@ -55,21 +53,20 @@ class Session:
     """
 
     def __init__(self, workers: int | None = None, **options: OptionValue) -> None:
-        self._options = _parsed(
+        self._options = checked(
             options | {"workers": workers}, options_of(JobSettings), "a session"
         )
-        self._options["threads"] = self._options.get("threads") or 1
+        threads = self._options["threads"] = self._options.get("threads") or 1
         settings = JobSettings(**self._options)
-        usual = max(1, cores_of_each_host(settings) // self._options["threads"])
-        self.workers, settings = shared_out(settings, usual)
-        self._options["workers"], self._settings = self.workers, settings
-        self._inputs: weakref.WeakSet[Scratch] = weakref.WeakSet()
-        self._crews = [Crew(self.workers, settings)]  # The one that is up, for `_end` to find.
+        usual = max(1, cores_of_each_host(settings) // threads)
+        self.workers, self._settings = shared_out(settings, usual)
+        self._options["workers"] = self.workers
         self._datasets: weakref.WeakValueDictionary[str, Dataset] = weakref.WeakValueDictionary()
-        self._checksums: dict[str, int] = {}
         self._modules: dict[str, str] = {}  # Fingerprints of the user's code that workers have run.
         self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)  # One for each fork.
-        self._end = weakref.finalize(self, _end, self._crews, self._inputs)
+        self._held = ExitStack()  # Its workers and its files.
+        self._end = weakref.finalize(self, self._held.close)
+        self._start()
 
     def __enter__(self) -> Self:
         return self
@@ -77,10 +74,8 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __deepcopy__(self, memo: object) -> Session:
-        return (
-            self  # scikit-learn copies an estimator's parameters, and each copy needs the workers.
-        )
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # Each of scikit-learn's copies of an estimator needs the workers.
 
     def close(self) -> None:
         """End the workers. The results of their jobs stay valid."""
@@ -100,22 +95,25 @@ class Session:
             An input for this session's `run`.
         """
         self._require_open()
-        known = [
-            o for kind in (TableOptions, RatingOptions, DocumentOptions) for o in options_of(kind)
-        ]
-        options = _parsed(options, known, "session.read")
-        name, notes = secrets.token_hex(8), list[str]()
-        self._inputs.add(scratch := Scratch())
-        os.mkdir(folder := os.path.join(scratch.path, name))
-        paths = [ListedPath(path) for path in paths_of(data, os.path.join(folder, "input"), True)]
-        self._checksums |= checksums_in(folder)
+        known = chain(*map(options_of, (TableOptions, RatingOptions, DocumentOptions)))
+        options = checked(options, known, "session.read")
+        name, notes, scratch = secrets.token_hex(8), list[str](), Scratch()
+        paths = paths_of(data, os.path.join(self._held.enter_context(scratch), "input"), True)
         urls = [locate(resolve_sample(path), self._settings.hdfs_url)[0] for path in paths]
-        files = with_rows_of_results(list_files(urls, notes, self._settings.require_success))
-        paths[0].files = files = [replace(file, dataset=name) for file in files]
-        dataset = self._datasets[name] = Dataset(name, list(paths), options)
+        found = with_rows_of_results(list_files(urls, notes, self._settings.require_success))
+        files = [replace(file, dataset=name) for file in found]
+        for path in paths:
+            path.files = files if path is paths[0] else []
+        dataset = self._datasets[name] = Dataset(name, paths, options)
         scratch.tie_to(dataset)
+
+        def read(job: Job) -> None:
+            job.parts.log.aliases = aliases
+            read_ahead(job, files, options)
+
+        aliases = {files[0].path: paths[0].alias} if paths[0].alias else {}
         own = {key: self._options[key] for key in _OF_THE_WORKERS if key in self._options}
-        run_by(self._launch, _reader_of(files, options), (), own | {"quiet": True})
+        run_by(self._launch, find_plugin(read), (), own | {"quiet": True})
         for note in () if self._settings.quiet else notes:
             write(f"{note}\n", sys.stderr)
         return dataset
@@ -132,7 +130,7 @@ class Session:
             The result.
         """
         self._require_open()
-        found, options = plugin_for(find_plugin(plugin), inputs[0] if inputs else None, options)
+        found, options = plugin_for(find_plugin(plugin), inputs, options)
         for option in (o for o in found.job_options if o.name in _OF_THE_WORKERS):
             own = self._options.get(option.name, option.default)
             if option.name in options and option.parse(options[option.name]) != own:
@@ -148,54 +146,33 @@ class Session:
             return value.paths
 
         paths, named = [*map(as_input, inputs)], {k: as_input(v) for k, v in options.items()}
-        return run_by(self._launch, plugin, paths, given | named, self._checksums)
+        return run_by(self._launch, found, paths, given | named)
 
     def _launch(self, request: Request, console: Console) -> None:
         """Run a prepared job. Jobs from several threads take turns."""
         with self._locks[os.getpid()]:
             modules = {k: v for k, v in request.identity.contents.items() if k.endswith(".py")}
-            if any(
-                self._modules.get(path, content) != content for path, content in modules.items()
-            ):
-                self._crews[0].end()  # Its workers have imported an earlier version.
+            if any(self._modules.get(path, it) != it for path, it in modules.items()):
+                self._crew.end()  # Its workers have imported an earlier version.
                 self._modules = {}
             self._modules |= modules
-            launch(request, console, self._crew, list(self._datasets))
+            launch(request, console, self._ready_crew, list(self._datasets))
 
-    def _crew(self) -> Crew:
+    def _ready_crew(self) -> Crew:
         """Return the workers, after starting new ones if the last have ended."""
         self._require_open()
-        if not self._crews[0].is_ready:
-            self._crews[0].end()
+        if not self._crew.is_ready:
+            self._crew.end()
             cores_of_each_host(self._settings)  # One may have been lost.
-            self._crews[0] = Crew(self.workers, self._settings)
-        return self._crews[0]
+            self._start()
+        return self._crew
+
+    def _start(self) -> None:
+        """Start workers, which end with the session at the latest."""
+        self._crew = Crew(self.workers, self._settings)
+        self._held.callback(self._crew.end)
 
     def _require_open(self) -> None:
         """Refuse to work once the session is closed."""
         if not self._end.alive:
             raise UserError("this session is closed")
-
-
-def _reader_of(files: list[File], options: dict[str, OptionValue]) -> PluginFunction:
-    """Make the plugin that reads a new dataset."""
-
-    def read(job: Job) -> None:
-        read_ahead(job, files, options)
-
-    return read
-
-
-def _parsed(given: dict[str, OptionValue], known: list[Option], who: str) -> dict[str, OptionValue]:
-    """Check the options' names and values."""
-    by_name = {option.name: option for option in known}
-    if unknown := [name for name in given if name not in by_name]:
-        raise UserError(f"{who} has no option {unknown[0]!r}.{suggestion(unknown[0], by_name)}")
-    return {name: by_name[name].parse(value) for name, value in given.items()}
-
-
-def _end(crews: list[Crew], inputs: weakref.WeakSet[Scratch]) -> None:
-    """End a session's workers and remove its files."""
-    crews[0].end()
-    for scratch in list(inputs):
-        scratch.remove()

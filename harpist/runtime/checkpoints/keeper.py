@@ -2,7 +2,6 @@
 
 import os
 import time
-from dataclasses import replace
 from types import SimpleNamespace
 
 from harpist.errors import Interrupted, UserError
@@ -46,9 +45,7 @@ class Checkpoints:
                 "--overwrite to start again."
             )
         if self._resumed:
-            former = request.identity.former_defaults(self._resumed.manifest)
-            identity = request.identity.with_options(former)
-            self.request = replace(request, options=request.options | former, identity=identity)
+            self.request = request.as_begun(self._resumed.manifest)
         # The newest checkpoint of this run, which is kept as the one to fall back on.
         self._last = self._resumed.path if self._resumed and self._resumed.path in found else None
         self._run = position_of(found[0])[0] + (self._last != found[0]) if found else 1

@@ -1,6 +1,8 @@
 """A plugin's command line, made from its signature."""
 
-import argparse
+import inspect
+import re
+from argparse import SUPPRESS, BooleanOptionalAction, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from harpist.runtime.plugins.signature import Plugin
 
 _SHORT_FLAGS = {"output": ["-o"], "workers": ["-n"], "quiet": ["-q"]}
 _PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
+_DASHED_VALUE = re.compile(r"-(?!-|[^\W\d_])")  # No letter or second dash follows.
 
 
 def parse_arguments(
@@ -19,20 +22,12 @@ def parse_arguments(
     """The inputs, and the options that were given, as text."""
     inputs = [each for each in plugin.inputs if each.is_positional]
     names = " ".join(each.name.upper() for each in inputs)
-    parser = Parser(
-        prog=command.replace("%", "%%"),
-        usage=f"%(prog)s {names}{'... ' * bool(names)}[options]",
-        description=plugin.help,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    about = "; ".join(
-        f"{each.name.upper()}: {each.option.help}" for each in inputs if each.option.help
-    )
-    about = (about or "files, folders or globs").replace("%", "%%")
-    parser.add_argument(
-        "input", nargs="*", metavar=names or None, help=about if names else argparse.SUPPRESS
-    )
+    usage, layout = f"%(prog)s {names}{'... ' * bool(names)}[options]", RawDescriptionHelpFormatter
+    about = inspect.getdoc(plugin.function)
+    parser = Parser(command, usage=usage, description=about, formatter_class=layout)
+    helps = [f"{e.name.upper()}: {help}" for e in inputs if (help := e.option.extra(str))]
+    help = ("; ".join(helps) or "files, folders or globs").replace("%", "%%") if names else SUPPRESS
+    parser.add_argument("input", nargs="*", metavar=names or None, help=help)
     sections = {
         f"{plugin.name} options": [*plugin.options, *plugin.named_inputs],
         "input options": plugin.reader_options,
@@ -42,7 +37,8 @@ def parse_arguments(
     for title, options in sections.items():
         group = parser.add_argument_group(title)
         for option in options:
-            _add(group, option, is_path=option in plugin.named_inputs)
+            spellings = [*_SHORT_FLAGS.get(option.name, ()), option.flag]
+            group.add_argument(*spellings, **_details(option, option in plugin.named_inputs))
 
     parsed, unknown = parser.parse_known_intermixed_args(_with_values_attached(words, flags))
     if unknown:
@@ -53,27 +49,24 @@ def parse_arguments(
     return [[path] for path in given.pop("input")], given
 
 
-def _add(group: argparse._ArgumentGroup, option: Option, is_path: bool) -> None:
-    """Add an option's flag to a group of the parser."""
-    help, default = option.help, option.default
+def _details(option: Option, is_input: bool) -> dict[str, Any]:
+    """What argparse is to know of an option."""
+    help, default = option.extra(str) or "", option.default
     if default is REQUIRED:
         help += " (required)"
     elif default is not None and default is not False:
         shown = ",".join(map(str, default)) if isinstance(default, list | tuple) else default
         help += f" (default: {shown})"
-    details: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
+    details = {"dest": option.name, "default": SUPPRESS, "help": help.strip().replace("%", "%%")}
     if option.kind is bool:
-        details["action"] = argparse.BooleanOptionalAction
-    else:
-        choices = "|".join(map(str, option.choices))
-        placeholder = "DIR" if option.name == "output" else _PLACEHOLDERS.get(option.item_kind)
-        details["metavar"] = "FILE" if is_path else choices or placeholder or "TEXT"
+        return {**details, "action": BooleanOptionalAction}
+    if is_input:
+        return {**details, "action": "append", "metavar": "FILE"}
+    placeholder = "DIR" if option.name == "output" else _PLACEHOLDERS.get(option.item_kind, "TEXT")
+    placeholder = "|".join(map(str, option.choices)) or placeholder
     if option.is_list:
-        details |= {"action": "extend", "type": split_list, "metavar": details["metavar"] + ",..."}
-    elif is_path:
-        details["action"] = "append"
-    flags = [*_SHORT_FLAGS.get(option.name, ()), option.flag]
-    group.add_argument(*flags, help=help.strip().replace("%", "%%"), **details)
+        return {**details, "action": "extend", "type": split_list, "metavar": f"{placeholder},..."}
+    return {**details, "metavar": placeholder}
 
 
 def _with_values_attached(words: list[str], flags: dict[str, Option]) -> list[str]:
@@ -81,13 +74,7 @@ def _with_values_attached(words: list[str], flags: dict[str, Option]) -> list[st
     attached: list[str] = []
     for word in words:
         option = flags.get(attached[-1]) if attached else None
-        if (
-            option
-            and option.kind is not bool
-            and word[:1] == "-"
-            and not word[1:2].isalpha()
-            and word[:2] != "--"
-        ):
+        if option and option.kind is not bool and _DASHED_VALUE.match(word):
             attached[-1] += f"={word}"
         else:
             attached.append(word)

@@ -1,4 +1,4 @@
-"""Runs the jobs of a file in order, after checking all of them, and skips those that are done."""
+"""Turns a command line into jobs. Those of a batch are all checked first, and skipped if done."""
 
 import argparse
 import os
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from harpist.errors import UserError, listing
 from harpist.io.results.folder import DamagedResultError, read_manifest
@@ -16,127 +17,122 @@ from harpist.runtime.cli.parser import Parser
 from harpist.runtime.console import write
 from harpist.runtime.plugins.preparation import prepare
 from harpist.runtime.plugins.request import Request
+from harpist.runtime.plugins.signature import find_plugin, plugin_for
 from harpist.runtime.result import load
 from harpist.version import __version__
 
 
-def requests_of(path: str, words: list[str], scratch: str) -> Iterator[Request]:
+def requests_of(command: str, target: str, words: list[str], scratch: str) -> Iterator[Request]:
     """Each job that must run. The caller runs one before asking for the next."""
-    command = f"harpist run {path}"
-    flags, words = _own_flags(command, words)
-    jobs = [_overridden(job, command, words) for job in read_job_file(path, dict(flags.set))]
-    if jobs[0].name is None and not flags.dry_run:
-        yield prepare(jobs[0].plugin, jobs[0].inputs, jobs[0].options, scratch)
+    parser = Parser(command, add_help=False)
+    if not target.lower().endswith(".toml"):
+        plugin = find_plugin(target)
+        if plugin.applies_any_model and words and not words[0].startswith("-"):
+            parser.add_argument("--plugin")  # The model's own flags are known only from it.
+            plugin = plugin_for(plugin, words, vars(parser.parse_known_args(words)[0]))[0]
+        yield prepare(plugin, *parse_arguments(plugin, command, words), scratch)
         return
+    parser.add_argument("--set", action="append", default=[], type=_variable)
+    parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument("--force", action="store_true")
+    flags, words = parser.parse_known_args(words)
+    jobs = [_overridden(job, command, words) for job in read_job_file(target, dict(flags.set))]
+    if jobs[0].name or flags.dry_run:
+        yield from _batch(jobs, target, scratch, flags.dry_run, flags.force)
+    else:
+        yield prepare(jobs[0].plugin, jobs[0].inputs, jobs[0].options, scratch)
 
-    def prepared(job: JobEntry, is_pending: Callable[[str], bool] = lambda _: False) -> Request:
+
+def _batch(
+    jobs: list[JobEntry], path: str, scratch: str, is_plan: bool, is_forced: bool
+) -> Iterator[Request]:
+    """Tell the user of each job whether it runs and why, and yield it if so, unless `is_plan`."""
+
+    def prepared(job: JobEntry, *is_pending: Callable[[str], bool]) -> Request:
         with blamed(f"{path}, job {job.name}" if job.name else path):
             options = job.options | ({"overwrite": True} if job.name else {})
-            request = prepare(job.plugin, job.inputs, options, scratch, is_pending)
+            request = prepare(job.plugin, job.inputs, options, scratch, *is_pending)
             _require_own_output(request, job)
             return request
 
-    outputs = [_output_of(job, path) for job in jobs]
-    sources = [_sources(jobs, outputs, n, prepared, path) for n in range(len(jobs))]
-    running: list[int] = []
+    with blamed(path):
+        order = _Order(jobs)
     for number, job in enumerate(jobs):
-        awaited = [jobs[source].name for source in sources[number] if source in running]
-        reason: str | None
-        if flags.dry_run and awaited:
-            request, reason = None, f"it reads the result of {listing(awaited)}"
+        prepared(job, partial(order.is_made_before, number))
+    running = set[int]()
+    for number, job in enumerate(jobs):
+        if is_plan and (awaited := sorted(order.sources[number] & running)):
+            reason = f"it reads the result of {listing([jobs[n].name for n in awaited])}"
         else:
             request = prepared(job)
-            reason = "--force was given" if flags.force else _why_run(request)
-        _say(f"Job {number + 1} of {len(jobs)}", job, reason, flags.dry_run)
-        if reason:
-            running.append(number)
-            if request and not flags.dry_run:
-                resume = request.settings.resume and not flags.force
-                yield replace(request, settings=replace(request.settings, resume=resume))
+            reason = "--force was given" if is_forced else _why_run(request)
+        line = f"Job {number + 1} of {len(jobs)}, {job.name or job.plugin.name}, "
+        verb = "would run" if is_plan else "runs"
+        line += f"{verb}, because {reason}" if reason else "is skipped: its result is up to date"
+        if is_plan:
+            write(f"{line}. Output: {job.options.get('output', 'none')}\n", sys.stdout)
+        elif not request.settings.quiet:
+            write(f"{line}.\n", sys.stderr)
+        running.update([number] if reason else [])
+        if reason and not is_plan:
+            resume = request.settings.resume and not is_forced
+            yield replace(request, settings=replace(request.settings, resume=resume))
 
 
-def _say(title: str, job: JobEntry, reason: str | None, is_plan: bool) -> None:
-    """Tell the user whether a job runs, and why."""
-    verdict = f"{'would run' if is_plan else 'runs'}, because {reason}"
-    verdict = verdict if reason else "is skipped: its result is up to date"
-    line = f"{title}, {job.name or job.plugin.name}, {verdict}"
-    if is_plan:
-        write(f"{line}. Output: {job.options.get('output', 'none')}\n", sys.stdout)
-    elif not job.options.get("quiet"):
-        write(f"{line}.\n", sys.stderr)
+class _Order:
+    """Which jobs of a batch read which others' results. It refuses outputs that overlap."""
+
+    def __init__(self, jobs: list[JobEntry]) -> None:
+        self.sources: list[set[int]] = [set() for _ in jobs]
+        self._names, self._outputs = [job.name for job in jobs], list[str]()
+        for job in jobs:  # Only a file's single job may have no output.
+            url = locate(job.options.get("output", os.devnull), job.options.get("hdfs_url"))[0]
+            output = os.path.join(storage_for(url).absolute(url), "")
+            for name, other in zip(self._names, self._outputs, strict=False):
+                if other.startswith(output) or output.startswith(other):
+                    raise UserError(
+                        f"the outputs of {name} and {job.name} overlap, at {other[:-1]}"
+                    )
+            self._outputs.append(output)
+
+    def is_made_before(self, number: int, input: str) -> bool:
+        """Whether an input of this job is another's result, which is then among its `sources`."""
+        makers = [n for n, output in enumerate(self._outputs) if f"{input}/".startswith(output)]
+        if makers and makers[0] >= number:
+            raise UserError(
+                f"it reads {input}, which job {self._names[makers[0]]} writes only later"
+            )
+        self.sources[number].update(makers)
+        return bool(makers)
 
 
-def _own_flags(command: str, words: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """The flags that belong to a job file, and the other words."""
-
-    def variable(text: str) -> tuple[str, str]:
-        if "=" not in text:
-            raise argparse.ArgumentTypeError(f"it takes NAME=VALUE, not {text!r}")
-        return text.partition("=")[::2]
-
-    parser = Parser(prog=command.replace("%", "%%"), add_help=False, allow_abbrev=False)
-    parser.add_argument("--set", action="append", default=[], type=variable)
-    parser.add_argument("--dry-run", action="store_true")
-    parser.add_argument("--force", action="store_true")
-    return parser.parse_known_args(words)
+def _variable(text: str) -> tuple[str, str]:
+    """The name and the value that follow --set."""
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"it takes NAME=VALUE, not {text!r}")
+    return text.partition("=")[::2]
 
 
 def _overridden(job: JobEntry, command: str, words: list[str]) -> JobEntry:
     """The job with the inputs and options of the command line in place of its own."""
     inputs, options = parse_arguments(job.plugin, command, words)
     if job.name and (inputs or "output" in options):
-        raise UserError(
-            "the jobs of a batch have inputs and outputs of their own; use --set to vary them"
-        )
+        problem = "the jobs of a batch have inputs and outputs of their own"
+        raise UserError(f"{problem}; use --set to vary them")
     return replace(job, inputs=inputs or job.inputs, options=job.options | options)
-
-
-def _output_of(job: JobEntry, path: str) -> str:
-    """The whole path of a job's output. Only a file's single job may have none."""
-    with blamed(f"{path}, job {job.name}" if job.name else path):
-        output = locate(str(job.options.get("output", os.devnull)), job.options.get("hdfs_url"))[0]
-        return storage_for(output).absolute(output)
-
-
-def _sources(
-    jobs: list[JobEntry],
-    outputs: list[str],
-    number: int,
-    prepared: Callable[..., Request],
-    path: str,
-) -> list[int]:
-    """The earlier jobs whose results this one reads. All else that it reads must exist now."""
-    sources = []
-
-    def is_pending(input: str) -> bool:
-        makers = [n for n, output in enumerate(outputs) if _is_within(input, output)]
-        if makers and makers[0] >= number:
-            raise UserError(f"it reads {input}, which job {jobs[makers[0]].name} writes only later")
-        sources.extend(makers)
-        return bool(makers)
-
-    for other, output in zip(jobs[:number], outputs, strict=False):
-        if _is_within(output, outputs[number]) or _is_within(outputs[number], output):
-            raise UserError(
-                f"{path}: the outputs of {other.name} and {jobs[number].name} overlap, at {output}"
-            )
-    prepared(jobs[number], is_pending)
-    return list(dict.fromkeys(sources))
 
 
 def _require_own_output(request: Request, job: JobEntry) -> None:
     """Refuse to replace another plugin's result. A batch replaces its own unasked."""
-    if not request.is_finished() or job.options.get("overwrite"):
-        return
-    with suppress(DamagedResultError):
-        if (maker := read_manifest(request.output.path)[1].get("plugin")) != job.plugin.name:
-            raise UserError(
-                f"{request.output.path} holds a result of {maker}; pass --overwrite to replace it"
-            )
+    if request.is_finished() and not job.options.get("overwrite"):
+        with suppress(DamagedResultError):
+            path, manifest = read_manifest(request.output.path)
+            if (maker := manifest.get("plugin")) != job.plugin.name:
+                raise UserError(f"{path} holds a result of {maker}; pass --overwrite to replace it")
 
 
-def _why_run(request: Request) -> str | None:
-    """Why the output is not this job's whole result, or None if it is."""
+def _why_run(request: Request) -> str:
+    """Why the output is not this job's whole result, or nothing if it is."""
     if not request.is_finished():
         return "it has no finished result"
     try:
@@ -149,9 +145,4 @@ def _why_run(request: Request) -> str | None:
             result.verify()
     except DamagedResultError:
         return "its result is damaged"
-    return f"{listing(changes, 3, 4096)} changed" if changes else None
-
-
-def _is_within(path: str, folder: str) -> bool:
-    """Whether a path is a folder or lies inside it."""
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+    return f"{listing(changes, 3, 4096)} changed" if changes else ""

@@ -20,6 +20,7 @@ from harpist.runtime.plugins.signature import find_plugin
 from harpist.version import __version__
 
 _SECONDS, _LOOKED_AT = 120, 200
+_LIBRARIES = "numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich", "hdfs"
 _MPI_CHECK = """
 from harpist.collective.transport import Transport, library
 world = Transport()
@@ -35,28 +36,25 @@ print(f"compiled and ran, with {8 * REGISTER_BYTES}-bit vectors")
 """
 
 
-def check_installation() -> int:
-    """Try the libraries, MPI, the kernels and the plugins. Returns the exit status."""
-    checks: dict[str, Callable[[], str]] = {
-        "harpist": lambda: (
-            f"{__version__} on Python {platform.python_version()} ({sys.executable})"
-        ),
-        "libraries": lambda: _versions(
-            "numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich", "hdfs"
-        ),
-        "cores": lambda: f"{machine.cores()} usable",
-        "cache": lambda: str(cache_folder()),
-        "MPI": lambda: _run(2, _MPI_CHECK),
-        "kernels": lambda: _run(1, _KERNEL_CHECK),
-        "plugins": lambda: ", ".join(
-            find_plugin(name).name for name in sorted(registered(PLUGINS))
-        ),
-        "daal4py": _daal,
-    }
-    return _report(checks)
+def doctor(url: str | None, hdfs_url: str | None) -> int:
+    """Try a URL's storage if one is named, and else the installation. Returns the exit status."""
+    if url:
+        return _check_storage(url, hdfs_url)
+    if hdfs_url:
+        raise UserError("--hdfs-url goes with a URL to check. See `harpist doctor --help`.")
+    return _report(
+        harpist=lambda: f"{__version__} on Python {platform.python_version()} ({sys.executable})",
+        libraries=lambda: ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES),
+        cores=lambda: f"{machine.cores()} usable",
+        cache=cache_folder,
+        MPI=lambda: _run(2, _MPI_CHECK),
+        kernels=lambda: _run(1, _KERNEL_CHECK),
+        plugins=lambda: ", ".join(find_plugin(name).name for name in sorted(registered(PLUGINS))),
+        daal4py=_daal,
+    )
 
 
-def check_storage(url: str, hdfs_url: str | None = None) -> int:
+def _check_storage(url: str, hdfs_url: str | None) -> int:
     """Look a URL up and then move a byte, as a listing proves nothing. Returns the status."""
     if isinstance(storage := storage_for(url), LocalStorage):
         raise UserError(f"{url} is not a URL, like hdfs://HOST:8020/data or s3://BUCKET/data")
@@ -84,13 +82,11 @@ def check_storage(url: str, hdfs_url: str | None = None) -> int:
         return "found no file to read, so wrote one and removed it"
 
     if source is None:  # It is not HDFS.
-        return _report({"listing": look_up}) or _report({"transfer": transfer})
-    return _report({"address": lambda: source, "NameNode": look_up}) or _report(
-        {"DataNode": transfer}
-    )
+        return _report(listing=look_up) or _report(transfer=transfer)
+    return _report(address=lambda: source, NameNode=look_up) or _report(DataNode=transfer)
 
 
-def _report(checks: dict[str, Callable[[], str]]) -> int:
+def _report(**checks: Callable[[], object]) -> int:
     """Run each check and print its outcome. Returns the exit status."""
     status = 0
     for name, check in checks.items():
@@ -102,28 +98,19 @@ def _report(checks: dict[str, Callable[[], str]]) -> int:
     return status
 
 
-def _versions(*packages: str) -> str:
-    """The packages with their installed versions."""
-    return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
-
-
 def _daal() -> str:
     """The version of the package that holds daal4py, if that is installed."""
     try:
-        return _versions("scikit-learn-intelex")
+        return f"scikit-learn-intelex {metadata.version('scikit-learn-intelex')}"
     except metadata.PackageNotFoundError:
         return "not installed; only --backend daal needs it"
 
 
 def _run(workers: int, code: str) -> str:
     """What some code prints on so many workers."""
+    command, env = worker_command(workers, "-c", code), machine.worker_environment(1)
     done = subprocess.run(
-        worker_command(workers, "-c", code),
-        env=machine.worker_environment(1),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=_SECONDS,
+        command, env=env, input="", capture_output=True, text=True, timeout=_SECONDS
     )
     if done.returncode:
         last_lines = (done.stderr or done.stdout).strip().splitlines()[-3:]

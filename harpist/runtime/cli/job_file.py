@@ -13,7 +13,6 @@ from harpist.errors import UserError, listing, suggestion
 from harpist.io.storage.encoding import whole_text
 from harpist.io.storage.file import File
 from harpist.io.storage.schemes import is_url
-from harpist.runtime.declaration import Declaration
 from harpist.runtime.plugins import samples
 from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.signature import Plugin, find_plugin, plugin_for, predictor_for
@@ -45,9 +44,8 @@ def read_job_file(path: str, given: Mapping[str, str]) -> list[JobEntry]:
         declared, folder = _section(document, "variables"), os.path.dirname(path)
         known = {*declared, *(name for _, name in _VARIABLE.findall(text))}
         if strays := sorted(given.keys() - known):
-            raise UserError(
-                f"--set: it has no variable {strays[0]!r}.{suggestion(strays[0], known)}"
-            )
+            hint = suggestion(strays[0], known)
+            raise UserError(f"--set: it has no variable {strays[0]!r}.{hint}")
         variables = dict(given)
         for name, value in declared.items():
             variables.setdefault(name, str(_filled(value, variables)))
@@ -69,11 +67,8 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
     """The jobs of a file that has [[job]] sections."""
     defaults = _filled(_section(document, "defaults"), variables)
     tables = document.pop("job" if "job" in document else "jobs")
-    if document:
-        raise UserError(
-            "beside [[job]] there may be only [variables] and [defaults], not "
-            f"`{next(iter(document))}`"
-        )
+    for key in document:
+        raise UserError(f"beside [[job]] there may be only [variables] and [defaults], not `{key}`")
     if not tables or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
         raise UserError("each job starts with a line [[job]]")
     jobs: list[JobEntry] = []
@@ -87,23 +82,16 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
             jobs.append(_job(name, _filled(table, variables), defaults, folder, jobs))
             if not (output := jobs[-1].options.get("output")):
                 raise UserError("a job of a batch needs an `output`")
-        variables[f"{name}.output"] = (
-            output if is_url(output) else os.path.abspath(os.path.expanduser(output))
-        )
+        whole = output if is_url(output) else os.path.abspath(os.path.expanduser(output))
+        variables[f"{name}.output"] = whole
     used = {"plugin", "input", *(option.name for job in jobs for option in job.plugin.all_options)}
-    if idle := [key for key in defaults if key.replace("-", "_") not in used]:
-        raise UserError(
-            f"no job has the option `{idle[0]}` of [defaults].{suggestion(idle[0], used)}"
-        )
+    for key in (key for key in defaults if key.replace("-", "_") not in used):
+        raise UserError(f"no job has the option `{key}` of [defaults].{suggestion(key, used)}")
     return jobs
 
 
 def _job(
-    name: str | None,
-    table: dict[str, Toml],
-    defaults: dict[str, Toml],
-    folder: str,
-    earlier: list[JobEntry],
+    name: str | None, table: Toml, defaults: Toml, folder: str, earlier: list[JobEntry]
 ) -> JobEntry:
     """The job that a table of the file describes."""
 
@@ -120,28 +108,22 @@ def _job(
         raise UserError('a job needs a line like: plugin = "NAME"')
     plugin = find_plugin(located("plugin", spec) if ".py" in spec else spec)
     inputs = located("input", table.pop("input", defaults.get("input", [])))
-    groups = [
-        g if isinstance(g, list) else [g]
-        for g in (inputs if isinstance(inputs, list) else [inputs])
-    ]
-
+    groups = [_listed(group) for group in _listed(inputs)]
     options: dict[str, OptionValue] = {}
     if plugin.applies_any_model and groups:
         code = table.pop("model_plugin", None) or table.pop("model-plugin", None)
         code = code and located("model_plugin", code)
         plugin, options = _for_model(plugin, groups[0][0], code, earlier)
     known = {option.name: option for option in plugin.all_options}
-    if strays := [key for key in table if key.replace("-", "_") not in known]:
-        raise UserError(
-            f"{plugin.name} has no option `{strays[0]}`.{suggestion(strays[0], [*known, 'input'])}"
-        )
-    if twice := [key for key in table if "-" in key and key.replace("-", "_") in table]:
-        raise UserError(f"`{twice[0]}` is set twice")
+    for key in table:
+        if (plain := key.replace("-", "_")) not in known:
+            hint = suggestion(key, [*known, "input"])
+            raise UserError(f"{plugin.name} has no option `{key}`.{hint}")
+        if plain != key and plain in table:
+            raise UserError(f"`{key}` is set twice")
     for key, value in [*defaults.items(), *table.items()]:
         if key != "plugin" and (option := known.get(key.replace("-", "_"))):
-            is_path = (
-                option.name == "output" or option.item_kind is Path or option in plugin.named_inputs
-            )
+            is_path = key == "output" or option.item_kind is Path or option in plugin.named_inputs
             options[option.name] = located(key, value) if is_path else option.parse(value)
     return JobEntry(name, plugin, groups, options)
 
@@ -152,13 +134,18 @@ def _for_model(
     """`predict` with the options of a model, which an earlier job may have yet to make."""
     for job in earlier:
         if os.path.abspath(job.options["output"]) == os.path.abspath(model):
-            found = predictor_for(predict, job.plugin.declaration or Declaration())
+            found = predictor_for(predict, job.plugin.declaration)
             needs_code = found.applies_any_model and not job.plugin.is_installed
             return found, {"plugin": job.plugin.origin} if needs_code else {}
     given: dict[str, OptionValue] = {"plugin": code} if code else {}
     with suppress(UserError):  # Preparing the job tells what is wrong with the model.
-        return plugin_for(predict, model, given)
+        return plugin_for(predict, [model], given)
     return predict, given
+
+
+def _listed(value: Toml) -> list[Toml]:
+    """A list as it is, and anything else as a list of one."""
+    return value if isinstance(value, list) else [value]
 
 
 def _section(document: dict[str, Toml], name: str) -> dict[str, Toml]:
@@ -172,15 +159,13 @@ def _filled(value: Toml, variables: Mapping[str, str]) -> Toml:
     """A value with each ${name} in its strings replaced. $${ stands for ${ itself."""
 
     def substitute(match: re.Match[str]) -> str:
-        if not match[1] and match[2] not in variables:
-            hint = suggestion(match[2], variables) or (
-                f" There are {listing(list(variables))}." * bool(variables)
-            )
-            raise UserError(
-                f"{match[0]} has no value. Give it under [variables], or with --set "
-                f"{match[2]}=VALUE.{hint}"
-            )
-        return match[0][1:] if match[1] else variables[match[2]]
+        if match[1] or (name := match[2]) in variables:
+            return match[0][1:] if match[1] else variables[name]
+        hint = suggestion(name, variables) or f" There are {listing([*variables])}." * bool(
+            variables
+        )
+        advice = f"Give it under [variables], or with --set {name}=VALUE."
+        raise UserError(f"{match[0]} has no value. {advice}{hint}")
 
     if isinstance(value, dict):
         return {key: _filled(item, variables) for key, item in value.items()}

@@ -1,13 +1,16 @@
 """The argument parser that all subcommands and plugins use."""
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from harpist.errors import UserError
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser whose errors are shown as any other fault of the user's is."""
+    """A parser that takes no abbreviations, and whose errors are the user's."""
+
+    def __init__(self, prog: str, **details: Any) -> None:
+        super().__init__(prog.replace("%", "%%"), allow_abbrev=False, **details)
 
     def error(self, message: str) -> NoReturn:
         """Raise the message, with a pointer to the help."""

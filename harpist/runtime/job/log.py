@@ -1,6 +1,7 @@
 """What a run tells its user and keeps in its result: notes, progress and the history."""
 
 import numbers
+import os
 import time
 from collections.abc import Mapping
 
@@ -21,6 +22,7 @@ class RunLog:
         self.history: list[HistoryRow] = []
         self.notes: list[str] = []
         self.shown: list[str | Frame] = []
+        self.aliases: Mapping[str, str] = {}  # What the user knows some files as, by their paths.
         self._listener, self._is_master = listener, is_master
         self._told: set[str] = set()
         self._place: Mapping[str, int] = {}  # Of the history's last row.
@@ -36,8 +38,14 @@ class RunLog:
 
     def note(self, text: str) -> None:
         """Say something once, and keep it for the result."""
-        if self.tell(text := str(text)):
+        if self.tell(text := self.reworded(str(text))):
             self.notes.append(text)
+
+    def reworded(self, text: str) -> str:
+        """A message with aliases in the place of their files' paths and names."""
+        for path, alias in self.aliases.items():
+            text = text.replace(path, alias).replace(os.path.basename(path), alias)
+        return text
 
     def record(self, place: Mapping[str, int], values: Mapping[str, object]) -> None:
         """Add values to the row of a step, or to a new row if `place` is empty."""

@@ -9,7 +9,6 @@ import sysconfig
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import NamedTuple
 
 from harpist.registry import is_built_in
 
@@ -17,18 +16,12 @@ MAX_MODULES = 2000
 _FILE_NAME = re.compile(r"[^\n\0]{0,250}\w\.\w{1,8}")
 
 
-class CodeFiles(NamedTuple):
-    """The author's own modules, and the existing files that texts in them name."""
-
-    modules: list[Path]
-    data: list[Path]
-
-
-def files_named_by(path: Path, module: str, line: int | None = None) -> CodeFiles:
+def files_named_by(path: Path, module: str = "", line: int = 0) -> tuple[list[Path], set[Path]]:
     """Follow a module's imports through its author's own code. None of it is run.
 
     That code is the module's own package, and whatever is not installed as a library. Given the
     `line` of a function, the module's own texts count only where that function can reach them.
+    Returns those modules, and the existing files that texts in them name.
     """
     own_package = module.partition(".")[0]
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
@@ -36,8 +29,9 @@ def files_named_by(path: Path, module: str, line: int | None = None) -> CodeFile
     for source in (queue := [path]):
         tree = _parsed(source)
         for node in _reached(tree, line) if line and source == path else ast.walk(tree):
-            if isinstance(node, ast.Constant) and _is_file_name(node.value):
-                places = Path(str(node.value)), source.parent / str(node.value)
+            text = node.value if isinstance(node, ast.Constant) else None
+            if isinstance(text, str) and _FILE_NAME.fullmatch(text):
+                places = Path(text), source.parent / text
                 data |= {place.absolute() for place in places if os.path.isfile(place)}
         names = [name for node in ast.walk(tree) for name in _imported(node, packages[source])]
         for spec in (spec for name in dict.fromkeys(names) for spec in _specs(name)):
@@ -46,7 +40,7 @@ def files_named_by(path: Path, module: str, line: int | None = None) -> CodeFile
             if is_own and spec.has_location and found not in packages:
                 packages[found] = spec.parent or ""
                 queue += [found] * (len(queue) < MAX_MODULES)
-    return CodeFiles(list(packages), sorted(data - packages.keys()))
+    return list(packages), data - packages.keys()
 
 
 def _parsed(source: Path) -> ast.Module:
@@ -79,19 +73,12 @@ def _reached(tree: ast.Module, line: int) -> Iterator[ast.AST]:
             queue += definitions.pop(node.id, ())
 
 
-def _is_file_name(value: object) -> bool:
-    """Whether a constant is text that ends like a file's name."""
-    return isinstance(value, str) and _FILE_NAME.fullmatch(value) is not None
-
-
 def _imported(node: ast.AST, package: str) -> list[str]:
     """The whole names of the modules that a piece of syntax in `package` may import."""
     match node:
         case ast.Import(names):
             return [alias.name for alias in names]
-        case ast.ImportFrom(module, names, level) if level <= len(package.split(".")) * bool(
-            package
-        ):
+        case ast.ImportFrom(module, names, level) if level <= package.count(".") + bool(package):
             base = importlib.util.resolve_name("." * level + (module or ""), package)
             return [f"{base}.{alias.name}" for alias in names]
         case ast.Call(

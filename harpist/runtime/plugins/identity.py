@@ -1,11 +1,9 @@
 """A run's identity: all that its result follows from. `--resume` and batches decide by it."""
 
-import inspect
 import os
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from harpist.errors import UserError
@@ -14,9 +12,9 @@ from harpist.io.results.output import MANIFEST
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.schemes import is_url
 from harpist.io.storage.swap import place_of, recover
-from harpist.registry import is_built_in
 from harpist.runtime.discovery import package_of
 from harpist.runtime.plugins import fingerprints
+from harpist.runtime.plugins.code_files import files_named_by
 from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.signature import Plugin
 
@@ -33,38 +31,6 @@ class Identity:
     defaults: dict[str, object]  # Of a built-in plugin, whose earlier releases had fewer options.
     formerly: dict[str, OptionValue]  # The earlier defaults of options that the user left out.
 
-    @staticmethod
-    def of(
-        plugin: Plugin,
-        files: Mapping[str, list[File]],
-        options: Mapping[str, OptionValue],
-        seed: int,
-        in_memory: Mapping[str, int],
-        given: Collection[str] = (),
-    ) -> "Identity":
-        """The identity as it is now. `in_memory` has checksums of the files made from arrays."""
-        inputs = [_described(n, file, in_memory) for n, group in files.items() for file in group]
-        for name, path in options.items():
-            if isinstance(path, Path | UrlPath) and (file := _file_or_manifest(path)):
-                inputs.append(_described(name, file, in_memory))
-        if not plugin.is_installed:
-            source = fingerprints.of_source(plugin.function)
-            inputs.append({"plugin": plugin.origin or plugin.name, "sha256": source})
-        fixed = {
-            "plugin": plugin.name,
-            "package": package_of(plugin.function),
-            "options": {name: _as_json(value) for name, value in options.items()},
-            "seed": seed,
-            "inputs": inputs,
-        }
-        code, mentioned = _code_contents(plugin)
-        named = {path: path for value in options.values() for path in _named_files(value)}
-        own = [*plugin.options, *plugin.reader_options] if fixed["package"] == "harpist" else []
-        defaults = {option.name: _as_json((option.formerly or option).default) for option in own}
-        changed = [o for o in [*plugin.options, *plugin.reader_options] if o.name not in given]
-        formerly = {option.name: option.formerly.default for option in changed if option.formerly}
-        return Identity(fixed, _fingerprints(named) | code, mentioned, defaults, formerly)
-
     def former_defaults(self, manifest: Manifest) -> dict[str, OptionValue]:
         """The earlier defaults: all if an earlier run had them all, else those that it lacked."""
         then = manifest["options"]
@@ -72,10 +38,6 @@ class Identity:
         had_them = all(then.get(name, value) == value for name, value in fixed.items())
         kept = [name for name in self.formerly if had_them or name not in then or name not in fixed]
         return _as_of(then, {name: self.formerly[name] for name in kept})
-
-    def with_options(self, options: Mapping[str, OptionValue]) -> "Identity":
-        """This identity with some options changed."""
-        return replace(self, fixed=self.fixed | {"options": self.fixed["options"] | dict(options)})
 
     def record(self) -> Manifest:
         """What a manifest stores. A file that the code mentions and has changed is its output."""
@@ -85,10 +47,8 @@ class Identity:
     def changes_since(self, manifest: Manifest) -> list[str]:
         """The options and the files in which an earlier run differs."""
         stored, contents = manifest["contents"], self.contents | self.mentioned
-        former, defaults = (
-            self.former_defaults(manifest),
-            _as_of(manifest["options"], self.defaults),
-        )
+        former = self.former_defaults(manifest)
+        defaults = _as_of(manifest["options"], self.defaults)
         now, then = _by_name(self.fixed) | former, defaults | former | _by_name(manifest)
         changed = {name for name in now | then if now.get(name) != then.get(name)}
         changed -= stored.keys() & now.keys() & then.keys()  # Content decides, not time.
@@ -96,6 +56,37 @@ class Identity:
         if "the plugin's code" in changed:
             changed.discard(_SURROUNDINGS)
         return sorted(changed)
+
+
+def identity_of(
+    plugin: Plugin, inputs: list[Manifest], options: Manifest, seed: int, given: Collection[str]
+) -> Identity:
+    """The identity as it is now, with these `described` inputs. The user named what is `given`."""
+    for name, path in options.items():
+        if isinstance(path, Path | UrlPath) and (file := _file_or_manifest(path)):
+            inputs = [*inputs, described(name, file)]
+    if not plugin.is_installed:
+        source = fingerprints.of_source(plugin.function)
+        inputs = [*inputs, {"plugin": plugin.origin or plugin.name, "sha256": source}]
+    values = {name: _as_json(value) for name, value in options.items()}
+    fixed: Manifest = {"plugin": plugin.name, "package": package_of(plugin.function)}
+    fixed |= {"options": values, "seed": seed, "inputs": inputs}
+    contents = fingerprints.of_files({path: path for path in _named_files([*options.values()])})
+    earlier = {o.name: o.formerly.default for o in plugin.run_options if o.formerly}
+    formerly = {name: value for name, value in earlier.items() if name not in given}
+    if plugin.is_built_in:
+        defaults = {o.name: _as_json(earlier.get(o.name, o.default)) for o in plugin.run_options}
+        return Identity(fixed, contents, {}, defaults, formerly)
+    code, mentioned = fingerprints.of_code(plugin.function, with_home=plugin.is_installed)
+    if plugin.origin is None:
+        code[_SURROUNDINGS] = fingerprints.of_surroundings(plugin.function)
+    return Identity(fixed, contents | code, mentioned, {}, formerly)
+
+
+def described(input: str, file: File) -> Manifest:
+    """A stored file's entry in `result.inputs`."""
+    file = stamp_of(file)
+    return {"input": input, "path": file.path, "size": file.size, "modified": file.modified}
 
 
 def stamp_of(file: File) -> File:
@@ -131,15 +122,6 @@ def _by_name(record: Manifest) -> dict[str, object]:
     return {"plugin": record["plugin"], "seed": record["seed"]} | record["options"] | inputs
 
 
-def _described(input: str, file: File, in_memory: Mapping[str, int]) -> dict[str, object]:
-    """An entry of `result.inputs`."""
-    if file.path in in_memory:
-        path, crc = f"{file.name} in memory", in_memory[file.path]
-        return {"input": input, "path": path, "size": file.size, "crc32": crc}
-    file = stamp_of(file)
-    return {"input": input, "path": file.path, "size": file.size, "modified": file.modified}
-
-
 def _named_files(value: OptionValue) -> Iterator[str]:
     """What an option may name: a path, a text that is one, or `file.py:name` with its imports."""
     if isinstance(value, list | tuple):
@@ -149,58 +131,7 @@ def _named_files(value: OptionValue) -> Iterator[str]:
     elif isinstance(value, str | Path):
         for text in {str(value), str(value).rpartition(":")[0]}:
             if os.path.isfile(path := os.path.abspath(os.path.expanduser(text))):
-                yield from _with_imports(Path(path)) if path.endswith(".py") else [path]
-
-
-def _with_imports(path: Path) -> list[str]:
-    """A Python file, and the user's modules that it imports."""
-    from harpist.runtime.plugins.code_files import files_named_by
-
-    return [str(module) for module in files_named_by(path, "").modules]
-
-
-def _code_contents(plugin: Plugin) -> tuple[dict[str, str], dict[str, str]]:
-    """The fingerprints of a plugin's code, and of the data files that it mentions."""
-    function = inspect.unwrap(plugin.function)
-    if is_built_in(function.__module__ or ""):
-        return {}, {}
-    from harpist.runtime.plugins.code_files import files_named_by
-
-    home = Path(function.__code__.co_filename).absolute()
-    if has_file := home.is_file():
-        found = [files_named_by(home, function.__module__, function.__code__.co_firstlineno)]
-    else:
-        found = [
-            files_named_by(Path(path), name)
-            for name in fingerprints.used_modules(function)
-            if (path := _own_source(name))
-        ]
-    # Modules go by their place beside the plugin, so that its folder can be moved.
-    modules = {
-        os.path.relpath(path, home.parent) if has_file else str(path): str(path)
-        for files in found
-        for path in files.modules
-        if plugin.is_installed or path != home
-    }
-    code = _fingerprints(modules)
-    if plugin.origin is None:
-        code[_SURROUNDINGS] = fingerprints.of_surroundings(function)
-    return code, _fingerprints({str(path): str(path) for files in found for path in files.data})
-
-
-def _own_source(module: str) -> str | None:
-    """The file of an imported module, if that is the user's own code."""
-    from harpist.runtime.plugins.code_files import is_library
-
-    path = getattr(sys.modules.get(module), "__file__", None)
-    is_own = path and not is_built_in(module) and not is_library(Path(path))
-    return path if is_own else None
-
-
-def _fingerprints(paths: Mapping[str, str]) -> dict[str, str]:
-    """Under the same names, the fingerprints of those paths that are files."""
-    found = {name: fingerprints.of_file(path) for name, path in paths.items()}
-    return {name: fingerprint for name, fingerprint in found.items() if fingerprint}
+                yield from map(str, files_named_by(Path(path))[0])
 
 
 def _as_json(value: OptionValue) -> object:

@@ -5,14 +5,14 @@ import functools
 import inspect
 import math
 import numbers
+import operator
 import os
 import types
-from collections.abc import Callable, Iterable
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
-
-import numpy as np
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, get_args, get_origin
 
 from harpist.errors import UserError, suggestion
 from harpist.io.storage.file import UrlPath
@@ -21,6 +21,7 @@ from harpist.registry import AlsoRegistered, Formerly, registered
 from harpist.runtime.result import Result
 
 OptionValue: TypeAlias = Any  # Text, a number, a truth value, a path, a list of those, or None.
+Extra = TypeVar("Extra")
 
 REQUIRED = inspect.Parameter.empty
 _KINDS = {
@@ -31,6 +32,13 @@ _KINDS = {
     Path: "a path",
 }
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_MEETS = {
+    "at least": operator.ge,
+    "above": operator.gt,
+    "at most": operator.le,
+    "below": operator.lt,
+}
+_UNIONS = Union, types.UnionType
 
 
 @dataclass(frozen=True)
@@ -50,23 +58,15 @@ class Range:
     below: float | None = None
 
     def __contains__(self, value: float) -> bool:
-        return (
-            (self.least is None or value >= self.least)
-            and (self.most is None or value <= self.most)
-            and (self.above is None or value > self.above)
-            and (self.below is None or value < self.below)
-        )
+        return all(_MEETS[word](value, bound) for word, bound in self._bounds())
 
     def __str__(self) -> str:
-        bounds = {
-            "at least": self.least,
-            "above": self.above,
-            "at most": self.most,
-            "below": self.below,
-        }
-        return " and ".join(
-            f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None
-        )
+        return " and ".join(f"{word} {bound:,}" for word, bound in self._bounds())
+
+    def _bounds(self) -> list[tuple[str, float]]:
+        """Those that are set, each after its words."""
+        pairs = zip(_MEETS, (self.least, self.above, self.most, self.below), strict=True)
+        return [(word, bound) for word, bound in pairs if bound is not None]
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,18 @@ class Option:
     name: str
     kind: Any  # Without `Annotated` and `| None`.
     default: OptionValue
-    help: str
-    range: Range | None = None
-    may_be_none: bool = False
-    more_choices: AlsoRegistered | None = None
-    is_one_or_many: bool = False  # As `int | list[int]`, where one value is not put in a list.
-    formerly: Formerly | None = None
-    dtype: str | None = None  # The type of number that an input asks for.
+    extras: Sequence[object]  # What `Annotated` adds, such as help and a `Range`.
+    may_be_none: bool
+    is_one_or_many: bool  # As `int | list[int]`, where one value is not put in a list.
+
+    def extra(self, kind: type[Extra]) -> Extra | None:
+        """The first of its extras that has this type."""
+        return next((extra for extra in self.extras if isinstance(extra, kind)), None)
+
+    @property
+    def formerly(self) -> Formerly | None:
+        """Its default in an earlier release, if that was another."""
+        return self.extra(Formerly)
 
     @property
     def flag(self) -> str:
@@ -127,77 +132,59 @@ class Option:
         """One checked value."""
         if self.choices:
             spelled = {str(choice): choice for choice in self.choices}
+            if str(value) not in spelled and (more := self.extra(AlsoRegistered)):
+                spelled |= {name: name for name in registered(more.group)}
             if str(value) in spelled:
                 return spelled[str(value)]
-            if self.more_choices:
-                spelled |= {name: name for name in registered(self.more_choices.group)}
-            if str(value) in spelled:
-                return value
-            raise UserError(
-                f"{self.flag} must be one of {', '.join(map(repr, spelled))}, not {value!r}."
-                + suggestion(str(value), spelled)
-            )
+            choices, hint = ", ".join(map(repr, spelled)), suggestion(str(value), spelled)
+            raise UserError(f"{self.flag} must be one of {choices}, not {value!r}.{hint}")
         try:
-            parsed = _converted(value, self.item_kind)
+            parsed = _converted(value, kind := self.item_kind)
         except (TypeError, ValueError, KeyError):
-            raise UserError(
-                f"{self.flag} must be {_KINDS[self.item_kind]}, not {value!r}"
-            ) from None
-        if self.range and parsed not in self.range:
-            raise UserError(f"{self.flag} must be {self.range}, not {value}")
+            raise UserError(f"{self.flag} must be {_KINDS[kind]}, not {value!r}") from None
+        if (bounds := self.extra(Range)) and parsed not in bounds:
+            raise UserError(f"{self.flag} must be {bounds}, not {value}")
         return parsed
 
 
-def options_of(function: Callable[..., object]) -> list[Option]:
+def _options_of(function: Callable[..., object]) -> tuple[Option, ...]:
     """The options that a function's keyword-only parameters or a dataclass's fields declare."""
-    return [*_declared(function)]
+    hints = typing.get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(describe(p, hints.get(p.name)) for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 
-@functools.lru_cache
-def _declared(function: Callable[..., object]) -> list[Option]:
-    """Read the options. Evaluating annotations takes long, and every job asks several times."""
-    hints = get_type_hints(function, include_extras=True)
-    return [
-        describe(parameter, hints.get(parameter.name))
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind is parameter.KEYWORD_ONLY
-    ]
+# Evaluating annotations takes long, and every job asks several times.
+options_of: Callable[[Any], tuple[Option, ...]] = functools.lru_cache(_options_of)
 
 
 def describe(parameter: inspect.Parameter, hint: Any) -> Option:
     """The option that a parameter declares. Without an annotation, its default's type serves."""
-    default, may_be_none = parameter.default, parameter.default is None
-    extras: list[object] = []
+    default, may_be_none, extras = parameter.default, parameter.default is None, list[object]()
     if hint is None and isinstance(default, list | tuple) and default:
         hint = types.GenericAlias(type(default), type(default[0]))
-    elif hint is None and default is not REQUIRED and default is not None:
-        hint = type(default)
+    elif hint is None:
+        hint = str if default is REQUIRED or default is None else type(default)
     while True:
         origin, arguments = get_origin(hint), get_args(hint)
         if origin is Annotated:
             hint, extras = arguments[0], [*extras, *arguments[1:]]
-        elif origin in (Union, types.UnionType) and type(None) in arguments:
+        elif origin in _UNIONS and type(None) in arguments:
             kinds = tuple(kind for kind in arguments if kind is not type(None))
             hint, may_be_none = Union[kinds], True  # noqa: UP007
         else:
             break
-    help = next((extra for extra in extras if isinstance(extra, str)), "")
-    bounds = next((extra for extra in extras if isinstance(extra, Range)), None)
-    more = next((extra for extra in extras if isinstance(extra, AlsoRegistered)), None)
-    formerly = next((extra for extra in extras if isinstance(extra, Formerly)), None)
-    is_either = origin in (Union, types.UnionType) and arguments[1:] == (list[arguments[0]],)  # type: ignore[valid-type]
-    kind, dtype = arguments[1] if is_either else hint or str, dtype_among(extras)
-    return Option(
-        parameter.name, kind, default, help, bounds, may_be_none, more, is_either, formerly, dtype
-    )
+    is_either = origin in _UNIONS and arguments[1:] == (types.GenericAlias(list, arguments[0]),)
+    kind = arguments[1] if is_either else hint
+    return Option(parameter.name, kind, default, extras, may_be_none, is_either)
 
 
-def dtype_among(extras: Iterable[object]) -> str | None:
-    """The name of a NumPy type that stands among an annotation's extras."""
-    kinds = (extra.type if isinstance(extra, np.dtype) else extra for extra in extras)
-    return next(
-        (k.__name__ for k in kinds if isinstance(k, type) and issubclass(k, np.generic)), None
-    )
+def checked(given: Mapping[str, object], known: Iterable[Option], who: str) -> dict[str, Any]:
+    """The given values as their options parse them, or an error for a name that none has."""
+    options = {option.name: option for option in known}
+    for name in (name for name in given if name not in options):
+        raise UserError(f"{who} has no option {name!r}.{suggestion(name, options)}")
+    return {name: options[name].parse(value) for name, value in given.items()}
 
 
 def split_list(text: str) -> list[str]:

@@ -4,17 +4,19 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from harpist.errors import UserError, counted, suggestion
-from harpist.io.formats.interface import Derived
+from harpist.errors import UserError, counted
+from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import read_manifest
 from harpist.io.results.output import MANIFEST, Output
 from harpist.io.storage.file import File, UrlPath
 from harpist.io.storage.listing import list_files
 from harpist.io.storage.schemes import locate, storage_for
 from harpist.registry import PLUGINS, registered
-from harpist.runtime.plugins.chains import with_rows_of_results
-from harpist.runtime.plugins.identity import Identity, stamp_of
-from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue
+from harpist.runtime import machine
+from harpist.runtime.in_memory import KnownPath
+from harpist.runtime.plugins.chains import options_handed_on, with_rows_of_results
+from harpist.runtime.plugins.identity import Identity, described, identity_of, stamp_of
+from harpist.runtime.plugins.options import REQUIRED, OptionValue, checked
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.samples import resolve_sample
 from harpist.runtime.plugins.settings import JobSettings
@@ -22,80 +24,67 @@ from harpist.runtime.plugins.signature import Input, Plugin, plugin_for
 from harpist.runtime.result import load
 
 
-class ListedPath(str):
-    """A path whose files a session has listed already, and perhaps read."""
-
-    files: Sequence[File] = ()
-
-
 def prepare(
     plugin: Plugin,
     inputs: Sequence[Sequence[str]],
     given: Mapping[str, OptionValue],
     scratch: str,
-    is_pending: Callable[[str], bool] | None = None,
-    in_memory: Mapping[str, int] | None = None,
+    is_pending: Callable[[str], bool] = lambda path: False,
 ) -> Request:
     """Check a job, and list its files.
 
     `inputs` are groups of paths, and `given` has the options by name. Without an output of its
-    own, the job writes to `scratch`. To check a job whose inputs do not all exist yet,
-    `is_pending` tells those paths. `in_memory` has the checksums of inputs that were saved from
-    memory, by path.
+    own, the job writes to `scratch`. `is_pending` tells the inputs that do not exist yet.
     """
-    if plugin.applies_any_model and inputs:
-        model = locate(inputs[0][0], given.get("hdfs_url"))[0]
-        if not (is_pending and is_pending(storage_for(model).absolute(model))):
-            plugin, given = plugin_for(plugin, model, given)
-    known = [option.name for option in plugin.all_options]
-    if unknown := [name for name in given if name not in known]:
-        raise UserError(
-            f"{plugin.name} has no option {unknown[0]!r}.{suggestion(unknown[0], known)}"
-        )
-    options = _parsed([*plugin.options, *plugin.reader_options], given, plugin)
-    settings = JobSettings(**_parsed(plugin.job_options, given, plugin))
-    if (settings.resume or settings.checkpoint_every or settings.trace) and not settings.output:
-        raise UserError("checkpoints and traces go with the output, so name one with -o")
-
     notes: list[str] = []
 
     def located(path: str) -> str:
-        url, note = locate(path, settings.hdfs_url)
+        url, note = locate(path, given.get("hdfs_url"))
         notes.extend([note] if note else [])
         return url
 
+    def present(paths: Sequence[str]) -> list[str]:
+        urls = [located(resolve_sample(path)) for path in paths]
+        return [url for url in urls if not is_pending(storage_for(url).absolute(url))]
+
+    if plugin.applies_any_model and inputs:
+        plugin, given = plugin_for(plugin, present(inputs[0][:1]), given)
+    options, settings = _parsed(plugin, given)
     paths, files = _assigned(plugin, inputs, given), {}
     for each in (each for each in plugin.inputs if each.name in paths):
-        listed = [file for path in paths[each.name] for file in getattr(path, "files", ())]
-        others = [path for path in paths[each.name] if not isinstance(path, ListedPath)]
-        paths[each.name] = [str(path) for path in paths[each.name]]
-        present = [located(resolve_sample(path)) for path in others]
-        present = [
-            p for p in present if not (is_pending and is_pending(storage_for(p).absolute(p)))
-        ]
-        found = _files(each, present, notes, settings.require_success) if others else []
+        listed = [file for path in paths[each.name] for file in path.files or ()]
         if listed and each.reader.takes_result:
             raise UserError(f"{each.name.upper()} is a result, so pass it without `session.read`")
-        files[each.name] = listed + found
-        if "separator" in (names := [option.name for option in each.reader.options]):
-            files[each.name] = with_rows_of_results(listed + found, "keep_columns" in names)
-            if each.is_positional and isinstance(
-                first := next(iter(files[each.name]), None), Derived
-            ):
-                handed_on = {"id_column": "id" * first.has_ids, "keep_columns": first.kept}
-                options |= {
-                    k: v for k, v in handed_on.items() if v and k in names and k not in given
-                }
+        if others := [path for path in paths[each.name] if path.files is None]:
+            listed += _files(each, present(others), notes, settings.require_success)
+        if each.reader.has("separator"):
+            listed = with_rows_of_results(listed, each.reader.has("keep_columns"))
+            handed_on = options_handed_on(listed) if each.is_positional else {}
+            options |= {k: v for k, v in handed_on.items() if each.reader.has(k) and k not in given}
+        files[each.name] = listed
     options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
-    output = Output.at(
-        located(settings.output or os.path.join(scratch, "result")),
-        settings.overwrite or settings.resume,
-    )
-    watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
-    identity = Identity.of(plugin, files, options, settings.seed, in_memory or {}, given)
+    place = located(settings.output or os.path.join(scratch, "result"))
+    output = Output.at(place, settings.overwrite or settings.resume)
+
+    saved = {storage_for(p).absolute(p): p for group in paths.values() for p in group if p.alias}
+
+    def entry(name: str, file: File) -> Manifest:
+        if file.path not in saved:
+            return described(name, file)
+        is_compared = settings.output or machine.advertised_world()[1] > 1  # Summing takes time.
+        checksum = {"crc32": saved[file.path].crc32} if is_compared else {}
+        return {"input": name, "path": f"{file.name} in memory", "size": file.size, **checksum}
+
+    entries = [entry(name, file) for name, group in files.items() for file in group]
+    identity = identity_of(plugin, entries, options, settings.seed, given)
     if output.overwrite:
         _require_apart(output.path, plugin, identity)
-    return Request(plugin, paths, files, options, settings, output, notes, identity, watched)
+    watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
+    spelled = {name: [*map(str, group)] for name, group in paths.items()}
+    aliases = {path: known.alias for path, known in saved.items()}
+    return Request(
+        plugin, spelled, files, options, settings, output, notes, identity, watched, aliases
+    )
 
 
 def _require_apart(output: str, plugin: Plugin, identity: Identity) -> None:
@@ -120,25 +109,30 @@ def _require_apart(output: str, plugin: Plugin, identity: Identity) -> None:
 def _is_update(plugin: Plugin, name: str, result: str) -> bool:
     """Whether a plugin that takes a result under this name makes a newer one of its kind."""
     maker = read_manifest(result)[1]["plugin"]
-    has_model = bool(plugin.declaration and plugin.declaration.model)
-    return (
-        name == "update" or maker == plugin.name or (has_model and maker not in registered(PLUGINS))
+    is_own_model = plugin.declaration.model is not None and maker not in registered(PLUGINS)
+    return name == "update" or maker == plugin.name or is_own_model
+
+
+def _parsed(plugin: Plugin, given: Mapping[str, OptionValue]) -> tuple[Manifest, JobSettings]:
+    """The values of the plugin's and its readers' options, defaults included, and of the job's."""
+    inputs = {option.name for option in plugin.named_inputs}
+    values = checked(
+        {k: given[k] for k in given if k not in inputs}, plugin.all_options, plugin.name
     )
-
-
-def _parsed(
-    options: list[Option], given: Mapping[str, OptionValue], plugin: Plugin
-) -> dict[str, OptionValue]:
-    """Each option's checked value, or its default."""
-    for option in options:
-        if option.name not in given and option.default is REQUIRED:
+    for option in plugin.run_options:
+        if option.default is REQUIRED and option.name not in given:
             raise UserError(f"{plugin.name} needs {option.flag}")
-    return {o.name: o.parse(given[o.name]) if o.name in given else o.default for o in options}
+    settings = JobSettings(
+        **{o.name: values[o.name] for o in plugin.job_options if o.name in given}
+    )
+    if (settings.resume or settings.checkpoint_every or settings.trace) and not settings.output:
+        raise UserError("checkpoints and traces go with the output, so name one with -o")
+    return {o.name: values.get(o.name, o.default) for o in plugin.run_options}, settings
 
 
 def _assigned(
     plugin: Plugin, groups: Sequence[Sequence[str]], given: Mapping[str, OptionValue]
-) -> dict[str, list[str]]:
+) -> dict[str, list[KnownPath]]:
     """The paths of each input. Each takes one group, and the last takes all that remain."""
     names = [each.name for each in plugin.inputs if each.is_positional]
     if groups and not names:
@@ -148,17 +142,13 @@ def _assigned(
         paths[names[-1]] += group
     for option in plugin.named_inputs:
         if (value := given.get(option.name)) is not None:
-            group = value if isinstance(value, list | tuple) else [value]
-            paths[option.name] = [
-                p if isinstance(p, ListedPath) else option.parse(p) for p in group
-            ]
+            paths[option.name] = [*value] if isinstance(value, list | tuple) else [value]
     for each in plugin.inputs:
         if not paths.get(each.name) and each.option.default is REQUIRED:
-            needed = f"{counted(len(names), 'input')}: {' '.join(names).upper()}"
-            raise UserError(
-                f"{plugin.name} needs {needed if each.is_positional else each.option.flag}"
-            )
-    return paths
+            inputs = f"{counted(len(names), 'input')}: {' '.join(names).upper()}"
+            needed = inputs if each.is_positional else each.option.flag
+            raise UserError(f"{plugin.name} needs {needed}")
+    return {name: [*map(KnownPath.of, group)] for name, group in paths.items()}
 
 
 def _files(input: Input, paths: list[str], notes: list[str], require_success: bool) -> list[File]:

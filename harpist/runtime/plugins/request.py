@@ -4,8 +4,9 @@ import math
 import os
 import shlex
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import DamagedResultError, read_manifest
 from harpist.io.results.output import Output
 from harpist.io.storage.file import File
@@ -18,7 +19,7 @@ from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.plugins.signature import Plugin
 from harpist.runtime.result import load
 
-_TYPICAL_COMPRESSION = 3
+_COMPRESSED = ".gz", ".bz2", ".xz", ".zst", ".parquet", ".orc"  # Typically to a third.
 _THREADS_FOR_A_WORKER = 32  # A thread is worth starting for so much less work than a process.
 
 
@@ -35,8 +36,8 @@ class Request:
     notes: list[str]
     identity: Identity
     watched: list[File]  # The files that must not change during the job.
+    aliases: dict[str, str]  # What messages call each file that holds data from memory.
     is_restart: bool = False  # Whether an earlier attempt at this very request lost a worker.
-    is_from_memory: bool = False  # Whether an input was data of the caller's, and not a file.
     width: int | None = None  # Of the user's terminal, if there is one.
     started: float = field(default_factory=time.time)
 
@@ -44,7 +45,7 @@ class Request:
     def weight(self) -> float:
         """The inputs' size, in units of as much as repays the start of a second worker."""
         return sum(
-            _estimated_size(file) / each.reader.bytes_per_worker
+            file.size * (3 if file.name.endswith(_COMPRESSED) else 1) / each.reader.bytes_per_worker
             for each in self.plugin.inputs
             for file in self.files.get(each.name, ())
         )
@@ -54,6 +55,12 @@ class Request:
         """How many cores its inputs can keep busy. The work on a model follows from no size."""
         has_model = any(e.reader.takes_result and e.name in self.files for e in self.plugin.inputs)
         return math.inf if has_model else 1 + int(self.weight * _THREADS_FOR_A_WORKER)
+
+    def as_begun(self, manifest: Manifest) -> "Request":
+        """This job with the defaults of the release that began it, and wrote this manifest."""
+        former, fixed = self.identity.former_defaults(manifest), self.identity.fixed
+        identity = replace(self.identity, fixed=fixed | {"options": fixed["options"] | former})
+        return replace(self, options=self.options | former, identity=identity)
 
     def is_finished(self) -> bool:
         """Whether the output holds a result, of whatever job."""
@@ -76,7 +83,7 @@ class Request:
     def command(self, workers: int) -> str | None:
         """The command that repeats this run, or None if its function or its data has no file."""
         plugin = self.plugin
-        if plugin.origin is None or self.is_from_memory:
+        if plugin.origin is None or self.aliases:
             return None
         words = ["harpist", *(["run"] if ":" in plugin.origin else []), plugin.origin]
         for each in plugin.inputs:
@@ -84,16 +91,10 @@ class Request:
             words += paths if each.is_positional else [f"{each.option.flag}={p}" for p in paths]
         values = self.options | vars(self.settings)
         values["threads"] = None if values["threads"] == 1 else values["threads"]  # As -n implies.
-        for option in [*plugin.options, *plugin.reader_options, *plugin.job_options]:
+        for option in [*plugin.run_options, *plugin.job_options]:
             if values[option.name] != option.default and option.name not in ("workers", "seed"):
                 words += _flag_words(option, values[option.name])
         return shlex.join([*words, "-n", str(workers), "--seed", str(self.settings.seed)])
-
-
-def _estimated_size(file: File) -> int:
-    """About how many bytes a file holds once it is decompressed."""
-    is_compressed = file.name.endswith((".gz", ".bz2", ".xz", ".zst", ".parquet", ".orc"))
-    return file.size * (_TYPICAL_COMPRESSION if is_compressed else 1)
 
 
 def _flag_words(option: Option, value: OptionValue) -> list[str]:

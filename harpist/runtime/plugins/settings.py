@@ -21,9 +21,7 @@ class JobSettings:
         int | None, "processes (default: what the cores and the input justify)", Range(1, 4096)
     ] = None
     threads: Annotated[
-        int | None,
-        "threads in each worker (default: its share of the cores; with -n, 1)",
-        Range(1, 1024),
+        int | None, "in each worker (default: its share of the cores; with -n, 1)", Range(1, 1024)
     ] = None
     seed: Annotated[int, "the seed of all random numbers", Range(0, 2**64 - 1)] = 0
     overwrite: Annotated[bool, "replace an earlier result in the output folder"] = False
@@ -32,14 +30,10 @@ class JobSettings:
         "raw-csv does not guard text from spreadsheets; with parquet each worker writes its part",
     ] = "csv"
     checkpoint_every: Annotated[int | None, "save the state after this many steps", Range(1)] = None
-    checkpoint_minutes: Annotated[float, "otherwise, save it this often; 0 for never", Range(0)] = (
-        5.0
-    )
+    checkpoint_minutes: Annotated[float, "or else this often; 0 for never", Range(0)] = 5.0
     resume: Annotated[bool, "start, go on from the last checkpoint, or find the work done"] = False
     restarts: Annotated[int, "resume up to this often after losing a worker", Range(0)] = 0
-    keep_state: Annotated[
-        bool, "keep the last state in the result, so that more steps can follow"
-    ] = True
+    keep_state: Annotated[bool, "keep the last state in the result, for more steps later"] = True
     grace: Annotated[float, "seconds to finish and save a step when interrupted", Range(0)] = 25.0
     stall_timeout: Annotated[
         float, "end the job after so many seconds without a worker's heartbeat", Range(3)
@@ -50,9 +44,7 @@ class JobSettings:
     hosts: Annotated[list[str] | None, "run on these, by ssh: NAME or NAME:WORKERS"] = None
     hostfile: Annotated[Path | None, "likewise, from a file with a host a line"] = None
     interface: Annotated[str | None, "the network interface on which hosts reach this one"] = None
-    mpi: Annotated[Literal["bundled", "system"], "system is the MPICH or Open MPI on the PATH"] = (
-        "bundled"
-    )
+    mpi: Annotated[Literal["bundled", "system"], "system is the mpiexec on the PATH"] = "bundled"
     trace: Annotated[bool, "write a timeline for Perfetto to the result's trace.json"] = False
     hdfs_url: Annotated[str | None, "the NameNode's web address, like http://host:9870"] = None
     require_success: Annotated[bool, "refuse input folders that have no _SUCCESS marker"] = False
@@ -72,22 +64,16 @@ RESERVED = frozenset(
 
 def hosts_of(settings: JobSettings, usual: int = 1) -> list[tuple[str, int]]:
     """Each host, and how many workers it takes. One that is only named, once, takes the `usual`."""
-    entries = list(settings.hosts or ())
-    if settings.hostfile:
-        try:
-            entries += [
-                line.partition("#")[0]
-                for line in settings.hostfile.read_text("utf-8-sig").splitlines()
-            ]
-        except (OSError, UnicodeError) as error:
-            raise UserError(f"--hostfile: cannot read {settings.hostfile}: {error}") from error
-    hosts: dict[str, int] = {}
-    named = Counter(entries := [*filter(None, map(str.strip, entries))])
-    for entry in entries:
+    try:
+        lines = settings.hostfile.read_text("utf-8-sig").splitlines() if settings.hostfile else []
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"--hostfile: cannot read {settings.hostfile}: {error}") from error
+    entries = [*(settings.hosts or ()), *(line.partition("#")[0] for line in lines)]
+    hosts = Counter[str]()
+    for entry, times in Counter(filter(None, map(str.strip, entries))).items():
         if not (match := _HOST.fullmatch(entry)):
             raise UserError(f"a host is NAME, NAME:WORKERS or NAME slots=WORKERS, not {entry!r}")
-        slots = int(match[2] or match[3] or (usual if named[entry] == 1 else 1))
-        hosts[match[1]] = hosts.get(match[1], 0) + slots
+        hosts[match[1]] += times * int(match[2] or match[3] or (usual if times == 1 else 1))
     if settings.hostfile and not hosts:
         raise UserError(f"--hostfile: {settings.hostfile} names no host")
     return list(hosts.items())

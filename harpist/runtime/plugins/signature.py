@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_type_hints
 
@@ -12,7 +12,7 @@ from harpist.runtime.declaration import Declaration, PluginFunction, declaration
 from harpist.runtime.discovery import find_function, package_of
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.options import REQUIRED, Option, OptionValue, describe, options_of
-from harpist.runtime.plugins.readers import Reader, reader_for
+from harpist.runtime.plugins.readers import Reader, dtype_among, reader_for
 from harpist.runtime.plugins.settings import RESERVED, JobSettings
 from harpist.runtime.result import Result, load
 
@@ -30,11 +30,6 @@ class Input:
         """The parameter's name."""
         return self.option.name
 
-    @property
-    def takes_texts(self) -> bool:
-        """Whether its reader reads documents."""
-        return any(option.name == "document" for option in self.reader.options)
-
 
 @dataclass(frozen=True)
 class Plugin:
@@ -48,14 +43,14 @@ class Plugin:
     is_threaded: bool = False  # Whether all its work is known to run on a worker's threads.
 
     @property
-    def help(self) -> str:
-        """Its docstring."""
-        return inspect.getdoc(self.function) or ""
-
-    @property
     def reader_options(self) -> list[Option]:
         """The options that its inputs' readers add."""
         return self._unshadowed([option for each in self.inputs for option in each.reader.options])
+
+    @property
+    def run_options(self) -> list[Option]:
+        """Its own options and its readers', on which the result depends."""
+        return [*self.options, *self.reader_options]
 
     @property
     def job_options(self) -> list[Option]:
@@ -88,8 +83,8 @@ class Plugin:
         return self.name == "predict" and self.is_built_in
 
     @property
-    def declaration(self) -> Declaration | None:
-        """What it declares with `harpist.plugin`, if it uses that."""
+    def declaration(self) -> Declaration:
+        """What it declares with `harpist.plugin`."""
         return declaration_of(self.function)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -99,31 +94,25 @@ class Plugin:
             return find_plugin, (self.origin,)
         return Plugin, (self.name, self.function, self.inputs, self.options)
 
-    def _unshadowed(self, options: list[Option]) -> list[Option]:
+    def _unshadowed(self, options: Sequence[Option]) -> list[Option]:
         """Those of the options whose names the plugin has not taken for itself."""
         own = {option.name for option in [*self.options, *self.named_inputs]}
         return list({option.name: option for option in options if option.name not in own}.values())
 
 
-def find_plugin(plugin: str | PluginFunction) -> Plugin:
-    """From a function, an installed plugin's name or `file.py:function`."""
-    return _from_signature(*find_function(plugin))
-
-
 def plugin_for(
-    plugin: Plugin, first_input: object, given: Mapping[str, OptionValue]
+    plugin: Plugin, inputs: Sequence[object], given: Mapping[str, OptionValue]
 ) -> tuple[Plugin, dict[str, OptionValue]]:
     """The plugin and the options as they are or, for `predict`, as its model has them."""
-    if not plugin.applies_any_model or not isinstance(first_input, str | os.PathLike | Result):
+    first = inputs[0] if inputs else None
+    if not plugin.applies_any_model or not isinstance(first, str | os.PathLike | Result):
         return plugin, dict(given)
-    path = first_input.path if isinstance(first_input, Result) else first_input
-    code = given.get("plugin") or (first_input.origin if isinstance(first_input, Result) else None)
-    model = load(path, code)
+    path, origin = (first.path, first.origin) if isinstance(first, Result) else (first, None)
+    model = load(path, code := given.get("plugin") or origin)
     found, kind = predictor_for(plugin, model.declaration), model.declaration.model
-    if found.applies_any_model and not (
-        kind and is_built_in(kind.__module__) and "encoder" in model
-    ):
-        found = replace(found, is_threaded=False)
+    if found.applies_any_model:
+        is_ours = kind is not None and is_built_in(kind.__module__)
+        found = replace(found, is_threaded=is_ours and "encoder" in model)
     return found, {**given, **({"plugin": code} if code else {})}
 
 
@@ -131,8 +120,7 @@ def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
     """The plugin that is declared to apply a model, or else `predict` with its options."""
     if declared.predictor:
         return find_plugin(declared.predictor)
-    members = dict(inspect.getmembers(declared.model))
-    own = options_of(members["apply"]) if "apply" in members else []
+    own = options_of(apply) if (apply := getattr(declared.model, "apply", None)) else ()
     return replace(predict, options=[option for option in own if option.is_plain])
 
 
@@ -141,8 +129,9 @@ def _with_options(origin: str, options: list[Option]) -> Plugin:
     return replace(find_plugin(origin), options=options)
 
 
-def _from_signature(function: PluginFunction, name: str, origin: str | None) -> Plugin:
-    """The plugin of a function, or an error that says what is wrong with its signature."""
+def find_plugin(plugin: str | PluginFunction) -> Plugin:
+    """From a function, an installed plugin's name or `file.py:function`, if its signature fits."""
+    function, name, origin = find_function(plugin)
 
     def refusal(problem: str) -> UserError:
         return UserError(f"{name} cannot be a plugin: {problem}")
@@ -156,37 +145,36 @@ def _from_signature(function: PluginFunction, name: str, origin: str | None) -> 
     if not first or first.kind is first.KEYWORD_ONLY or hints.get(first.name, Job) is not Job:
         raise refusal("its first parameter must be a harpist.Job")
 
-    inputs, options = [], []
-    is_predict = Plugin(name, function, [], []).applies_any_model  # It takes any model's options.
-    for parameter in parameters[: -1 if is_predict else None]:
+    found = Plugin(name, function, [], [], origin, package_of(function) == "harpist")
+    for parameter in parameters[: -1 if found.applies_any_model else None]:  # Less its **options.
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise refusal(f"it takes {parameter}, but each input and option must be named")
         option = describe(parameter, hints.get(parameter.name))
         is_positional = parameter.kind is not parameter.KEYWORD_ONLY
         if not is_positional and option.name in RESERVED:
             raise refusal(f"{option.flag} is one of Harpist's own options; rename `{option.name}`")
-        if not option.is_plain and (reader := reader_for(option.kind, option.dtype or "float64")):
-            if option.dtype and not (reader.gives_rows and option.dtype in ("float32", "float64")):
+        dtype = dtype_among(option.extras)
+        if not option.is_plain and (reader := reader_for(option.kind, dtype)):
+            if dtype and not (reader.gives_rows and dtype in ("float32", "float64")):
                 raise refusal(
-                    f"`{option.name}` asks for {option.dtype}, but only Dense and Sparse inputs "
+                    f"`{option.name}` asks for {dtype}, but only Dense and Sparse inputs "
                     "have a choice, which is np.float32 or np.float64"
                 )
-            inputs.append(Input(option, reader, is_positional))
+            found.inputs.append(Input(option, reader, is_positional))
         elif is_positional:
             advice = "annotate it as Dense, Sparse, Chunks[...], Result or a class with `read`"
             if parameter.default is not REQUIRED or parameter.name in hints:
                 advice += "; or, if it is an option, put a * before it"
             raise refusal(f"`{option.name}` is an input, so {advice}")
         elif option.is_plain:
-            options.append(option)
+            found.options.append(option)
         else:
             raise refusal(
                 f"the option `{option.name}` must be an int, float, bool, str, Path or Literal, "
                 "a list of one of those, or one of those or None"
             )
-    declared = declaration_of(function)
-    counts = [option.name for option in options if option.kind is int]
-    if declared and declared.steps and declared.steps not in counts:
-        hint = suggestion(declared.steps, counts)
-        raise refusal(f"steps={declared.steps!r} must name an option of type int.{hint}")
-    return Plugin(name, function, inputs, options, origin, package_of(function) == "harpist")
+    counts = [option.name for option in found.options if option.kind is int]
+    if (steps := found.declaration.steps) and steps not in counts:
+        hint = suggestion(steps, counts)
+        raise refusal(f"steps={steps!r} must name an option of type int.{hint}")
+    return found

@@ -11,6 +11,7 @@ import numpy as np
 
 from harpist.clock import PHASES, WAIT
 from harpist.collective.transport import Transport
+from harpist.errors import UserError
 from harpist.io.results.checksums import Manifest, sealed
 from harpist.io.results.folder import FORMAT
 from harpist.io.results.output import MANIFEST, TRACE
@@ -38,6 +39,7 @@ def execute(
     settings, parts = request.settings, JobParts(transport, listener)
     job = Job(parts, settings.seed, settings.threads or 1)
     parts.clock.spans = [] if settings.trace else None
+    parts.log.aliases = request.aliases
     if link:
         link.parts = parts
     for note in request.notes:
@@ -55,7 +57,11 @@ def execute(
     changes.watch(job, request.watched)
     is_first_here = transport.hosts.index(transport.hosts[job.rank]) == job.rank
     with rehearsing(request) if link and is_first_here else nullcontext():
-        returned = _call_plugin(job, request)
+        try:
+            returned = _call_plugin(job, request)
+        except UserError as error:
+            error.args = (parts.log.reworded(str(error)),)
+            raise
     parts.gate.sums("the plugin's return")
     parts.loop.require_true_history()
     if checkpoints:
