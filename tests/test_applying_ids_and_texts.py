@@ -52,7 +52,7 @@ def test_apply_of_pairs_is_the_commands_table_however_an_id_was_held(plugin, tmp
     new.to_csv(tmp_path / "new.csv", index=False)  # It has `3.0`.
     written = run("predict", result, tmp_path / "new.csv")
     expected = written["predictions"].records()
-    assert [row["user"] for row in expected] == ["3", "3", "3", "4", "77"]
+    assert [row["user"] for row in expected] == [3, 3, 3, 4, 77]
     assert [row["known"] for row in expected] == [True, True, False, False, False]
     assert expected[0]["prediction"] != expected[1]["prediction"]
     for form in (*FORMS, lambda frame: frame.to_numpy()[:, ::-1]):
@@ -79,7 +79,7 @@ def test_an_id_with_and_without_a_point_is_one_in_training_and_testing(job, fold
     test = write(job, folder / "b", "user,item,rating\n2.0,7.0,1\n1,007,2\n5.0,7,3\n5,7,3\n")
     for plugin in ("mf", "als"):
         result = run_here(job, plugin, train, test=test, rank=4, epochs=1)
-        assert result["users"]["id"].tolist() == ["0", "1", "2"]
+        assert result["users"]["id"].tolist() == [0, 1, 2]
         assert result["items"]["id"].tolist() == ["7", "007"]
         assert [result.metrics[f"test_unknown_{side}"] for side in ("users", "items")] == [1, 0]
         assert "An id that is spelled like '2.0' is taken for '2'." in result.notes

@@ -47,7 +47,7 @@ def test_planted_factors_are_learned_and_the_saved_model_has_the_reported_error(
         assert model.metrics["test_rmse"] == pytest.approx(rmse(model, TEST), rel=1e-4)
         assert model.metrics["train_rmse"] == pytest.approx(rmse(model, TRAIN), rel=1e-4)
         assert [set(row) for row in model.history] == [{"step", "train_rmse", "test_rmse"}] * 40
-    assert model["users"]["id"].tolist() == [str(user) for user in TRAIN["user"].unique()]
+    assert model["users"]["id"].tolist() == TRAIN["user"].unique().tolist()
     assert model["items"]["ratings"].tolist() == TRAIN["item"].value_counts(sort=False).tolist()
     assert model.metrics["repeated_pairs"] == TRAIN.duplicated(["user", "item"]).sum()
     rated = pandas.crosstab(*(pandas.factorize(TRAIN[side])[0] for side in ("user", "item"))) > 0
@@ -113,7 +113,7 @@ def test_every_form_of_ratings_keeps_the_users_own_ids(job, folder):
     market = io.BytesIO()
     scipy.io.mmwrite(market, scipy.sparse.coo_array([[0, 4.0], [2.0, 3.0], [0, 0]]))
     model = run_here(job, "mf", write(job, folder / "m", market.getvalue()), rank=6, epochs=1)
-    assert model["items"]["id"].tolist() == ["2", "1"] and model.metrics["ratings"] == 3
+    assert model["items"]["id"].tolist() == [2, 1] and model.metrics["ratings"] == 3
     model = run_here(job, "mf", public("ratings/filmtrust.txt"), rank=6, epochs=1)
     assert (model.metrics["ratings"], model.metrics["repeated_pairs"]) == (35_497, 3)
     constant = run_here(job, "mf", write(job, folder / "c", "a x 1\n"), rank=6, epochs=20)

@@ -103,7 +103,7 @@ def test_als_finds_the_tastes_and_its_scores_are_those_of_its_lists(job, folder)
     result = run_here(job, "als", train, test=test, rank=4, top=10, threads=1 + job.size % 2)
     metrics, model = result.metrics, result.model
     assert metrics["test_recall"] > 0.55 > 0.2 > metrics["test_popular_recall"]
-    lists = model.recommend(top=10).to_pandas().groupby("user")["item"].agg(list)
+    lists = model.recommend(top=10).to_pandas().astype(str).groupby("user")["item"].agg(list)
     assert [metrics["test_recall"], metrics["test_ndcg"]] == pytest.approx(
         scores_of(lists, LATER, 10)
     )
@@ -148,7 +148,7 @@ def test_counts_are_repeats_and_bad_clicks_get_a_message(job, folder):
         and not idle.model.predict("ann", "b")["prediction"][0]
     )
     for content, message in {
-        "a,x,1\nb,y,-2\n": "'b' has the weight -2 for item 'y'",
+        "a,x,1\nb,y,1e99\n": "'b' has the weight 1e.99 for item 'y'",
         "a,x,0\n": "every weight is 0",
     }.items():
         with pytest.raises(UserError, match=message):
@@ -225,9 +225,9 @@ def test_little_known_items_lead_neither_recommendations_nor_neighbours(tmp_path
     assert min(map(counts.get, result.model.recommend()["item"])) > 10
     assert min(map(counts.get, result.model.recommend(min_ratings=0)["item"])) <= 10
     neighbours = result.model.similar(["1", "260", "296"])
-    assert min(map(counts.get, neighbours["other"])) > 10 and "1196" in neighbours["other"][10:20]
+    assert min(map(counts.get, neighbours["other"])) > 10 and 1196 in neighbours["other"][10:20]
     rare = [item for item, count in counts.items() if count == 1][:3]
-    (tmp_path / "some").write_text("\r\n".join([*rare, "no such film", ""]))
+    (tmp_path / "some").write_text("\r\n".join([*map(str, rare), "no such film", ""]))
     found = harpist.run(
         "mf-recommend",
         result,

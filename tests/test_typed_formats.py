@@ -17,6 +17,7 @@ from workers import on_master, on_workers, run_here, write
 import harpist
 from harpist import Documents, Job, Pairs, Ratings, RawTable, UserError
 from harpist.io.options import RatingOptions, TableOptions
+from harpist.learn.pairs import pairs_in
 
 NAN = np.nan
 BOTH = (1, 3)
@@ -151,7 +152,7 @@ def test_no_column_of_a_log_with_a_header_is_taken_by_its_position(job, folder):
     assert columns(Ratings, "date,user,wine,rating") == "user,wine,rating"
     assert columns(Ratings, "user,item,timestamp,liking") == "user,item,liking"
     assert columns(Ratings, "id,a,date,b,c", by_position=True) == "a,b,c"
-    assert Pairs.columns_in(["a", "b"], SimpleNamespace(options={})) == ("a", "b")  # Of 0.2.0.
+    assert pairs_in({"a": ["x"], "b": ["y"]}, SimpleNamespace(options={}))[1].texts == ["y"]
     for kind, header, flag in [
         (Pairs, "from,to", "--user-column and --item-column"),
         (Pairs, "user,shop,wine", "--item-column"),

@@ -1,23 +1,32 @@
 """Scores a model on test pairs: how many of each user's it lists at the top, beside popularity."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from harpist import Job, Numbering, Table
+from harpist import Job, Names, Numbering, Table
 from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.fitted import Rows
 from harpist.algorithms.recommenders.ids import id_of
 from harpist.algorithms.recommenders.pairs import Triples
-from harpist.algorithms.recommenders.reading import Parsed
-from harpist.learn.ids import IdNumbering
 from harpist.learn.nearest import Ranker
+from harpist.learn.pairs.ids import IdNumbering
 from harpist.learn.spelling import spelled
 
 Seen = Iterable[tuple[csr_array, np.ndarray]]  # Batches of who rated what, with the users' numbers.
 
 _BATCH = 4096  # Users that a thread takes at a time.
+
+
+class _Lists(NamedTuple):
+    """One way to rank the items: by their biases plus the products of two sides' factors."""
+
+    users: np.ndarray
+    items: np.ndarray
+    biases: np.ndarray
+    is_offered: np.ndarray
 
 
 def with_their_users(job: Job, test: Triples, users: np.ndarray, count: int) -> Triples:
@@ -29,37 +38,58 @@ def with_their_users(job: Job, test: Triples, users: np.ndarray, count: int) -> 
 
 
 def ranking_scores(
-    job: Job, users: Rows, items: Rows, seen: Seen, test: Triples, top: int, fewest: int = 0
+    job: Job,
+    users: Rows,
+    items: Rows,
+    seen: Seen,
+    test: Triples,
+    top: int,
+    fewest: int = 1,
+    recent: np.ndarray | None = None,
 ) -> dict[str, float]:
     """Return the mean recall and nDCG of the model and of popularity, and the users scored.
 
     `test` has the ratings of this worker's users, and `items` all the items. One with fewer than
-    `fewest` ratings is not offered.
+    `fewest` ratings is not offered. `recent` has each item's users of lately.
     """
-    everything = np.arange(len(items.numbers))
-    model = Ranker(items.factors, items.biases, everything[items.counts >= fewest])
-    popular = Ranker(np.zeros((len(everything), 0), np.float32), items.counts, everything)
-    wanted = _matrix(test, users.numbers, len(everything) + 1)
-    wanted.data[wanted.indices < len(everything)] = 1  # Unknown items stay apart, as misses.
+    lists = {"": _Lists(users.factors, items.factors, items.biases, items.counts >= fewest)}
+    for prefix, counts in {"popular_": items.counts, "recent_": recent}.items():
+        if counts is not None:
+            lists[prefix] = _Lists(users.factors[:, :0], items.factors[:, :0], counts, counts > 0)
+    gains = _user_gains(job, users.numbers, [*lists.values()], seen, test, top)
+    count, totals = job.allreduce(len(gains)), job.allreduce(gains.sum(axis=0))
+    names = [f"{prefix}{score}" for prefix in lists for score in ("recall", "ndcg")]
+    means = {name: total / count for name, total in zip(names, totals, strict=True) if count}
+    return means | {"users": count}
 
-    def sums(batch: tuple[csr_array, np.ndarray]) -> np.ndarray:
+
+def recalls(job: Job, users: Rows, items: Rows, seen: Seen, test: Triples, top: int) -> np.ndarray:
+    """Return the recall of each of this worker's users in `test`."""
+    lists = _Lists(users.factors, items.factors, items.biases, items.counts > 0)
+    return _user_gains(job, users.numbers, [lists], seen, test, top)[:, 0]
+
+
+def _user_gains(
+    job: Job, users: np.ndarray, lists: list[_Lists], seen: Seen, test: Triples, top: int
+) -> np.ndarray:
+    """Return a row for each tested user, with a recall and an nDCG for each kind of list."""
+    rankers = [Ranker(it.items, it.biases, np.flatnonzero(it.is_offered)) for it in lists]
+    wanted = _matrix(test, users, (count := len(lists[0].items)) + 1)
+    wanted.data[wanted.indices < count] = 1  # Unknown items stay apart, as misses.
+
+    def scored(batch: tuple[csr_array, np.ndarray]) -> np.ndarray:
         rated, rows = batch
-        by_model = model.best(users.factors[rows], top, rated)
-        by_popularity = popular.best(np.zeros((len(rows), 0)), top, rated)
-        found = (_gains(*best, wanted[rows], top) for best in (by_model, by_popularity))
-        return np.concatenate([[len(rows)], *found])
+        found = (r.best(it.users[rows], top, rated) for r, it in zip(rankers, lists, strict=True))
+        return np.hstack([_gains(*best, wanted[rows], top) for best in found])
 
     def batches() -> Iterable[tuple[csr_array, np.ndarray]]:
         for rated, numbers in seen:
-            rows = np.searchsorted(users.numbers, numbers)
+            rows = np.searchsorted(users, numbers)
             tested = np.flatnonzero(np.diff(wanted.indptr)[rows])
             for start in range(0, len(tested), _BATCH):
                 yield rated[tested[start : start + _BATCH]], rows[tested[start : start + _BATCH]]
 
-    count, *totals = job.allreduce(sum(job.map(sums, batches()), np.zeros(5)))
-    names = "recall", "ndcg", "popular_recall", "popular_ndcg"
-    means = {name: total / count for name, total in zip(names, totals, strict=True) if count}
-    return means | {"users": int(count)}
+    return np.concatenate([np.empty((0, 2 * len(lists))), *job.map(scored, batches())])
 
 
 def note_overlap(
@@ -85,10 +115,15 @@ def note_overlap(
 
 
 def count_unknown(
-    job: Job, test: Parsed, users: Numbering, items: Numbering, consequence: str
+    job: Job,
+    test_users: Names,
+    test_items: Names,
+    users: Numbering,
+    items: Numbering,
+    consequence: str,
 ) -> dict[str, int]:
     """Count and note the test's users and items that were not in training."""
-    sides = {"user": (test.users, users), "item": (test.items, items)}
+    sides = {"user": (test_users, users), "item": (test_items, items)}
     counts, parts, unknown = {}, [], {}
     for side, (names, ids) in sides.items():
         is_unknown = ids.of(names) == len(ids)
@@ -121,15 +156,13 @@ def _matrix(test: Triples, users: np.ndarray, width: int) -> csr_array:
     return coo_array((np.ones(len(test.users), np.int32), places), (len(users), width)).tocsr()
 
 
-def _gains(items: np.ndarray, scores: np.ndarray, wanted: csr_array, top: int) -> list[float]:
-    """Sum the recall and the nDCG of some users' lists."""
+def _gains(items: np.ndarray, scores: np.ndarray, wanted: csr_array, top: int) -> np.ndarray:
+    """Return the recall and the nDCG of each of some users' lists."""
     width, sizes = wanted.shape[1], wanted.sum(axis=1)
     keys = np.repeat(np.arange(len(items)), np.diff(wanted.indptr)) * width + wanted.indices
     listed = np.arange(len(items))[:, None] * width + items
     is_hit = (keys.take(np.searchsorted(keys, listed), mode="clip") == listed) & (scores > -np.inf)
     discounts = 1 / np.log2(2 + np.arange(max(items.shape[1], min(top, sizes.max()))))
     ideal = discounts.cumsum()[np.minimum(sizes, top) - 1]
-    return [
-        (is_hit.sum(axis=1) / sizes).sum(),
-        (is_hit @ discounts[: items.shape[1]] / ideal).sum(),
-    ]
+    gains = is_hit @ discounts[: items.shape[1]]
+    return np.column_stack([is_hit.sum(axis=1) / sizes, gains / ideal])

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Dense, Job, Numbering, Outputs, Table
+from harpist import Dense, Frame, Job, Numbering, Outputs, Table
+from harpist.learn.pairs import whole_ids
 from harpist.spill import Stored
 
 HANDFUL = 10  # An item with no more ratings than this is too little known to be recommended,
@@ -25,11 +26,21 @@ class Rows(NamedTuple):
         order = np.argsort(whole.numbers)
         return Rows(*(column[order] for column in whole))
 
-    def files(self, side: str, ids: Numbering) -> Outputs:
-        """Return the files and the count of the users or the items. All workers must call."""
+    def files(
+        self, job: Job, side: str, ids: Numbering, are_texts: bool, **more: np.ndarray
+    ) -> Outputs:
+        """Return the files and the count of the users or the items. All workers must call.
+
+        Unless the ids `are_texts`, they are written as whole numbers if all of them are. `more`
+        has further columns, with a value for each number.
+        """
         biases, counts = (Table.from_rows(self.numbers, c) for c in (self.biases, self.counts))
+        table = ids.per_id(bias=biases, ratings=counts, **more)
+        numbers = None if are_texts else whole_ids(table["id"])
+        if not job.allreduce(int(numbers is None)) and numbers is not None:
+            table = Frame({name: table[name] for name in table} | {"id": numbers}, table.order)
         return {
-            f"{side}s": ids.per_id(bias=biases, ratings=counts),
+            f"{side}s": table,
             f"{side}_factors": Dense(self.factors, self.numbers),
             f"{side}_count": len(ids),
         }

@@ -10,9 +10,10 @@ import numpy as np
 
 from harpist import Coded, Frame, Model, Result, UserError
 from harpist.algorithms.recommenders.scoring.newcomers import Newcomers
-from harpist.algorithms.recommenders.scoring.side import Side
+from harpist.algorithms.recommenders.scoring.side import Side, as_first_read
 from harpist.learn.nearest import Ranker
 from harpist.learn.pairs import id_texts, pairs_in
+from harpist.models import Description
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -30,8 +31,9 @@ _DOUBTFUL = 10  # The cosine with an item of so many ratings is halved.
 class Recommender(Model):
     """The model of a result of `mf` or `als`, which is also its `result.model`.
 
-    Ids are matched as text, so 7, 7.0 and "7" are one id, and "007" is another. An unknown user
-    or item is answered for, with a `DataWarning`.
+    Ids are matched as text, so 7, 7.0 and "7" are one id, and "007" is another. If training's
+    were all whole numbers, they come back as those. An unknown user or item gives a `DataWarning`.
+    If the items have names, each table has a `name` beside the item that it lists.
 
     Args:
         result: A result of `mf` or `als`, as `harpist.load` gives it.
@@ -50,7 +52,9 @@ class Recommender(Model):
         super().__init__(result)
         self._map, self._is_of_clicks = mapper, result.plugin == "als"
         result.require("als" if self._is_of_clicks else "mf", package="harpist")
-        self.users, self.items = Side(result, "user", users), Side(result, "item", items)
+        self._as_read = as_first_read(result)
+        self.users = Side(self._as_read, "user", users)
+        self.items = Side(self._as_read, "item", items)
         self._new = Newcomers(result, self.users, self.items)
         self._mean = result.metrics.get("mean", 0.0)
 
@@ -64,7 +68,7 @@ class Recommender(Model):
         Returns:
             The table of `predictions.csv`, as `predict` describes it.
         """
-        return self._predicted(*pairs_in(rows, self.result))
+        return self._predicted(*pairs_in(rows, self._as_read))
 
     def predict(self, users: Iterable[object], items: Iterable[object]) -> Frame:
         """Predict the ratings of pairs of a user and an item.
@@ -91,6 +95,7 @@ class Recommender(Model):
         include_rated: bool = False,
         among: Iterable[object] | None = None,
         min_ratings: int | None = None,
+        exclude: Iterable[object] | None = None,
     ) -> Frame:
         """List the items that each user would rate highest.
 
@@ -101,31 +106,43 @@ class Recommender(Model):
             among: The ids of the only items to offer. Unknown ones are passed over.
             min_ratings: Offer only items that had so many ratings. The default is the model's
                 metric of that name, or no limit if `among` is given.
+            exclude: The ids of items that are not to be offered.
 
         Returns:
             A row for each recommendation, with `user`, `rank` (from 1), `item`, `score` and
             `known`. Scores are not clipped. An unknown user gets the items with the highest bias
-            or, from `als`, the most popular, scored by their share of the users.
+            or, from `als`, the most popular (of lately, if it had times), scored by their share of
+            the users.
         """
         names = self.users.ids if users is None else id_texts(users)
-        rows, offered = self.users.rows(names), self._offered(top, among, min_ratings)
-        ranker = self._ranker if offered is None else self._ranker_of(offered)
-        if len(rows) == 1 and rows[0] >= 0:
-            return self._for_one(names, rows[0], ranker, top, include_rated)
+        (names, rows), offered = self.users.find(names), self._offered(top, among, min_ratings)
+        left_out, is_new = self._excluded(exclude), rows < 0
+        if self.result.metrics.get("idle_users"):  # They returned all, so nothing is known of them.
+            is_new |= self.users.counts[rows] == 0
+        if len(rows) == 1 and not is_new[0]:
+            rated = np.empty(0, np.int64) if include_rated else self._rated_by(rows[0])
+            factors, bias = self.users.factors[rows[0]], self.users.biases[rows[0]]
+            columns = self._for_one(factors, bias, top, offered, np.concatenate([rated, left_out]))
+            user = np.asarray(self.users.typed(names)).repeat(count := len(columns["rank"]))
+            return Frame({"user": user, **columns, "known": np.ones(count, bool)})
+        if len(left_out):
+            offered = np.setdiff1d(self._usually_offered if offered is None else offered, left_out)
         if (rows < 0).any():
             usual = "most popular items" if self._is_of_clicks else "items with the highest bias"
             unknown = names[rows < 0].tolist()
             self.users.doubt("Unknown users", {*unknown}, len(unknown), f"They get the {usual}.")
-        rated = None if include_rated else self._rated(rows)
+        ranker, shown = self._ranker_of(offered), np.asarray(self.users.typed(names))
+        seen = None if include_rated else self._rated(rows)
 
         def lists_of(batch: slice) -> Frame:
-            mine, seen = rows[batch], None if rated is None else rated[batch]
-            items, scores = ranker.best(self.users.factors_of(mine), top, seen)
-            if self._is_of_clicks and (mine < 0).any():
-                items[mine < 0], scores[mine < 0] = self._most_popular(offered, top)
+            mine, new = rows[batch], is_new[batch]
+            factors = self.users.factors_of(mine)
+            items, scores = ranker.best(factors, top, None if seen is None else seen[batch])
+            if self._is_of_clicks and new.any():
+                items[new], scores[new] = self._most_popular(offered, top)
             scores = scores + (self._mean + self.users.biases[mine])[:, None]
             lists, columns = self._listed(items, scores, "item")
-            user = _picked(names[batch], lists)
+            user = _picked(shown[batch], lists)
             return Frame({"user": user, **columns, "known": mine[lists] >= 0})
 
         return Frame.concatenate([*self._map(lists_of, _batches(len(rows), _BATCH))])
@@ -135,57 +152,55 @@ class Recommender(Model):
         items: Iterable[object] | Mapping[object, float],
         top: int = 10,
         among: Iterable[object] | None = None,
+        exclude: Iterable[object] | None = None,
     ) -> Frame:
         """List the best items for a new user, without training again.
 
         Args:
             items: The ids of what the user liked, or a dict from ids to ratings or weights. For
-                `mf`, an id without a rating counts as rated highest. All must be known.
+                `mf`, an id without a rating counts as rated highest. At least one must be known.
             top: The most items to list.
-            among: As for `recommend`.
+            among: The ids of the only items to offer.
+            exclude: The ids of items that are not to be offered.
 
         Returns:
             A row for each recommendation, with `rank`, `item` and `score`. The given items are
             left out.
         """
-        rows = self.items.known_rows(id_texts(items))
+        rows = self.items.some_rows(id_texts(items))
         if not len(rows):
             raise UserError("a new user needs at least one item; `recommend` serves one with none")
-        values = _finite(items.values()) if isinstance(items, Mapping) else None
+        values = _finite(items.values())[rows >= 0] if isinstance(items, Mapping) else None
         fold_in = self._new.from_clicks if self._is_of_clicks else self._new.from_ratings
-        factors, bias = fold_in(rows, values)
-        offered = self._offered(top, among, None)
-        ranker = self._ranker if offered is None else self._ranker_of(offered)
-        found, scores = ranker.best(factors[None], top + len(rows))
-        is_new = ~np.isin(found, rows)
-        found, scores = found[is_new][None, :top], scores[is_new][None, :top]
-        return Frame(self._listed(found, scores + (self._mean + bias), "item")[1])
+        factors, bias = fold_in(rows := rows[rows >= 0], values)
+        left_out = np.concatenate([rows, self._excluded(exclude)])
+        return Frame(self._for_one(factors, bias, top, self._offered(top, among, None), left_out))
 
     def similar(
         self,
         items: Iterable[object] | None = None,
         top: int = 10,
         among: Iterable[object] | None = None,
+        exclude: Iterable[object] | None = None,
     ) -> Frame:
         """List the items that are most like some others.
 
         Args:
-            items: The items' ids, or a single id. All must be known. By default, all items.
+            items: The items' ids, or a single id. At least one must be known. By default, all.
             top: The most neighbours to list for each.
-            among: As for `recommend`.
+            among: The ids of the only items to offer.
+            exclude: The ids of items that are not to be offered.
 
         Returns:
             A row for each neighbour, with `item`, `rank`, `other` and `score`. The score is the
             cosine of their factors times n / (n + 10), where the other has n ratings, so that an
-            item of which little is known does not crowd out real neighbours.
+            item of which little is known does not crowd out real neighbours. With names,
+            `item_name` is that of `item`, and `name` that of `other`.
         """
-        names = self.items.ids if items is None else id_texts(items)
-        rows, counts, offered = (
-            self.items.known_rows(names),
-            self.items.counts,
-            self._offered(top, among, 0),
-        )
+        counts, offered = self.items.counts, self._offered(top, among, 0)
+        rows = np.arange(len(counts)) if items is None else self.items.some_rows(id_texts(items))
         assert offered is not None
+        rows, offered = rows[rows >= 0], np.setdiff1d(offered, self._excluded(exclude), True)
         factors = self.items.factors
         units = factors / np.linalg.norm(factors, axis=1, keepdims=True).clip(1e-30)
         trust = (counts / (counts + _DOUBTFUL)).astype(np.float32)[:, None]
@@ -196,7 +211,20 @@ class Recommender(Model):
         order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
         found, scores = (np.take_along_axis(each, order, 1) for each in (found, scores))
         lists, columns = self._listed(found, scores, "other")
-        return Frame({"item": names[lists], **columns})
+        asked = {"item": self.items.shown[rows[lists]], **self._named(rows[lists], "item_name")}
+        return Frame(asked | columns)
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what the model does.
+
+        Returns:
+            Its size, and what it learned from.
+        """
+        purpose = (
+            f"Recommends among {len(self.items.ids):,} items for {len(self.users.ids):,} users, "
+            f"and for new ones. It learned from {'clicks' if self._is_of_clicks else 'ratings'}."
+        )
+        return Description(purpose, scores=() if self._is_of_clicks else ("train_rmse",))
 
     def example_calls(self) -> dict[str, dict[str, object]]:
         """Declare what `harpist serve` offers.
@@ -204,7 +232,7 @@ class Recommender(Model):
         Returns:
             Arguments that work, for each method.
         """
-        users, items = self.users.ids[:1].tolist(), self.items.ids[:1].tolist()
+        users, items = ([side.ids[side.counts.argmax()]] for side in (self.users, self.items))
         return {
             "apply": {"rows": [{"user": users[0], "item": items[0]}]},
             "recommend": {"users": users, "top": 5},
@@ -228,7 +256,10 @@ class Recommender(Model):
             predictions[batch] = scores.clip(*bounds)
 
         list(self._map(fill, _batches(len(users), _CELLS // p.factors.shape[1])))
-        return Frame({"user": users, "item": items, "prediction": predictions, "known": known})
+        if self._is_of_clicks:
+            predictions[~known] = 0
+        pairs = {"user": p.typed(users), "item": q.typed(items), **self._named(item_rows)}
+        return Frame({**pairs, "prediction": predictions, "known": known})
 
     def _found(self, name: str, side: Side, ids: _Ids) -> tuple[_Ids, np.ndarray]:
         """Respell the pairs' users or items, find each one's row, and doubt the unknown ones."""
@@ -245,20 +276,26 @@ class Recommender(Model):
         return ids, rows
 
     def _for_one(
-        self, name: np.ndarray, row: int, ranker: Ranker, top: int, include_rated: bool
-    ) -> Frame:
-        """What `recommend` gives for one known user, without the work that a batch needs."""
-        rated = self.result["rated"]
-        seen = rated.indices[rated.indptr[row] : rated.indptr[row + (not include_rated)]]
-        items, scores = ranker.best_for_one(self.users.factors[row], top, seen)
-        columns = {
-            "user": name.repeat(len(items)),
+        self,
+        factors: np.ndarray,
+        bias: float,
+        top: int,
+        offered: np.ndarray | None,
+        left_out: np.ndarray,
+    ) -> dict[str, _Ids]:
+        """The columns of one user's list, without the work that a batch needs."""
+        items, scores = self._ranker_of(offered).best_for_one(factors, top, left_out)
+        return {
             "rank": np.arange(1, len(items) + 1),
-            "item": self.items.ids[items],
-            "score": scores + np.float64(self._mean + self.users.biases[row]),
-            "known": np.ones(len(items), bool),
+            "item": self.items.shown[items],
+            **self._named(items),
+            "score": scores + np.float64(self._mean + bias),
         }
-        return Frame(columns)
+
+    def _rated_by(self, row: int) -> np.ndarray:
+        """Return the items that one user rated."""
+        rated = self.result["rated"]
+        return rated.indices[rated.indptr[row] : rated.indptr[row + 1]]
 
     def _rated(self, rows: np.ndarray) -> csr_array:
         """Return which items these users rated. For a few users, the file stays loaded."""
@@ -285,29 +322,52 @@ class Recommender(Model):
         )
         return rows[(rows >= 0) & (self.items.counts[rows] >= (min_ratings or 0))]
 
-    @cached_property
-    def _ranker(self) -> Ranker:
-        """The ranker of the items that are usually offered."""
-        fewest = self.result.metrics.get("min_ratings", 0)
-        return self._ranker_of(np.flatnonzero(self.items.counts >= fewest))
+    def _excluded(self, exclude: Iterable[object] | None) -> np.ndarray:
+        """Return the rows of the items to exclude, and doubt the unknown ones."""
+        if exclude is None:
+            return np.empty(0, np.int64)
+        rows = self.items.rows(ids := id_texts(exclude))
+        if unknown := ids[rows < 0].tolist():
+            effect = "They would not be listed anyway."
+            self.items.doubt("Unknown items to exclude", {*unknown}, len(unknown), effect)
+        return np.unique(rows[rows >= 0])
 
-    def _ranker_of(self, offered: np.ndarray) -> Ranker:
-        """Make a ranker of some items."""
+    @cached_property
+    def _usually_offered(self) -> np.ndarray:
+        """The rows of the items that are offered unless the caller says otherwise."""
+        return np.flatnonzero(self.items.counts >= self.result.metrics.get("min_ratings", 0))
+
+    @cached_property
+    def _usual_ranker(self) -> Ranker:
+        """The ranker of those items."""
+        return self._ranker_of(self._usually_offered)
+
+    def _ranker_of(self, offered: np.ndarray | None) -> Ranker:
+        """Make a ranker of some items, or give that of the usual ones."""
+        if offered is None:
+            return self._usual_ranker
         return Ranker(self.items.factors, self.items.biases[:-1], offered)
 
     def _most_popular(self, offered: np.ndarray | None, top: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the items that most users clicked, and the share of the users who did."""
-        rows = np.arange(len(self.items.ids)) if offered is None else offered
-        best = rows[np.argsort(-self.items.counts[rows], kind="stable")[:top]]
-        return best, self.items.counts[best] / len(self.users.ids)
+        rows, table = self._usually_offered if offered is None else offered, self.result["items"]
+        counts = table["recent" if "recent" in table.columns else "ratings"]
+        best = rows[np.lexsort((-self.items.counts[rows], -counts[rows]))[:top]]
+        return best, counts[best] / len(self.users.ids)
+
+    def _named(self, rows: np.ndarray, column: str = "name") -> dict[str, _Ids]:
+        """Make the column of some items' names, if they have any."""
+        names = self.items.names
+        return {} if names is None else {column: _picked(names, rows % len(names))}
 
     def _listed(
         self, items: np.ndarray, scores: np.ndarray, name: str
-    ) -> tuple[np.ndarray, dict[str, np.ndarray | Coded]]:
+    ) -> tuple[np.ndarray, dict[str, _Ids]]:
         """Turn lists of items and scores into columns, and also return each entry's list."""
         lists, ranks = np.nonzero(scores > -np.inf)
-        ids = _picked(self.items.ids, items[lists, ranks])
-        return lists, {"rank": ranks + 1, name: ids, "score": scores[lists, ranks].astype(float)}
+        rows, scores = items[lists, ranks], scores[lists, ranks].astype(float)
+        ids = _picked(self.items.shown, rows)
+        return lists, {"rank": ranks + 1, name: ids, **self._named(rows), "score": scores}
 
 
 def _finite(values: Iterable[float]) -> np.ndarray:
@@ -324,5 +384,5 @@ def _batches(count: int, size: int) -> list[slice]:
 
 
 def _picked(ids: np.ndarray, rows: np.ndarray) -> _Ids:
-    """Make a column of the ids at these rows, which is coded if they must repeat."""
-    return Coded(ids, rows) if len(rows) > len(ids) else ids[rows]
+    """Make a column of the ids at these rows, which is coded if texts must repeat."""
+    return Coded(ids, rows) if ids.dtype.hasobject and len(rows) > len(ids) else ids[rows]

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
-from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Result, UserError, plugin
+from harpist import Chunks, Frame, Job, Outputs, Pairs, Range, Result, plugin
 from harpist.algorithms.recommenders.model import Recommender
 from harpist.algorithms.recommenders.report import METRICS
-from harpist.algorithms.recommenders.scoring.side import Side
+from harpist.algorithms.recommenders.scoring.side import Side, as_first_read
 from harpist.learn.doubts import gathered_doubts
-from harpist.text import quoted, read_lines
+from harpist.text import read_lines
 
 _Model = Annotated[Result, "a result of `harpist mf` or `harpist als`"]
-_ItemsFile = Annotated[Path | None, "a file of the only item ids to offer, one on each line"]
+_ItemsFile = Annotated[Path | None, "a list or a table of the only items to offer"]
+_ExcludedFile = Annotated[Path | None, "a list or a table of items that are not to be offered"]
 
 
 @plugin(title="Predicted ratings", metrics=METRICS)
@@ -26,7 +27,7 @@ def mf_predict(
     from harpist.algorithms.recommenders.prediction import predict
 
     model.require("als" if model.plugin == "als" else "mf", package="harpist")
-    asked = Pairs.read_like(pairs, model).whole()
+    asked = Pairs.read_like(pairs, as_first_read(model)).whole()
     users, items = asked.user_names.texts(), asked.item_names.texts()
     return predict(job, Recommender(model, job.map, users, items), asked)
 
@@ -42,29 +43,34 @@ def mf_recommend(
     ] = None,
     users_file: Annotated[Path | None, "a file of such user ids, one on each line"] = None,
     items_file: _ItemsFile = None,
+    exclude_items_file: _ExcludedFile = None,
     include_rated: Annotated[bool, "also offer items that the user has rated"] = False,
     min_ratings: Annotated[
         int | None, "offer only items with so many ratings (default: the model's choice)", Range(0)
     ] = None,
 ) -> Outputs:
     """The items that each user would rate highest."""
-    from harpist.algorithms.recommenders.prediction import note_constant
+    from harpist.algorithms.recommenders.prediction import note_constant, with_one_type
 
     wanted = users
     if users_file:
         wanted = [*(users or ()), *filter(None, read_lines(users_file, "--users-file"))]
     recommender = Recommender(model, job.map, wanted)
     everyone = _chosen(wanted, recommender.users)
-    among = _offered(job, recommender, items_file)
+    among, exclude = _offered(job, recommender.items, items_file, exclude_items_file)
     mine = np.array_split(everyone, job.size)[job.rank]
     with gathered_doubts() as doubts:
-        best = recommender.recommend(mine, top, include_rated, among, min_ratings)
+        best = recommender.recommend(mine, top, include_rated, among, min_ratings, exclude)
     note_constant(job, model)
-    if (fewest := model.metrics.get("min_ratings")) and among is None and min_ratings is None:
+    if (
+        (fewest := model.metrics.get("min_ratings", 0)) > 1
+        and among is None
+        and min_ratings is None
+    ):
         job.note(f"Offered only items with at least {fewest} ratings. --min-ratings changes that.")
     doubts.note(job)
     return {
-        "recommendations": _in_rank_order(job, [best]),
+        "recommendations": _in_rank_order(job, [with_one_type(job, best)]),
         "user_count": len(everyone),
         "unknown": job.allreduce(int((recommender.users.rows(mine) < 0).sum())),
     }
@@ -80,14 +86,18 @@ def mf_similar(
     ] = None,
     top: Annotated[int, "how many others to list for each item", Range(1)] = 10,
     items_file: _ItemsFile = None,
+    exclude_items_file: _ExcludedFile = None,
 ) -> Outputs:
     """The items that are most like each item."""
     recommender = Recommender(model)
     everything = _chosen(items, recommender.items)
-    among = _offered(job, recommender, items_file)
-    recommender.items.known_rows(everything)  # So that all workers refuse an unknown one.
+    among, exclude = _offered(job, recommender.items, items_file, exclude_items_file)
+    with gathered_doubts() as doubts:  # Every worker has them all, so they are not added up.
+        everything = everything[recommender.items.some_rows(everything) >= 0]
+    for note in doubts.notes():
+        job.note(note)
     mine = np.array_split(np.array_split(everything, job.size)[job.rank], job.threads)
-    found = job.map(lambda some: recommender.similar(some, top, among), mine)
+    found = job.map(lambda some: recommender.similar(some, top, among, exclude), mine)
     return {"similar": _in_rank_order(job, found), "item_count": len(everything)}
 
 
@@ -96,18 +106,16 @@ def _chosen(wanted: list[str] | None, side: Side) -> np.ndarray:
     return side.ids if wanted is None else np.array([*dict.fromkeys(side.find(wanted)[0])], object)
 
 
-def _offered(job: Job, recommender: Recommender, file: Path | None) -> list[str] | None:
-    """Read --items-file, and say how many of its ids are unknown."""
-    if file is None:
-        return None
-    ids = list(filter(None, read_lines(file, "--items-file")))
-    unknown = [id for id, row in zip(ids, recommender.items.rows(ids), strict=True) if row < 0]
-    if len(unknown) == len(ids):
-        example = f", such as {quoted(unknown[0])}" if unknown else ""
-        raise UserError(f"--items-file: the model knows none of the items in {file}{example}")
-    if unknown:
-        job.note(f"Unknown items in --items-file: {len(unknown):,}, such as {quoted(unknown[0])}.")
-    return ids
+def _offered(
+    job: Job, items: Side, only: Path | None, excluded: Path | None
+) -> tuple[list[str] | None, list[str] | None]:
+    """Read --items-file and --exclude-items-file."""
+    from harpist.algorithms.recommenders.catalogue import listed_items
+
+    among = None if only is None else listed_items(job, items, only, "--items-file")
+    if excluded is None:
+        return among, None
+    return among, listed_items(job, items, excluded, "--exclude-items-file", may_be_none=True)
 
 
 def _in_rank_order(job: Job, frames: list[Frame]) -> Frame:

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.sparse import coo_array
 
-from harpist import Job, Outputs, Pairs, Result
+from harpist import Frame, Job, Outputs, Pairs, Result
 from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.model import Recommender
 from harpist.learn.doubts import gathered_doubts
-from harpist.learn.ids import note_points
 from harpist.learn.metrics import NumberTally
+from harpist.learn.pairs import id_texts
+from harpist.learn.pairs.ids import note_points
 
 _BATCH = 1 << 15  # Pairs that are scored at once, so that the work stays in the cache.
 _COMPARED_RATINGS = 1 << 20  # The most of training's that a worker loads to look for overlap.
@@ -18,6 +19,7 @@ def predict(job: Job, recommender: Recommender, asked: Pairs) -> Outputs:
     """Predict each pair, and score the predictions of those that have a rating."""
     with gathered_doubts() as doubts:
         table = recommender.apply(asked)
+    table = with_one_type(job, table)
     table.order = asked.row_ids
     note_constant(job, recommender.result)
     doubts.note(job)
@@ -28,6 +30,19 @@ def predict(job: Job, recommender: Recommender, asked: Pairs) -> Outputs:
     has_ratings = recommender.result.plugin == "mf"  # `als` predicts no weights.
     scores = _scores(job, recommender, asked, table["prediction"]) if has_ratings else {}
     return {"predictions": table, "pairs": count, "unknown": count - known, **scores}
+
+
+def with_one_type(job: Job, table: Frame) -> Frame:
+    """Widen this worker's whole ids to floats or texts, if another met an id that needs those."""
+    changed = {}
+    for side in ("user", "item"):
+        mine = "ifO".index(table[:0][side].dtype.kind)
+        widest = job.allreduce(mine, "max")
+        if widest == 1:  # Floats would round a very large id.
+            widest += job.allreduce(int((abs(table[side]) > 2**53).any()), "max")
+        if widest > mine:
+            changed[side] = table[side].astype(float) if widest == 1 else id_texts(table[side])
+    return Frame({name: table[name] for name in table} | changed) if changed else table
 
 
 def _scores(

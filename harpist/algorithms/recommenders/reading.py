@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Chunks, Job, Names, Pairs, Ratings, UserError
+from harpist import Chunks, Job, Names, Ratings, UserError
 from harpist.spill import SpillStore, Stored
 
 
@@ -33,15 +33,6 @@ class Parsed(NamedTuple):
     users: Names
     items: Names
     scale: Scale
-
-
-def parse_pairs(pairs: Chunks[Pairs]) -> Parsed:
-    """Read this worker's pairs into memory. Their values may be missing, and have no scale."""
-    chunks, names, store = [], (Names(), Names()), SpillStore()
-    for chunk in pairs.unnumbered():
-        names = (chunk.user_names, chunk.item_names)
-        chunks.append(store.keep((chunk.users, chunk.items, np.ascontiguousarray(chunk.values))))
-    return Parsed(chunks, *names, Scale(0, 1, 0, 1))
 
 
 @np.errstate(over="ignore", invalid="ignore")

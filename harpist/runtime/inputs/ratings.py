@@ -13,7 +13,6 @@ import numpy as np
 from harpist.errors import UserError, printable
 from harpist.io.data.columns import Selection, find_column
 from harpist.io.data.rows import Dense, Rows
-from harpist.io.formats.tables.roles import find_roles
 from harpist.io.options import RatingOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from harpist.io.data.names import Names
     from harpist.runtime.result import Result
 
-_COLUMN_OPTIONS = {f"{role}_column": f"--{role}-column" for role in ("user", "item", "rating")}
+COLUMN_OPTIONS = {f"{role}_column": f"--{role}-column" for role in ("user", "item", "rating")}
 _ROUNDED = re.compile(r"[1-9]([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)")  # Shorter numbers keep all digits.
 
 
@@ -80,7 +79,7 @@ class Ratings:
         Returns:
             This worker's rows, a chunk at a time.
         """
-        return _RatingChunks(job, files, options, cls, cls._needs_values)  # type: ignore[return-value]
+        return RatingChunks(job, files, options, cls, cls._needs_values)  # type: ignore[return-value]
 
     @classmethod
     def read_like(cls, chunks: Chunks[Self], result: Result) -> Chunks[Self]:
@@ -97,7 +96,7 @@ class Ratings:
         Returns:
             New chunks over the same files.
         """
-        if not isinstance(chunks, _RatingChunks):
+        if not isinstance(chunks, RatingChunks):
             raise TypeError("read_like takes an input of type Chunks[Pairs] or Chunks[Ratings]")
         return chunks.like(result)  # type: ignore[return-value]
 
@@ -111,25 +110,8 @@ class Pairs(Ratings):
 
     _needs_values = False
 
-    @staticmethod
-    def columns_in(names: Sequence[str], result: Result) -> tuple[str, str]:
-        """Find the user's and the item's column under a header, by the rule of `read_like`.
 
-        Args:
-            names: The header. It is a `UserError` if it leaves either in doubt.
-            result: An earlier job's result, whose flags count if the header has their columns.
-
-        Returns:
-            The names of those two columns.
-        """
-        earlier = {key: result.options.get(key) for key in _COLUMN_OPTIONS}
-        flags = {k: n for k, n in earlier.items() if n and position_by_name(n, names) is not None}
-        options = RatingOptions(**flags, by_position=result.options.get("by_position", True))
-        found = find_roles(names, options, True, False, lambda c: ["text"] * len(c))
-        return names[found["user"]], names[found["item"]]
-
-
-class _RatingChunks(Chunks[Ratings]):
+class RatingChunks(Chunks[Ratings]):
     """Streams ratings. Pairs get their columns at first use, so `read_like` can come first."""
 
     def __init__(
@@ -144,21 +126,21 @@ class _RatingChunks(Chunks[Ratings]):
         from harpist.io.formats.tables import ratings  # These import kernels; a launcher must not.
         from harpist.runtime.inputs.tables import probe_table
 
-        self._job, self._files, self._options = job, files, options
+        self._job, self._files, self.options = job, files, options
         self._kind, self._needs_values, self._names = kind, needs_values, (Names(), Names())
         self.table = probe_table(job, files, options, ratings.probe)
         if needs_values:
-            _ = self._selection  # A test file without ratings is refused before any long read.
+            _ = self.selection  # A test file without ratings is refused before any long read.
 
-    def like(self, result: Result) -> _RatingChunks:
+    def like(self, result: Result) -> RatingChunks:
         """Open the same files with those of an earlier job's options that fit them."""
-        options = with_missing(result.options.get("missing"), self._options, self._job)
+        options = with_missing(result.options.get("missing"), self.options, self._job)
         if result.options.get("by_position", True):
             options = replace(options, by_position=True)
-        given = [(n, flag) for key, flag in _COLUMN_OPTIONS.items() if (n := getattr(options, key))]
+        given = [(n, flag) for key, flag in COLUMN_OPTIONS.items() if (n := getattr(options, key))]
         earlier = {
             key: name
-            for key in _COLUMN_OPTIONS
+            for key in COLUMN_OPTIONS
             if (name := result.options.get(key)) and not getattr(options, key)
         }
         # The names also help to tell a header from a first row of ids.
@@ -171,7 +153,7 @@ class _RatingChunks(Chunks[Ratings]):
                 options = replace(options, **{key: name})
             elif key != "rating_column":
                 self._job.note(
-                    f"Training had {_COLUMN_OPTIONS[key]} {printable(name)}, but "
+                    f"Training had {COLUMN_OPTIONS[key]} {printable(name)}, but "
                     f"{self._files[0].path} has no free column of that name. "
                     "If the wrong column is taken, pass that flag."
                 )
@@ -179,24 +161,27 @@ class _RatingChunks(Chunks[Ratings]):
 
     @property
     def columns(self) -> Sequence[str]:
-        return self._names_of(self._selection)
+        """The names of the columns that are read."""
+        return self._names_of(self.selection)
 
     def __iter__(self) -> Iterator[Ratings]:
         yield from map(self._ratings, self._rows)
-        self._require_whole_ids()
+        self.require_whole_ids(self._names)
 
     def unnumbered(self) -> Iterator[Ratings]:
+        """Read the chunks without their row ids."""
         yield from map(self._ratings, self._rows.unnumbered())
-        self._require_whole_ids()
+        self.require_whole_ids(self._names)
 
     def whole(self) -> Ratings:
+        """Read this worker's share as one chunk."""
         ratings = self._ratings(self._rows.whole())
-        self._require_whole_ids()
+        self.require_whole_ids(self._names)
         return ratings
 
-    def _require_whole_ids(self) -> None:
+    def require_whole_ids(self, ids: Sequence[Names]) -> None:
         """After a pass, refuse ids like 1.29405E+18, under which different ones have merged."""
-        for name, names in zip(self.columns, self._names, strict=False):
+        for name, names in zip(self.columns, ids, strict=False):
             cells = names.encoder.cells()
             signed = cells.take(np.flatnonzero(cells.data[cells.bounds[:, 1] - 3] == ord("+")))
             rounded = min(filter(_ROUNDED.fullmatch, signed.texts()), default="")
@@ -213,16 +198,16 @@ class _RatingChunks(Chunks[Ratings]):
         values = rows.values[:, 0] if rows.values.shape[1] else np.full(len(rows), np.nan)
         return self._kind(rows.codes[:, 0], rows.codes[:, 1], values, rows.row_ids, *self._names)
 
-    def _reopened(self, options: RatingOptions, needs_values: bool = False) -> _RatingChunks:
+    def _reopened(self, options: RatingOptions, needs_values: bool = False) -> RatingChunks:
         """Open the same files with other options."""
-        return _RatingChunks(self._job, self._files, options, self._kind, needs_values)
+        return RatingChunks(self._job, self._files, options, self._kind, needs_values)
 
     def _names_of(self, selection: Selection) -> list[str]:
         """Name the user's, the item's and, if there is one, the rating's column."""
         return [self.table.names[column] for column in (*selection.texts, *selection.numbers)]
 
     @cached_property
-    def _selection(self) -> Selection:
+    def selection(self) -> Selection:
         """The columns to read, of which the user is told."""
         from harpist.io.formats.tables import ratings
         from harpist.runtime.inputs.kinds import Kinds
@@ -230,7 +215,7 @@ class _RatingChunks(Chunks[Ratings]):
 
         selection = ratings.select(
             announce(self._job, self.table),
-            self._options,
+            self.options,
             self._needs_values,
             Kinds(self._job, self.table),
         )
@@ -238,7 +223,7 @@ class _RatingChunks(Chunks[Ratings]):
         self._job.note(
             ", ".join(f"{role} are in '{printable(name)}'" for role, name in roles) + "."
         )
-        if not (selection.numbers or self._options.rating_column) and len(self.table.names) > 2:
+        if not (selection.numbers or self.options.rating_column) and len(self.table.names) > 2:
             self._job.note("No column is taken as a rating or a weight: --rating-column names one.")
         return selection
 
@@ -247,4 +232,4 @@ class _RatingChunks(Chunks[Ratings]):
         """The chosen columns as a table, with the ids as codes."""
         from harpist.runtime.inputs.table_chunks import DenseChunks
 
-        return DenseChunks(self._job, self.table, self._selection, Dense, self._names)
+        return DenseChunks(self._job, self.table, self.selection, Dense, self._names)

@@ -1,220 +1,301 @@
-"""The stages of `als`, from files of clicks to the result."""
+"""The stages of `als`, from a log to the result."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import asdict, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from harpist import Chunks, Job, Numbering, Outputs, Pairs, Snapshot, Sparse, Table, UserError
-from harpist.algorithms.recommenders import evaluation
+from harpist import (
+    Chunks,
+    Dense,
+    Job,
+    Numbering,
+    Outputs,
+    Pairs,
+    Result,
+    Snapshot,
+    Sparse,
+    Table,
+    UserError,
+)
+from harpist.algorithms.recommenders import catalogue, evaluation
+from harpist.algorithms.recommenders.als import tuning
+from harpist.algorithms.recommenders.als.clicks import Clicks, Edges, summed
+from harpist.algorithms.recommenders.als.events import Events, Layout, ReadLog, read
+from harpist.algorithms.recommenders.als.settings import AlsSettings
 from harpist.algorithms.recommenders.als.training import Als
-from harpist.algorithms.recommenders.comparison import NO_COMPARISON, Candidate, best_of
-from harpist.algorithms.recommenders.ids import cut_evenly, id_of
-from harpist.algorithms.recommenders.pairs import Halves, Triples, rows_of
-from harpist.algorithms.recommenders.reading import Parsed, parse_pairs
+from harpist.algorithms.recommenders.als.trends import Following
+from harpist.algorithms.recommenders.als.trials import Part, Recipe, Trained, Trial
+from harpist.algorithms.recommenders.als.updating import Earlier
+from harpist.algorithms.recommenders.columns import NONE
+from harpist.algorithms.recommenders.comparison import NO_COMPARISON
+from harpist.algorithms.recommenders.ids import cut_evenly
+from harpist.algorithms.recommenders.pairs import HELD_OUT
 from harpist.algorithms.recommenders.solvers import LANES
 from harpist.kernels.memory import padded
-from harpist.learn.ids import IdNumbering
+from harpist.learn.pairs.ids import IdNumbering
+from harpist.learn.pairs.log import Log
 
 _ROW_COST = 10  # Solving for a row takes about as long as this many of its clicks do.
-_SEARCHED_PAIRS = range(5_000, 2_000_000)  # With so many, the penalty is tried on a held-out part.
-_SEARCH_EPOCHS, _SEARCH_RATIO, _SEARCH_STEPS = 5, 1.6, 3
 _CLICK_BYTES = 40  # At the peak, while they are sorted by item.
-
-
-class Clicks(NamedTuple):
-    """The training pairs, ready to be solved for."""
-
-    seen: csr_array  # This worker's users' rows. A value is the pair's summed weight.
-    halves: Halves
-    alpha: float
-    usual_l2: float
-    weight_scale: float  # What turns log(1 + weight) into w, whose mean is 1.
+_TIMED_CLICK_BYTES = 200  # With the parts that are split off by time.
+_READER_OPTIONS = "user_column", "item_column", "rating_column", "missing", "by_position"
 
 
 def fit(
     job: Job,
     pairs: Chunks[Pairs],
     test: Chunks[Pairs] | None,
-    settings: list[Candidate],
-    epochs: int,
-    alpha: float | None,
-    top: int,
-    exact_ids: bool,
+    update: Result | None,
+    layout: Layout,
+    settings: AlsSettings,
 ) -> Outputs:
-    """Read the clicks, choose among the settings, train, and return the files and metrics."""
-    parsed = parse_pairs(pairs)
-    numbering = Numbering if exact_ids else IdNumbering
-    users, items = (numbering(job, names, sharded=True) for names in (parsed.users, parsed.items))
-    triples = _weighed(job, Triples.of(parsed, users, items), users, items)
-    tests = None if test is None else _read_test(job, parse_pairs(test), users, items)
-    del parsed
-    _require_memory(job, triples, len(users), len(items), max(each.rank for each in settings))
-    edges = [cut_evenly(job, ids, job.size, _ROW_COST) for ids in (users, items)]
-    own_users = np.arange(*edges[0][job.rank : job.rank + 2])
-
-    def scores(model: Als, clicks: Clicks, test: Triples) -> dict[str, float]:
-        mine, theirs = model.rows()
-        seen = [(clicks.seen, own_users)]
-        return evaluation.ranking_scores(job, mine, theirs.everyones(job), seen, test, top)
-
-    [chosen, *others], compared = settings, NO_COMPARISON
-    count = job.allreduce(len(triples.users))
-    if others or (chosen.l2 is None and count in _SEARCHED_PAIRS):
-        kept, held_out = triples.split(job)
-        held_out = evaluation.with_their_users(job, held_out, own_users, len(users))
-        part = _arranged(job, kept, edges, alpha)
-
-        def recall(candidate: Candidate, epochs: int = epochs) -> float:
-            model = Als(job, part.halves, candidate.rank, candidate.l2 or part.usual_l2)
-            for _ in range(epochs):
-                model.epoch()
-            return scores(model, part, held_out).get("recall", np.nan)
-
-        if others:
-            chosen, compared = best_of(job, settings, recall, "held_out_recall")
-        if chosen.l2 is None:
-            rank = chosen.rank
-            l2 = _climbed(
-                job, part.usual_l2, lambda l2: recall(Candidate(rank, l2), _SEARCH_EPOCHS)
-            )
-            chosen = Candidate(rank, l2)
-
-    clicks = _arranged(job, triples, edges, alpha)
-    del triples
-    state = job.state(l2=chosen.l2 or clicks.usual_l2)  # A resumed job keeps its choice.
-    l2, distinct = state.l2, job.allreduce(clicks.seen.nnz)
-    job.note(
-        f"Pairs: {distinct:,}. Users: {len(users):,}. Items: {len(items):,}. "
-        f"Training with --alpha {clicks.alpha:.3g} and --l2 {l2:.3g}."
-    )
-    if count > distinct:
-        job.note(
-            f"Rows that repeat an earlier user and item: {count - distinct:,}. They were added up."
+    """Read the log, choose how to train, train, and return the files and metrics."""
+    earlier = None if update is None else Earlier(job, update)
+    if earlier:
+        pairs = Pairs.read_like(pairs, earlier.result)
+        test = test and Pairs.read_like(test, earlier.result)
+        settings = settings._replace(
+            exact_ids=earlier.result.options.get("exact_ids", True),
+            alpha=settings.alpha or earlier.result.metrics["alpha"],
         )
-    model = Als(job, clicks.halves, chosen.rank, l2)
-    job.state(
-        users=_saved(clicks.halves.users.numbers, model.users),
-        items=_saved(clicks.halves.items.numbers, model.items),
+    log = Log(job, pairs)
+    rows = read(job, log, earlier.layout(layout, log) if earlier else layout, not earlier)
+    numbering = Numbering if settings.exact_ids else IdNumbering
+    users, items = (
+        numbering(job, earlier.joined(side, met) if earlier else met.names(), sharded=True)
+        for side, met in (("user", rows.users), ("item", rows.items))
     )
-    for _ in job.steps(epochs, "epochs"):
-        model.epoch()
+    edges = Edges(*(cut_evenly(job, ids, job.size, _ROW_COST) for ids in (users, items)))
+    events, layout, skipped = rows.numbered(users, items), rows.layout, rows.skipped
+    del rows
+    counts = _counted(job, events) | {"skipped_rows": skipped}
+    if earlier:
+        events = earlier.with_its_clicks(events, edges)
+    ranks = [earlier.result.metrics["rank"]] if earlier else [it.rank for it in settings.candidates]
+    _require_memory(job, events, len(users), len(items), int(max(ranks)))
+    counts["ratings"] = job.allreduce(int((events.weights > 0).sum()))
+    timed = None if events.times is None else events
+    whole = Part(job, summed(job, events, edges), timed, edges, settings.alpha)
+    del events
+    counts["repeated_pairs"] = _repeats(job, whole.clicks, counts, len(users), len(items))
+    old_items = earlier.result["items"] if earlier else None
+    old_names = old_items["name"] if old_items and "name" in old_items.columns else None
+    names = catalogue.item_names(job, log, items, settings.item_names, old_names)
+    tested = test and _read_test(job, Log(job, test), layout, whole, (users, items), edges)
 
-    metrics: dict[str, float] = {}
-    if tests:
-        tested, unknown = tests
-        total = job.allreduce(len(tested.users))
-        tested = evaluation.with_their_users(job, tested, own_users, len(users))
-        evaluation.note_overlap(job, [(clicks.seen, own_users)], tested, total, users, items)
-        metrics = evaluation.note_scored(job, scores(model, clicks, tested)) | unknown
-    job.show(
-        f"Fitted {chosen.rank} factors. `harpist mf-recommend` and `mf-similar` use the model."
-    )
+    if earlier:
+        recipe, found = earlier.recipe(settings.candidates[0]), NO_COMPARISON
+    else:
+        share = HELD_OUT * (timed is not None and test is None)
+        share = share if settings.holdout is None else settings.holdout
+        recipe, found = _chosen(job, whole, settings, share)
+    model, recipe = _trained(job, whole, recipe, settings.epochs, earlier)
     mine, theirs = model.rows()
+    if tested:
+        trial, trained = Trial(job, whole, tested[0], settings.top), theirs.everyones(job)
+        scores = trial.scores(Trained(mine, trained), recipe.following)
+        found = {**found, **evaluation.note_scored(job, scores), **tested[1]}
+
+    job.show(
+        f"Fitted {recipe.rank} factors. `harpist mf-recommend` and `mf-similar` use the model."
+    )
+    are_texts = {"user": log.is_typed_as_text(log.user), "item": log.is_typed_as_text(log.item)}
+    if earlier:
+        are_texts = {side: earlier.result[f"{side}s"]["id"].dtype.hasobject for side in are_texts}
+    more = {} if names is None else {"name": names}
+    if whole.trends:
+        more |= {"recent": whole.trends.recent, "trend": whole.trends.multipliers(recipe.following)}
+    problem, theirs = whole.problem(recipe.fades), whole.followed(theirs, recipe.following)
     return {
-        **metrics,
-        **mine.files("user", users),
-        **theirs.files("item", items),
-        **compared,
-        "rated": Sparse(clicks.seen.astype(bool), own_users),
-        "ratings": count,
-        "repeated_pairs": count - distinct,
-        "rank": chosen.rank,
-        "l2": l2,
-        "alpha": clicks.alpha,
-        "weight_scale": clicks.weight_scale,
+        **found,
+        **mine.files(job, "user", users, are_texts["user"]),
+        **theirs.files(job, "item", items, are_texts["item"], **more),
+        **_stored(job, whole.clicks),
+        "reading": _reading(job, log, layout, settings, whole, earlier),
+        **counts,
+        "idle_users": job.allreduce(int((mine.counts == 0).sum())),
+        "min_ratings": 1,
+        "rank": recipe.rank,
+        "l2": recipe.l2,
+        "alpha": problem.alpha,
+        "weight_scale": problem.weight_scale,
+        **(_following(recipe) if whole.trends else {}),
     }
 
 
-def _climbed(job: Job, start: float, score: Callable[[float], float]) -> float:
-    """Multiply a penalty, or else divide it, for as long as its score rises."""
-    best, most = start, score(start)
-    for ratio, further in ((_SEARCH_RATIO, "higher"), (1 / _SEARCH_RATIO, "lower")):
-        for _ in range(_SEARCH_STEPS):
-            if not (found := score(best * ratio)) > most:
-                break
-            best, most = best * ratio, found
-        else:
-            advice = f"so a {further} one may do better"
-            job.note(f"--l2 {best:.3g} is the last of the values tried, {advice}.")
-        if best != start:
-            break
-    return best
+def _chosen(job: Job, whole: Part, settings: AlsSettings, share: float) -> tuple[Recipe, Outputs]:
+    """Choose how to train. With a share to hold out, choose without it, and score on it."""
+    trial = None
+    if share:
+        split = whole.split_by_time(share) if whole.trends else whole.split_at_random(share, salt=1)
+        trial = Trial(job, *split, settings.top)
+        if not trial.users:
+            job.note(
+                "No user has items both in the rows that were to be held out and in the others, "
+                "so the model is not scored on them."
+            )
+            trial = None
+    part = trial.part if trial else whole
+    recipe, compared = tuning.tuned(job, part, settings.candidates, settings.epochs, settings.top)
+    if not trial:
+        return recipe, compared
+    model = part.trained(recipe, settings.epochs)
+    scores = trial.scores(model, recipe.following)
+    held = f"the latest {share:.0%} of the rows" if whole.trends else f"{share:.0%} of the pairs"
+    job.note(
+        f"Scored on {held}, by the items that were new to each of {trial.users:,} users. The model "
+        "is then trained on all rows. --holdout 0 skips that."
+    )
+    if whole.trends:  # These rows are now the latest of training, so they have the last word.
+        recipe = tuning.followed(job, trial, model, recipe)
+    return recipe, {**compared, **{f"holdout_{name}": score for name, score in scores.items()}}
 
 
-def _weighed(job: Job, triples: Triples, users: Numbering, items: Numbering) -> Triples:
-    """Give rows without a weight 1, refuse negative weights, and drop those of 0."""
-    weights = np.nan_to_num(triples.values, copy=False, nan=1)
-    wrong = np.flatnonzero((weights < 0) | (weights > 1e30))
-    mine = [(int(triples.users[n]), int(triples.items[n]), weights[n]) for n in wrong[:1]]
-    if found := job.allreduce(mine, "concat"):
-        user, item, weight = min(found)
-        raise UserError(
-            f"user {id_of(job, users, user)!r} has the weight {weight:g} for item "
-            f"{id_of(job, items, item)!r}, but a weight is a count, from 0 to 1e30. For ratings, "
-            "use `harpist mf`. If the weights are in another column, name it with --rating-column."
-        )
-    zeros, count = job.allreduce((int((weights == 0).sum()), len(weights)))
-    if zeros == count:
-        raise UserError("every weight is 0, so no user has an item to learn from")
+def _trained(
+    job: Job, whole: Part, recipe: Recipe, epochs: int, earlier: Earlier | None
+) -> tuple[Als, Recipe]:
+    """Train the model that is kept. A resumed job keeps the recipe that it began with."""
+    if whole.trends:
+        state = job.state(fades=recipe.fades, **recipe.following._asdict())
+        recipe = recipe._replace(fades=state.fades, following=Following(state.power, state.pull))
+    problem = whole.problem(recipe.fades)
+    l2 = job.state(l2=recipe.l2 or problem.usual_l2).l2
+    job.note(f"Training with --alpha {problem.alpha:.3g} and --l2 {l2:.3g}.")
+    if whole.trends and not earlier:
+        job.note(_told(recipe))
+    model = Als(job, problem.halves, recipe.rank, l2)
+    if earlier:
+        earlier.start(model)
+    job.state(
+        users=_saved(problem.halves.users.numbers, model.users),
+        items=_saved(problem.halves.items.numbers, model.items),
+    )
+    for _ in job.steps(epochs, "epochs"):
+        model.epoch()
+    return model, recipe._replace(l2=l2)
+
+
+def _told(recipe: Recipe) -> str:
+    """Say what use is made of time."""
+    power, pull = recipe.following
+    uses = {
+        f"scores follow each item's trend, to the power {power:g}": power,
+        "items that are popular lately get a bonus": pull,
+        "old clicks count less": recipe.fades,
+    }
+    if not (used := [text for text, is_used in uses.items() if is_used]):
+        return "The latest rows show no clear gain from favouring what is current, so it is not."
+    return f"As the latest rows show to help: {'; '.join(used)}."
+
+
+def _following(recipe: Recipe) -> Outputs:
+    """The metrics that say what use is made of time."""
+    power, pull = recipe.following
+    return {"trend_power": power, "trend_pull": pull, "fades": int(recipe.fades)}
+
+
+def _counted(job: Job, events: Events) -> dict[str, int]:
+    """Count the returns, and tell of them and of the rows that weigh nothing."""
+    weights = events.weights
+    zeros, returns = job.allreduce((int((weights == 0).sum()), int((weights < 0).sum())))
     if zeros:
+        job.note(f"Rows with a weight of 0, which count as no click: {zeros:,}.")
+    if returns:
         job.note(
-            f"Rows with a weight of 0, which count as no click: {zeros:,}. A user or an item that "
-            "has no others gets scores of 0."
+            f"Rows with a negative weight: {returns:,}. Each is a return, which takes back as much "
+            "of what its user had of the item."
         )
-    return triples.where(weights > 0) if zeros else triples
+    return {"returns": returns}
+
+
+def _repeats(job: Job, clicks: Clicks, counts: dict[str, int], users: int, items: int) -> int:
+    """Tell the size of the problem, and count the rows that add no pair to it."""
+    if not (distinct := job.allreduce(clicks.weights.nnz)):
+        raise UserError("every weight is 0 or was taken back, so no user has an item to learn from")
+    job.note(f"Pairs: {distinct:,}. Users: {users:,}. Items: {items:,}.")
+    if repeats := counts["ratings"] - distinct:
+        what = "repeat an earlier user and item" + " or were returned" * bool(counts["returns"])
+        job.note(f"Rows that {what}: {repeats:,}. They were added up.")
+    return repeats
 
 
 def _read_test(
-    job: Job, parsed: Parsed, users: Numbering, items: Numbering
-) -> tuple[Triples, dict[str, int]]:
-    """Number the test pairs, and count those that cannot be scored. Some user must be known."""
+    job: Job, log: Log, layout: Layout, whole: Part, ids: tuple[Numbering, Numbering], edges: Edges
+) -> tuple[Clicks, dict[str, int]]:
+    """Return the pairs that lists should have, and counts of the ids that training lacked."""
+    if layout.event_column not in (NONE, *log.columns):
+        layout = replace(layout, event_column=None, event_weights=None)
+    rows, (users, items) = read(job, log, replace(layout, time_column=NONE), False), ids
     consequence = "The first are left out of the scores, and the second count as misses."
-    unknown = evaluation.count_unknown(job, parsed, users, items, consequence)
-    triples = Triples.of(parsed, users, items)
-    if not job.allreduce(int((triples.users < len(users)).sum())):
+    unknown = evaluation.count_unknown(
+        job, rows.users.names(), rows.items.names(), users, items, consequence
+    )
+    events, width = _with_unknown_items(job, rows, users, items)
+    wanted = summed(job, events.where(events.users < len(users)), edges, width)
+    wanted = wanted.of_users_in(whole.clicks)
+    if not (total := job.allreduce(wanted.weights.nnz)):
         raise UserError(
             "--test has no user who is in the training pairs, so nothing can be scored. Hold out "
             "some of each user's items, not whole users, and spell the ids alike in both files."
         )
-    return triples.where(~(triples.values <= 0)), unknown
+    if not whole.trends:
+        seen = [(whole.clicks.weights.astype(bool), whole.clicks.users)]
+        evaluation.note_overlap(job, seen, wanted.triples(), total, users, items)
+        return wanted, unknown
+    wanted = wanted.new_after(whole.clicks)
+    if again := total - job.allreduce(wanted.weights.nnz):
+        job.note(
+            f"Test pairs that overlap with training: {again:,} of {total:,}. Only the items that "
+            "are new to each user are scored."
+        )
+    return wanted, unknown
 
 
-def _arranged(job: Job, triples: Triples, edges: list[np.ndarray], alpha: float | None) -> Clicks:
-    """Add up repeated pairs, turn weights into confidences, and sort them by user and by item."""
-    seen = rows_of(job, edges[0], *triples, int(edges[1][-1]))
-    seen.sum_duplicates()
-    weights = np.log1p(seen.data)
-    count, total = job.allreduce((seen.nnz, float(weights.sum(dtype=np.float64))))
-    usual_alpha, usual_l2 = usual_settings(
-        max(1, count), int(edges[0][-1]), int(edges[1][-1]), alpha
-    )
-    scale = count / total if total else 1.0
-    weights *= np.float32(usual_alpha * scale)
-    weighed = csr_array((weights, seen.indices, seen.indptr), seen.shape)
-    return Clicks(seen, Halves.of(job, weighed, *edges), usual_alpha, usual_l2, scale)
+def _with_unknown_items(
+    job: Job, rows: ReadLog, users: Numbering, items: Numbering
+) -> tuple[Events, int]:
+    """Number a test's events so that unknown items stay apart, and return the count of numbers."""
+    events, names = rows.numbered(users, items), rows.items.names()
+    own = type(items)(job, names, sharded=True)
+    apart = len(items) + own.of(names).astype(np.int32).take(rows.events.items)
+    numbers = np.where(events.items < len(items), events.items, apart)
+    return events._replace(items=numbers), len(items) + len(own)
 
 
-def usual_settings(pairs: int, users: int, items: int, alpha: float | None) -> tuple[float, float]:
-    """Return alpha, unless it is given, and the penalty that goes with it.
+def _stored(job: Job, clicks: Clicks) -> Outputs:
+    """The files of who clicked what and, for an update, of each entry's weight and time."""
+    weights = clicks.weights
+    entries = job.scan(weights.nnz) + np.arange(weights.nnz)
+    files: dict[str, object] = {"rated": Sparse(weights.astype(bool), clicks.users)}
+    if clicks.times is not None:
+        files["times"] = Dense(clicks.times, entries)
+    if clicks.times is not None or job.allreduce(int((weights.data != 1).any())):
+        files["weights"] = Dense(weights.data, entries)
+    return files
 
-    The fewer clicks a user has, the more each must weigh. The penalty removes the directions whose
-    singular values are below it, so it follows the largest that random clicks would have.
-    """
-    alpha = alpha or float(np.clip(2000 * users / pairs, 10, 80))
-    # In a small table, most cells may be clicks, and then little of it is noise.
-    density = pairs / (users * items)
-    noise = (density * (1 - density) ** 2) ** 0.5 * (users**0.5 + items**0.5)
-    return alpha, max(0.1, 1.3 * noise * alpha**0.5)
+
+def _reading(
+    job: Job, log: Log, layout: Layout, settings: AlsSettings, whole: Part, earlier: Earlier | None
+) -> dict[str, object]:
+    """The options by which later files are to be read, and the time of the latest event."""
+    reading = {name: getattr(log.options, name) for name in _READER_OPTIONS} | asdict(layout)
+    if earlier:  # What this log lacks, the next may have again.
+        first = earlier.result.options
+        reading |= {k: first[k] for k, now in reading.items() if now in (None, NONE) and k in first}
+    reading["exact_ids"] = settings.exact_ids
+    if whole.events is not None and whole.events.times is not None:
+        mine = whole.events.times.max(initial=earlier.latest if earlier else -np.inf)
+        reading["latest"] = job.allreduce(float(mine), "max")
+    return reading
 
 
-def _require_memory(job: Job, triples: Triples, users: int, items: int, rank: int) -> None:
+def _require_memory(job: Job, events: Events, users: int, items: int, rank: int) -> None:
     """Check for room for this worker's clicks, its factors, and those that it pulls."""
-    clicks = job.allreduce(len(triples.users)) / job.size
+    clicks = job.allreduce(len(events.users)) / job.size
     pulled = (min(users, clicks) + min(items, clicks)) * (1 + (job.size > 1) / 2)
+    factors = 4 * padded(rank, LANES) * (2 * (users + items) / job.size + pulled)
     job.require_memory(
-        _CLICK_BYTES * clicks + 4 * padded(rank, LANES) * (2 * (users + items) / job.size + pulled),
+        (_CLICK_BYTES if events.times is None else _TIMED_CLICK_BYTES) * clicks + factors,
         f"a model of rank {rank}",
         "Lower --rank, or use more machines.",
     )

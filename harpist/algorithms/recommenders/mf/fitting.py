@@ -1,12 +1,15 @@
 """The stages of a factorisation, from files of ratings to the result."""
 
+from pathlib import Path
+
 from harpist import Chunks, Job, Numbering, Outputs, Ratings, Sparse
-from harpist.algorithms.recommenders import evaluation, rating_checks
+from harpist.algorithms.recommenders import catalogue, evaluation, rating_checks
 from harpist.algorithms.recommenders.fitted import Trained, fewest_ratings
 from harpist.algorithms.recommenders.mf.settings import MfSettings
 from harpist.algorithms.recommenders.pairs import Triples
 from harpist.algorithms.recommenders.reading import parse
-from harpist.learn.ids import IdNumbering
+from harpist.learn.pairs.ids import IdNumbering
+from harpist.learn.pairs.log import Log
 from harpist.spill import SpillStore, read_ahead
 
 
@@ -19,6 +22,7 @@ def fit(
     solver: str,
     top: int,
     exact_ids: bool,
+    item_names: Path | None,
 ) -> Outputs:
     """Read the ratings, train on them, and return the model's files and metrics."""
     parsed = parse(job, ratings, store.staging())
@@ -30,11 +34,15 @@ def fit(
         f"Users: {len(users):,}. Items: {len(items):,}."
     )
     rating_checks.note_constant_training(job, scale.lowest, scale.highest)
+    log = Log(job, ratings)
+    names = catalogue.item_names(job, log, items, item_names)
     tested, tests, metrics = None, None, {}
     if test is not None:
         tested = parse(job, test, store.staging())
         consequence = "They are predicted by the mean and the bias that is known."
-        metrics = evaluation.count_unknown(job, tested, users, items, consequence)
+        metrics = evaluation.count_unknown(
+            job, tested.users, tested.items, users, items, consequence
+        )
         tests = Triples.of(tested, users, items)
         if scale.lowest < scale.highest:
             total = job.allreduce(len(tests.users))
@@ -58,11 +66,12 @@ def fit(
     job.show(
         f"Fitted {rank} factors. `harpist mf-recommend`, `mf-predict` and `mf-similar` use them."
     )
+    more = {} if names is None else {"name": names}
     return {
         **model.errors,
         **ranked,
-        **model.users.files("user", users),
-        **model.items.files("item", items),
+        **model.users.files(job, "user", users, log.is_typed_as_text(log.user)),
+        **model.items.files(job, "item", items, log.is_typed_as_text(log.item), **more),
         **model.comparison,
         "rated": (Sparse(*rows) for rows in read_ahead(model.rated)),
         "ratings": count,

@@ -1,5 +1,6 @@
 """The `mf` command."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from harpist import Chunks, Formerly, Job, Outputs, Range, Ratings, UserError, plugin
@@ -65,6 +66,9 @@ def mf(
     memory: Annotated[
         str | None, "each worker's memory for ratings, like 2GB; the rest are read from disk"
     ] = None,
+    item_names: Annotated[
+        Path | None, "a table of the items' ids and names, a column of the input, or none"
+    ] = None,
     exact_ids: Annotated[bool, "keep ids such as 7.0 and 7 apart", Formerly(True)] = False,
 ) -> Outputs:
     """Learn to predict ratings (matrix factorisation)."""
@@ -78,4 +82,5 @@ def mf(
     settings = MfSettings(
         candidates(rank, l2), epochs, learning_rate, shrinkage, non_negative, sync, stop_early
     )
-    return fit(job, ratings, test, SpillStore.within(memory), settings, solver, top, exact_ids)
+    store = SpillStore.within(memory)
+    return fit(job, ratings, test, store, settings, solver, top, exact_ids, item_names)

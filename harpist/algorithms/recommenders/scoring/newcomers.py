@@ -13,6 +13,7 @@ class Newcomers:
 
     def __init__(self, result: Result, users: Side, items: Side) -> None:
         self._metrics, self._users, self._items = result.metrics, users, items
+        self._result = result
 
     def from_clicks(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, float]:
         """Solve for a new user's factors as `als` does for any."""
@@ -23,14 +24,21 @@ class Newcomers:
         weights = (
             metrics["alpha"] * metrics["weight_scale"] * np.log1p(np.bincount(places, weights))
         )
-        y = self._items.factors[rows].astype(np.float64)
+        y = self._solved_factors[rows].astype(np.float64)
         matrix = self._item_products + (y.T * weights) @ y + metrics["l2"] * np.eye(y.shape[1])
         return np.linalg.solve(matrix, ((weights > 0) + weights) @ y), 0.0
 
     @cached_property
     def _item_products(self) -> np.ndarray:
         """The sum of all items' outer products."""
-        return (self._items.factors.T @ self._items.factors).astype(np.float64)
+        return (self._solved_factors.T @ self._solved_factors).astype(np.float64)
+
+    @cached_property
+    def _solved_factors(self) -> np.ndarray:
+        """The items' factors as they were solved for, before they were made to follow trends."""
+        if not self._metrics.get("trend_power"):
+            return self._items.factors
+        return self._items.factors / self._result["items"]["trend"][:, None].astype(np.float32)
 
     def from_ratings(
         self, rows: np.ndarray, ratings: np.ndarray | None

@@ -1,5 +1,6 @@
 """What a model knows of its users, or of its items."""
 
+import copy
 import heapq
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -7,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harpist import Result, UserError
+from harpist import Coded, Result, UserError
 from harpist.learn.doubts import doubt
+from harpist.learn.pairs import whole_ids
 from harpist.learn.spelling import spelled
 from harpist.text import quoted, respelled
 
@@ -30,6 +32,11 @@ class Side:
     """The ids, biases and factors of the users or the items. Row -1 stands for an unknown id.
 
     If only some ids will be `asked` for, it may hold no others but those that resemble them.
+
+    Attributes:
+        ids: The ids as texts, by which they are matched.
+        shown: The ids as the result has them, which may be whole numbers.
+        names: The items' names and a blank for an unknown one, or None.
     """
 
     def __init__(self, result: Result, side: str, asked: Sequence[str] | None = None) -> None:
@@ -38,19 +45,27 @@ class Side:
         count, first = len(self.factors), 0
         if asked is None or count <= max(_FEW_IDS, 16 * len(asked)):
             table = result[f"{side}s"]
-            self.ids: np.ndarray = table["id"]
+            self.shown: np.ndarray = table["id"]
+            self.ids = _as_texts(self.shown)
+            self.names = np.append(table["name"], "") if "name" in table.columns else None
             self.counts: np.ndarray = table["ratings"]
             self.biases = np.append(table["bias"], 0)
             return
         forms = {*asked, *map(spelled, asked)}
         wanted = {_stem(each) for id in forms for each in (id, *_spellings(id, 0))}
         self.ids, self.counts = np.empty(count, object), np.empty(count, np.int64)
-        self.biases, held = np.zeros(count + 1), dict[str, int]()
+        self.biases, held, names = np.zeros(count + 1), dict[str, int](), list[str]()
         for table in result.batches(f"{side}s"):
-            rows, ids = slice(first, first + len(table)), enumerate(table["id"].tolist(), first)
+            rows, ids = slice(first, first + len(table)), _as_texts(table["id"]).tolist()
             self.counts[rows], self.biases[rows] = table["ratings"], table["bias"]
-            held |= {id: row for row, id in ids if row == 0 or _stem(id) in wanted}
+            found = [n for n, id in enumerate(ids) if first + n == 0 or _stem(id) in wanted]
+            held |= {ids[n]: first + n for n in found}
+            names += table["name"][found].tolist() if "name" in table.columns else []
             first = rows.stop
+        self.shown = table["id"][:0]  # Such a side lists no ids, so only their type matters.
+        self.names = np.full(count + 1, "", object) if names else None
+        if self.names is not None:
+            self.names[[*held.values()]] = names
         self.ids[[*held.values()]] = [*held]
         self._index = _Index(self.ids[:0], held)
 
@@ -59,6 +74,22 @@ class Side:
         factors = self.factors.take(rows, axis=0)
         factors[rows < 0] = 0
         return factors
+
+    def typed(self, ids: np.ndarray | Coded) -> np.ndarray | Coded:
+        """Make a column of ids that were asked for: whole numbers, if training's and these are.
+
+        Among those a blank is NaN, as in a data frame.
+        """
+        if self.shown.dtype.hasobject:
+            return ids
+        is_blank = (texts := ids.texts if isinstance(ids, Coded) else ids) == ""
+        if (numbers := whole_ids(np.where(is_blank, "0", texts))) is None:
+            return ids
+        if is_blank.any():
+            if abs(numbers).max() > 2**53:
+                return ids
+            numbers = np.where(is_blank, np.nan, numbers)
+        return numbers.take(ids.codes) if isinstance(ids, Coded) else numbers
 
     def find(self, ids: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids, each in its one spelling, and their rows, with -1 for an unknown one."""
@@ -80,13 +111,16 @@ class Side:
         usual = f"Training's ids are like {quoted(self.ids[0])}."
         doubt(what, count, f"{effect} {usual}", examples=(near or suspects)[:_SHOWN])
 
-    def known_rows(self, ids: np.ndarray) -> np.ndarray:
-        """Return each item's row, or raise `UserError` for one that the model does not know."""
-        if len(unknown := ids[(rows := self.rows(ids)) < 0]):
-            pair = respelled(unknown.tolist(), self.ids.tolist())
+    def some_rows(self, ids: np.ndarray) -> np.ndarray:
+        """Return each item's row, and doubt the unknown ones. If all are, raise `UserError`."""
+        unknown = ids[(rows := self.rows(ids)) < 0].tolist()
+        if unknown and len(unknown) == len(ids):
+            pair = respelled(unknown, self.ids.tolist())
             hint = f" Training spelled {quoted(pair[0])} as {quoted(pair[1])}." if pair else ""
             more = f", nor {len(unknown) - 1:,} more" * (len(unknown) > 1)
             raise UserError(f"the model does not know the item {quoted(unknown[0])}{more}.{hint}")
+        if unknown:
+            self.doubt("Unknown items", {*unknown}, len(unknown), "They are passed over.")
         return rows
 
     def _resembled(self, id: str) -> str | None:
@@ -98,6 +132,18 @@ class Side:
     def _index(self) -> "_Index":
         """Finds the rows of ids."""
         return _Index(self.ids)
+
+
+def as_first_read(result: Result) -> Result:
+    """Return a result with its options for reading, those of any model that it updated included."""
+    result = copy.copy(result)
+    result.options = result.options | result.get("reading", {})
+    return result
+
+
+def _as_texts(ids: np.ndarray) -> np.ndarray:
+    """Spell ids that are stored as whole numbers."""
+    return ids if ids.dtype.hasobject else np.array([*map(str, ids.tolist())], object)
 
 
 def _spellings(id: str, width: int) -> list[str]:

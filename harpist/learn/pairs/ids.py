@@ -1,5 +1,7 @@
 """Numbers for ids such as users and items, of which each has one spelling."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harpist.io.data.names import Names
@@ -9,7 +11,7 @@ from harpist.runtime.inputs.numbering import Numbering
 from harpist.runtime.job.job import Job
 from harpist.text.spelling import quoted
 
-__all__ = ["IdNumbering", "note_points"]
+__all__ = ["IdNumbering", "names_of", "note_points"]
 
 
 class IdNumbering(Numbering):
@@ -38,6 +40,29 @@ class IdNumbering(Numbering):
         return super().of(names)[codes]
 
 
+def names_of(
+    texts: Sequence[str], counts: np.ndarray, places: np.ndarray
+) -> tuple[Names, np.ndarray]:
+    """Make `Names` of texts that were not read as one column, such as a model's ids and new ones.
+
+    Args:
+        texts: This worker's texts. They may repeat.
+        counts: The rows of each.
+        places: Where each first occurs, as whole numbers. A `Numbering` follows their order, so
+            different texts need different places, on whichever worker they are.
+
+    Returns:
+        The names, and the code of each text.
+    """
+    names = Names()
+    codes = names.encoder.encode(Cells.of_texts(texts), 0)
+    totals, firsts = names.encoder.tallies.T
+    totals[:], firsts[:] = 0, np.iinfo(np.int64).max
+    np.add.at(totals, codes, counts)
+    np.minimum.at(firsts, codes, places)
+    return names, codes
+
+
 def note_points(job: Job, names: Names) -> None:
     """Tell the user if ids such as `7.0` are taken for whole numbers. All workers must call.
 
@@ -62,10 +87,5 @@ def _respelled(names: Names) -> tuple[Names, np.ndarray | slice]:
     """The names without the `.0` of whole numbers, and the new code of each old one."""
     if not _with_points(names):
         return names, slice(None)
-    merged, texts = Names(), [spelled(it) if it.endswith(".0") else it for it in names.texts()]
-    codes = merged.encoder.encode(Cells.of_texts(texts), 0)
-    counts, places = merged.encoder.tallies.T
-    counts[:], places[:] = 0, np.iinfo(np.int64).max
-    np.add.at(counts, codes, names.counts)
-    np.minimum.at(places, codes, names.encoder.tallies[: len(names), 1])
-    return merged, codes
+    texts = [spelled(it) if it.endswith(".0") else it for it in names.texts()]
+    return names_of(texts, *names.encoder.tallies[: len(names)].T)
