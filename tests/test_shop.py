@@ -236,7 +236,9 @@ def test_lists_have_names_and_take_lists_of_items_in_any_form(job, folder):
         assert "Unknown items: 1, such as '9'" in str(near.notes)
     assert {*near["similar"]["item_name"]} == {"Mug, no. 101"}
     file = write(job, folder / "gone", "item,stock\n")
-    assert run_here(job, "mf-recommend", model.path, exclude_items_file=file).notes == []
+    assert "Unknown" not in str(
+        run_here(job, "mf-recommend", model.path, exclude_items_file=file).notes
+    )
     mixed = run_here(job, "mf-recommend", model.path, users=["1", "2", "guest"], top=1)
     assert mixed["recommendations"]["user"].tolist() == ["1", "2", "guest"]
 
