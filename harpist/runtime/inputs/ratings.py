@@ -200,6 +200,8 @@ class RatingChunks(Chunks[Ratings]):
 
     def _reopened(self, options: RatingOptions, needs_values: bool = False) -> RatingChunks:
         """Open the same files with other options."""
+        if options == self.options:
+            return self
         return RatingChunks(self._job, self._files, options, self._kind, needs_values)
 
     def _names_of(self, selection: Selection) -> list[str]:
