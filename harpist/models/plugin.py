@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from harpist import DocumentOptions, Documents, File, Job, Outputs, Result, load, plugin
+from harpist.learn.report import answer_sections
 from harpist.learn.scorecard import METRICS
 from harpist.models.applying import Answers
 from harpist.models.new_rows import NewRowOptions, NewRows
@@ -36,7 +37,11 @@ class Unopened:
         return cls(files, options)
 
 
-@plugin(title="Predictions", metrics={**METRICS, "rows": "the rows or documents that were read"})
+@plugin(
+    title="Predictions",
+    report=answer_sections,
+    metrics={**METRICS, "rows": "the rows or documents that were read"},
+)
 def predict(
     job: Job,
     model: Annotated[Result, "a result that holds a model"],

@@ -10,16 +10,16 @@ function spelled(value) {
 }
 
 const isShare = (name, value) => /^(probability|weight$)/.test(name) && typeof value === "number" && value >= 0 && value <= 1;
-const percent = (share) => (share > 0 && share < 0.0005 ? "< 0.1%" : share < 1 && share >= 0.9995 ? "> 99.9%" : `${(100 * share).toFixed(1)}%`);
+const chance = (share) => (share > 0 && share < 0.0005 ? "< 0.1%" : share < 1 && share >= 0.9995 ? "> 99.9%" : `${(100 * share).toFixed(1)}%`);
 const track = (share) => make("span", { class: "track" }, stretch(0, share, colour(0)));
-const cellText = (name, value) => (isShare(name, value) ? percent(value) : spelled(value));
+const cellText = (name, value) => (isShare(name, value) ? chance(value) : spelled(value));
 const isOnlyRow = (name, rows) => ["id", "query"].includes(name) && rows.every((row) => row[name] === 0); // Its number says nothing.
 const leftOut = (count, what) => (count > 0 ? [make("p", { class: "tip" }, `The JSON has ${count.toLocaleString("en")} more ${what}.`)] : []);
 
 // Pairs of a name and a number, the largest first. Shares are drawn as parts of the whole.
 function largest(pairs, areShares, what) {
   const bars = pairs.toSorted((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, MOST_BARS).map(([name, size]) => [spelled(name), size]);
-  const line = ([name, share]) => [make("span", {}, name), track(share), make("span", { class: "number" }, percent(share))];
+  const line = ([name, share]) => [make("span", {}, name), track(share), make("span", { class: "number" }, chance(share))];
   const list = areShares ? make("div", { class: "bars" }, bars.flatMap(line)) : barList(bars.map((bar) => [...bar, spelled(bar[1])]));
   return [list, ...leftOut(pairs.length - MOST_BARS, what)];
 }

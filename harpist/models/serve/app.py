@@ -5,6 +5,7 @@ service needs the memory of one call, however many clients it has and however sl
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -129,12 +130,8 @@ async def _read(reply: IO[bytes]) -> AsyncIterator[bytes]:
 def _page() -> str:
     """Put the page together. It looks like a report, and is made of a report's parts."""
     own, shared = Path(__file__).parent, Path(report.__file__).parent
-    style, script = (
-        "\n".join(path.read_text("utf-8") for path in paths)
-        for paths in (
-            [shared / "report.css", own / "page.css"],
-            [shared / "parts.js", own / "form.js", own / "answer.js", own / "page.js"],
-        )
+    return re.sub(
+        r"/\* include (report/)?(\S+) \*/",
+        lambda found: ((shared if found[1] else own) / found[2]).read_text("utf-8"),
+        (own / "page.html").read_text("utf-8"),
     )
-    text = (own / "page.html").read_text("utf-8")
-    return text.replace("/* style */", style).replace("/* script */", script)

@@ -7,7 +7,7 @@ from harpist import Model
 from harpist.learn.encoder import Encoder
 from harpist.models.serve.live import Loaded
 from harpist.models.serve.methods import Method
-from harpist.report.common import _meaning
+from harpist.report.common import meaning_of
 from harpist.version import __version__
 
 _LISTED = 1000  # The most columns of a form, and the most categories of a column.
@@ -82,7 +82,7 @@ def _scores(loaded: Loaded) -> list[dict[str, object]]:
             "name": name,
             "value": metrics[name],
             "baseline": baselines.get(name),
-            "about": _meaning(name, phrases),
+            "about": meaning_of(name, phrases),
         }
         for name in dict.fromkeys([*unseen, *loaded.description.scores])
         if math.isfinite(metrics.get(name, math.nan))
