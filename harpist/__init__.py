@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from harpist.runtime.inputs.numbering import Numbering
     from harpist.runtime.inputs.ratings import Pairs, Ratings
     from harpist.runtime.inputs.raw_table import RawTable
-    from harpist.runtime.job.job import Job
-    from harpist.runtime.job.state import Snapshot
+    from harpist.runtime.job.job import Job, Snapshot
     from harpist.runtime.plugins.options import Range
     from harpist.runtime.result import Result, load
     from harpist.runtime.session import Session
@@ -90,8 +89,7 @@ _HOMES = {
     "runtime.inputs.numbering": ("Numbering",),
     "runtime.inputs.ratings": ("Pairs", "Ratings"),
     "runtime.inputs.raw_table": ("RawTable",),
-    "runtime.job.job": ("Job",),
-    "runtime.job.state": ("Snapshot",),
+    "runtime.job.job": ("Job", "Snapshot"),
     "registry": ("Formerly",),
     "runtime.plugins.options": ("Range",),
     "runtime.result": ("Result", "load"),

@@ -8,7 +8,7 @@ IDLE = "idle"  # The last worker is given no rows.
 KILL = "kill"  # It dies after the second checkpoint.
 KILL_WRITING = "kill-writing"  # It dies with its part of the second checkpoint half written.
 KILL_AT_END = "kill-at-end"  # It dies when the plugin has returned, if there is a checkpoint.
-AUDIT = "audit"  # No fault: the manifest names what the workers reported differently.
+AUDIT = "audit"  # No fault: the manifest gets every worker's history.
 
 
 def is_set(fault: str) -> bool:

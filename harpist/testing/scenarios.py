@@ -134,13 +134,17 @@ def _require_alike(
 def _require_joint_reports(by_count: dict[int, Result], again: Result, tolerance: float) -> None:
     """Raise AssertionError for a reported number that stands for the master's rows alone."""
 
-    def curve(result: Result, name: str) -> np.ndarray:
-        return np.array([row[name] for row in result.history if name in row], float)
+    def curve(history: list[dict[str, float]], name: str) -> np.ndarray:
+        values = np.array([row.get(name) for row in history], float)
+        return values[~np.isnan(values)]
 
-    for name in by_count[2].manifest.get("uneven", ()):
-        kept = curve(by_count[2], name)
-        is_repeatable = _are_alike(curve(again, name), kept, 0)  # Unlike a time that is measured.
-        is_whole = 1 in by_count and _are_alike(curve(by_count[1], name), kept, tolerance)
+    master, other = by_count[2].manifest["histories"]
+    for name in dict.fromkeys(name for row in master for name in row):
+        kept, theirs = curve(master, name), curve(other, name)
+        if not (len(kept) and len(theirs)) or np.array_equal(kept, theirs):
+            continue
+        is_repeatable = _are_alike(curve(again.history, name), kept, 0)  # Unlike a measured time.
+        is_whole = 1 in by_count and _are_alike(curve(by_count[1].history, name), kept, tolerance)
         if is_repeatable and not is_whole:
             raise AssertionError(
                 f"job.report is given each worker's own {name!r} {_with(2)}, but keeps only that "

@@ -4,15 +4,14 @@ import os
 import time
 from types import SimpleNamespace
 
-from harpist.errors import Interrupted, UserError
+from harpist.errors import CollectiveError, Interrupted, UserError
 from harpist.io.results.access import restrict
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.output import STATE
 from harpist.io.storage.schemes import storage_for
 from harpist.runtime import faults
 from harpist.runtime.checkpoints import files
-from harpist.runtime.checkpoints.folder import CheckpointFolder, position_of
-from harpist.runtime.checkpoints.resuming import Resumed, resume
+from harpist.runtime.checkpoints.resuming import resume
 from harpist.runtime.checkpoints.states import content_of
 from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.request import Request
@@ -25,30 +24,21 @@ class Checkpoints:
 
     def __init__(self, job: Job, request: Request) -> None:
         self._job, self._settings = job, request.settings
-        self.request = (
-            request  # The job to run. A resumed one gets the defaults that it began with.
-        )
-        self._folder = CheckpointFolder(request.output.path)
+        self.folder = files.CheckpointFolder(request.output.path)
         self._kept_state = os.path.join(request.output.draft, STATE)
         self._due = time.monotonic() + 60 * self._settings.checkpoint_minutes
         self._saves, self._is_stopping = 0, False
-        self._resumed: Resumed | None = None
-
-        found, is_finished = job.broadcast(
-            (self._folder.whole(), request.is_finished()) if job.rank == 0 else None
-        )
-        if self._settings.resume or request.is_restart:
-            self._resumed = resume(job, request, found, is_finished)
-        elif found and not self._settings.overwrite:
-            raise UserError(
-                f"{self._folder.path} holds a checkpoint. Pass --resume to go on from it, or "
-                "--overwrite to start again."
-            )
-        if self._resumed:
-            self.request = request.as_begun(self._resumed.manifest)
+        seen = (self.folder.whole(), request.is_finished()) if job.rank == 0 else None
+        runs, is_finished = job.broadcast(seen)
+        may_resume = self._settings.resume or request.is_restart
+        if runs and not (may_resume or self._settings.overwrite):
+            advice = "Pass --resume to go on from it, or --overwrite to start again."
+            raise UserError(f"{self.folder.path} holds a checkpoint. {advice}")
+        self._resumed = resumed = resume(job, request, [*runs], is_finished) if may_resume else None
+        self.request = request.as_begun(resumed.manifest) if resumed else request  # The job to run.
         # The newest checkpoint of this run, which is kept as the one to fall back on.
-        self._last = self._resumed.path if self._resumed and self._resumed.path in found else None
-        self._run = position_of(found[0])[0] + (self._last != found[0]) if found else 1
+        self._last = resumed.path if resumed and resumed.path in runs else None
+        self._run = next((run + (path != self._last) for path, run in runs.items()), 1)
 
     def restore(self, index: int, state: SimpleNamespace) -> None:
         """If the job is resuming, fill its state of this number with the saved values."""
@@ -97,10 +87,6 @@ class Checkpoints:
         if self._saves and self._is_doomed(faults.KILL_AT_END):
             faults.die()
 
-    def remove(self) -> None:
-        """Remove them all, once the result is whole."""
-        self._folder.remove()
-
     def _manifest(self, loop: int, done: int, count: int) -> Manifest:
         """Where the job is, and what it is. Only the master's is written."""
         place = {"loop": loop, "steps": done, "count": count, "started": self.request.started}
@@ -109,24 +95,25 @@ class Checkpoints:
     def _save(self, manifest: Manifest, must: bool) -> None:
         """Write a checkpoint, and then remove all but it and the one before."""
         job, start = self._job, time.monotonic()
-        path = self._folder.place(self._run, manifest["loop"], manifest["steps"])
+        path = self.folder.place(self._run, manifest["loop"], manifest["steps"])
+        content = content_of(job)
         self._saves += 1
         try:
             dies = self._saves == 2 and self._is_doomed(faults.KILL_WRITING)
-            files.write(job, path, content_of(job), manifest, dies=dies)
-        except files.CheckpointError as error:
-            problem = f"cannot write a checkpoint to {self._folder.path}: {error}. "
+            files.write(job, path, content, manifest, is_durable=True, dies=dies)
+        except CollectiveError as error:
+            problem = f"cannot write a checkpoint to {self.folder.path}: {error}. "
             problem += "Any earlier one is kept."
             if job.rank == 0:
-                self._folder.remove(keep=self._folder.whole())
+                self.folder.remove(keep=self.folder.whole())
             job.barrier()
             if must:
                 raise UserError(problem) from None
             job.note(f"Going on, but {problem}")
         else:
             if job.rank == 0:
-                self._folder.remove(keep=[path, self._last or path])
-                restrict(self._folder.path, self.request.output.path)
+                self.folder.remove(keep=[path, self._last or path])
+                restrict(self.folder.path, self.request.output.path)
             self._last = path
         job.barrier()
         if self._saves == 2 and self._is_doomed(faults.KILL):
@@ -140,14 +127,14 @@ class Checkpoints:
         job, settings = self._job, self._settings
         if (loop, done) != (1, count) or not (settings.keep_state and settings.output):
             return
-        try:
-            with job.parts.clock.phase("write"):
-                manifest = self._manifest(loop, done, count)
-                files.write(job, self._kept_state, content_of(job), manifest, is_durable=False)
-        except files.CheckpointError as error:
-            job.note(f"This run cannot be extended, because its state was not saved: {error}.")
-            if job.rank == 0:
-                storage_for(self._kept_state).remove(self._kept_state)
+        with job.parts.clock.phase("write"):
+            content, manifest = content_of(job), self._manifest(loop, done, count)
+            try:
+                files.write(job, self._kept_state, content, manifest, is_durable=False)
+            except CollectiveError as error:
+                job.note(f"This run cannot be extended, because its state was not saved: {error}.")
+                if job.rank == 0:
+                    storage_for(self._kept_state).remove(self._kept_state)
 
     def _is_doomed(self, fault: str) -> bool:
         """Whether this worker is to suffer an injected fault, which spares a job that resumed."""

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from harpist.errors import UserError, listing
+from harpist.errors import CollectiveError, UserError, listing
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import DamagedResultError, read_manifest
 from harpist.io.results.output import STATE
@@ -50,8 +50,8 @@ def resume(job: Job, request: Request, checkpoints: list[str], is_finished: bool
                 if is_finished and request.settings.overwrite:
                     return None
                 raise _refusal(request, changes)
-            states = SavedStates(job, files.read(job, path, manifest), manifest["workers"])
-        except files.CheckpointError as error:
+            states = SavedStates(job, manifest["workers"], *files.read(job, path, manifest))
+        except CollectiveError as error:
             problem = f"checkpoint {path} is damaged ({error})"
             if path == checkpoints[-1]:
                 raise UserError(f"the {problem}; delete it to start again") from None
@@ -100,8 +100,7 @@ def _may_extend(request: Request, changes: list[str], manifest: Manifest | None)
 
 def _refusal(request: Request, changes: list[str]) -> UserError:
     """The error for a job that is not the one whose state was saved."""
-    declared = request.plugin.declaration
-    flags = [o.flag for o in request.plugin.options if declared and o.name == declared.steps]
+    flags = [o.flag for o in request.plugin.options if o.name == request.plugin.declaration.steps]
     return UserError(
         f"cannot resume: {listing(changes, length=4096)} changed since the state was saved. All "
         f"that may change is {flags[0] if flags else 'the number of steps'}, upwards, in a run "

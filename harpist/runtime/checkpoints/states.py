@@ -10,21 +10,13 @@ from harpist.errors import UserError
 from harpist.io.data.frame import Frame
 from harpist.io.data.rows import Rows
 from harpist.io.results.archive import Nested
-from harpist.runtime.checkpoints.files import Content
-from harpist.runtime.job.job import Job
-from harpist.runtime.job.sameness import (
-    by_key,
-    differences,
-    is_sharded,
-    require_disjoint,
-    require_same,
-    row_keys,
-)
-from harpist.runtime.job.state import Snapshot
+from harpist.runtime.job import sameness
+from harpist.runtime.job.job import Job, Snapshot
+from harpist.runtime.job.sameness import by_key, is_sharded, row_keys
 
 
-def content_of(job: Job) -> Content:
-    """The job's states and history as they are now.
+def content_of(job: Job) -> tuple[Nested, Nested]:
+    """The job's states and history as they are now: what is shared, and this worker's own.
 
     Of each state, the shared file has the `values` that are the same everywhere, and the names of
     what the workers' files hold: `tables`, `rows` with ids, and each worker's `own` values.
@@ -33,26 +25,26 @@ def content_of(job: Job) -> Content:
     for state in job.parts.states:
         values = {k: v.take() if isinstance(v, Snapshot) else v for k, v in vars(state).items()}
         parts = {name: value for name, value in values.items() if is_sharded(value)}
-        require_same(job, parts, "job.state")
+        sameness.require_same(job, parts, "job.state")
         tables = sorted(name for name, value in parts.items() if isinstance(value, Table))
         others = sorted(parts.keys() - tables)
         counts = job.allreduce(tuple(_has_keys(parts[name]) for name in others)) if others else ()
         rows = [name for name, count in zip(others, counts, strict=True) if count == job.size]
-        own = sorted({*differences(job, values), *others}.difference(rows))
+        own = sorted({*sameness.differences(job, values), *others}.difference(rows))
         for name in tables:
-            require_disjoint(job, name, values[name].ids)
+            sameness.require_disjoint(job, name, values[name].ids)
             values[name] = _packed(values[name].bundle())
         shard.append({name: values.pop(name) for name in (*tables, *rows, *own) if name in values})
         shared.append({"values": values, "tables": tables, "rows": rows, "own": own})
-    return Content({"states": shared, "history": job.parts.log.history}, [shard])
+    return {"states": shared, "history": job.parts.log.history}, shard
 
 
 class SavedStates:
     """The states of a checkpoint, to be restored one by one as the plugin declares them."""
 
-    def __init__(self, job: Job, content: Content, workers: int) -> None:
-        self._job, self._shards, self._is_dealt_alike = job, content.shards, workers == job.size
-        self._states, self.history = content.shared["states"], content.shared["history"]
+    def __init__(self, job: Job, workers: int, shared: Nested, *shards: Nested) -> None:
+        self._job, self._shards, self._is_dealt_alike = job, shards, workers == job.size
+        self._states, self.history = shared["states"], shared["history"]
         own = [name for state in self._states for name in state["own"]]
         if own and workers != job.size:
             raise UserError(

@@ -3,12 +3,14 @@
 import operator
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from types import SimpleNamespace
 from typing import SupportsFloat, TypeVar
 
 import numpy as np
 
+from harpist.collective import Table
 from harpist.collective.agreement import Gate, digest
 from harpist.collective.collectives import Collectives
 from harpist.collective.rows import shuffle
@@ -22,6 +24,19 @@ from harpist.runtime.job.sameness import require_same
 from harpist.runtime.job.steps import StepLoop, Steps
 
 Shuffled = TypeVar("Shuffled")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """For `job.state`: a `Table` that is costly to keep current, and so is made only when saved.
+
+    Attributes:
+        take: Makes the table. On resume, it tells which ids this worker holds.
+        restore: On resume, is given a table of those ids' saved rows.
+    """
+
+    take: Callable[[], Table]
+    restore: Callable[[Table], None]
 
 
 class JobParts:

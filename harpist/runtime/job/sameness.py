@@ -12,7 +12,7 @@ from harpist.collective.combiners import Value
 from harpist.errors import CollectiveError
 from harpist.io.data.frame import Frame
 from harpist.io.data.rows import Rows
-from harpist.runtime.job.log import HistoryRow
+from harpist.io.results.matrices import bytes_of
 
 
 def is_sharded(value: object) -> bool:
@@ -43,11 +43,11 @@ def differences(job: Collectives, values: Mapping[str, object]) -> dict[str, int
         name: type(value).__name__ if is_sharded(value) else digest(*_content(value))
         for name, value in values.items()
     }
-    everyone, found = job.allgather(mine), dict[str, int]()
-    for rank, theirs in enumerate(everyone):
-        for name in sorted(everyone[0].keys() | theirs.keys()):
-            if everyone[0].get(name) != theirs.get(name):
-                found.setdefault(name, rank)
+    first, *others = job.allgather(mine)
+    found = dict[str, int]()
+    for rank, theirs in enumerate(others, 1):
+        for name in sorted({name for name, _ in first.items() ^ theirs.items()}):
+            found.setdefault(name, rank)
     return found
 
 
@@ -59,18 +59,6 @@ def require_same(job: Collectives, values: Mapping[str, object], where: str) -> 
             "allreduce or broadcast, or keep each worker's part in a Table or, if it has a value "
             "for each row, in Dense(values, row_ids)."
         )
-
-
-def uneven_reports(job: Collectives, history: list[HistoryRow]) -> list[str]:
-    """The names under which another worker reported numbers that are not the master's."""
-    curves: dict[str, list[float]] = {}
-    for name, value in chain.from_iterable(row.items() for row in history):
-        if not np.isnan(value):
-            curves.setdefault(name, []).append(value)
-    everyone = job.allgather(curves)
-    return [
-        n for n, curve in everyone[0].items() if any(c.get(n, curve) != curve for c in everyone)
-    ]
 
 
 def require_disjoint(job: Collectives, name: str, ids: np.ndarray) -> None:
@@ -91,12 +79,7 @@ def require_disjoint(job: Collectives, name: str, ids: np.ndarray) -> None:
 def _content(value: Value) -> Iterator[str | np.ndarray]:
     """The texts and arrays that make up a value, for hashing."""
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield from (
-            f"{value.dtype}{value.shape}",
-            value.reshape(-1).view(np.uint8)
-            if value.flags.c_contiguous
-            else np.frombuffer(value.tobytes(), np.uint8),
-        )
+        yield from (f"{value.dtype}{value.shape}", bytes_of(value))
     elif isinstance(value, np.ndarray | np.generic):
         yield repr(value.tolist())
     elif isinstance(value, list | tuple) and set(map(type, value)) == {str}:

@@ -33,13 +33,25 @@ def shared_out(
     settings: JobSettings, usual: int, each: int = _WITH_KERNELS_BYTES
 ) -> tuple[int, JobSettings]:
     """Likewise, where a host gets the `usual` number unless told, of so many bytes each."""
-    usual = 1 if settings.workers else min(usual, _fitting(each))
+    free, cores = machine.free_memory(), machine.cores()
+    fitting = max(1, int(min(free / each, WORKERS_PER_CORE * cores)))
+    usual = 1 if settings.workers else min(usual, fitting)
     if (hosts := hosts_of(settings, usual)) != hosts_of(settings):
         settings = replace(settings, hosts=[f"{host}:{n}" for host, n in hosts], hostfile=None)
     workers = settings.workers or sum(slots for _, slots in hosts) or usual
-    if settings.workers or hosts:
-        _require_room(_share_of_this_host(workers, hosts), each)
-    return workers, settings
+    if (here := _share_of_this_host(workers, hosts)) <= fitting:
+        return workers, settings
+    problems = []
+    if here > WORKERS_PER_CORE * cores:
+        limit = f"the limit is {WORKERS_PER_CORE} workers a core"
+        problems.append(f"it has {counted(cores, 'usable core')}, and {limit}")
+    if here * each > free:
+        need = f"they need about {here * each / 1e9:,.1f} GB of memory before reading any data"
+        problems.append(f"{need}, and {free / 1e9:,.1f} GB is free")
+    raise UserError(
+        f"{here:,} workers are too many for this host: {'; and '.join(problems)}. More workers "
+        f"than cores are no faster, so use -n {min(cores, fitting)}, or add machines with --hosts."
+    )
 
 
 def _workers_a_host(request: Request, cores: int) -> int:
@@ -54,33 +66,6 @@ def _workers_a_host(request: Request, cores: int) -> int:
         wanted = max(1, fewest, min(most, 1 + math.isqrt(int(weight / _THREADED_WEIGHT))))
     # The first count from there on that leaves the fewest cores over.
     return min(range(min(wanted, cores), min(2 * wanted, cores + 1)), key=lambda n: cores % n)
-
-
-def _fitting(each: int) -> int:
-    """Count the workers of so many bytes that this host can carry."""
-    return max(1, int(min(machine.free_memory() / each, WORKERS_PER_CORE * machine.cores())))
-
-
-def _require_room(here: int, each: int) -> None:
-    """Refuse so many workers of so many bytes, if this host cannot carry them."""
-    free, cores, fitting = machine.free_memory(), machine.cores(), _fitting(each)
-    if here <= fitting:
-        return
-    problems = []
-    if here > WORKERS_PER_CORE * cores:
-        problems.append(
-            f"it has {counted(cores, 'usable core')}, and the limit is {WORKERS_PER_CORE} workers "
-            "a core"
-        )
-    if here * each > free:
-        problems.append(
-            f"they need about {here * each / 1e9:,.1f} GB of memory before reading any data, and "
-            f"{free / 1e9:,.1f} GB is free"
-        )
-    raise UserError(
-        f"{here:,} workers are too many for this host: {'; and '.join(problems)}. More workers "
-        f"than cores are no faster, so use -n {min(cores, fitting)}, or add machines with --hosts."
-    )
 
 
 def _share_of_this_host(workers: int, hosts: list[tuple[str, int]]) -> int:

@@ -1,6 +1,7 @@
 """The command that starts the workers: by the bundled MPI or the system's, on any hosts."""
 
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -37,7 +38,7 @@ def worker_command(
     hosts = ",".join(f"{host}:{slots}" for host, slots in hosts_of(settings))
     if workers == 1 and not hosts:
         return python
-    program = _bundled() if settings.mpi == "bundled" else _system()
+    program = _mpiexec(settings.mpi)
     if settings.mpi == "system" and _is_open_mpi(program):
         flags = ["--oversubscribe", "--bind-to", "none"]
         flags += ["--allow-run-as-root"] if os.getuid() == 0 else []
@@ -57,7 +58,7 @@ def worker_environment(settings: JobSettings) -> dict[str, str]:
     if settings.mpi == "system":
         environment |= machine.site_mpi_settings()
         # Else the bundled library would be found first.
-        environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _library_of(_system())
+        environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _system_library()
     elif not hosts_of(settings):
         # UCX's hooks on memory take 40 ms to set up, and serve only network cards.
         environment.setdefault("UCX_MEM_EVENTS", "no")
@@ -71,80 +72,52 @@ def cores_of_each_host(settings: JobSettings) -> int:
     would end at once, and leave its proxies on the others waiting for ever.
     """
     patience, python = max(settings.stall_timeout, 20), ("-c", _COUNT_CORES)
-    commands = {
-        host: worker_command(1, *python, settings=replace(settings, hosts=[host], hostfile=None))
-        for host, _ in hosts_of(settings)
-    }
 
     def ask(host: str) -> int:
+        alone = replace(settings, hosts=[host], hostfile=None)
+        words, env = worker_command(1, *python, settings=alone), worker_environment(settings)
         try:
-            done = subprocess.run(
-                commands[host],
-                env=worker_environment(settings),
-                input=b"",
-                capture_output=True,
-                timeout=patience,
-            )
+            done = subprocess.run(words, env=env, input=b"", capture_output=True, timeout=patience)
         except subprocess.TimeoutExpired:
             raise JobError(f"{host} gave no answer within {patience:g} s", WORTH_RETRYING) from None
         if cores := re.search(rb"cores: (\d+)", done.stdout):
             return int(cores[1])
         said = [line for line in done.stderr.splitlines() if not line.startswith(b"[mpiexec")]
-        raise JobError(
-            f"{host} cannot be reached, or has no Harpist in {sys.executable}:\n"
-            + b"\n".join(said[-20:]).decode(errors="replace"),
-            WORTH_RETRYING,
-        )
+        last = b"\n".join(said[-20:]).decode(errors="replace")
+        problem = f"{host} cannot be reached, or has no Harpist in {sys.executable}"
+        raise JobError(f"{problem}:\n{last}", WORTH_RETRYING)
 
-    return min(tasks.mapped(ask, [*commands], _ASKED_AT_ONCE)) if commands else machine.cores()
-
-
-def _bundled() -> str:
-    """The launcher that the `mpich` wheel installs beside the interpreter."""
-    if found := shutil.which("mpiexec.hydra", path=os.pathsep.join(_own_folders())):
-        return found
-    raise JobError(f"found no mpiexec beside {sys.executable}; install it with `pip install mpich`")
+    hosts = [host for host, _ in hosts_of(settings)]
+    return min(tasks.mapped(ask, hosts, _ASKED_AT_ONCE)) if hosts else machine.cores()
 
 
-def _system() -> str:
-    """The first mpiexec on the PATH that is not the bundled one."""
-    others = [
-        folder for folder in os.get_exec_path() if os.path.abspath(folder) not in _own_folders()
-    ]
-    if found := shutil.which("mpiexec", path=os.pathsep.join(others)):
-        return found
-    raise UserError(
-        "--mpi system found no mpiexec on the PATH. Load your cluster's MPI module first."
-    )
-
-
-def _own_folders() -> list[str]:
-    """Where pip puts the programs of this interpreter's packages."""
+def _mpiexec(mpi: str) -> str:
+    """The launcher that the `mpich` wheel installs, or else the first other one on the PATH."""
     schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
-    return [os.path.dirname(sys.executable), *(sysconfig.get_path("scripts", s) for s in schemes)]
+    own = [os.path.dirname(sys.executable), *(sysconfig.get_path("scripts", s) for s in schemes)]
+    others = [folder for folder in os.get_exec_path() if os.path.abspath(folder) not in own]
+    name, folders = ("mpiexec.hydra", own) if mpi == "bundled" else ("mpiexec", others)
+    if found := shutil.which(name, path=os.pathsep.join(folders)):
+        return found
+    if mpi == "bundled":
+        raise JobError(f"found no mpiexec beside {sys.executable}; run `pip install mpich`")
+    raise UserError("--mpi system found no mpiexec on the PATH. Load your cluster's MPI module.")
 
 
 @functools.cache
 def _is_open_mpi(program: str) -> bool:
     """Whether an mpiexec is Open MPI's."""
-    version = subprocess.run(
-        [program, "--version"], capture_output=True, text=True, timeout=60
-    ).stdout
-    return "Open MPI" in version or "OpenRTE" in version
+    version = subprocess.run([program, "--version"], capture_output=True, timeout=60).stdout
+    return b"Open MPI" in version or b"OpenRTE" in version
 
 
-def _library_of(program: str) -> str:
-    """The MPI library that belongs to an mpiexec."""
+def _system_library() -> str:
+    """The MPI library that belongs to the system's mpiexec."""
+    program = _mpiexec("system")
     names = ["libmpi.so.40"] if _is_open_mpi(program) else ["libmpich.so.12", "libmpi.so.12"]
     prefix = Path(program).resolve().parent.parent
-    found = (
-        path
-        for name in names
-        for folder in ("lib", "lib64", "lib/*", "lib/release")
-        for path in prefix.glob(f"{folder}/{name}")
-    )
-    if library := next(found, None):
-        return str(library)
-    raise UserError(
-        f"found no {names[0]} under {prefix}; set MPI4PY_LIBMPI to the library of {program}"
-    )
+    for name, folder in itertools.product(names, ("lib", "lib64", "lib/*")):
+        for library in prefix.glob(f"{folder}/{name}"):
+            return str(library)
+    advice = f"set MPI4PY_LIBMPI to the library of {program}"
+    raise UserError(f"found no {names[0]} under {prefix}; {advice}")

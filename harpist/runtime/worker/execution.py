@@ -19,7 +19,6 @@ from harpist.runtime import faults, machine
 from harpist.runtime.events import Listener, Summary
 from harpist.runtime.inputs import changes
 from harpist.runtime.job.job import Job, JobParts
-from harpist.runtime.job.sameness import uneven_reports
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.worker import summary
 from harpist.runtime.worker.hosts import require_same_view
@@ -76,16 +75,16 @@ def execute(
     if settings.trace:
         with JointFile(job, request.output, TRACE, is_shared) as file:
             _write_trace(job, file)
-    uneven = uneven_reports(job, parts.log.history) if faults.is_set(faults.AUDIT) else []
+    audit = {"histories": job.gather(parts.log.history)} if faults.is_set(faults.AUDIT) else {}
     if job.rank != 0:
         return
-    manifest = _manifest(job, request, saver, profile) | ({"uneven": uneven} if uneven else {})
+    manifest = _manifest(job, request, saver, profile) | audit
     with request.output.create(MANIFEST) as stream:
         # JSON has no NaN or infinity.
         stream.write(sealed(json.loads(json.dumps(manifest), parse_constant=lambda _: None)))
     request.output.commit()
     if checkpoints:
-        checkpoints.remove()
+        checkpoints.folder.remove()
     results = summary.results(parts.log.shown, saver.previews, manifest, request.width)
     listener(Summary(results, summary.closing(request, manifest)))
 

@@ -3,6 +3,7 @@
 import json
 import math
 import numbers
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -23,10 +24,10 @@ from harpist.io.results.entries import FileEntry
 from harpist.io.results.output import DERIVED, Output
 from harpist.runtime.job.job import Job
 from harpist.runtime.job.sameness import by_key, is_sharded, row_keys
-from harpist.runtime.worker import shards
-from harpist.runtime.worker.returned import agreed_values, file_stem
+from harpist.runtime.worker import returned
 from harpist.runtime.worker.writing import JointFile
 
+_NAME = re.compile(r"[^\W_][\w .@+-]{0,99}")
 _PREVIEW_ROWS = 100
 
 
@@ -34,22 +35,30 @@ class Saver:
     """All workers save together, but only the master's attributes are whole afterwards."""
 
     def __init__(self, job: Job, output: Output, output_format: str, is_shared: bool) -> None:
-        self._is_shared = is_shared
+        self._is_shared, self._escapes = is_shared, output_format == "csv"
         self._job, self._output, self._format = job, output, output_format
         self.metrics: dict[str, float] = {}
         self.files: dict[str, FileEntry] = {}
         self.checksums: dict[str, Checksum] = {}  # By path within the result.
         self.previews: dict[str, object] = {}  # The start of each value.
 
-    def save(self, returned: object) -> None:
+    def save(self, outputs: object) -> None:
         """Write each value into the output's draft."""
-        for key, value in agreed_values(self._job, returned).items():
+        for key, value in returned.agreed_values(self._job, outputs).items():
             if isinstance(value, numbers.Real):
                 self.metrics[str(key)] = value if isinstance(value, int) else float(value)
+                continue
+            if not isinstance(key, str) or not _NAME.fullmatch(key):
+                raise JobError(f"the result {key!r} cannot name a file: use letters, digits and _")
+            name = key.removesuffix(".csv") if isinstance(value, Frame | Table) else key
+            if isinstance(value, Sparse | Iterator):
+                self._save_sparse(name, iter([value]) if isinstance(value, Sparse) else value)
+            elif isinstance(value, Rows):
+                self._save_dense(name, value)
             elif is_sharded(value):
-                self._save_sharded(file_stem(key, value), value)
+                self._save_frame(name, value)
             elif self._job.rank == 0:
-                self._save_shared(file_stem(key, value), value)
+                self._save_shared(name, value)
         if self._format == "parquet":
             for checksums in self._job.gather(self.checksums) or ():
                 self.checksums = self.checksums | checksums
@@ -58,7 +67,12 @@ class Saver:
         """Write a value that the master has whole."""
         self.previews[name] = value
         if isinstance(value, Frame):
-            self._write_shared_csv(name, value)
+            head, escapes = csv_tables.header(value.columns, self._escapes), 0
+            with self._create(self._table_entry(name, value, len(value)), ".csv") as stream:
+                for lines in chain([head], self._lines_of(value)):
+                    stream.write(lines.text)
+                    escapes += lines.escapes
+            self._note_escapes(name, escapes)
         elif isinstance(value, np.ndarray):
             with self._create(_array_entry(name, value.shape, value.dtype), ".npy") as stream:
                 stream.write(matrices.npy_header(value.shape, value.dtype))
@@ -82,40 +96,42 @@ class Saver:
                     "frames, text, or lists and dicts of those"
                 ) from error
 
-    def _save_sharded(self, name: str, value: Value) -> None:
-        """Write a value of which each worker has a part."""
-        if isinstance(value, Sparse):
-            self._save_sparse(name, iter([value]))
-        elif isinstance(value, Iterator):
-            self._save_sparse(name, value)
-        elif isinstance(value, Rows):
-            self._save_dense(name, value)
-        elif isinstance(value, Table):
-            self._save_frame(name, shards.table_as_frame(self._job, name, value))
-        else:
-            self._save_frame(name, value)
-
-    def _save_frame(self, name: str, frame: Frame) -> None:
-        """Write a table from everyone's rows."""
-        frame, rows = shards.agreed_frame(self._job, name, frame)
+    def _save_frame(self, name: str, value: Frame | Table) -> None:
+        """Write a table of everyone's rows, which each worker formats for itself."""
+        job = self._job
+        frame = returned.table_as_frame(job, name, value) if isinstance(value, Table) else value
+        frame, rows = returned.agreed_frame(job, name, frame)
         if self._format == "parquet":
             self._write_parts(FileEntry(name=name, kind="table", rows=rows), [frame])
-        else:
-            self._write_sharded_csv(name, by_key(frame), rows)
+            return
+        head, frame = csv_tables.header(frame.columns, self._escapes), by_key(frame)
+        text, ends, row, escapes = bytearray(), np.zeros(len(frame) + 1, np.int64), 1, 0
+        for lines in self._lines_of(frame):
+            ends[row : row + len(lines.lengths)] = len(text) + lines.lengths.cumsum()
+            text += lines.text
+            row, escapes = row + len(lines.lengths), escapes + lines.escapes
+        data, keys = np.frombuffer(text, np.uint8), row_keys(frame)
+        with self._together(self._table_entry(name, frame, rows), ".csv") as file:
+            file.write(head.text)
+            file.write_rows(keys, np.diff(ends), lambda start, stop: data[ends[start] : ends[stop]])
+        self.previews[name] = returned.first_rows(job, frame, _PREVIEW_ROWS)
+        self._note_escapes(name, head.escapes + job.allreduce(escapes))
 
     def _save_dense(self, name: str, rows: Rows) -> None:
-        """Write an array from everyone's rows."""
-        rows, count, _ = shards.agreed_rows(self._job, name, rows)
-        shape = count, *rows.values.shape[1:]
+        """Write an array of everyone's rows."""
+        rows, count, _ = returned.agreed_rows(self._job, name, rows)
+        shape, dtype = (count, *rows.values.shape[1:]), rows.values.dtype
         if self._format == "parquet":
             entry = FileEntry(name=name, kind="array", shape=shape)
             self._write_parts(entry, [parquet_parts.matrix_as_frame(rows)])
-        else:
-            self._write_sharded_npy(name, by_key(rows), shape)
+            return
+        with self._together(_array_entry(name, shape, dtype), ".npy") as file:
+            file.write(matrices.npy_header(shape, dtype))
+            _write_array(file, (rows := by_key(rows)).row_ids, rows.values)
 
     def _save_sparse(self, name: str, given: Iterator[object]) -> None:
         """Write a sparse matrix from rounds of everyone's rows, holding one round at a time."""
-        rounds = shards.agreed_rounds(self._job, name, given)
+        rounds = returned.agreed_rounds(self._job, name, given)
         first, first_count = next(rounds)
         width, step = first.values.shape[1], -1 if first.is_transposed else 1
         entry = FileEntry(name=name, kind="sparse", transposed=first.is_transposed)
@@ -130,15 +146,9 @@ class Saver:
         if self._format == "parquet":
             self._write_parts(entry, map(parquet_parts.matrix_as_frame, counting()))
         else:
-            self._write_sharded_npz(entry, map(by_key, counting()), width, first.values.dtype)
+            self._write_npz(entry, map(by_key, counting()), width, first.values.dtype)
 
-    def _write_sharded_npy(self, name: str, rows: Rows, shape: tuple[int, ...]) -> None:
-        """Write an array of everyone's sorted rows."""
-        with self._together(_array_entry(name, shape, rows.values.dtype), ".npy") as file:
-            file.write(matrices.npy_header(shape, rows.values.dtype))
-            _write_array(file, rows.row_ids, rows.values)
-
-    def _write_sharded_npz(
+    def _write_npz(
         self, entry: FileEntry, rounds: Iterable[Sparse], width: int, dtype: np.dtype
     ) -> None:
         """Write a sparse matrix. Each worker keeps its entries on disk until the last round."""
@@ -163,38 +173,14 @@ class Saver:
                 stream = cast(IO[bytes], file)
                 matrices.write_npz(stream, arrays, (height, width), entry["transposed"])
 
-    def _write_shared_csv(self, name: str, frame: Frame) -> None:
-        """Write a table that the master has whole."""
-        escape, escapes = self._format == "csv", 0
-        head = csv_tables.header(frame.columns, escape)
-        with self._create(self._table_entry(name, frame, len(frame)), ".csv") as stream:
-            for lines in chain(
-                [head], csv_tables.batches_of_lines(frame, escape, self._job.threads)
-            ):
-                stream.write(lines.text)
-                escapes += lines.escapes
-        self._note_escapes(name, escapes)
-
-    def _write_sharded_csv(self, name: str, frame: Frame, rows: int) -> None:
-        """Write a table of everyone's sorted rows, which each worker formats for itself."""
-        escape = self._format == "csv"
-        head, keys = csv_tables.header(frame.columns, escape), row_keys(frame)
-        text, ends, row, escapes = bytearray(), np.zeros(len(frame) + 1, np.int64), 1, 0
-        for lines in csv_tables.batches_of_lines(frame, escape, self._job.threads):
-            ends[row : row + len(lines.lengths)] = len(text) + lines.lengths.cumsum()
-            text += lines.text
-            row, escapes = row + len(lines.lengths), escapes + lines.escapes
-        data = np.frombuffer(text, np.uint8)
-        with self._together(self._table_entry(name, frame, rows), ".csv") as file:
-            file.write(head.text)
-            file.write_rows(keys, np.diff(ends), lambda start, stop: data[ends[start] : ends[stop]])
-        self.previews[name] = shards.first_rows(self._job, frame, _PREVIEW_ROWS)
-        self._note_escapes(name, head.escapes + self._job.allreduce(escapes))
+    def _lines_of(self, frame: Frame) -> Iterator[csv_tables.Lines]:
+        """Format a table's rows."""
+        return csv_tables.batches_of_lines(frame, self._escapes, self._job.threads)
 
     def _table_entry(self, name: str, frame: Frame, rows: int) -> FileEntry:
         """Describe a CSV file for the manifest."""
-        types, escape = shards.column_types(frame), self._format == "csv"
-        return FileEntry(name=name, kind="table", columns=types, rows=rows, escaped=escape)
+        types = returned.column_types(frame)
+        return FileEntry(name=name, kind="table", columns=types, rows=rows, escaped=self._escapes)
 
     def _note_escapes(self, name: str, escapes: int) -> None:
         """Tell the user how many cells were guarded from spreadsheets, if any."""
