@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import command
 
 import harpist
 from harpist import Job
+from harpist.report import Section
 from harpist.runtime.cli.report import write_report
 
 pytestmark = pytest.mark.slow
@@ -51,6 +53,7 @@ def report(browser, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(CLIPPED_LABELS) == []
     expect(page.locator("#time")).to_contain_text("waiting")
+    expect(page.locator("h1 + noscript + #conclusion")).to_contain_text(". ")
 
 
 def test_moments_sort_and_show_missing_values(report):
@@ -68,7 +71,12 @@ def test_topics_can_be_compared_picked_and_searched(report):
     expect(kept).to_have_text(f"{result['topic_count']} (kept)")
     expect(page.locator("#curves polyline")).to_have_count(1)
     page.locator("#topics tbody tr").nth(1).click()
-    expect(page.locator(".detail")).to_contain_text("Topic 1")
+    expect(page.locator(".detail h3").first).to_contain_text("Topic 1")
+    expect(page.locator(".detail h3").first).to_be_in_viewport()
+    page.get_by_role("button", name="Back to the topics").press("Enter")
+    for key in ("ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".detail h3").first).to_contain_text("Topic 0")
     expect(page.locator(".detail")).to_contain_text(HOSTILE)
     expect(page.locator("#comparison")).to_contain_text("was kept, as it has the highest NPMI")
     page.get_by_role("searchbox").fill("Zin")
@@ -97,6 +105,11 @@ def test_the_flight_plays_and_names_the_bird_under_the_pointer(report):
     expect(page.locator(".chosen")).to_contain_text(f"{documents['id'][bird]}, in cluster")
     canvas.press("ArrowRight")
     expect(page.locator(".chosen")).to_contain_text(TEXTS["text"][(bird + 1) % 60])
+    canvas.press("Escape")
+    canvas.click(position={axis: float(documents[axis][bird] * scale) for axis in "xy"})
+    other = int(np.flatnonzero(documents["cluster"] != documents["cluster"][bird])[0])
+    canvas.hover(position={axis: float(documents[axis][other] * scale) for axis in "xy"})
+    expect(page.locator(".chosen")).to_contain_text(f"{documents['id'][bird]}, in cluster")
     expect(page.locator("#flight table")).to_contain_text("zinc")
     last = canvas.screenshot()
     page.get_by_role("slider").fill("0")
@@ -147,6 +160,7 @@ def test_a_classifier_shows_its_classes_and_its_predictions(report):
     table = {"x": RANDOM.normal(np.arange(60) % 2 * 9), "y": ["ham", HOSTILE] * 30}
     page, result = report("linear", table, test=table)
     expect(page.locator("#heatmap tbody tr").first).to_have_text(f"{HOSTILE}300")
+    expect(page.locator("#charts figcaption")).to_have_text(["Shares, by threshold", "Calibration"])
     expect(page.locator("#bars")).to_contain_text("speaks for the class ham")
     expect(page.locator("#figures")).to_contain_text("their right class, on the test data")
     expect(page.locator("#facts")).to_contain_text("input (test)")
@@ -158,6 +172,48 @@ def test_a_classifier_shows_its_classes_and_its_predictions(report):
 def test_kmeans_draws_its_clusters(report):
     page, _ = report("kmeans", TABLE, clusters=3)
     expect(page.locator("#scatter circle")).to_have_count(36)
+
+
+def test_on_a_phone_rows_keep_their_names_and_a_long_one_leaves_room_for_the_map(report):
+    table = {f"{'long' * 20}{n}": RANDOM.normal(size=9) for n in range(45)}
+    page, _ = report("covariance", table)
+    expect(page.locator("#heatmap")).to_contain_text("5 of the 45 columns are left out")
+    for section in map(page.locator, ("#heatmap", "#table")):
+        box, name = section.locator(".scroll"), section.locator("tbody tr > *").first
+        expect(section.locator(".beyond")).to_contain_text("more rows below")
+        box.evaluate("box => box.scrollTo(1e6, 0)")
+        assert name.bounding_box()["x"] == pytest.approx(box.bounding_box()["x"], abs=1)
+        assert name.bounding_box()["width"] < box.bounding_box()["width"] / 2
+        assert section.locator("thead").bounding_box()["height"] < box.bounding_box()["height"] / 3
+        box.evaluate("box => box.scrollTo(1e6, 1e6)")
+        expect(section.locator(".beyond")).to_be_empty()
+
+
+def test_options_years_and_quantiles_are_spelled_as_people_do_and_the_command_repeats(
+    report, tmp_path
+):
+    (path := tmp_path / "sales.csv").write_text("year,zip,sum\n2007,90210,1\n2008,90210,4\n")
+    page, result = report("moments", path, by=["year", "zip"], quantiles=[0.5])
+    expect(page.locator("#table tbody tr").first).to_contain_text("200790210sum")
+    expect(page.locator("#table th").last).to_have_text("median")
+    facts = page.locator("#facts dl").inner_text()
+    assert "year, zip" in facts and "sales.csv" in facts and str(tmp_path) not in facts
+    command(*shlex.split(page.locator("#facts pre").inner_text())[1:])
+    assert harpist.load(f"{result.path}-again")["moments"]["mean"].tolist() == [1, 4]
+
+
+def test_a_plugins_script_may_use_any_names(browser, tmp_path):
+    (script := tmp_path / "own.js").write_text(
+        'const percent = "mine"; SECTIONS.own = () => make("p", {}, percent); // No last newline.'
+    )
+
+    @harpist.plugin(report=lambda _: [Section("own", "Own", {}, script)])
+    def scripted(job: Job):
+        return {"answer": 42}
+
+    page = browser.new_page()
+    page.set_content(harpist.run(scripted, in_process=True).report_page())
+    expect(page.locator("#own p")).to_have_text("mine")
 
 
 def own(job: Job):

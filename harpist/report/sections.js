@@ -14,7 +14,7 @@ const SECTIONS = {
       const name = columns.slice(0, option).map((column, c) => `${column} ${shown(row[c])}`).join(", ") || columns[by];
       lines.set(name, [...(lines.get(name) ?? []), [place(row[option]), row[by]]]);
     }
-    const cell = (value, c, row) => (c === 0 && row === rows[kept] ? `${shown(value)} (kept)` : shown(value, c > option ? 5 : 4));
+    const cell = (value, c, row) => (c === 0 && row === rows[kept] ? `${shown(value)}\u00a0(kept)` : shown(value, c > option ? 5 : 4));
     const table = sortable(columns, rows, { cell }), caption = `${columns[by]}, by ${columns[option]}`;
     table.mark(rows[kept]);
     const curve = chart({ caption, lines: [...lines], marks: [[place(values[kept]), "kept"]] }, isSpread ? { across: POWERS_OF_TEN } : {});
@@ -59,7 +59,7 @@ const SECTIONS = {
     const isPlain = (r, c) => r === c && !tintsDiagonal;
     const most = cells.flatMap((row, r) => row.filter((value, c) => Number.isFinite(value) && !isPlain(r, c))).reduce((a, b) => Math.max(a, Math.abs(b)), 0) || 1;
     const tint = (value) => `background:color-mix(in srgb, ${colour(value < 0 ? 1 : 0)} ${(65 * Math.abs(value)) / most}%, transparent)`;
-    const text = (value) => (Number.isFinite(value) && !Number.isInteger(value) ? `≈\u00a0${value.toFixed(2)}` : shown(value, 15));
+    const text = (value) => (Number.isFinite(value) && !Number.isInteger(value) ? `≈\u00a0${value.toFixed(2).replace("-0.00", "0.00")}` : shown(value, 15));
     const look = (value, r, c) => (isPlain(r, c) ? { class: "number diagonal" } : { class: "number", style: tint(value) });
     // Long names stand upright, and are cut short so that they leave room for the cells.
     const isUpright = columns.length > 2 && columns.some((name) => String(name).length > 7);

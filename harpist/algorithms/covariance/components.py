@@ -14,7 +14,7 @@ from harpist.spill import SpillStore, read_ahead
 
 NARROW = 1000  # Up to so many columns, the covariance is used.
 _USUAL_COMPONENTS, _SPARE_DIRECTIONS, _MOST_PASSES = 10, 20, 50
-_MOSTLY = 0.8
+_MOSTLY, _SHOWN = 0.8, 20
 _HELD_BYTES = 1 << 29  # Of parsed rows on each worker. The rest wait on disk.
 
 
@@ -71,7 +71,9 @@ def principal_components(
         "variance": variances,
         "share": variances / whole,
     }
-    job.show(Frame(shares)[:20])
+    job.show(Frame(shares | {"running_total": shares["share"].cumsum()})[:_SHOWN])
+    if count > _SHOWN:
+        job.show(f"... and {count - _SHOWN:,} smaller components")
     return {
         "components": vectors,
         "variances.csv": Frame(shares),

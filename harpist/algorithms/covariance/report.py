@@ -69,7 +69,8 @@ def _pca_conclusion(result: Result, totals: np.ndarray) -> Section:
     quality += f"; an average one of the {len(names):,} columns holds {percent(1 / len(names))}."
     order = np.argsort(-first, kind="stable")[:3]
     leaders = joined(names[order[first[order] >= first.max() / 2]].tolist(), 3)
-    if first.max() ** 2 > _MOSTLY and len(names) > 1 and not result.options["scale"]:
+    is_one_column = first.max() ** 2 > _MOSTLY and totals[0] > min(_MOSTLY, 2 / len(names))
+    if is_one_column and len(names) > 1 and not result.options["scale"]:
         advice = "That column varies most in its own units; if the units differ, pass `--scale`."
     elif totals[-1] >= _ENOUGH:
         needed = int(totals.searchsorted(_ENOUGH)) + 1

@@ -184,6 +184,8 @@ def _outputs(job: Job, source: Source, points: Points, best: _Fit) -> Outputs:
     if points.scales is not None:
         files["scales"] = points.scales
     job.show(Frame(summary)[:_SHOWN])
+    if len(order) > _SHOWN:
+        job.show(f"... and {len(order) - _SHOWN:,} smaller clusters")
     return {
         "centres": Dense(centres, own),
         "assignments": per_document(ids, cluster=labels, distance=distances),

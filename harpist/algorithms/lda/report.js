@@ -7,7 +7,7 @@ SECTIONS.topics = ({ topics, index, is_exact: isExact, word_count: wordCount }) 
   function show(n) {
     const line = table.mark(rows[n]), back = make("button", { class: "back", onclick: () => line.focus() }, "Back to the topics");
     detail.replaceChildren(
-      make("h3", {}, `Topic ${n}: its words `, back), barList(topics[n].words), make("h3", {}, "Its top documents"),
+      make("h3", {}, `Topic ${n}: its top words `, back), barList(topics[n].words), make("h3", {}, "Its top documents"),
       make("ol", {}, topics[n].documents.map(([id, weight, excerpt]) =>
         make("li", {}, make("strong", {}, String(id)), ` (${percent(weight)} this topic) `, excerpt))));
   }

@@ -78,11 +78,10 @@ def _described(values: np.ndarray) -> dict[str, object]:
     stand_in = _stand_in(values)
     bulk = _bulk(values if stand_in is None else values[values != stand_in])
     quantiles = np.interp(np.linspace(0, len(values) - 1, 5), np.arange(len(values)), values)
-    starts, last = _bins(bulk)
     below = int(values.searchsorted(bulk[0]))
     return {
-        "counts": np.diff(bulk.searchsorted(starts), append=len(bulk)).tolist(),
-        "span": [float(bulk[0]), last],
+        "counts": np.diff(bulk.searchsorted(_bins(bulk)), append=len(bulk)).tolist(),
+        "span": bulk[[0, -1]].tolist(),
         "outliers": [below, len(values) - below - len(bulk)],
         "quantiles": quantiles.tolist(),
         "stand_in": None if stand_in is None else [stand_in, float(np.mean(values == stand_in))],
@@ -105,19 +104,18 @@ def _bulk(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _bins(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Give where each bin of sorted values starts, and the highest value that the last can hold.
+def _bins(values: np.ndarray) -> np.ndarray:
+    """Give where each bin of sorted values starts.
 
     If the values lie on a grid, as whole numbers or tenths do, every bin has as many of its points.
     """
-    low, high, count = values[0], float(values[-1]), min(_BINS, int(2 * len(values) ** 0.5))
+    low, high, count = values[0], values[-1], min(_BINS, int(2 * len(values) ** 0.5))
     if low == high:
-        return values[:1], high
+        return values[:1]
     if not (steps := _steps(_distinct(values))):
-        return np.linspace(low, high, count, endpoint=False), high
+        return np.linspace(low, high, count, endpoint=False)
     width = 1 if steps < _MOST_SINGLE_BINS else -(-(steps + 1) // count)
-    firsts, step = np.arange(0, steps + 1, width), (high - low) / steps
-    return low + (firsts - 0.5) * step, float(high + (firsts[-1] + width - 1 - steps) * step)
+    return low + (np.arange(0, steps + 1, width) - 0.5) * (high - low) / steps
 
 
 def _steps(distinct: np.ndarray) -> int:

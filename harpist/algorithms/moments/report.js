@@ -4,7 +4,7 @@
 SECTIONS.ranges = ({ columns, rows }) => {
   // The last column draws one deviation around the mean, between the minimum and the maximum.
   const placed = rows.map((row) => [...row, (row[4] - row[3]) / (row[5] - row[3]) || 0]);
-  return sortable([...columns, "mean ± deviation, in the range"], placed, {
+  return sortable([...columns, "mean ± deviation"], placed, {
     cell(value, c, [, count, missing, low, , high, deviation]) {
       if (c === 2 && missing) return `${shown(missing, 15)} (${percent(missing / (count + missing))})`;
       if (c < columns.length) return shown(value, 6);

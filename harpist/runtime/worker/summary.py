@@ -83,7 +83,8 @@ def _preview(file: str, entry: FileEntry, value: object, width: int | None) -> s
     if isinstance(value, Frame):
         count = entry["rows"] if entry["rows"] <= _WHOLE_ROWS else _PREVIEW_ROWS
         head = Frame({name: value[name][:count] for name in value.columns[:_PREVIEW_COLUMNS]})
-        rest = entry["rows"] - len(head)
+        rest, beside = entry["rows"] - len(head), len(value.columns) - len(head.columns)
+        title += f", without its last {counted(beside, 'column')}" * bool(beside)
         return f"{title}\n{tabulated(head, width)}" + (f"\n... and {rest:,} more" if rest else "")
     if isinstance(value, np.ndarray):
         return f"{title}\n{np.array2string(value, width or 100, precision=6, threshold=200)}"
