@@ -54,6 +54,7 @@ class PlainModel(Model):
         super().__init__(result)
         self._method, own = method, result.model
         self._name = own.predicts if isinstance(own, _NamesItsAnswer) else "prediction"
+        self.columns = own.columns if isinstance(own, _HasColumns) else None
 
     def apply(self, rows: object, **options: object) -> Frame:
         """Call the method, and make a table of its answer."""

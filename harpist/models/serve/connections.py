@@ -64,6 +64,11 @@ class _Impatient(HttpToolsProtocol):
         self._waited = 0
         super().resume_writing()
 
+    def shutdown(self) -> None:
+        """Let no stalled client hold up the end of the service."""
+        self._waited = max(self._waited, _PATIENCE - 2)
+        super().shutdown()
+
     def _look(self) -> None:
         """Count the wait, unless it is the client who waits for the model."""
         cycle = self.cycle

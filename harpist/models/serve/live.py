@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import sys
 import threading
 import time
@@ -24,6 +25,7 @@ from harpist.models.serve.replies import reply_of, width_of
 from harpist.runtime.console import write
 
 _POLL_SECONDS = 0.5
+_STILL = "Still serving the earlier model"
 _REST = 10  # A result that does not load is tried again after so many times as long as that took.
 
 
@@ -80,12 +82,9 @@ class LiveModel:
 
     def __init__(self, folder: str, plugin: str | None) -> None:
         self._folder, self._plugin = folder, plugin
-        original = load(folder, plugin)
-        original.model  # noqa: B018  It refuses a result without one, by the user's own path.
-        self.current = self._loaded(original)
-        self._settled: Manifest = original.manifest  # That of the last result that loaded.
-        self._failed: Manifest | None = None
-        self._retry_at, self._said = 0.0, ""
+        self.current = self._loaded(original := load(folder, plugin))
+        self._seen: Manifest = original.manifest  # It is empty if it could not be read.
+        self._retry_at = math.inf
 
     def watch(self, stop: threading.Event) -> None:
         """Look for a new result until told to stop."""
@@ -93,39 +92,31 @@ class LiveModel:
             write(self.look(), sys.stderr)
 
     def look(self) -> str:
-        """Switch to the folder's result if it is new and fit. Returns what the log lacks of it."""
-        try:
-            news = self._follow()
-        except Exception as error:  # Whatever a plugin's class raises, the service goes on.
-            news = f"Still serving the earlier model, as the new one does not load: {error}\n"
-            news, self._said = news * (news != self._said), news
-        return news
-
-    def _follow(self) -> str:
-        """Load the folder's result if that is due, and serve it if it takes the same calls."""
+        """Switch to the folder's result if it is new and fit. Returns any news for the log."""
+        start, manifest = time.monotonic(), Manifest()
         try:
             manifest = read_manifest(self._folder)[1]
-        except DamagedResultError:
-            raise
-        except UserError:  # It is being replaced just now.
-            return ""
-        start = time.monotonic()
-        if manifest == self._settled or (manifest == self._failed and start < self._retry_at):
-            return ""
-        try:
+            if manifest == self._seen and start < self._retry_at:
+                return ""
             new = self._loaded(original := load(self._folder, self._plugin))
-        except Exception:  # A repair of its files leaves the manifest as it is.
-            self._failed, self._retry_at = manifest, start + _REST * (time.monotonic() - start)
-            raise
-        self._settled, self._said = original.manifest, ""
+        except Exception as error:  # Whatever a plugin's class raises, the service goes on.
+            if not manifest and not isinstance(error, DamagedResultError):
+                return ""  # It is being replaced just now.
+            # A repair of its files leaves the manifest as it is, so that is no sign to wait for.
+            self._retry_at = start + _REST * (time.monotonic() - start)
+            is_news, self._seen = manifest != self._seen, manifest
+            return f"{_STILL}, as the new one does not load: {error}\n" * is_news
+        self._seen, self._retry_at = original.manifest, math.inf
         if lacking := _calls(self.current) - _calls(new):
-            return f"Still serving the earlier model, as the new one lacks {min(lacking)}.\n"
+            return f"{_STILL}, as the new one lacks {min(lacking)}.\n"
         self.current = new
         gc.collect()  # A result and its model refer to each other.
         return f"Serving the new model in {self._folder}.\n"
 
     def _loaded(self, original: Result) -> Loaded:
         """Copy a result, as its model may read files later, and warm its kernels."""
+        if original.declaration.model is None:
+            original.model  # noqa: B018  It refuses the result by the user's own path.
         try:
             result = private_copy(original.stored_files(), self._plugin)
         except DamagedResultError:

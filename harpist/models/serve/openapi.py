@@ -1,12 +1,14 @@
 """The OpenAPI description of the model that is being served. The page is made from it."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
-from harpist import Model
+from harpist import Result, UserError
 from harpist.learn.encoder import Encoder
+from harpist.models.plain import PlainModel, model_of
 from harpist.models.serve.live import Loaded
-from harpist.models.serve.methods import Method
+from harpist.models.serve.methods import MAX_BATCH
 from harpist.report.common import meaning_of
 from harpist.version import __version__
 
@@ -20,14 +22,13 @@ _HEALTH = {"status": {"const": "ok"}, "plugin": {"type": "string"}, "checksum": 
 
 def openapi_of(loaded: Loaded) -> dict[str, Any]:
     """Describe each route and, under `x-model`, what a person needs to use them."""
-    result, model, legend = loaded.result, loaded.result.model, loaded.description.legend
-    has_encoder = isinstance(model, Model) and "encoder" in result
+    result, legend = loaded.result, loaded.description.legend
     health = {
         "operationId": "health",
         "summary": "Say that the model is ready, and which it is.",
         "responses": {"200": _response("The model's plugin and checksum.", _HEALTH)},
     }
-    paths = {f"/{name}": {"post": _operation(name, it)} for name, it in loaded.methods.items()}
+    paths = {f"/{name}": {"post": _operation(loaded, name)} for name in loaded.methods}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -40,16 +41,19 @@ def openapi_of(loaded: Loaded) -> dict[str, Any]:
             "checksum": loaded.checksum,
             "scores": _scores(loaded),
             "takes_texts": "vocabulary" in result and "encoder" not in result,
-            "columns": _columns(model.encoder) if has_encoder else [],
+            "columns": _columns(result),
             "legend": [] if legend is None else [[*row.values()] for row in legend.records()],
         },
     }
 
 
-def _operation(name: str, method: Method) -> dict[str, object]:
-    """Describe a method's request and its replies."""
+def _operation(loaded: Loaded, name: str) -> dict[str, object]:
+    """Describe a method's request and its replies. A very wide row is no example to read."""
+    method = loaded.methods[name]
     content: dict[str, object] = {"schema": method.arguments.model_json_schema()}
-    content |= {} if method.example is None else {"example": method.example}
+    content |= (
+        {} if method.example is None or loaded.width > MAX_BATCH else {"example": method.example}
+    )
     return {
         "operationId": name,
         "summary": method.about,
@@ -89,7 +93,18 @@ def _scores(loaded: Loaded) -> list[dict[str, object]]:
     ]
 
 
-def _columns(encoder: Encoder) -> list[dict[str, object]]:
+def _columns(result: Result) -> list[dict[str, object]]:
+    """The columns of a row, as far as the model tells them."""
+    with suppress(UserError):  # A model need not answer for rows.
+        model = model_of(result)
+        if "encoder" in result:
+            return _encoded_columns(model.encoder)
+        if isinstance(model, PlainModel) and model.columns is not None:
+            return [{"name": name, "kind": "number"} for name in model.columns]
+    return []
+
+
+def _encoded_columns(encoder: Encoder) -> list[dict[str, object]]:
     """What training saw in each column, in their order in a row without names."""
     numbers, texts = encoder.numbers, encoder.texts
     if len(encoder.inputs) > _LISTED:

@@ -17,7 +17,8 @@ function methodOf({ summary, requestBody }, model) {
   const { schema, example } = requestBody.content["application/json"];
   const [first] = schema.required ?? [], list = (schema.properties?.[first]?.anyOf ?? []).find((each) => each.type === "array");
   const rows = list && !list.items.type && !list.items.anyOf ? first : null; // A list of anything.
-  const blank = (name) => (name === rows && model.takes_texts ? [""] : typesOf(schema.properties[name]).includes("array") ? [] : null);
+  const blankRows = model.takes_texts ? [""] : model.columns.length ? [Object.fromEntries(model.columns.map(({ name }) => [name, null]))] : [];
+  const blank = (name) => (name === rows ? blankRows : typesOf(schema.properties[name]).includes("array") ? [] : null);
   const start = example ?? Object.fromEntries((schema.required ?? []).map((name) => [name, blank(name)]));
   const columns = new Map(model.columns.map((column) => [column.name, column]));
   const tidy = (row) =>
