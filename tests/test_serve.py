@@ -312,4 +312,6 @@ def test_any_plugins_model_is_served_but_for_paths_and_private_names(tmp_path):
 
 def test_what_cannot_be_served_and_what_others_can_reach():
     assert "has no model" in refusal("serve", ROOT / "tests/formats/0.1.0/moments")
+    with pytest.raises(harpist.UserError, match="/flock is of release"):
+        LiveModel(str(ROOT / "tests/formats/0.1.0/flock"), None)
     assert "no login" in warning_for("0.0.0.0") and not warning_for("127.0.0.1")

@@ -116,17 +116,23 @@ class LiveModel:
     def _loaded(self, original: Result) -> Loaded:
         """Copy a result, as its model may read files later, and warm its kernels."""
         if original.declaration.model is None:
-            original.model  # noqa: B018  It refuses the result by the user's own path.
+            _blame(original)
         try:
             result = private_copy(original.stored_files(), self._plugin)
-        except DamagedResultError:
-            original.verify()  # That names the user's own folder.
+            loaded = Loaded(result, methods_of(result))
+        except UserError:
+            original.verify()
+            _blame(original)
             raise
-        loaded = Loaded(result, methods_of(result))
         if not loaded.methods:
             raise UserError(f"the model of {result.plugin} has no method to serve")
         loaded.warm()
         return loaded
+
+
+def _blame(original: Result) -> None:
+    """Raise any error of making a result's model, which then names the user's own folder."""
+    original.model  # noqa: B018
 
 
 def _calls(loaded: Loaded) -> set[str]:

@@ -104,7 +104,7 @@ async function describe() {
   if (isObject(usual) && isObject(rows?.[0])) typed.set("", rows.map(fitted));
   else if (typeof usual !== "string" || typeof rows?.[0] !== "string") typed.delete("");
   document.title = document.querySelector("h1").textContent = info.title;
-  byId("purpose").textContent = info.description;
+  byId("purpose").textContent = `${info.description} ${model.scores.length ? "" : "It has no score from its training."}`;
   byId("scores").replaceChildren(...model.scores.map(scoreOf));
   select.replaceChildren(...[...methods.keys()].map((name) => new Option(name, name, false, name === chosen)));
   showMethod();
