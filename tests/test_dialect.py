@@ -94,6 +94,7 @@ def test_headers_and_options(read, text, options, columns, values):
         ("a,b,c\n1,2\n4,5\n", "line 1: has 3 columns, but the rows below have 2"),
         ("a,b\n1,2\noops,4\n", "line 3: column 'a' holds 'oops'"),
         ("a,b\n", "no rows"),
+        ("a,b\n1,x\0\n", "NUL byte in line 2"),
         ("\n\n", "no rows"),
         ("a,b\nx,y\n", "no numeric column"),
         ("<?xml version='1.0'?>\n", "XML"),

@@ -473,3 +473,22 @@ def test_tables_whose_live_rows_are_not_known_are_refused_by_name(tmp_path):
         for inside in ("", "data", "*/*.parquet"):
             refused(tmp_path / kind / inside, f"{kind} table")
     assert list_files([str(one := tmp_path / "Hudi/data/1.parquet")], []) == [File.at(one)]
+
+
+@on_workers(counts=(1,))
+def test_no_other_column_stands_in_for_a_text_that_the_first_row_lacks(job, folder):
+    for first in ({"id": "a"}, {"title": "a"}):
+        path = write(job, folder / "d.jsonl", lines([first, {"id": "b", "text": "owl"}]))
+        assert [row[0] for row in documents(job, path)] == ["", "owl"]
+    with pytest.raises(UserError, match="no column named text"):
+        documents(job, write(job, folder / "d.csv", "id\na\nb\n"))
+
+
+@on_workers(counts=(1,))
+def test_an_old_workbook_is_read_like_a_new_one(job, folder):
+    """xlwt wrote it: an empty sheet, and one with a title, merged cells, per cents and dates."""
+    pytest.importorskip("xlrd")
+    path = os.path.join(os.path.dirname(__file__), "old-workbook.xls")
+    assert table(job, path) == {"x": [1.5, 2, 7], "share": [0.1, 0.25, 0.5]}
+    assert texts(job, path, "town") == ["N", "N", "S"]
+    assert texts(job, path, "day") == ["2024-01-03", "2024-01-04", "2024-01-05"]

@@ -8,6 +8,7 @@ from typing import BinaryIO, TextIO
 
 from harpist.errors import UserError
 from harpist.io.options import DialectOptions
+from harpist.io.parsing.records import count_lines
 from harpist.io.storage.compression import compression_of, decompressed
 from harpist.io.storage.encoding import UTF8, Encoding, Utf8Stream
 from harpist.io.storage.file import File, open_text
@@ -102,7 +103,9 @@ class Head:
         kind = next(kinds, None)
         if kind is None and self.data[257:262] == b"ustar":
             kind = "a tar archive"
-        if kind or b"\0" in self.data or len(_CONTROL.findall(self.data)) > len(self.data) / 50:
+        if kind is None and (nul := self.data.find(0)) >= 0:
+            kind = f"a binary file (with a NUL byte in line {count_lines(self.data[:nul]) + 1:,})"
+        if kind or len(_CONTROL.findall(self.data)) > len(self.data) / 50:
             if self.file.name.endswith((".snappy", ".lz4", ".deflate")):  # Hadoop's have no magic.
                 kind = f"compressed with {self.file.name.rpartition('.')[2]}"
             raise UserError(

@@ -36,7 +36,7 @@ class _Columns:
         def find(name: str, flag: str) -> str:
             return names[find_column(name, names, f"{file.path}: {flag}")]
 
-        if options.text_column is None and "text" not in keys and len(names) > 1:
+        if options.text_column is None and "text" not in keys and (len(keys) > 1 or "id" in keys):
             raise UserError(
                 f"{file.path} has no column named text; name the one to read with --text-column. "
                 f"Its columns are {listing(names, 20)}."
@@ -120,11 +120,10 @@ def json_lines(source: Source, options: DocumentOptions) -> DocumentFile | None:
                 return None
             head = head.resized(8 * len(head.data))
         record = _record(0, head.data[head.start :].lstrip().splitlines()[0])
-        columns, layout = (
-            _Columns(head.file, [*record], options),
-            TextLayout.of(head, LINES, head.start),
-        )
-        if _as_bytes(record[columns.text]) is not None:
+        later = ["text"] if b'"text"' in head.data else []  # Other objects may have that key.
+        columns = _Columns(head.file, [*record, *later], options)
+        if columns.text in record and _as_bytes(record[columns.text]) is not None:
+            layout = TextLayout.of(head, LINES, head.start)
             return columns.file("jsonl", "JSON Lines", partial(one_part, layout, columns.of_json))
     return None
 
