@@ -171,6 +171,7 @@ def test_updates_hold_what_training_anew_would_and_learn_no_row_twice(job, folde
     assert (first["who"], first["what"]) not in weights_of(model)
     for column in ("id", "name", "ratings", "recent"):
         assert model["items"][column].tolist() == anew["items"][column].tolist()
+    assert model.metrics["ratings"] == anew.metrics["ratings"]
     assert model.metrics["trend_power"] == before.metrics["trend_power"] > 0
     assert {*model.model.recommend(900, 3)["item"]} <= {*range(100, 130)}
     assert model.model.apply(log[-2:-1])["known"].all()

@@ -106,6 +106,8 @@ def write_all(folder):
         _write(folder / f"german{suffix}.csv", _texts(count, GERMAN, FILLERS["german"]))
     _write(folder / "ratings.csv", _ratings(4 * ROWS, 12, 15))
     _write(folder / "ratings-new.csv", _ratings(2 * NEW_ROWS, 14, 17))
+    _write(folder / "orders.csv", _orders(10 * ROWS, 60, range(1, 28)))
+    _write(folder / "orders-new.csv", _orders(2 * NEW_ROWS, 70, [28]))
 
 
 def _write(path, rows, separator=","):
@@ -174,6 +176,18 @@ def _texts(count, subjects, fillers):
         words = draw.choices(own, k=9) + draw.choices(other) + draw.sample(fillers.split(), 5)
         rows.append([f"d{number}", " ".join(draw.sample(words, len(words))), number % 3])
     return [*rows, ["empty", "", 0]]
+
+
+def _orders(count, users, days):
+    """A header and a shop's log, with guests and returns, whose sales change by the day."""
+    draw, rows = random.Random(count), [["customer", "sku", "title", "event", "quantity", "date"]]
+    for day in sorted(draw.choice(days) for _ in range(count)):
+        user = draw.randrange(users)
+        item = 100 + 20 * (user % 2) + (day // 2 + draw.randrange(3))
+        event = draw.choices(["view", "buy", "return"], [12, 7, 1])[0]
+        cells = [item, f"Mug, no. {item}", event, 1 + draw.randrange(3), f"{day}/02/2024"]
+        rows.append([user or "", *cells])
+    return rows
 
 
 def _ratings(count, users, items):

@@ -24,6 +24,7 @@ POINTS = {"id_column": "customer", "missing": ["-999"]}
 MARKS = POINTS | {"categories": ["tier", "zip"]}
 TOPICS = {"topics": 3, "iterations": 30}
 FLIGHT = {"generations": 8, "dimensions": 6}
+SHOP = {"rank": 4, "epochs": 4, "top": 3, "event_weights": ["view=1", "buy=5"]}
 RESULTS = {
     "linear_mixed": ("mixed.csv", {}, BOTH),
     "linear_spellings": ("spellings.csv", {}, BOTH),
@@ -63,6 +64,8 @@ RESULTS = {
     "lda_stems": ("german.csv", TOPICS | {"stem": "german"}, NEW),
     "mf_films": ("ratings.csv", {"rank": 4, "epochs": 5}, NEW),
     "als_films": ("ratings.csv", {"rank": 4, "epochs": 3}, NEW),
+    "als_shop": ("orders.csv", SHOP, NEW),
+    "als_updated": ("orders-new.csv", {"update": "als_shop"}, []),
     "corpus_english": ("english.csv", {}, []),
     "covariance_points": ("points.csv", {"missing": ["-999"]}, []),
     "moments_points": ("points.csv", {"missing": ["-999"]}, []),
@@ -78,6 +81,9 @@ QUESTIONS = [
     ("mf-recommend", ["als_films"], {"top": 3}),
     ("mf-similar", ["mf_films"], {"top": 3}),
     ("mf-similar", ["als_films"], {"top": 3}),
+    ("mf-recommend", ["als_shop"], {"top": 3, "users": ["1", "2", "999"]}),
+    ("mf-recommend", ["als_updated"], {"top": 3}),
+    ("mf-similar", ["als_shop"], {"top": 3}),
     ("flock-cut", ["flock_texts"], {"clusters": 2}),
 ]
 # Runs on two workers that are killed after their second step, each beside one that finished.
@@ -88,6 +94,7 @@ STOPPED = {
     "mf_sgd": ("ratings.csv", {"rank": 4, "epochs": 4}),
     "mf_gibbs": ("ratings.csv", {"rank": 4, "epochs": 8, "solver": "gibbs"}),
     "als_films": ("ratings.csv", {"rank": 4, "epochs": 4}),
+    "als_shop": ("orders.csv", SHOP),
     "linear_sgd": ("mixed.csv", {"epochs": 4}),
     "linear_lbfgs": ("plans.csv", {"target": "plan", "solver": "lbfgs"}),
     "boost_mixed": ("mixed.csv", {"trees": 4}),

@@ -78,8 +78,10 @@ def fit(
     whole = Part(job, summed(job, events, edges), timed, edges, settings.alpha)
     del events
     counts["repeated_pairs"] = _repeats(job, whole.clicks, counts, len(users), len(items))
-    old_items = earlier.result["items"] if earlier else None
-    old_names = old_items["name"] if old_items and "name" in old_items.columns else None
+    if earlier:  # Each of its pairs came as one event, however many rows had made it.
+        for name in ("ratings", "repeated_pairs"):
+            counts[name] += int(earlier.result.metrics["repeated_pairs"])
+    old_names = earlier.names if earlier else None
     names = catalogue.item_names(job, log, items, settings.item_names, old_names)
     tested = test and _read_test(job, Log(job, test), layout, whole, (users, items), edges)
 
@@ -141,7 +143,7 @@ def _chosen(job: Job, whole: Part, settings: AlsSettings, share: float) -> tuple
         return recipe, compared
     model = part.trained(recipe, settings.epochs)
     scores = trial.scores(model, recipe.following)
-    held = f"the latest {share:.0%} of the rows" if whole.trends else f"{share:.0%} of the pairs"
+    held = f"the latest {100 * share:g}% of the rows" if whole.trends else "the held-out pairs"
     job.note(
         f"Scored on {held}, by the items that were new to each of {trial.users:,} users. The model "
         "is then trained on all rows. --holdout 0 skips that."

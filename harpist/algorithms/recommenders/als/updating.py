@@ -24,11 +24,13 @@ class Earlier:
     Attributes:
         result: Its result, with the options by which its first log was read.
         latest: The time of its latest event.
+        names: Its items' names, or None.
     """
 
     def __init__(self, job: Job, result: Result) -> None:
         self._job, self.result = job, as_first_read(result)
         self.latest: float = self.result.options.get("latest", -np.inf)
+        self.names = result["items"]["name"] if "name" in result["items"].columns else None
 
     def recipe(self, given: Candidate) -> Recipe:
         """Return what was chosen in its training. Only the penalty can be given anew."""
