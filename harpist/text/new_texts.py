@@ -1,10 +1,11 @@
 """Counts new texts as a model's own were, in one process and a few at a time."""
 
+import re
 import threading
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from harpist.errors import UserError
 from harpist.text.cleaning import Cleaning
@@ -14,6 +15,9 @@ from harpist.text.splitting.counter import WordCounter
 from harpist.text.terms import Terms
 
 _REMEMBERED = 1 << 18  # Past so many words or pieces of text, all are forgotten.
+# A word that is new takes 500 bytes while it is looked at, so only so many letters are at a time.
+_LETTERS = 1 << 19
+_PART = re.compile(rf".{{1,{_LETTERS}}}(?!\S)|.{{{_LETTERS}}}", re.DOTALL)
 
 
 def counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter:
@@ -38,6 +42,16 @@ class KnownWords:
         """Return a row of counts for each text."""
         if not texts:
             return csr_array((0, self._width), dtype=np.int32)
+        if sum(map(len, texts)) <= _LETTERS:
+            return self._counted(texts)
+        if len(texts) == 1:
+            parts = (self._counted([part[0]]) for part in _PART.finditer(texts[0]))
+            return sum(parts, csr_array((1, self._width), dtype=np.int32))
+        half = len(texts) // 2
+        return vstack([self(texts[:half]), self(texts[half:])], "csr")
+
+    def _counted(self, texts: list[str]) -> csr_array:
+        """Count a few texts."""
         with self._lock:
             rules = self._counter.cleaning
             if rules.phrases or self._counter.remembered > _REMEMBERED:

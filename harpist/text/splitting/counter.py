@@ -70,13 +70,13 @@ class WordCounter:
 
     @property
     def remembered(self) -> int:
-        """How many words and pieces of text it holds."""
-        return len(self.words) + len(self._pieces)
+        """How many words and pieces of text it holds. A long piece counts as several."""
+        return len(self.words) + len(self._pieces) + self._learnt_bytes // 64
 
     def forget(self) -> None:
         """Start afresh, with no word known."""
         self.words: list[str] = []  # That of each column.
-        self._columns = Interner()
+        self._columns, self._learnt_bytes = Interner(), 0
         self._forget_pieces()
 
     def _words_of(self, data: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +93,7 @@ class WordCounter:
 
     def _learn(self, data: np.ndarray, bounds: np.ndarray) -> None:
         """Find the words of new pieces, and give the new words their columns."""
+        self._learnt_bytes += int(np.diff(bounds).sum())
         sizes = np.empty(len(bounds), np.int64)
         plain = np.empty((len(data) // 2, 2), np.int64)
         count = split_plain_pieces(data, bounds, not self.cleaning.tokenized, sizes, plain)
