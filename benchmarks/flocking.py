@@ -23,6 +23,7 @@ SPLITS = {
     "chinese": {"analyzer": "char", "ngram_range": (1, 2)},
 }
 SEEDS = range(sized(3, 1))
+EMBEDDED = 4000  # Of each collection's documents.
 
 
 def labelled(name: str) -> pandas.DataFrame:
@@ -37,10 +38,18 @@ def k_means(vectors: np.ndarray, labels: pandas.Series) -> float:
     return mean(nmi(labels, model.fit_predict(normalize(vectors))) for model in models)
 
 
-def flocked(frame: pandas.DataFrame, seeds: range = SEEDS, **options: Any) -> tuple[float, float]:
+def reduced(name: str, frame: pandas.DataFrame) -> np.ndarray:
+    """Make the vectors that k-means gets: TF-IDF, reduced to 100 dimensions."""
+    peer = TfidfVectorizer(sublinear_tf=True, min_df=2, **SPLITS.get(name, ENGLISH))
+    weights = peer.fit_transform(frame["text"])
+    return TruncatedSVD(min(100, weights.shape[1]), random_state=0).fit_transform(weights)
+
+
+def flocked(
+    session: harpist.Session, frame: pandas.DataFrame, seeds: range = SEEDS, **options: Any
+) -> tuple[float, float]:
     """Return the mean NMI and number of clusters. Only the labelled documents are scored."""
-    data = frame.drop(columns="label")
-    runs = [harpist.run("flock", data, seed=s, workers=CORES, quiet=True, **options) for s in seeds]
+    runs = [session.run("flock", frame.drop(columns="label"), seed=s, **options) for s in seeds]
     is_known = (frame["label"] != "").to_numpy()
     scores = [nmi(frame["label"][is_known], run["documents"]["cluster"][is_known]) for run in runs]
     return mean(scores), mean(run.metrics["clusters"] for run in runs)
@@ -58,11 +67,11 @@ def quality() -> None:
     gains = []
     for name in COLLECTIONS:
         frame = labelled(name)
-        split = SPLITS.get(name, ENGLISH)
-        weights = TfidfVectorizer(sublinear_tf=True, min_df=2, **split).fit_transform(frame["text"])
-        theirs = k_means(TruncatedSVD(100, random_state=0).fit_transform(weights), frame["label"])
-        ours, clusters = flocked(frame)
-        repeats, still = flocked(with_repeats(frame))[0], flocked(frame, range(1), generations=0)[0]
+        theirs = k_means(reduced(name, frame), frame["label"])
+        with harpist.Session(CORES, quiet=True) as session:
+            ours, clusters = flocked(session, frame)
+            repeats, _ = flocked(session, with_repeats(frame), SEEDS[:1])
+            still, _ = flocked(session, frame, SEEDS[:1], generations=0)
         gains.append(ours - theirs)
         row(
             f"NMI on {name}, {frame['label'].nunique()} classes",
@@ -78,12 +87,13 @@ def embedded() -> None:
     """Score the clusters of a sentence model's vectors, which are made once for both sides."""
     from harpist.algorithms.flocking.space.sentences import Encoder
 
-    encoder = Encoder("Xenova/all-MiniLM-L6-v2", CORES)
+    encoder = Encoder.named("Xenova/all-MiniLM-L6-v2", CORES)
     for name in ("agnews", "stackoverflow", "tweets"):
-        frame = labelled(name)
+        frame = labelled(name).sample(frac=1, random_state=0)[:EMBEDDED]
         vectors = encoder(frame["text"].tolist())
         table = pandas.DataFrame(vectors).rename(columns="v{}".format)
-        ours, clusters = flocked(table.assign(label=frame["label"].to_numpy()))
+        with harpist.Session(CORES, quiet=True) as session:
+            ours, clusters = flocked(session, table.assign(label=frame["label"].to_numpy()))
         theirs = k_means(vectors, frame["label"])
         found = f"{ours:.3f} in {clusters:.0f} clusters"
         row(f"NMI on {name}, embedded", found, f"k-means {theirs:.3f}", f"{ours - theirs:+.3f}")

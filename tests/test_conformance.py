@@ -28,7 +28,12 @@ CASES = {
     "pca": (ROWS, {}, None, {"predict": [ROWS]}),
     "kmeans": (ROWS, {"clusters": 3, "starts": 2}, "inertia", {}),
     "corpus": (TEXTS, {}, None, {}),
-    "lda": (TEXTS, {"topics": 3, "iterations": 60}, "log_likelihood", {"lda-infer": [TEXTS]}),
+    "lda": (
+        TEXTS,
+        {"topics": 3, "iterations": 60},
+        "log_likelihood",
+        {"lda-infer": [TEXTS], "similar": [TEXTS]},
+    ),
     "flock": (LABELLED, {"generations": 20, "label_column": "subject"}, "nmi", {"flock-cut": []}),
     "mf": (
         RATINGS,

@@ -37,10 +37,10 @@ def test_an_id_is_no_feature_and_the_model_keeps_its_missing_marks(job, folder):
 def test_a_document_that_cannot_be_placed_is_doubted(job, folder):
     path = write(job, folder / "t.txt", "apples pears\nrockets orbits\niron zinc\n" * 100)
     result = run_here(job, "flock", path, generations=1)
-    with pytest.warns(DataWarning, match="like none in training: 1"):
+    with pytest.warns(DataWarning, match="unlike every cluster: 1"):
         assert result.model.apply(["unheard of", "zinc"])["cluster"].tolist()[0] == -1
     new = write(job, folder / "new.txt", "unheard of\nzinc\n")
-    assert "like none in training: 1" in " ".join(run_here(job, "predict", result.path, new).notes)
+    assert "unlike every cluster: 1" in " ".join(run_here(job, "predict", result.path, new).notes)
 
     on_master(job, lambda: np.save(folder / "v.npy", VECTORS))
     result = run_here(job, "flock", path, vectors=folder / "v.npy", generations=1)

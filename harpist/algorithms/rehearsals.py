@@ -88,6 +88,7 @@ def _lda(run: _Run, tables: _Tables) -> None:
     for sampler in ("dense", "ftree"):
         run("predict", run("lda", _TEXT, sampler=sampler, iterations=20, holdout=0.1), _TEXT)
         run("lda", _TEXT, sampler=sampler, iterations=2, sync="nomad")
+    run("similar", run("lda", _TEXT, iterations=2), _TEXT)
 
 
 def _flock(run: _Run, tables: _Tables) -> None:
@@ -95,6 +96,7 @@ def _flock(run: _Run, tables: _Tables) -> None:
         run("predict", model := run("flock", collection, generations=10), collection)
     run("flock", tables.numbers, generations=2, all_pairs=True)
     run("flock-cut", model, clusters=2)
+    run("similar", model, _TEXT)
 
 
 def _recommender(name: str, run: _Run, tables: _Tables) -> None:
@@ -118,7 +120,7 @@ _BY_PLUGIN: dict[str, list[Callable[[_Run, _Tables], None]]] = {
     "moments": [_moments],
     "pca": [_pca],
     "predict": [_pca, _kmeans, _flock, _lda, _linear, _mf, _boost],
-    **{name: [_flock] for name in ("flock", "flock-cut")},
+    **{name: [_flock] for name in ("flock", "flock-cut", "similar")},
     **{name: [_lda] for name in ("lda", "lda-infer")},
     **{name: [_linear] for name in ("linear", "linear-predict")},
     **{name: [_mf] for name in ("mf", "mf-predict", "mf-recommend", "mf-similar")},

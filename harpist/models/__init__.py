@@ -1,6 +1,7 @@
 """Puts any plugin's model to use: on files, and behind HTTP."""
 
 from harpist.models.applying import Answers, score_files
+from harpist.models.documents import DocumentModel
 from harpist.models.export.features import GraphFeatures
 from harpist.models.export.graph import Graph, Value
 from harpist.models.model import Description
@@ -10,6 +11,7 @@ from harpist.models.supervised import SupervisedModel
 __all__ = [
     "Answers",
     "Description",
+    "DocumentModel",
     "Graph",
     "GraphFeatures",
     "NewRows",

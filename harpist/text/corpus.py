@@ -40,6 +40,9 @@ class Corpus:
         documents: The documents' `id`, and the columns that `--keep-columns` named.
         vocabulary: The word of each column, the same on every worker.
         spellings: The commonest word of each stem if the vocabulary holds stems, or else None.
+        word_forms: Likewise all the words of each stem, with spaces between, the commonest first.
+        unknown: Each document's number of tokens that passed the cleaning but are not in the
+            vocabulary. It is None for ready counts, and for what `alike` gives.
     """
 
     values: csr_array
@@ -47,7 +50,9 @@ class Corpus:
     vocabulary: list[str]
     cleaning: Cleaning | None  # None for ready counts. It is no part of the public API.
     spellings: list[str] | None = None
-    openings: Openings | None = field(default=None, kw_only=True)  # Nor is this.
+    word_forms: list[str] | None = None
+    unknown: np.ndarray | None = None
+    openings: Openings | None = field(default=None, kw_only=True)  # No part of the API either.
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: CorpusOptions) -> Corpus:
@@ -154,6 +159,32 @@ class Corpus:
 
         return KnownWords(self.vocabulary, self.cleaning)
 
+    def counts_and_unknown(
+        self, texts: object, column: str | None = None
+    ) -> tuple[csr_array, np.ndarray]:
+        """Do what `counts_of` does, and also count what it leaves out.
+
+        Args:
+            texts: As for `counts_of`.
+            column: As for `counts_of`.
+
+        Returns:
+            The counts, and each text's `unknown` tokens. A matrix has none.
+        """
+        given = Given(texts, [column := column or "text"])
+        if given.is_sparse:
+            return self.counts_of(texts), np.zeros(len(given), np.int32)
+        counts = self._counter_of_all(given.documents(column))
+        counts.sum_duplicates()
+        return counts[:, :-1], counts[:, -1:].toarray().ravel()
+
+    @cached_property
+    def _counter_of_all(self) -> Callable[[list[str]], csr_array]:
+        """What `counts_and_unknown` calls."""
+        from harpist.text.new_texts import KnownWords
+
+        return KnownWords(self.vocabulary, self.cleaning, with_unknown=True)
+
     @staticmethod
     def pipeline_of(result: Result) -> Corpus:
         """Load the vocabulary and cleaning rules that a result stored.
@@ -171,6 +202,7 @@ class Corpus:
             result["vocabulary"],
             cleaning,
             result.get("spellings"),
+            result.get("word_forms"),
         )
 
     def pipeline(self) -> dict[str, object]:
@@ -178,13 +210,14 @@ class Corpus:
 
         Returns:
             `vocabulary`; `pipeline`, a dict of the cleaning options such as `stem`, or None for
-            ready counts; and `spellings` if there are any.
+            ready counts; and `spellings` and `word_forms` if there are any.
         """
         files: dict[str, object] = {
             "vocabulary": self.vocabulary,
             "pipeline": self.cleaning and asdict(self.cleaning),
         }
-        return files | ({"spellings": self.spellings} if self.spellings else {})
+        of_stems = {"spellings": self.spellings, "word_forms": self.word_forms}
+        return files | {name: words for name, words in of_stems.items() if words}
 
     def sizes(self, job: Job) -> dict[str, int]:
         """Measure the whole corpus. All workers must call this together.
@@ -227,7 +260,9 @@ class Corpus:
         return len(self.documents)
 
     def __getitem__(self, rows: slice | np.ndarray | list[int]) -> Corpus:
-        return replace(self, values=self.values[rows], documents=self.documents[rows])
+        values, documents = self.values[rows], self.documents[rows]
+        unknown = None if self.unknown is None else self.unknown[rows]
+        return replace(self, values=values, documents=documents, unknown=unknown)
 
 
 def per_document(documents: Frame, /, **columns: ArrayLike) -> Frame:

@@ -26,6 +26,8 @@ class Counted(NamedTuple):
     vocabulary: list[str]
     cleaning: Cleaning | None
     spellings: list[str] | None = None
+    word_forms: list[str] | None = None
+    unknown: np.ndarray | None = None
 
 
 def read_saved(job: Job, result: Result) -> Counted:
@@ -43,4 +45,6 @@ def read_saved(job: Job, result: Result) -> Counted:
         result["vocabulary"],
         Cleaning.saved_in(result),
         result.get("spellings"),
+        result.get("word_forms"),
+        result.take("unknown", rows).ravel() if "unknown" in result else None,
     )

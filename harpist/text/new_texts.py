@@ -31,11 +31,18 @@ def counter_for(cleaning: Cleaning | None, vocabulary: list[str]) -> WordCounter
 
 
 class KnownWords:
-    """Turns texts into counts over a vocabulary, and remembers what became of each word."""
+    """Turns texts into counts over a vocabulary, and remembers what became of each word.
 
-    def __init__(self, vocabulary: list[str], cleaning: Cleaning | None) -> None:
-        self._counter, self._width = counter_for(cleaning, vocabulary), len(vocabulary)
+    `with_unknown` adds a last column, for the words that pass the cleaning but are not known.
+    """
+
+    def __init__(
+        self, vocabulary: list[str], cleaning: Cleaning | None, with_unknown: bool = False
+    ) -> None:
+        self._counter = counter_for(cleaning, vocabulary)
+        self._width = len(vocabulary) + with_unknown
         self._ids: dict[str | None, int] = {w: n for n, w in reversed(list(enumerate(vocabulary)))}
+        self._ids[None], self._unknown = -1, len(vocabulary) if with_unknown else -1
         self._places, self._lock = np.empty(0, np.int32), threading.Lock()
 
     def __call__(self, texts: list[str]) -> csr_array:
@@ -70,5 +77,5 @@ class KnownWords:
         return counts
 
     def _places_of(self, terms: list[str] | list[str | None]) -> np.ndarray:
-        """Find each term's place in the vocabulary, or -1."""
-        return np.array([self._ids.get(term, -1) for term in terms], np.int32)
+        """Find each term's column, or -1 if it is not counted."""
+        return np.array([self._ids.get(term, self._unknown) for term in terms], np.int32)

@@ -29,6 +29,7 @@ from harpist.text.terms import StemCounts, Terms, places_in
 from harpist.text.vocabulary import build_vocabulary, note_dropped
 
 _BATCH_TEXTS = 4096
+_Spelled = tuple[list[str] | None, list[str] | None]  # The spellings, and the word forms.
 
 
 def build(job: Job, documents: Documents, options: CorpusOptions) -> Counted:
@@ -118,11 +119,10 @@ def _count_raw(
         counts, columns = terms.counts(counted, found, job.threads)
     del counted
     vocabulary = listed or build_vocabulary(job, columns, counts, options)
+    tokens = _row_sums(counts)
     counts = renumbered(counts, places_in(vocabulary, columns), len(vocabulary), job.threads)
-    spellings = None
-    if cleaning.stem:
-        spellings = _commonest_spellings(job, terms.origins(occurrences), vocabulary, cleaning)
-    return Counted(counts, metadata, vocabulary, cleaning, spellings)
+    spelled = _spelled(job, terms, occurrences, vocabulary, cleaning)
+    return Counted(counts, metadata, vocabulary, cleaning, *spelled, tokens - _row_sums(counts))
 
 
 def _count_known(
@@ -133,16 +133,18 @@ def _count_known(
     more_words: CorpusOptions | None,
 ) -> Counted:
     """Count the documents that this worker reads, over a vocabulary that is fixed."""
+    terms = None
     if documents.has_counts:
         (counts, metadata), words = documents.count(None, len(vocabulary)), vocabulary
         more_words = None
     elif documents.result is not None:
-        counts, metadata, words, _, _ = read_saved(job, documents.result)
+        counts, metadata, words, *_ = read_saved(job, documents.result)
     else:
         counter = counter_for(cleaning, vocabulary)
         counts, metadata = documents.count(counter, threads=job.threads)
         joined = counter.cleaning.phrases
         terms = Terms(counter.words, counter.cleaning, bool(joined))
+        occurrences, _ = column_totals(counts, len(counter.words), job.threads)
         counts, words = terms.counts(counts, joined, job.threads)
     if more_words:
         vocabulary = [*vocabulary, *_new_words(job, words, counts, vocabulary, more_words)]
@@ -154,7 +156,10 @@ def _count_known(
     tokens, kept = job.allreduce((counts.sum(dtype=np.int64), known.sum(dtype=np.int64)))
     if kept < tokens:
         job.note(f"Dropped {tokens - kept:,} of {tokens:,} tokens, which the model does not know.")
-    return Counted(known, metadata, vocabulary, cleaning)
+    spelled: _Spelled = None, None
+    if terms and cleaning and more_words:
+        spelled = _spelled(job, terms, occurrences, vocabulary, cleaning)
+    return Counted(known, metadata, vocabulary, cleaning, *spelled)
 
 
 def _new_words(
@@ -165,21 +170,34 @@ def _new_words(
     return [word for word in found if word not in known][: max(0, options.max_words - len(known))]
 
 
-def _commonest_spellings(
-    job: Job, stem_counts: StemCounts, vocabulary: list[str], cleaning: Cleaning
-) -> list[str]:
-    """Find each stem's commonest word. Each worker decides a share of the stems."""
+def _spelled(
+    job: Job, terms: Terms, occurrences: np.ndarray, vocabulary: list[str], cleaning: Cleaning
+) -> _Spelled:
+    """Find each stem's commonest word, and all its words. Each worker ranks a share of them."""
+    if not cleaning.stem:
+        return None, None
     parts = {"_".join(pair): pair for pair in (phrase.split(" ") for phrase in cleaning.phrases)}
     stems = [stem for term in vocabulary for stem in parts.get(term, [term])]
     owners = {stem: number % job.size for number, stem in enumerate(stems)}
     outgoing: dict[int, StemCounts] = {rank: Counter() for rank in range(job.size)}
-    for pair, count in stem_counts.items():
+    for pair, count in terms.origins(occurrences).items():
         if pair[0] in owners:
             outgoing[owners[pair[0]]][pair] = count
-    totals = sum(job.exchange(outgoing).values(), StemCounts())
-    mine = dict(sorted(totals, key=lambda pair: (totals[pair], pair)))
-    words = {stem: word for share in job.allgather(mine) for stem, word in share.items()}
-    return ["_".join(words.get(s, s) for s in parts.get(term, [term])) for term in vocabulary]
+    totals, mine = sum(job.exchange(outgoing).values(), StemCounts()), dict[str, list[str]]()
+    for stem, word in sorted(totals, key=lambda pair: (totals[pair], pair), reverse=True):
+        mine.setdefault(stem, []).append(word)
+    words = {stem: its for share in job.allgather(mine) for stem, its in share.items()}
+    spellings = ["_".join(words.get(s, [s])[0] for s in parts.get(t, [t])) for t in vocabulary]
+    forms = [
+        spelling if term in parts else " ".join(words.get(term, ()))
+        for term, spelling in zip(vocabulary, spellings, strict=True)
+    ]
+    return spellings, forms
+
+
+def _row_sums(counts: csr_array) -> np.ndarray:
+    """Count each document's tokens."""
+    return counts.sum(axis=1, dtype=np.int32)
 
 
 def _describe(job: Job, corpus: Counted) -> int:

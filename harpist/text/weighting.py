@@ -23,7 +23,11 @@ def rarity_of(job: Job, counts: csr_array) -> np.ndarray:
         1 + log((N + 1) / (n + 1)) for each word, where n of all N documents hold it.
     """
     mine = counts.shape[0], np.bincount(counts.indices, minlength=counts.shape[1])
-    documents, holding = job.allreduce(mine)
+    return rarity_among(*job.allreduce(mine))
+
+
+def rarity_among(documents: int, holding: np.ndarray) -> np.ndarray:
+    """Give the rarity of words that so many of the documents hold."""
     return 1 + np.log((documents + 1) / (holding + 1))
 
 

@@ -60,6 +60,8 @@ RESULTS = {
     "flock_texts": ("english.csv", FLIGHT | {"clusters": 3, "label_column": "subject"}, NEW),
     "flock_vectors": ("vectors.csv", {"generations": 8, "id_column": "customer"}, NEW),
     "lda_english": ("english.csv", TOPICS | {"keep_columns": ["subject"]}, NEW),
+    "flock_groups": ("english.csv", FLIGHT | {"by": "subject"}, NEW),
+    "lda_groups": ("english.csv", TOPICS | {"by": "subject"}, NEW),
     "lda_german": ("german.csv", TOPICS, NEW),
     "lda_stems": ("german.csv", TOPICS | {"stem": "german"}, NEW),
     "mf_films": ("ratings.csv", {"rank": 4, "epochs": 5}, NEW),
@@ -85,6 +87,10 @@ QUESTIONS = [
     ("mf-recommend", ["als_updated"], {"top": 3}),
     ("mf-similar", ["als_shop"], {"top": 3}),
     ("flock-cut", ["flock_texts"], {"clusters": 2}),
+    ("flock-cut", ["flock_groups"], {"clusters": 2}),
+    ("similar", ["lda_groups", "inputs/english-new.csv"], {"top": 3}),
+    ("similar", ["flock_groups", "inputs/english-new.csv"], {"top": 3}),
+    ("similar", ["flock_vectors", "inputs/vectors-new.csv"], {"top": 3}),
 ]
 # Runs on two workers that are killed after their second step, each beside one that finished.
 STOPPED = {

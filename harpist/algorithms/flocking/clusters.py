@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from harpist import Job, Table, UserError
 from harpist.algorithms.flocking.space.anchors import FEW_ANCHORS
@@ -14,6 +14,7 @@ from harpist.kernels.threads import one_blas_thread
 
 _SMALLEST_FLOCK = 5
 _MOST_LINKS = 300_000  # By which a cut is judged.
+_FULL_VOTES = 0.1  # This share of the anchors, those least like their neighbours, count in full.
 
 
 class Clusters(NamedTuple):
@@ -26,9 +27,9 @@ class Clusters(NamedTuple):
 
 
 def tree_and_cut(
-    job: Job, vectors: Vectors, flocks: np.ndarray, clusters: int | None, resolution: float | None
+    job: Job, vectors: Vectors, flocks: np.ndarray, clusters: int | None
 ) -> tuple[Tree, int]:
-    """Merge the flocks, and return their tree with the number of clusters to cut it into."""
+    """Merge the flocks into a tree with so many leaves or more. Return it, and its best cut."""
     mine = np.isin(vectors.ids, vectors.anchors.ids)
     anchors = job.allgather(Table.from_rows(vectors.ids[mine], vectors.values[mine])).rows
     leaves = anchors if len(anchors) < FEW_ANCHORS else _flock_sums(job, vectors, flocks)
@@ -38,17 +39,28 @@ def tree_and_cut(
         job.note(f"Only {len(leaves):,} flocks formed, so single documents are merged instead.")
         leaves = job.random("leaves").permutation(anchors)[:MOST_LEAVES]
     tree = job.broadcast(Tree.of(leaves) if job.rank == 0 else None)
-    if count := tree.asked(clusters, resolution):
-        return tree, count
-
-    graph, tried = vectors.anchors.graph.tocoo(), tree.candidates()
-    some = slice(None, None, 1 + graph.nnz // _MOST_LINKS)
-    links = coo_array((graph.data[some], (graph.row[some], graph.col[some])), graph.shape)
+    (votes, links), tried = _votes(vectors.anchors.graph), tree.candidates()
     merits = np.zeros(len(tried))
     share = slice(job.rank, None, job.size)
     with one_blas_thread():
-        merits[share] = job.map(lambda count: tree.merit(count, anchors, links), tried[share])
+        merits[share] = job.map(lambda cut: tree.merit(cut, anchors, votes, links), tried[share])
     return tree, tried[job.allreduce(merits).argmax()] if tried else 1
+
+
+def _votes(graph: csr_array) -> tuple[np.ndarray, coo_array]:
+    """Weigh each anchor's say in the cut, and spread that over its links.
+
+    Documents that follow a template have far higher cosines with their neighbours than prose has.
+    Counted alike, they would decide the cut alone, so a vote falls with the square of that cosine.
+    """
+    strengths = np.maximum(graph.sum(axis=1, dtype=np.float64), 1e-9)
+    cosines = strengths / np.maximum(np.diff(graph.indptr), 1)
+    loose = np.quantile(cosines[cosines > 1e-9], _FULL_VOTES) if graph.nnz else 1
+    votes = np.minimum(1, loose / cosines) ** 2
+    whole, some = graph.tocoo(), slice(None, None, 1 + graph.nnz // _MOST_LINKS)
+    rows, columns = whole.row[some], whole.col[some]
+    weights = whole.data[some] * (votes / strengths)[rows]
+    return votes, coo_array((weights, (rows, columns)), graph.shape)
 
 
 def assigned(job: Job, vectors: np.ndarray, tree: Tree, count: int) -> Clusters:

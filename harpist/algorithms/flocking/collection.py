@@ -17,12 +17,12 @@ from harpist import (
     TableOptions,
     UserError,
 )
+from harpist.learn.documents import GroupOptions, Groups
 from harpist.learn.roles import ColumnOptions
-from harpist.text import CorpusOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class FlockOptions(CorpusOptions):
+class FlockOptions(GroupOptions):
     """The text options with the defaults of `flock`, and the options for a table of vectors."""
 
     stem: Annotated[
@@ -63,14 +63,29 @@ class Collection:
     missing_labels: frozenset[str] = frozenset()  # From --missing. A blank one is missing too.
     files: dict[str, object] = field(default_factory=dict)  # How a model gets new rows' vectors.
     detects_roles: bool = True  # For a table that --vectors names.
+    groups: Groups | None = None
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: FlockOptions) -> "Collection":
         """Read the input as vectors if it is a table of numbers, or else as documents."""
+        table = _table_of_vectors(job, files, options)
+        if table and options.by:
+            options = replace(options, by=table.columns[table.find(options.by, "--by")])
+        options = options.with_column_kept(job, [] if table else files)
+        found = cls._read(job, files, options, table)
+        return (
+            replace(found, groups=Groups.of(job, found.documents, options)) if options.by else found
+        )
+
+    @staticmethod
+    def _read(
+        job: Job, files: list[File], options: FlockOptions, table: RawTable | None
+    ) -> "Collection":
+        """Read the table if there is one, or else the files' documents."""
         label, missing = options.label_column, frozenset(options.missing or ())
         if label and label not in (options.keep_columns or ()):
             options = replace(options, keep_columns=[*(options.keep_columns or ()), label])
-        if table := _table_of_vectors(job, files, options):
+        if table:
             if options.embed:
                 raise UserError("the input is vectors already, so --embed does not apply")
             from harpist.algorithms.flocking.tables import read_vectors

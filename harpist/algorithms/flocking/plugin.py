@@ -90,6 +90,9 @@ def flock(
     excerpts: Annotated[
         bool, "store how the documents of the animation begin, for the report"
     ] = True,
+    similar: Annotated[
+        bool, "store each document's main words or its vector, to find similar ones"
+    ] = True,
 ) -> Outputs:
     """Cluster documents or vectors without choosing how many clusters (document flocking)."""
     from harpist.algorithms.flocking import outputs
@@ -110,11 +113,11 @@ def flock(
         collection = with_vectors(job, collection, vectors)
     found = vectors_of(job, collection, reference, dimensions)
     count = job.allreduce(len(found.ids))
-    similar = similar_cosine(job, found) if threshold is None else 1 - threshold**2 / 2
+    cosine = similar_cosine(job, found) if threshold is None else 1 - threshold**2 / 2
     given = {"sky": sky, "turn": turn, "separation": separation, "graded": graded}
     given |= {"radius": radius, "speed": speed, "alignment": alignment, "cohesion": cohesion}
     rules = (PUBLISHED if all_pairs else default_rules(count, radius))._replace(
-        similar=similar,
+        similar=cosine,
         neighbours=min(neighbours or count, count),
         **{name: value for name, value in given.items() if value is not None},  # type: ignore[arg-type]
     )
@@ -129,10 +132,11 @@ def flock(
             if excerpts and collection.corpus is not None
             else {}
         ),
+        **(outputs.searchable(job, collection, found) if similar else {}),
         **collection.files,
         "flight": np.stack(list(frames.values())),
         "flight_generations": np.array(list(frames)),
-        "threshold": (2 - 2 * similar) ** 0.5,
+        "threshold": (2 - 2 * cosine) ** 0.5,
         "sky": rules.sky,
     }
 

@@ -11,7 +11,8 @@ from harpist.algorithms.flocking.space.reduction import summed, unit_rows
 
 MOST_LEAVES = 3000
 _MOST_CHOSEN = 500  # Clusters, unless the user asks for more.
-_CHANCE, _SILHOUETTE, _COST, _COSTLY_CLUSTERS, _LIKENESS, _ALIKE = 0.75, 0.25, 0.04, 22, 0.1, 0.2
+# Chosen on eight labelled collections, and on even and skewed subsets of four of them.
+_CHANCE, _SILHOUETTE, _COST, _COSTLY_CLUSTERS = 0.75, 0.25, 0.04, 22
 _BATCH_CELLS = 1 << 22
 
 
@@ -75,12 +76,14 @@ class Tree(NamedTuple):
         counts = np.unique(np.geomspace(2, _MOST_CHOSEN, 110).round().astype(int))
         return counts[counts <= (self.cosines < 0.999).sum() + 1].tolist()
 
-    def merit(self, clusters: int, vectors: np.ndarray, links: coo_array) -> float:
-        """Judge a cut by the anchors' `vectors` and the `links` between near ones.
+    def merit(
+        self, clusters: int, vectors: np.ndarray, votes: np.ndarray, links: coo_array
+    ) -> float:
+        """Judge a cut by the anchors' `vectors` and `votes`, and the `links` between near ones.
 
         It gains by the links that stay inside clusters, beyond those that would by chance, and by
         vectors that are far nearer to their own centre than to the next. It loses by the number of
-        clusters, and by how alike the two nearest are.
+        clusters.
         """
         cosines = vectors @ self.centres(clusters).T
         rows, members = np.arange(len(vectors)), cosines.argmax(axis=1)
@@ -91,9 +94,8 @@ class Tree(NamedTuple):
         return float(
             inside
             - _CHANCE * chance
-            + _SILHOUETTE * np.mean((own - second) / (1 + 1e-6 - second))
+            + _SILHOUETTE * np.average((own - second) / (1 + 1e-6 - second), weights=votes)
             - _COST * np.log(min(clusters, _COSTLY_CLUSTERS))
-            - _LIKENESS * np.clip(self.cosines[1 - clusters], 0, _ALIKE)
         )
 
 

@@ -9,6 +9,7 @@ from harpist import Job, RawTable, Result, Table, UserError
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.space.anchors import Anchors, anchors_of, sample
 from harpist.algorithms.flocking.space.placing import unit_float32
+from harpist.algorithms.flocking.space.reduction import Matrix
 from harpist.algorithms.flocking.space.weights import rarities
 from harpist.algorithms.flocking.tables import read_vectors
 from harpist.kernels.threads import one_blas_thread
@@ -28,6 +29,7 @@ class Vectors(NamedTuple):
     values: np.ndarray
     anchors: Anchors
     rarity: np.ndarray | None  # Of each word, if there is a corpus.
+    given: Matrix  # What `values` came from: counts of words, or unit vectors.
 
 
 def vectors_of(
@@ -66,8 +68,8 @@ def vectors_of(
     if strays := job.allreduce(int((~is_placed).sum())):
         job.note(f"Documents unlike all {len(anchors.ids):,} anchors: {strays:,}, in cluster -1.")
         has_vector[has_vector] = is_placed
-        ids, values = ids[is_placed], values[is_placed]
-    return Vectors(has_vector, ids, values, anchors, rarity)
+        ids, values, rows = ids[is_placed], values[is_placed], rows[is_placed]
+    return Vectors(has_vector, ids, values, anchors, rarity, rows)
 
 
 def _note_repeats(job: Job, anchors: Anchors, documents: int) -> None:

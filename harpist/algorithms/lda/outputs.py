@@ -6,6 +6,7 @@ from scipy.sparse import csr_array, vstack
 from harpist import Corpus, Frame, Job, Outputs, Sparse
 from harpist.algorithms.lda.inference import expected_counts, main_topics, weights_of
 from harpist.algorithms.lda.model import Model
+from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.selection import Fit, Split
 from harpist.learn.nearest import Ranking, largest_in_columns
 
@@ -14,7 +15,7 @@ _LABEL_WORDS, _SHOWN_TOPICS = 10, 100
 
 def of_training(
     job: Job,
-    corpus: Corpus,
+    corpus: TrainingCorpus,
     split: Split,
     fit: Fit,
     top_words: int,
@@ -49,6 +50,7 @@ def of_training(
         "doc_topic": Sparse(counts, corpus.row_ids),
         "mixtures": Sparse(weights.astype(np.float32), corpus.row_ids),
         "alpha": model.priors.alpha,
+        **(corpus.groups.shares(job, expected, "topic") if corpus.groups else {}),
         **corpus.pipeline(),
         **fit.scores,
         "beta": model.priors.beta,

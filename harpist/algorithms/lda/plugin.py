@@ -8,6 +8,7 @@ from harpist.algorithms.lda.reading import TrainingCorpus
 from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
 from harpist.algorithms.lda.topic_model import EMPTY_TEXTS, NO_TOPIC, TopicModel
+from harpist.learn.documents import searchable_words
 
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
 
@@ -63,6 +64,7 @@ def lda(
     top_words: Annotated[int, "words to list for each topic", Range(1, 1000)] = 20,
     top_documents: Annotated[int, "documents to list for each topic", Range(1, 1000)] = 10,
     excerpts: Annotated[bool, "store how the top documents begin, for the report"] = True,
+    similar: Annotated[bool, "store each document's main words, to find similar ones"] = True,
 ) -> Outputs:
     """Find the topics of a collection of texts (latent Dirichlet allocation)."""
     from harpist.algorithms.lda import outputs, selection, updating
@@ -71,7 +73,7 @@ def lda(
     if not counts or (test and holdout):
         raise UserError("give --test or --holdout, not both" if counts else "--topics is empty")
     before = past = None
-    if (earlier := getattr(corpus, "earlier", None)) is not None:
+    if (earlier := corpus.earlier) is not None:
         counts, asked = [earlier.metrics["topic_count"]], counts
         if asked not in (counts, list(_USUAL_TOPICS)):
             raise UserError(f"an update keeps the model's {counts[0]:,} topics; leave out --topics")
@@ -92,6 +94,8 @@ def lda(
     )
     best, compared = selection.best_of(job, split, counts, settings, past)
     files = outputs.of_training(job, corpus, split, best, top_words, top_documents, excerpts)
+    if similar:
+        files = {**files, **searchable_words(job, corpus, earlier)}
     if before:
         return {**files, "moved": updating.movements(job, before, best.model, corpus.vocabulary)}
     return {**files, **compared}

@@ -1,11 +1,12 @@
 """What `lda` reads: a corpus, which with `--update` is counted as an earlier model's was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
 from harpist import Corpus, Documents, File, Job, Result, UserError, load
-from harpist.text import CorpusOptions
+from harpist.learn.documents import GroupOptions, Groups
 
 _CLEANING = (
     *("tokenized", "language", "stop_words", "extra_stop_words", "min_length", "keep_digits"),
@@ -14,7 +15,7 @@ _CLEANING = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingOptions(CorpusOptions):
+class TrainingOptions(GroupOptions):
     """The text options, and the model to go on from."""
 
     update: Annotated[
@@ -27,30 +28,36 @@ class TrainingCorpus(Corpus):
     """A corpus whose vocabulary starts with that of the `earlier` model, if there is one."""
 
     earlier: Result | None = None
+    groups: Groups | None = None
 
     @classmethod
     def read(cls, job: Job, files: list[File], options: TrainingOptions) -> Corpus:  # type: ignore[override]
         """Read the documents by the options or, for an update, by the model's rules."""
-        if options.update is None:
-            return Corpus.read(job, files, options)
-        earlier = load(options.update)
-        earlier.require("lda", package="harpist")
-        _refuse_other_cleaning(options, earlier)
-        documents, known = Documents(job, files, options), Corpus.pipeline_of(earlier)
-        documents.use_columns_of(earlier)
-        new = known.alike(job, documents, None if earlier.options.get("vocabulary") else options)
-        if not job.allreduce(int(new.lengths.sum())):
-            raise UserError("the new documents hold no word for the model to learn from")
-        spellings = known.spellings and known.spellings + new.vocabulary[len(known.vocabulary) :]
-        return cls(
-            new.values,
-            new.documents,
-            new.vocabulary,
-            new.cleaning,
-            spellings,
-            earlier,
-            openings=new.openings,
-        )
+        options = options.with_column_kept(job, files)
+        if earlier := options.update and load(options.update):
+            corpus = _like_model(job, Documents(job, files, options), options, earlier)
+        else:
+            corpus = Corpus.read(job, files, options)
+        groups = Groups.of(job, corpus.documents, options) if options.by else None
+        same = {field.name: getattr(corpus, field.name) for field in fields(Corpus)}
+        return cls(**same, earlier=earlier, groups=groups)
+
+
+def _like_model(job: Job, documents: Documents, options: TrainingOptions, model: Result) -> Corpus:
+    """Count the documents by a model's rules, and add their words to those that it has."""
+    model.require("lda", package="harpist")
+    _refuse_other_cleaning(options, model)
+    documents.use_columns_of(model)
+    old = Corpus.pipeline_of(model)
+    new = old.alike(job, documents, None if model.options.get("vocabulary") else options)
+    if not job.allreduce(int(new.lengths.sum())):
+        raise UserError("the new documents hold no word for the model to learn from")
+    added = (new.spellings or new.vocabulary)[len(old.vocabulary) :]
+    spellings, forms = old.spellings and old.spellings + added, None
+    if old.word_forms:
+        lists = zip_longest(new.vocabulary, old.word_forms, new.word_forms or (), fillvalue="")
+        forms = [" ".join(dict.fromkeys(f"{before} {now}".split())) for _, before, now in lists]
+    return replace(new, spellings=spellings, word_forms=forms)
 
 
 def _refuse_other_cleaning(options: TrainingOptions, earlier: Result) -> None:

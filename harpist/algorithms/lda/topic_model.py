@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist import Corpus, Frame, Given, Model, Outputs, Result
+from harpist import Frame, Given, Outputs, Result
 from harpist.learn.doubts import doubt
+from harpist.models import Description, DocumentModel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 EMPTY_TEXTS, NO_TOPIC = "Texts with no known word", "They get topic -1."
 
 
-class TopicModel(Model):
+class TopicModel(DocumentModel):
     """The model of a result of `lda`, which is also its `result.model`.
 
     Args:
@@ -29,9 +30,8 @@ class TopicModel(Model):
     def __init__(self, result: Result) -> None:
         super().__init__(result)
         result.require("lda", package="harpist")
-        self._corpus = Corpus.pipeline_of(result)
-        self._column = result.options.get("text_column") or "text"
         # Read now, so that the model outlives its files.
+        self._corpus = self.corpus
         self._counted = result["topic_word"], result["alpha"], float(result.metrics["beta"])
 
     @cached_property
@@ -58,7 +58,7 @@ class TopicModel(Model):
 
         rows = list(rows) if isinstance(rows, Iterator) else rows
         counts = self._counts(rows, NO_TOPIC)
-        ids = Given(rows, [self._column]).ids(self.result.options.get("id_column"))
+        ids = Given(rows, [self.text_column]).ids(self.result.options.get("id_column"))
         return main_topics(self._whole.weights(counts), ids)
 
     def transform(self, texts: object) -> np.ndarray:
@@ -93,13 +93,33 @@ class TopicModel(Model):
         Returns:
             Arguments that work, for each method.
         """
-        words = self._corpus.spellings or self._corpus.vocabulary
-        texts = [" ".join(words[:5])]
-        return {"apply": {"rows": texts}, "transform": {"texts": texts}}
+        texts = [" ".join(self._labels()[0].split()[:5])]
+        return {"apply": {"rows": texts}, "transform": {"texts": texts}} | self.example_search(
+            texts
+        )
+
+    def describe(self) -> Description:
+        """Tell the users of `harpist serve` what the model does.
+
+        Returns:
+            That, with each topic's top words as the legend.
+        """
+        labels = self._labels()
+        return Description(
+            f"Finds a text's main topics, among the {len(labels):,} that it has learnt.",
+            scores=("coherence_npmi", "perplexity"),
+            legend=Frame({"topic": np.arange(len(labels)), "words": labels}),
+        )
+
+    def _labels(self) -> list[str]:
+        """List each topic's top words, with a stem in its commonest spelling."""
+        spelled = dict(zip(self._corpus.vocabulary, self._corpus.spellings or (), strict=False))
+        labels = self.result["topic_summary"]["words"]
+        return [" ".join(spelled.get(word, word) for word in label.split()) for label in labels]
 
     def _counts(self, texts: object, effect: str) -> csr_array:
         """Count the known words, in one order wherever they came from, and doubt empty texts."""
-        counts = self._corpus.counts_of(texts, self._column)
+        counts = self._corpus.counts_of(texts, self.text_column)
         counts.sort_indices()
         counts.eliminate_zeros()
         doubt(EMPTY_TEXTS, np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]), effect)

@@ -23,24 +23,29 @@ def balanced(job: Job, count: Callable[[], Counted]) -> Counted:
     It takes a function so that no caller holds the first matrix, which can then be freed before
     the exchange. Memory may not hold a third copy.
     """
-    counts, documents, vocabulary, cleaning, spellings = count()
+    counts, documents, vocabulary, cleaning, spellings, word_forms, unknown = count()
     counts.resize(counts.shape[0], len(vocabulary))
     owners = _owners(job, np.asarray(documents.order), counts.sum(axis=1, dtype=np.int64))
     counts.data = counts.data.astype(np.int32, copy=False)
     if job.size > 1:
         shares = dict(by_rank(owners)) | {job.rank: np.flatnonzero(owners == job.rank)}
-        outgoing = {rank: (counts[rows], documents[rows]) for rank, rows in shares.items()}
+        outgoing = {
+            rank: (counts[rows], documents[rows], None if unknown is None else unknown[rows])
+            for rank, rows in shares.items()
+        }
         del counts
         arrived = job.exchange(outgoing)
         del outgoing
-        matrices, frames = zip(*arrived.values(), strict=True)
+        matrices, frames, numbers = zip(*arrived.values(), strict=True)
         counts, documents = vstack(matrices, format="csr"), Frame.concatenate(frames)
+        unknown = None if unknown is None else np.concatenate(numbers)
         del arrived, matrices
     if (np.diff(row_ids := np.asarray(documents.order)) < 0).any():
         order = np.argsort(row_ids)
         counts, documents = counts[order], documents[order]
+        unknown = None if unknown is None else unknown[order]
     sort_rows(counts, job.threads)
-    return Counted(counts, documents, vocabulary, cleaning, spellings)
+    return Counted(counts, documents, vocabulary, cleaning, spellings, word_forms, unknown)
 
 
 def _owners(job: Job, row_ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
