@@ -96,7 +96,7 @@ class FlockModel(DocumentModel):
                 else np.fmax(ranges[1], self.encoder.means)
             )
             row = dict(zip(self.columns, highs.tolist(), strict=True))
-        return {"apply": {"rows": [row]}, "predict": {"rows": [row]}} | self.example_search([row])
+        return {"apply": {"rows": [row]}, "predict": {"rows": [row]}, **self.example_search([row])}
 
     def describe(self) -> Description:
         """Tell the users of `harpist serve` what the model does.

@@ -61,7 +61,7 @@ def of_flight(
         terms, words = _words(job, collection.corpus, vectors, tree, members, clusters.sizes)
 
     x, y, _, _ = job.pull(vectors.ids, poses(links.birds)).rows.reshape(-1, len(POSE)).T
-    columns = {"cluster": members, "flock": flocks, "x": x, "y": y, "cosine": cosines}
+    columns = {"cluster": members, "flock": flocks, "x": x, "y": y}
     documents = _documents_table(collection.documents, vectors.has_vector, columns)
     return {
         "documents": documents,
@@ -151,9 +151,11 @@ def _words(
 def _documents_table(
     documents: Frame, has_vector: np.ndarray, columns: dict[str, np.ndarray]
 ) -> Frame:
-    """Make `documents.csv`. A document without a vector is blank in the `columns`."""
-    blanks = {"cluster": -1, "flock": -1, "x": np.nan, "y": np.nan, "cosine": 0}
-    whole = {name: padded(values, has_vector, blanks[name]) for name, values in columns.items()}
+    """Make `documents.csv`. A document without a vector has -1 or NaN in the `columns`."""
+    whole = {
+        name: padded(values, has_vector, np.nan if values.dtype.kind == "f" else -1)
+        for name, values in columns.items()
+    }
     table = per_document(documents, **whole)
     names = dict.fromkeys(["id", *columns, *table.columns])  # The kept columns go last.
     return Frame({name: table[name] for name in names}, table.order)

@@ -74,7 +74,7 @@ def lda(
         raise UserError("give --test or --holdout, not both" if counts else "--topics is empty")
     before = past = None
     if (earlier := corpus.earlier) is not None:
-        counts, asked = [earlier.metrics["topic_count"]], counts
+        counts, asked = [int(earlier.metrics["topic_count"])], counts
         if asked not in (counts, list(_USUAL_TOPICS)):
             raise UserError(f"an update keeps the model's {counts[0]:,} topics; leave out --topics")
         if alpha is not None or beta != _USUAL_BETA:

@@ -34,7 +34,8 @@ class TrainingCorpus(Corpus):
     def read(cls, job: Job, files: list[File], options: TrainingOptions) -> Corpus:  # type: ignore[override]
         """Read the documents by the options or, for an update, by the model's rules."""
         options = options.with_column_kept(job, files)
-        if earlier := options.update and load(options.update):
+        earlier = load(options.update) if options.update else None
+        if earlier is not None:
             corpus = _like_model(job, Documents(job, files, options), options, earlier)
         else:
             corpus = Corpus.read(job, files, options)

@@ -94,9 +94,11 @@ class TopicModel(DocumentModel):
             Arguments that work, for each method.
         """
         texts = [" ".join(self._labels()[0].split()[:5])]
-        return {"apply": {"rows": texts}, "transform": {"texts": texts}} | self.example_search(
-            texts
-        )
+        return {
+            "apply": {"rows": texts},
+            "transform": {"texts": texts},
+            **self.example_search(texts),
+        }
 
     def describe(self) -> Description:
         """Tell the users of `harpist serve` what the model does.

@@ -12,11 +12,8 @@ import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.frame import Frame
-from harpist.io.formats.tables.base import kind_of_cells
-from harpist.io.parsing.numbers import MISSING
 from harpist.io.storage.file import File
 from harpist.learn.dates import date_order, date_seconds, telling_dates
-from harpist.learn.roles.guessing import guessed
 from harpist.learn.spelling import spelled
 from harpist.runtime.inputs.documents import Documents
 from harpist.runtime.job.job import Job
@@ -99,6 +96,8 @@ class Groups:
         Returns:
             The groups.
         """
+        from harpist.io.parsing.numbers import MISSING  # A launcher imports no kernel.
+
         column, missing = str(options.by), MISSING.union(options.missing or ())
         if column not in documents.columns:
             raise UserError(f"--by: the input has no column {column!r}")
@@ -183,6 +182,9 @@ def _months(
     job: Job, cells: list[str], first: list[str], options: GroupOptions
 ) -> list[str] | None:
     """Give each cell's month, blank if it has none. It is None unless the `first` are dates."""
+    from harpist.io.formats.tables.base import kind_of_cells
+    from harpist.learn.roles.guessing import guessed
+
     column, distinct = str(options.by), [*{*cells}]
     if not first or all(map(_PERIOD.fullmatch, first)):
         return None

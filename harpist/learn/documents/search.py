@@ -55,7 +55,7 @@ def searchable_words(job: Job, corpus: Corpus, earlier: Result | None = None) ->
     rows = _heaviest(counts, rarity_among(total, holding))
     rows = vstack([rows, *parts], "csr") if parts else rows
     return {
-        "search_rows": Sparse(rows, documents.order),
+        "search_rows": Sparse(rows, np.asarray(documents.order)),
         "search_documents": documents,
         "search_frequencies": holding,
     }
@@ -71,7 +71,7 @@ def searchable_vectors(documents: Frame, vectors: np.ndarray) -> dict[str, objec
     Returns:
         The files, for the plugin to return.
     """
-    rows = Dense(vectors.astype(np.float16), documents.order)
+    rows = Dense(vectors.astype(np.float16), np.asarray(documents.order))
     return {"search_rows": rows, "search_documents": documents}
 
 

@@ -93,7 +93,7 @@ class Likeness:
         columns = self.means.T.astype(np.float64)
         return columns if isinstance(columns, np.ndarray) else columns.tocsr()
 
-    def _known_shares(self, counts: Matrix, unknown: np.ndarray | None) -> np.ndarray | float:
+    def _known_shares(self, counts: csr_array, unknown: np.ndarray | None) -> np.ndarray | float:
         """The share of each text's squared weights that its known words have."""
         if unknown is None:
             return 1.0
