@@ -1,9 +1,10 @@
 """The `corpus` command."""
 
 from harpist import Corpus, Dense, Job, Outputs, Sparse, plugin
+from harpist.algorithms.corpus.report import sections
 
 
-@plugin(title="A corpus")
+@plugin(report=sections, title="A corpus")
 def corpus(job: Job, documents: Corpus) -> Outputs:
     """Clean and count a collection of texts once, to train on it many times."""
     pipeline, unknown = documents.pipeline(), documents.unknown

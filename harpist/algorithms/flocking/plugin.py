@@ -9,7 +9,7 @@ from harpist import Job, Outputs, Range, RawTable, Result, UserError, plugin
 from harpist.algorithms.flocking.collection import Collection
 from harpist.algorithms.flocking.flight.rules import PUBLISHED, default_rules
 from harpist.algorithms.flocking.model import FlockModel
-from harpist.algorithms.flocking.report import METRICS, sections
+from harpist.algorithms.flocking.report import METRICS, cut_sections, sections
 from harpist.algorithms.flocking.rows import cluster_rows
 
 _RECORDED = 3000  # About so many birds' positions are kept for the report's animation.
@@ -142,6 +142,7 @@ def flock(
 
 
 @plugin(
+    report=cut_sections,
     title="Clusters by flocking, cut anew",
     metrics=METRICS,
     rows="documents",

@@ -13,6 +13,8 @@ _DOMINANT = 0.5  # The share of the documents in a cluster that may hide several
 METRICS = {
     "clusters": "the groups that the flocks were merged into",
     "flocks": "the groups that formed in the sky",
+    "unlike_documents": "those that are unlike every cluster, and in -1",
+    "least_cosine": "a document with a lower cosine is in cluster -1",
     "resolution": "the cosine down to which flocks merged",
     "threshold": "documents nearer than this count as similar",
     "sky": "the side of the square that the birds fly in",

@@ -9,6 +9,7 @@ from harpist.algorithms.lda.report import METRICS, sections
 from harpist.algorithms.lda.settings import MAX_TOPICS, LdaSettings, warm_up_of
 from harpist.algorithms.lda.topic_model import EMPTY_TEXTS, NO_TOPIC, TopicModel
 from harpist.learn.documents import searchable_words
+from harpist.learn.report import answer_sections
 
 _USUAL_TOPICS, _USUAL_BETA = (20,), 0.01
 
@@ -101,7 +102,12 @@ def lda(
     return {**files, **compared}
 
 
-@plugin(title="The topics of new documents", rows="doc_topics", read_rows=mixture_rows)
+@plugin(
+    report=answer_sections,
+    title="The topics of new documents",
+    rows="doc_topics",
+    read_rows=mixture_rows,
+)
 def lda_infer(
     job: Job,
     model: Annotated[Result, "a result of `harpist lda`"],
