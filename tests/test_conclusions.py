@@ -48,6 +48,15 @@ def test_outliers_are_counted_beside_the_bins_of_the_rest(rows):
     assert sum(found["counts"]) == rows and max(found["counts"]) < 0.6 * rows
 
 
+def test_every_value_of_any_column_is_counted_once():
+    random = np.random.default_rng(2)
+    awkward = [0, 1, -1, 0.1, -99.99, 999, 5e-324, 1e-310, 1e149, -1e149, 1e9, 1e9 + 1e-7, 2.0**53]
+    for rows in [*range(1, 25)] * 8:
+        values = random.choice([*random.choice(awkward, 4), *random.normal(size=rows % 7)], rows)
+        found = described(values)
+        assert sum(found["counts"]) + sum(found["outliers"]) == rows and min(found["counts"]) >= 0
+
+
 @pytest.mark.parametrize(
     ("values", "expected"),
     [

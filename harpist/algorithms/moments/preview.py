@@ -64,6 +64,7 @@ class Sample:
         self._rows[len(kept) : self._held], self._held = 0, len(kept)
 
 
+@np.errstate(all="ignore")
 def preview_of(sample: np.ndarray) -> dict[str, Any]:
     """Describe the rows of a sample. A stand-in counts as a number, as in the statistics."""
     sample = sample[:: max(1, round(len(sample) / ROWS))]
@@ -96,7 +97,7 @@ def _distinct(values: np.ndarray) -> np.ndarray:
 def _bulk(values: np.ndarray) -> np.ndarray:
     """Drop the outliers of sorted values, if those would squeeze the rest into half the width."""
     for typical in (values, _distinct(values)):  # The second serves a column of mostly zeros.
-        tenth = max(len(typical) // 10, len(typical) > 4)
+        tenth = max(len(typical) // 10, int(len(typical) > 4))
         if (low := typical[tenth]) < (high := typical[-1 - tenth]):
             reach = _REACH * (high - low)
             bulk = values[(values >= low - reach) & (values <= high + reach)]
@@ -154,7 +155,6 @@ def _stand_in(values: np.ndarray) -> float | None:
     return None
 
 
-@np.errstate(all="ignore")
 def _correlations(rows: np.ndarray) -> list[list[float | None]]:
     """Correlate each two columns over the rows that have both."""
     has = 1.0 - np.isnan(rows)
