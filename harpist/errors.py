@@ -55,7 +55,15 @@ def listing(items: Sequence[object], most: int = 8, length: int = 60) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """A number with its noun, as in '1 row' and '2,000 rows'."""
+    """Spell a number with its noun.
+
+    Args:
+        count: The number.
+        noun: What is counted, in the singular.
+
+    Returns:
+        Such as "1 row" or "2,000 rows".
+    """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

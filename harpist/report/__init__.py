@@ -1,5 +1,6 @@
 """The sections that a plugin can add to its report, and the words for their sentences."""
 
+from harpist.errors import counted
 from harpist.report.common import first_rows
 from harpist.report.correlations import Correlations
 from harpist.report.curves import late_change
@@ -27,6 +28,7 @@ __all__ = [
     "charts",
     "comparison",
     "conclusion",
+    "counted",
     "first_rows",
     "group_sections",
     "heatmap",

@@ -92,7 +92,7 @@ function sortable(columns, rows, { cell = (value) => shown(value, 6), pick } = {
     (marked = row && lineOf(row))?.setAttribute("aria-current", true);
     return marked;
   }
-  const headings = columns.map((name, c) => make("th", { class: kinds[c], scope: "col" }, make("button", { onclick: () => sort(c) }, name)));
+  const headings = columns.map((name, c) => make("th", { class: kinds[c], scope: "col" }, make("button", { title: name, onclick: () => sort(c) }, name)));
   function sort(c) {
     const sign = headings[c].getAttribute("aria-sort") === "descending" ? 1 : -1;
     headings.forEach((heading) => heading.removeAttribute("aria-sort"));

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-_LONGEST_NAME = 60
+from harpist.errors import printable
 
 
 def rounded(value: float) -> str:
@@ -39,14 +39,14 @@ def joined(names: Sequence[object], most: int) -> str:
     """List some names in a sentence.
 
     Args:
-        names: The names, the most telling first. A long one is cut short.
+        names: The names, the most telling first. A long one is cut short, and a control
+            character is spelled out.
         most: How many to spell out.
 
     Returns:
         Such as "a, b and c", or "a, b and 5 more".
     """
-    words = [str(name) for name in names[:most]]
-    words = [word if len(word) <= _LONGEST_NAME else f"{word[:_LONGEST_NAME]}..." for word in words]
+    words = [printable(str(name)) for name in names[:most]]
     words += [f"{len(names) - most:,} more"] * (len(names) > most)
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 

@@ -12,6 +12,7 @@ from harpist.report import (
     bars,
     charts,
     conclusion,
+    counted,
     joined,
     left_out,
     percent,
@@ -26,7 +27,7 @@ def covariance_sections(result: Result) -> list[Section]:
     frame = result["correlation"]
     names, *columns = (frame[name] for name in frame.columns)
     correlations = Correlations(names, matrix := np.column_stack(columns))
-    size = f"The table has {result.metrics['rows']:,} rows, and numbers in {len(names):,} columns"
+    size = f"The table has {result['rows']:,} rows, and numbers in {counted(len(names), 'column')}"
     if constant := names[np.isnan(matrix.diagonal())].tolist():
         size += f"; nothing varies in {joined(constant, 3)}"
     strongest = correlations.sentence()
@@ -66,7 +67,8 @@ def _pca_conclusion(result: Result, totals: np.ndarray) -> Section:
     quality = f"The first component holds {percent(totals[0])} of the variance"
     if count > 1:
         quality += f", and all {count:,} hold {percent(totals[-1])}"
-    quality += f"; an average one of the {len(names):,} columns holds {percent(1 / len(names))}."
+    if len(names) > 1:
+        quality += f"; an average one of the {len(names):,} columns holds {percent(1 / len(names))}"
     order = np.argsort(-first, kind="stable")[:3]
     leaders = joined(names[order[first[order] >= first.max() / 2]].tolist(), 3)
     is_one_column = first.max() ** 2 > _MOSTLY and totals[0] > min(_MOSTLY, 2 / len(names))
@@ -78,4 +80,4 @@ def _pca_conclusion(result: Result, totals: np.ndarray) -> Section:
     else:
         more = min(2 * count, len(names), int(result.metrics["rows"]) - 1)
         advice = f"To keep more of the variance, try `--components {more}`."
-    return conclusion(quality, f"The first is led by {leaders}.", advice)
+    return conclusion(f"{quality}.", f"The first is led by {leaders}.", advice)

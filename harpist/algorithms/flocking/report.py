@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harpist import Frame, Result
-from harpist.report import Section, conclusion, group_sections, left_out, percent, table
+from harpist.report import Section, conclusion, counted, group_sections, left_out, percent, table
 
 _CLUSTERS, _COLOURS = 500, 20
 _DOMINANT = 0.5  # The share of the documents in a cluster that may hide several subjects.
@@ -78,7 +78,7 @@ def _conclusion(result: Result) -> Section:
     metrics, sizes = result.metrics, result["clusters"]["size"]
     count, largest = len(sizes), sizes.max() / sizes.sum()
     found = (
-        f"{sizes.sum():,} documents fall into {count:,} cluster{'s' * (count > 1)}, of which the "
+        f"{sizes.sum():,} documents fall into {counted(count, 'cluster')}, of which the "
         f"largest has {percent(largest)}"
     )
     if rest := int(metrics.get("document_count", sizes.sum()) - sizes.sum()):

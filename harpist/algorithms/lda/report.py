@@ -10,6 +10,7 @@ from harpist.report import (
     Section,
     comparison,
     conclusion,
+    counted,
     group_sections,
     kept_run,
     late_change,
@@ -90,7 +91,7 @@ def _conclusion(result: Result) -> Section:
     summary, sweeps = result["topic_summary"], result.options["iterations"]
     count, weak = len(summary), int((~(summary["coherence_npmi"] >= _COHERENT)).sum())
     quality = (
-        f"The model has {count:,} topic{'s' * (count > 1)}, with a mean coherence (NPMI) of "
+        f"The model has {counted(count, 'topic')}, with a mean coherence (NPMI) of "
         f"{result.metrics['coherence_npmi']:.2f}, where words that meet by chance score 0; "
         f"{f'{weak:,} of them' if weak else 'none'} fell below {_COHERENT}."
     )
@@ -108,6 +109,8 @@ def _conclusion(result: Result) -> Section:
         ending = f"Training had levelled off by sweep {rows[-1]['step']:,}."
     if is_rising or np.isnan(change):
         advice = f"Try `--iterations {max(2 * sweeps, 200)}`."
+    elif weak > count / 2:
+        advice = "Most are weak, so add texts, or drop empty words with `--stop-words`."
     else:
         advice = to_compare("--topics", count, tried, min(MAX_TOPICS, result["document_count"]))
     return conclusion(quality, ending, advice or "For new texts, run `harpist lda-infer`.")

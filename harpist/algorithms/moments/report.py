@@ -12,6 +12,7 @@ from harpist.report import (
     Correlations,
     Section,
     conclusion,
+    counted,
     joined,
     left_out,
     percent,
@@ -46,7 +47,7 @@ def _of_columns(result: Result) -> list[Section]:
     found = [replace(table("Columns", Frame(shown)), kind="ranges", script=_SCRIPT)]
     if quantiles := _quantiles(moments):
         found.append(table("Quantiles", Frame({"column": moments["column"], **quantiles})))
-    size = f"The table has {result.metrics['rows']:,} rows, with {_gaps(moments)}."
+    size = f"The table has {counted(result['rows'], 'row')}, with {_gaps(moments)}."
     if "preview" not in result:
         return [conclusion(size, _NEXT), *found]
     preview = result["preview"]
@@ -78,8 +79,8 @@ def _of_groups(result: Result, keys: list[str]) -> list[Section]:
     more = {"deviation": moments["standard_deviation"], **_quantiles(moments)}
     shown |= {name + " " * (name in keys): values for name, values in more.items()}
     size = (
-        f"The table has {result.metrics['rows']:,} rows in {result.metrics['groups']:,} groups by "
-        f"{joined(keys, 3)}, with {_gaps(moments)}."
+        f"The table has {counted(result['rows'], 'row')} in {counted(result['groups'], 'group')} "
+        f"by {joined(keys, 3)}, with {_gaps(moments)}."
     )
     opening = conclusion(size, _widest_gap(moments, keys))
     return [opening, table("Groups", Frame(shown), labels=len(keys))]
@@ -99,7 +100,7 @@ def _gaps(moments: Frame) -> str:
     """Count the columns of numbers, and say how complete they are."""
     names, places = np.unique(moments["column"], return_inverse=True)
     missing, counts = (np.bincount(places, moments[name]) for name in ("missing", "count"))
-    columns = f"numbers in {len(names):,} column{'s' * (len(names) != 1)}"
+    columns = f"numbers in {counted(len(names), 'column')}"
     if not missing.any():
         return f"{columns} and no empty cell among them"
     worst, cells = missing.argmax(), missing + counts

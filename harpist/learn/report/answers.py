@@ -28,15 +28,17 @@ def answer_sections(result: Result) -> list[Section]:
         result: A result with `predictions`, or with `doc_topics`.
 
     Returns:
-        A conclusion, how often each class, cluster or topic was given, and the first rows. If the
-        answers are of another kind, there are only the first rows.
+        A conclusion, how often each class, cluster or topic was given, and the first rows.
     """
     name = "doc_topics" if "doc_topics" in result else "predictions"
     columns = result.take(name, np.arange(0)).columns if name in result else []
     column = next((each for each in ("prediction", "cluster", "topic") if each in columns), None)
     count = int(result.metrics.get("rows") or result.metrics.get("document_count") or 0)
-    if column is None or not count:
+    if not (columns and count):
         return first_rows(result)
+    if column is None:
+        given = f"The model has given {counted(count, 'row')} their {joined(columns[1:], 3)}."
+        return [conclusion(given, "Its own report says how good it is."), *first_rows(result)]
     sizes, numbers = Counter[object](), []
     for batch in result.batches(name):
         if (values := batch[column]).dtype.kind == "f":
