@@ -92,6 +92,7 @@ def test_kinds_of_event_have_weights(job, folder):
         ("user,item,created_at\n", "170000000{}000", "created_at"),
         ("user,item,order_date\n", "2024010{}", "order_date"),
         ("user,item,ship_date,when\n", "2024-02-01,Jan {} 2024", "when"),
+        ("user,item,order_date\n", "4500{}.5", "order_date"),
         ("", "170000000{}", "column_3"),
         ("", "4,170000000{}", "column_4"),
         ("user,item,watch_time\n", "{}00", "none"),
@@ -181,6 +182,13 @@ def test_updates_hold_what_training_anew_would_and_learn_no_row_twice(job, folde
     for options, message in (({"rank": 8}, "keeps the rank 4"), ({"holdout": 0.1}, "use --test")):
         with pytest.raises(UserError, match=message):
             run_here(job, "als", paths[2], update=model.path, **options)
+
+
+def test_a_date_far_ahead_hides_no_new_day_from_an_update():
+    past = pd.concat([ORDERS[:-20], pd.DataFrame([{"user": 1, "item": 1, "date": "2999-01-01"}])])
+    whole = pd.concat([past, ORDERS[-20:].assign(date="2024-05-01")])
+    updated = run("als", whole, update=run("als", past, **SMALL))
+    assert weights_of(updated) == whole.groupby(["user", "item"]).size().to_dict()
 
 
 def test_a_model_without_weights_or_of_an_earlier_release_is_updated_in_place(tmp_path):

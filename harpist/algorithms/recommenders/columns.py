@@ -23,6 +23,7 @@ _AFTER_EVENT = re.compile(".*(ship|deliver|dispatch|updat|modif|due|paid).*")
 # A count of seconds, or of their thousandths, from 1970 to some time between 1995 and 2033.
 _EPOCH = re.compile(r"([89]\d{8}|1\d{9})(\d{3}){0,3}(\.\d*)?")
 _DAY = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
+_SERIAL = re.compile(r"[345]\d{4}([.,]\d*)?")  # A spreadsheet's count of days.
 
 
 def named_like(
@@ -60,8 +61,9 @@ def _counts_time(log: Log, column: int, kind: str) -> bool:
         return False
     if _SURELY_TIME.fullmatch(key):
         return True
+    forms = [_EPOCH, _DAY, _SERIAL] if key.endswith("date") else [_EPOCH, _DAY]
     cells = log.sample(column)
-    return bool(cells) and all(_EPOCH.fullmatch(cell) or _DAY.fullmatch(cell) for cell in cells)
+    return bool(cells) and any(all(map(form.fullmatch, cells)) for form in forms)
 
 
 def _given(log: Log, name: str, flag: str, free: Sequence[int]) -> int | None:

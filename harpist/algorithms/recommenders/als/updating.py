@@ -109,8 +109,11 @@ class Earlier:
             return events
         places = clicks.places_of(events.users[is_old], events.items[is_old])
         is_learned = np.append(clicks.times, -np.inf)[places] >= events.times[is_old]
-        if 2 * job.allreduce(int(is_learned.sum())) <= old:
+        if 2 * job.allreduce(int(is_learned.sum())) <= old:  # They only came late.
             job.note(f"Rows that are no later than the model's, but new to it: {old:,}.")
             return events
-        job.note(f"Skipped rows up to the model's latest time, as it has learned them: {old:,}.")
+        # A pair that it lacks is new, or else its purchase and its return cancel again.
+        is_old[is_old] = is_learned | ((places >= 0) & (events.weights[is_old] < 0))
+        skipped = job.allreduce(int(is_old.sum()))
+        job.note(f"Skipped rows of the model's time, as it has learned them: {skipped:,}.")
         return events.where(~is_old)
