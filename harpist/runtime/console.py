@@ -3,12 +3,10 @@
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Self, TextIO
+from contextlib import AbstractContextManager
+from typing import Any, TextIO
 
 from harpist.runtime.events import Event, Failure, Note, Progress, Summary, status_of
-
-if TYPE_CHECKING:
-    from rich.progress import Progress as Bar
 
 _BAR_AFTER_SECONDS = 0.5
 _LINE_SECONDS = 5.0
@@ -30,17 +28,14 @@ def complain(failure: Failure) -> int:
     return status_of(failure)
 
 
-class Console:
+class Console(AbstractContextManager["Console"]):
     """A listener that shows each event to the user."""
 
     def __init__(self, quiet: bool, shows_summary: bool = False) -> None:
         self._quiet, self._shows_summary = quiet, shows_summary
-        self._bar: Bar | None = None
+        self._bar: Any = None  # Of `rich`, which is imported only to draw one.
         self._first: Progress | None = None  # Of the phase under way,
         self._began = self._printed = 0.0  # and when that came.
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._close_bar()

@@ -61,22 +61,10 @@ def checksum_of(stream: IO[bytes]) -> Checksum:
 
 def joined(first: Checksum, second: Checksum) -> Checksum:
     """The checksum of two runs of bytes, one after the other, from theirs alone."""
-    # A CRC is a remainder of polynomials over two elements. Appending n bytes multiplies the
-    # first by x to the power of 8 n, which is found by squaring.
-    crc, power, size = first["crc32"], 1 << (31 - 8), second["size"]
-    while size and crc:
-        crc = _product(crc, power) if size & 1 else crc
-        power, size = _product(power, power), size >> 1
-    return Checksum(size=first["size"] + second["size"], crc32=crc ^ second["crc32"])
+    from isal.isal_zlib import crc32_combine
 
-
-def _product(left: int, right: int) -> int:
-    """Multiply two polynomials modulo that of CRC-32. The top bit is the constant term."""
-    product = 0
-    for bit in range(31, -1, -1):
-        product ^= right if left >> bit & 1 else 0
-        right = right >> 1 ^ (0xEDB88320 if right & 1 else 0)
-    return product
+    crc32 = crc32_combine(first["crc32"], second["crc32"], second["size"])
+    return Checksum(size=first["size"] + second["size"], crc32=crc32)
 
 
 def require_size(size: int, written: Checksum) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,6 @@ import numpy as np
 from harpist import tasks
 from harpist.io.data.frame import Coded, Frame, held
 from harpist.io.results.entries import FileEntry
-from harpist.io.results.spreadsheet import escaped, unescaped
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,6 +21,8 @@ _BATCH_CELLS = 1 << 17
 # A block must hold any one row. Parsing it takes several times its size, so most are small.
 _BYTES_A_COLUMN, _LONG_BLOCK_BYTES = 1 << 17, 1 << 26
 _MANY_CELLS, _MANY_ROWS = 1 << 17, 64  # Fewer would not repay the kernels.
+_RISKY_STARTS = tuple("=+-@\t\r'")
+_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 class Lines(NamedTuple):
@@ -57,9 +59,8 @@ def batches_of_lines(frame: Frame, escape: bool, threads: int = 1) -> Iterator[L
 def read_csv(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None = None) -> Frame:
     """Read the whole table or, without holding the rest, the rows at ascending positions."""
     count, filled = entry["rows"] if rows is None else len(rows), 0
-    columns = {
-        n: np.empty(count, object if k == "text" else k) for n, k in entry["columns"].items()
-    }
+    kinds = {name: object if kind == "text" else kind for name, kind in entry["columns"].items()}
+    columns = {name: np.empty(count, kind) for name, kind in kinds.items()}
     for batch in read_batches(stream, entry, rows):
         for name, column in columns.items():
             column[filled : filled + len(batch)] = batch[name]
@@ -78,20 +79,14 @@ def read_batches(
         name: pa.large_string() if kind == "text" else pa.from_numpy_dtype(np.dtype(kind))
         for name, kind in entry["columns"].items()
     }
-    options = (
-        csv.ParseOptions(newlines_in_values=True),
-        csv.ConvertOptions(column_types=types, null_values=[]),
-    )
+    parsing = csv.ParseOptions(newlines_in_values=True)
+    converting = csv.ConvertOptions(column_types=types, null_values=[])
     seen, size = 0, min(_BYTES_A_COLUMN * len(types), _LONG_BLOCK_BYTES)
+    reading = csv.ReadOptions(use_threads=False, column_names=[*types])
     while seen < entry["rows"]:
-        reading = csv.ReadOptions(
-            use_threads=False,
-            block_size=size,
-            column_names=[*types],
-            skip_rows_after_names=seen + 1,
-        )
+        reading.block_size, reading.skip_rows_after_names = size, seen + 1
         try:
-            for batch in csv.open_csv(stream, reading, *options):
+            for batch in csv.open_csv(stream, reading, parsing, converting):
                 kept = batch if rows is None else batch.take(_within(rows, seen, len(batch)))
                 if (seen := seen + len(batch)) <= entry["rows"]:
                     columns = {name: _as_array(kept[name], entry["escaped"]) for name in types}
@@ -147,29 +142,35 @@ def _speller(column: np.ndarray | Coded, escape: bool) -> Callable[[slice], tupl
 
 
 def _fields(column: np.ndarray, escape: bool) -> tuple[list[str], int]:
-    """Any column as fields, and how many of them were escaped."""
-    return _texts(column, escape) if column.dtype.hasobject else (_numerals(column), 0)
+    """Any column as fields, with numbers' shortest digits, and how many fields were escaped."""
+    if column.dtype.hasobject:
+        return _texts(column, escape)
+    if column.dtype == np.float32:
+        column = column.astype(str).astype(np.float64)
+    return list(map(repr, column.tolist())), 0
 
 
 def _texts(column: np.ndarray, escape: bool) -> tuple[list[str], int]:
     """A column of text as fields, and how many of them were escaped."""
-    cells, escapes = escaped(column.tolist()) if escape else (column.tolist(), 0)
+    cells, escapes = _escaped(column.tolist()) if escape else (column.tolist(), 0)
     is_plain = all(cells) and not _needs_quotes("".join(cells))
     return cells if is_plain else [_quoted(cell) for cell in cells], escapes
 
 
-def _numerals(column: np.ndarray) -> list[str]:
-    """The shortest digits that read back as the same value."""
-    if column.dtype == np.float32:
-        column = column.astype(str).astype(np.float64)
-    return list(map(repr, column.tolist()))
+def _escaped(cells: list[str]) -> tuple[list[str], int]:
+    """Put a ' before each cell that a spreadsheet would run, and count those."""
+    starts = "\n" + "\n".join(cells)  # One search of them all nearly always settles it.
+    if not any(mark in starts and "\n" + mark in starts for mark in _RISKY_STARTS):
+        return cells, 0
+    risky = [cell.startswith(_RISKY_STARTS) and not _PLAIN_NUMBER.fullmatch(cell) for cell in cells]
+    return ["'" * is_risky + cell for is_risky, cell in zip(risky, cells, strict=True)], sum(risky)
 
 
 def _as_array(column: pa.Array, is_escaped: bool) -> np.ndarray:
     """Convert a column that has no nulls. Its own `to_numpy` would import pandas."""
     if column.type == "large_string":
         texts = column.to_pylist()
-        return unescaped(texts) if is_escaped else np.array(texts, object)
+        return np.array([text.removeprefix("'") for text in texts] if is_escaped else texts, object)
     return np.from_dlpack(column.cast("uint8") if column.type == "bool" else column)
 
 

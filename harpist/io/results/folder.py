@@ -6,22 +6,17 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import IO, Any, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harpist.errors import UserError, listing, suggestion
 from harpist.io.data.frame import Frame
-from harpist.io.results import csv_tables, matrices, parquet_parts
-from harpist.io.results.checksums import (
-    Checksum,
-    DamageError,
-    Manifest,
-    require_content,
-    require_size,
-    unsealed,
-)
+from harpist.io.results import checksums, csv_tables, matrices, parquet_parts
+from harpist.io.results.checksums import Checksum, DamageError, Manifest
 from harpist.io.results.entries import FileEntry, returned_shape
 from harpist.io.results.output import MANIFEST
 from harpist.io.storage.base import explained
@@ -65,7 +60,7 @@ class ResultFolder(Mapping[str, Loaded]):
         self._draft = pending(path)
         for file, checksum in self._unverified.items():
             with self._reading(file):
-                require_size(self._size_of(file), checksum)
+                checksums.require_size(self._size_of(file), checksum)
 
     def __getitem__(self, name: str) -> Loaded:
         if name in self.metrics and name not in self._files and name not in self._entries:
@@ -125,11 +120,7 @@ class ResultFolder(Mapping[str, Loaded]):
 
     def stored_files(self) -> Iterator[tuple[str, IO[bytes]]]:
         """Open in turn each file that a copy of the result needs, and give its relative path."""
-        for path in [
-            MANIFEST,
-            *(p for file in self._entries for p in self._paths_of(file)),
-            MARKER,
-        ]:
+        for path in [MANIFEST, *chain(*map(self._paths_of, self._entries)), MARKER]:
             with self._reading(path), self._open(path) as stream:
                 yield path, stream
 
@@ -169,7 +160,7 @@ class ResultFolder(Mapping[str, Loaded]):
         for path in self._paths_of(file):
             if path in self._unverified:
                 with self._reading(path), self._open(path) as stream:
-                    require_content(stream, self._unverified[path])
+                    checksums.require_content(stream, self._unverified[path])
                 del self._unverified[path]
 
     def _read(self, file: str, rows: np.ndarray | None) -> Loaded:
@@ -179,9 +170,7 @@ class ResultFolder(Mapping[str, Loaded]):
         with self._reading(file):
             if "parts" in entry:
                 parts = [partial(self._open, path) for path in self._paths_of(file)]
-                if rows is None:
-                    return parquet_parts.read_parts(parts, entry)
-                return parquet_parts.take_from_parts(parts, entry, rows)
+                return parquet_parts.read_parts(parts, entry, rows)
             with self._open(file) as stream:
                 match entry["kind"]:
                     case "table":
@@ -189,10 +178,8 @@ class ResultFolder(Mapping[str, Loaded]):
                     case "array":
                         array = self._array(stream)
                         return array if rows is None else array[rows]
-                    case "sparse" if rows is not None:
-                        return matrices.take_from_npz(stream, entry, rows)
                     case "sparse":
-                        return matrices.read_npz(stream)
+                        return matrices.read_npz(stream, entry, rows)
                     case "lines":
                         return stream.read().decode().split("\n")[:-1]
                 return json.load(stream)
@@ -211,8 +198,6 @@ class ResultFolder(Mapping[str, Loaded]):
     @contextmanager
     def _reading(self, file: str) -> Iterator[None]:
         """Name the file in any error from reading it."""
-        from zipfile import BadZipFile
-
         try:
             yield
         except DamageError as error:
@@ -239,14 +224,13 @@ def read_manifest(path: str | os.PathLike[str]) -> tuple[str, Manifest]:
         raise UserError(f"{given} is not a finished Harpist result: it has no {absent[0]}")
     try:
         with storage.open(places[MANIFEST]) as stream:
-            manifest = unsealed(stream)
+            manifest = checksums.unsealed(stream)
         if manifest["format"] <= FORMAT:
             return path, manifest
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged_manifest(given, error) from error
-    raise UserError(
-        f"{given} has format {manifest['format']}, from a newer Harpist; upgrade to open it"
-    )
+    newer = manifest["format"]
+    raise UserError(f"{given} has format {newer}, from a newer Harpist; upgrade to open it")
 
 
 def damaged_manifest(path: str, error: Exception) -> DamagedResultError:

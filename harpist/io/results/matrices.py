@@ -6,6 +6,7 @@ import io
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
@@ -41,8 +42,6 @@ def write_npz(
 
     Each of its `arrays` has its first bytes, and a function that adds the rest to the stream.
     """
-    from zipfile import ZipFile, ZipInfo
-
     with ZipFile(stream, "w") as archive:
         for name, (head, write_rest) in arrays.items():
             archive.filelist.append(member := ZipInfo(f"{name}.npy"))
@@ -58,18 +57,12 @@ def write_npz(
                 np.save(small, np.array(value))
 
 
-def read_npz(stream: IO[bytes]) -> csr_array:
-    """Read a whole matrix."""
-    from scipy.sparse import load_npz
+def read_npz(stream: IO[bytes], entry: FileEntry, rows: np.ndarray | None) -> csr_array:
+    """Read the whole matrix or, without holding the rest, the rows at ascending positions."""
+    from scipy.sparse import csr_array, load_npz
 
-    return load_npz(stream).tocsr()
-
-
-def take_from_npz(stream: IO[bytes], entry: FileEntry, rows: np.ndarray) -> csr_array:
-    """Read the rows at these ascending positions, without holding the others."""
-    from zipfile import ZipFile
-
-    from scipy.sparse import csr_array
+    if rows is None:
+        return load_npz(stream).tocsr()
 
     def pieces(name: str) -> Iterator[np.ndarray]:
         with archive.open(f"{name}.npy") as member:
@@ -93,6 +86,5 @@ def take_from_npz(stream: IO[bytes], entry: FileEntry, rows: np.ndarray) -> csr_
         is_wanted = np.zeros(len(offsets), bool)
         is_wanted[rows] = True
         starts = np.concatenate([[0], (offsets[rows + 1] - offsets[rows]).cumsum()])
-        return csr_array(
-            (wanted("data"), wanted("indices"), starts), (len(rows), returned_shape(entry)[1])
-        )
+        shape = len(rows), returned_shape(entry)[1]
+        return csr_array((wanted("data"), wanted("indices"), starts), shape)

@@ -59,22 +59,18 @@ def _as_arrow(frame: Frame) -> pa.Table:
     columns = {name: frame[name] for name in frame}
     if frame.order is not None:
         columns[ORDER_COLUMN] = frame.order
-    arrays = [
-        pa.array(c, pa.large_string() if c.dtype.hasobject else None) for c in columns.values()
-    ]
+    text = pa.large_string()
+    arrays = [pa.array(c, text if c.dtype.hasobject else None) for c in columns.values()]
     return pa.table(arrays, names=list(columns))
 
 
-def read_parts(parts: Sequence[Opener], entry: FileEntry) -> Frame | np.ndarray | csr_array:
-    """Read a whole value from all its parts."""
-    value: csr_array = _assembled(list(_batches(parts)), entry)
-    return value.T.tocsr() if entry.get("transposed") else value
-
-
-def take_from_parts(
-    parts: Sequence[Opener], entry: FileEntry, rows: np.ndarray
+def read_parts(
+    parts: Sequence[Opener], entry: FileEntry, rows: np.ndarray | None
 ) -> Frame | np.ndarray | csr_array:
-    """Read the rows at these ascending positions, without holding the others."""
+    """Read a whole value or, without holding the rest, the rows at ascending positions."""
+    if rows is None:
+        value: csr_array = _assembled(list(_batches(parts)), entry)
+        return value.T.tocsr() if entry.get("transposed") else value
     batches = _batches(parts, [ORDER_COLUMN])
     if entry["kind"] == "sparse":  # All the entries of a row have its key.
         keys = np.unique(np.concatenate([np.unique(batch[ORDER_COLUMN]) for batch in batches]))
@@ -120,6 +116,4 @@ def _assembled(tables: list[pa.Table], entry: FileEntry) -> Frame | np.ndarray |
     # Every row has an entry in column -1, so that rows of zeros keep their places.
     (keys, rows), is_entry = np.unique(order, return_inverse=True), columns["column"] >= 0
     places = rows[is_entry], columns["column"][is_entry]
-    return csr_array(
-        (columns["value"][is_entry], places), shape=(len(keys), returned_shape(entry)[1])
-    )
+    return csr_array((columns["value"][is_entry], places), (len(keys), returned_shape(entry)[1]))

@@ -43,7 +43,7 @@ class Checkpoints:
     def restore(self, index: int, state: SimpleNamespace) -> None:
         """If the job is resuming, fill its state of this number with the saved values."""
         if self._resumed:
-            self._resumed.states.restore(index, state)
+            self._resumed.restore(index, state)
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop starts. Those that ended before the checkpoint are skipped."""
@@ -56,7 +56,7 @@ class Checkpoints:
             return 0
         if loop < resumed.manifest["loop"]:
             return count
-        job.parts.log.restore(resumed.states.history)
+        job.parts.log.restore(resumed.history)
         self._keep_last_state(loop, resumed.manifest["steps"], count)
         return resumed.manifest["steps"]
 

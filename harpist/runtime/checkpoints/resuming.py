@@ -1,7 +1,6 @@
 """Which saved state a job goes on from, if any."""
 
 import os
-from dataclasses import dataclass
 
 from harpist.errors import CollectiveError, UserError, listing
 from harpist.io.results.checksums import Manifest
@@ -14,14 +13,12 @@ from harpist.runtime.job.job import Job
 from harpist.runtime.plugins.request import Request
 
 
-@dataclass
-class Resumed:
+class Resumed(SavedStates):
     """A checkpoint that has been read, and the one option that has changed since, if any."""
 
-    path: str
-    manifest: Manifest
-    states: SavedStates
-    changed: str | None
+    def __init__(self, job: Job, path: str, manifest: Manifest, changed: str | None = None) -> None:
+        super().__init__(job, manifest["workers"], *files.read(job, path, manifest))
+        self.path, self.manifest, self.changed = path, manifest, changed
 
     def require_longer_run(self, request: Request, count: int) -> None:
         """Once the loop's length is known, refuse a changed option unless it only adds steps."""
@@ -50,15 +47,14 @@ def resume(job: Job, request: Request, checkpoints: list[str], is_finished: bool
                 if is_finished and request.settings.overwrite:
                     return None
                 raise _refusal(request, changes)
-            states = SavedStates(job, manifest["workers"], *files.read(job, path, manifest))
+            resumed = Resumed(job, path, manifest, *changes)
+            job.note(f"Resuming after step {manifest['steps']:,}.")
+            return resumed
         except CollectiveError as error:
             problem = f"checkpoint {path} is damaged ({error})"
             if path == checkpoints[-1]:
                 raise UserError(f"the {problem}; delete it to start again") from None
             job.note(f"The {problem}, so the one before it is used.")
-        else:
-            job.note(f"Resuming after step {manifest['steps']:,}.")
-            return Resumed(path, manifest, states, next(iter(changes), None))
     return None
 
 

@@ -42,6 +42,7 @@ def doctor(url: str | None, hdfs_url: str | None) -> int:
         return _check_storage(url, hdfs_url)
     if hdfs_url:
         raise UserError("--hdfs-url goes with a URL to check. See `harpist doctor --help`.")
+    daal = (f"{it.name} {it.version}" for it in metadata.distributions(name="scikit-learn-intelex"))
     return _report(
         harpist=lambda: f"{__version__} on Python {platform.python_version()} ({sys.executable})",
         libraries=lambda: ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES),
@@ -50,7 +51,7 @@ def doctor(url: str | None, hdfs_url: str | None) -> int:
         MPI=lambda: _run(2, _MPI_CHECK),
         kernels=lambda: _run(1, _KERNEL_CHECK),
         plugins=lambda: ", ".join(find_plugin(name).name for name in sorted(registered(PLUGINS))),
-        daal4py=_daal,
+        daal4py=lambda: next(daal, "not installed; only --backend daal needs it"),
     )
 
 
@@ -96,14 +97,6 @@ def _report(**checks: Callable[[], object]) -> int:
             write(f"FAILED  {name}: {error}\n", sys.stdout)
             status = FAILED
     return status
-
-
-def _daal() -> str:
-    """The version of the package that holds daal4py, if that is installed."""
-    try:
-        return f"scikit-learn-intelex {metadata.version('scikit-learn-intelex')}"
-    except metadata.PackageNotFoundError:
-        return "not installed; only --backend daal needs it"
 
 
 def _run(workers: int, code: str) -> str:

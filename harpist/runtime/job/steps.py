@@ -1,6 +1,7 @@
 """The loop of steps: where a job is, and what happens between two steps."""
 
 import inspect
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -72,7 +73,11 @@ class StepLoop:
     def run(self, steps: "Steps") -> Generator[int, None, None]:
         """Yield the steps that are left, and count as inside the loop until closed."""
         is_outermost, is_continued = not self.steps, steps.current is not None
-        first = self._continued(steps) if is_continued else self._begin(steps)
+        if is_continued and steps.place != (self.loops, len(self.steps)):
+            problem = "a loop of job.steps cannot go on after another has begun"
+            raise RuntimeError(f"{problem}; call job.steps again")
+        # The step at which a loop was left ends once that loop is taken up again.
+        first = self._begin(steps) if steps.current is None else steps.current
         self.steps.append(first)
         driver = None
         try:
@@ -111,14 +116,6 @@ class StepLoop:
         steps.place = self.loops, len(self.steps)
         checkpoints = None if self.steps else self.checkpoints
         return checkpoints.first_step(self.loops, steps.count) if checkpoints else 0
-
-    def _continued(self, steps: "Steps") -> int:
-        """The step at which a loop was left, which ends once the loop is taken up again."""
-        if steps.place != (self.loops, len(self.steps)):
-            raise RuntimeError(
-                "a loop of job.steps cannot go on after another has begun; call job.steps again"
-            )
-        return steps.current or 0
 
     def _end_step(self, steps: "Steps", done: int) -> None:
         """Show the progress of an outermost loop, and perhaps save a checkpoint."""
@@ -181,7 +178,5 @@ class Steps(Iterator[int]):
 
 def _resumer() -> CodeType | None:
     """The code that resumed or closed the generator that calls this."""
-    here = inspect.currentframe()
-    resumer = here and here.f_back and here.f_back.f_back
-    del here  # A frame that holds itself would keep its callers' variables alive.
+    resumer = sys._getframe(1).f_back  # noqa: SLF001
     return resumer.f_code if resumer else None

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 import traceback
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from typing import Self
@@ -36,7 +36,7 @@ spare.recv(1)
 """
 
 
-class Spare:
+class Spare(AbstractContextManager["Spare"]):
     """The fork, with what a crew uses of `subprocess.Popen`. As a context, it ends if unused.
 
     If it `loads_numba`, it does so while the command checks the job.
@@ -60,9 +60,6 @@ class Spare:
         self.stdout, self.stderr = (os.fdopen(ours, "rb", 0) for ours, _ in outputs)
         for _, theirs in outputs:
             os.close(theirs)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self.poll() is None:

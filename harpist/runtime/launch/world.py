@@ -7,9 +7,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _PATIENCE_SECONDS = 5
 _ALONE = "For a job of one process's own, use harpist.Session or in_process=True."
 
 
-class World:
+class World(AbstractContextManager["World"]):
     """Workers without a launcher of ours to end them.
 
     An error that leaves this context on only some would hang the rest, so it is printed and aborts
@@ -43,9 +43,6 @@ class World:
         self._link: Link | None = None
         self._output: Output | None = None  # To be cleared up before an abort.
         self._shared: BaseException | None = None  # An error that all are known to raise.
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
         if error and error is not self._shared and self._transport.size > 1:

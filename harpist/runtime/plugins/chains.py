@@ -1,11 +1,9 @@
 """An earlier job's result as a later one's input: its table that has a row for each row."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
 from harpist.errors import UserError
 from harpist.io.formats.interface import Derived, Format
@@ -15,9 +13,6 @@ from harpist.io.storage.file import File
 from harpist.io.storage.schemes import storage_for
 from harpist.io.storage.swap import MARKER
 from harpist.runtime.result import Result, load
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class _Rows(Format):
@@ -31,7 +26,7 @@ class _Rows(Format):
 
     def read(
         self, file: File, options: DialectOptions, columns: Sequence[str] | None
-    ) -> Iterator[pa.Table]:
+    ) -> Iterator[Any]:
         import pyarrow as pa
 
         for table in map(pa.table, load(self._folder).row_batches()):

@@ -5,8 +5,8 @@ import csv
 import os
 import sysconfig
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,14 @@ _KINDS = {it.__name__[1:]: it for it in (_table, _text, _ratings, _labelled, _su
 
 def write_sample(kind: str, folder: Path) -> None:
     """Write a built-in or registered sample into a folder that is empty or does not exist yet."""
-    write = _writer_of(kind)
+    if kind in (points := registered(SAMPLES)):  # A package's wins over a built-in of its name.
+        write = loaded(points[kind], f"the sample {kind!r}")
+    elif kind in _KINDS:
+        write = partial(_KINDS[kind], random=np.random.default_rng(0))
+    else:
+        kinds = [*_KINDS, *points]
+        hint = suggestion(kind, kinds) or f" The kinds are: {', '.join(kinds)}."
+        raise UserError(f"there is no sample {kind!r}.{hint}")
     with explained(f"cannot write the sample to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -149,15 +156,3 @@ def resolve_sample(path: str) -> str:
             with suppress(OSError):  # Another job has just made it.
                 Path(scratch, "sample").rename(home / kind)
     return str(home / kind)
-
-
-def _writer_of(kind: str) -> Callable[[Path], object]:
-    """Find the function that writes a sample. A package's wins over a built-in of the same name."""
-    points = registered(SAMPLES)
-    if kind in points:
-        return loaded(points[kind], f"the sample {kind!r}")
-    if kind in _KINDS:
-        return lambda folder: _KINDS[kind](folder, np.random.default_rng(0))
-    kinds = {**_KINDS, **points}
-    hint = suggestion(kind, kinds) or f" The kinds are: {', '.join(kinds)}."
-    raise UserError(f"there is no sample {kind!r}.{hint}")

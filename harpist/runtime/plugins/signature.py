@@ -21,14 +21,10 @@ from harpist.runtime.result import Result, load
 class Input:
     """A parameter that names data. A keyword-only one is given like an option: `--test FILE`."""
 
+    name: str
     option: Option
     reader: Reader
     is_positional: bool
-
-    @property
-    def name(self) -> str:
-        """The parameter's name."""
-        return self.option.name
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ class Plugin:
     inputs: list[Input]
     options: list[Option]
     origin: str | None = None  # A name or `file.py:function` by which any process can find it.
+    is_built_in: bool = False  # Whether it is part of Harpist.
     is_threaded: bool = False  # Whether all its work is known to run on a worker's threads.
 
     @property
@@ -73,11 +70,6 @@ class Plugin:
         return self.origin is not None and ":" not in self.origin
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether it is part of Harpist."""
-        return package_of(self.function) == "harpist"
-
-    @property
     def applies_any_model(self) -> bool:
         """Whether it is Harpist's own `predict`."""
         return self.name == "predict" and self.is_built_in
@@ -88,11 +80,10 @@ class Plugin:
         return declaration_of(self.function)
 
     def __reduce__(self) -> tuple[object, ...]:
-        if self.origin and self.applies_any_model:
-            return _with_options, (self.origin, self.options)
-        if self.origin:
-            return find_plugin, (self.origin,)
-        return Plugin, (self.name, self.function, self.inputs, self.options)
+        if self.origin:  # A worker finds it for itself, but `predict` has the options of a model.
+            own = {"options": self.options} if self.applies_any_model else None
+            return find_plugin, (self.origin,), own
+        return Plugin, tuple(vars(self).values())
 
     def _unshadowed(self, options: Sequence[Option]) -> list[Option]:
         """Those of the options whose names the plugin has not taken for itself."""
@@ -124,11 +115,6 @@ def predictor_for(predict: Plugin, declared: Declaration) -> Plugin:
     return replace(predict, options=[option for option in own if option.is_plain])
 
 
-def _with_options(origin: str, options: list[Option]) -> Plugin:
-    """Find `predict` in another process, and give it a model's options."""
-    return replace(find_plugin(origin), options=options)
-
-
 def find_plugin(plugin: str | PluginFunction) -> Plugin:
     """From a function, an installed plugin's name or `file.py:function`, if its signature fits."""
     function, name, origin = find_function(plugin)
@@ -145,7 +131,8 @@ def find_plugin(plugin: str | PluginFunction) -> Plugin:
     if not first or first.kind is first.KEYWORD_ONLY or hints.get(first.name, Job) is not Job:
         raise refusal("its first parameter must be a harpist.Job")
 
-    found = Plugin(name, function, [], [], origin, package_of(function) == "harpist")
+    is_ours = is_built_in(package_of(function))
+    found = Plugin(name, function, [], [], origin, is_built_in=is_ours, is_threaded=is_ours)
     for parameter in parameters[: -1 if found.applies_any_model else None]:  # Less its **options.
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise refusal(f"it takes {parameter}, but each input and option must be named")
@@ -160,7 +147,7 @@ def find_plugin(plugin: str | PluginFunction) -> Plugin:
                     f"`{option.name}` asks for {dtype}, but only Dense and Sparse inputs "
                     "have a choice, which is np.float32 or np.float64"
                 )
-            found.inputs.append(Input(option, reader, is_positional))
+            found.inputs.append(Input(option.name, option, reader, is_positional))
         elif is_positional:
             advice = "annotate it as Dense, Sparse, Chunks[...], Result or a class with `read`"
             if parameter.default is not REQUIRED or parameter.name in hints:
