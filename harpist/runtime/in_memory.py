@@ -104,9 +104,8 @@ def _save(value: Data, stem: str) -> str:
     if is_frame(value):
         return _save_table(as_arrow(value), stem)
     try:
-        array = np.asarray(
-            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else value
-        )
+        value = value.astype(float).filled(np.nan) if hasattr(value, "filled") else value
+        array = np.asarray(value)
         np.save(f"{stem}.npy", array.astype(float) if array.dtype.hasobject else array)
     except (TypeError, ValueError) as error:
         raise UserError(f"cannot use a {type(value).__name__} as an input: {error}") from error

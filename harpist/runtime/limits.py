@@ -115,16 +115,6 @@ def ulimit_advice() -> str:
     )
 
 
-def ulimit_problem(size: float) -> str:
-    """Say why `ulimit` keeps this worker from taking so many bytes, or nothing if it does not."""
-    if size <= (room := process_room()):
-        return ""
-    return (
-        f"needs about {size / 1e9:,.2f} GB of memory in one worker, which has {room / 1e9:,.2f} GB "
-        f"left. {ulimit_advice()}"
-    )
-
-
 def out_of_memory(who: str, detail: str) -> UserError:
     """Make the error for a process that ran out of memory, with what can be done."""
     if advice := ulimit_advice():

@@ -8,7 +8,6 @@ from typing import Any
 
 from harpist.errors import UserError, listing
 from harpist.io.data.frame import Frame
-from harpist.io.migrations.models import added_values
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import ResultFolder, damaged_manifest, read_manifest
 from harpist.registry import PLUGINS, registered
@@ -42,13 +41,6 @@ class Result(ResultFolder):
     ) -> None:
         super().__init__(path, manifest)
         self._function = function
-        self._added = added_values(self.manifest)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._added[name](self) if name in self._added else super().__getitem__(name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._added or super().__contains__(name)
 
     @cached_property
     def model(self) -> Any:
@@ -83,10 +75,8 @@ class Result(ResultFolder):
             hint = f"Name one of its files: {listing([*self._entries])}."
             if self.declaration.model:
                 hint = f"`harpist predict {self.path} INPUT -o FOLDER` writes one."
-            raise UserError(
-                f"{self.path} is a result of {self.plugin}, which has no table with a row for each "
-                f"row. {hint}"
-            )
+            problem = "which has no table with a row for each row"
+            raise UserError(f"{self.path} is a result of {self.plugin}, {problem}. {hint}")
 
     @property
     def rows_name(self) -> str | None:

@@ -53,9 +53,8 @@ class Session:
     """
 
     def __init__(self, workers: int | None = None, **options: OptionValue) -> None:
-        self._options = checked(
-            options | {"workers": workers}, options_of(JobSettings), "a session"
-        )
+        options["workers"] = workers
+        self._options = checked(options, options_of(JobSettings), "a session")
         threads = self._options["threads"] = self._options.get("threads") or 1
         settings = JobSettings(**self._options)
         usual = max(1, cores_of_each_host(settings) // threads)

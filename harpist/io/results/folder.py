@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from harpist.errors import UserError, listing, suggestion
 from harpist.io.data.frame import Frame
+from harpist.io.migrations.models import added_values
 from harpist.io.results import checksums, csv_tables, matrices, parquet_parts
 from harpist.io.results.checksums import Checksum, DamageError, Manifest
 from harpist.io.results.entries import FileEntry, returned_shape
@@ -53,6 +54,7 @@ class ResultFolder(Mapping[str, Loaded]):
         self._entries: dict[str, FileEntry] = manifest["files"]
         self._files = {entry["name"]: file for file, entry in self._entries.items()}
         self._unverified: dict[str, Checksum] = dict(manifest["checksums"])
+        self._added = added_values(manifest)  # What a result of an earlier release lacks.
         self._loaded: dict[str, Loaded] = {}
         # For a job's workers, which then share one copy of each large array on a machine. Harpist
         # never rewrites a file in place, but a user might while their own program holds its array.
@@ -63,6 +65,8 @@ class ResultFolder(Mapping[str, Loaded]):
                 checksums.require_size(self._size_of(file), checksum)
 
     def __getitem__(self, name: str) -> Loaded:
+        if name in self._added:
+            return self._added[name](self)
         if name in self.metrics and name not in self._files and name not in self._entries:
             return self.metrics[name]
         if (file := self._file_of(name)) not in self._loaded:
@@ -125,7 +129,7 @@ class ResultFolder(Mapping[str, Loaded]):
                 yield path, stream
 
     def __contains__(self, name: object) -> bool:
-        return name in self._files or name in self.metrics
+        return name in self._files or name in self.metrics or name in self._added
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._files)

@@ -1,7 +1,6 @@
 """A plugin's command line, made from its signature."""
 
 import inspect
-import re
 from argparse import SUPPRESS, BooleanOptionalAction, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from harpist.runtime.plugins.signature import Plugin
 
 _SHORT_FLAGS = {"output": ["-o"], "workers": ["-n"], "quiet": ["-q"]}
 _PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
-_DASHED_VALUE = re.compile(r"-(?!-|[^\W\d_])")  # No letter or second dash follows.
 
 
 def parse_arguments(
@@ -33,18 +31,17 @@ def parse_arguments(
         "input options": plugin.reader_options,
         "job options": plugin.job_options,
     }
-    flags = {option.flag: option for options in sections.values() for option in options}
     for title, options in sections.items():
         group = parser.add_argument_group(title)
         for option in options:
             spellings = [*_SHORT_FLAGS.get(option.name, ()), option.flag]
             group.add_argument(*spellings, **_details(option, option in plugin.named_inputs))
 
-    parsed, unknown = parser.parse_known_intermixed_args(_with_values_attached(words, flags))
+    parsed, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
         flag = unknown[0].partition("=")[0]
-        hint = suggestion(flag, flags) or f" See `{command} --help`."
-        raise UserError(f"{plugin.name} has no option {flag}.{hint}")
+        hint = suggestion(flag, [option.flag for option in plugin.all_options])
+        raise UserError(f"{plugin.name} has no option {flag}.{hint or f' See `{command} --help`.'}")
     given = vars(parsed)
     return [[path] for path in given.pop("input")], given
 
@@ -67,15 +64,3 @@ def _details(option: Option, is_input: bool) -> dict[str, Any]:
     if option.is_list:
         return {**details, "action": "extend", "type": split_list, "metavar": f"{placeholder},..."}
     return {**details, "metavar": placeholder}
-
-
-def _with_values_attached(words: list[str], flags: dict[str, Option]) -> list[str]:
-    """Join `--missing -1e9` into one word, or argparse takes the value for a flag."""
-    attached: list[str] = []
-    for word in words:
-        option = flags.get(attached[-1]) if attached else None
-        if option and option.kind is not bool and _DASHED_VALUE.match(word):
-            attached[-1] += f"={word}"
-        else:
-            attached.append(word)
-    return attached

@@ -90,18 +90,15 @@ class _Order:
             output = os.path.join(storage_for(url).absolute(url), "")
             for name, other in zip(self._names, self._outputs, strict=False):
                 if other.startswith(output) or output.startswith(other):
-                    raise UserError(
-                        f"the outputs of {name} and {job.name} overlap, at {other[:-1]}"
-                    )
+                    raise UserError(f"the outputs of {name} and {job.name} overlap, at {other}")
             self._outputs.append(output)
 
     def is_made_before(self, number: int, input: str) -> bool:
         """Whether an input of this job is another's result, which is then among its `sources`."""
         makers = [n for n, output in enumerate(self._outputs) if f"{input}/".startswith(output)]
         if makers and makers[0] >= number:
-            raise UserError(
-                f"it reads {input}, which job {self._names[makers[0]]} writes only later"
-            )
+            maker = self._names[makers[0]]
+            raise UserError(f"it reads {input}, which job {maker} writes only later")
         self.sources[number].update(makers)
         return bool(makers)
 

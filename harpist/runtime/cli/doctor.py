@@ -19,7 +19,7 @@ from harpist.runtime.launch.mpiexec import worker_command
 from harpist.runtime.plugins.signature import find_plugin
 from harpist.version import __version__
 
-_SECONDS, _LOOKED_AT = 120, 200
+_LOOKED_AT = 200  # Entries of a folder, in search of a file to read.
 _LIBRARIES = "numpy", "numba", "scipy", "pyarrow", "mpi4py", "mpich", "hdfs"
 _MPI_CHECK = """
 from harpist.collective.transport import Transport, library
@@ -101,10 +101,8 @@ def _report(**checks: Callable[[], object]) -> int:
 
 def _run(workers: int, code: str) -> str:
     """What some code prints on so many workers."""
-    command, env = worker_command(workers, "-c", code), machine.worker_environment(1)
-    done = subprocess.run(
-        command, env=env, input="", capture_output=True, text=True, timeout=_SECONDS
-    )
+    words, env = worker_command(workers, "-c", code), machine.worker_environment(1)
+    done = subprocess.run(words, env=env, input="", capture_output=True, text=True, timeout=120)
     if done.returncode:
         last_lines = (done.stderr or done.stdout).strip().splitlines()[-3:]
         raise JobError(" ".join(last_lines) or f"exit status {done.returncode}")

@@ -67,7 +67,7 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
     """The jobs of a file that has [[job]] sections."""
     defaults = _filled(_section(document, "defaults"), variables)
     tables = document.pop("job" if "job" in document else "jobs")
-    for key in document:
+    if key := next(iter(document), ""):
         raise UserError(f"beside [[job]] there may be only [variables] and [defaults], not `{key}`")
     if not tables or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
         raise UserError("each job starts with a line [[job]]")
@@ -85,7 +85,7 @@ def _batch(document: dict[str, Toml], variables: dict[str, str], folder: str) ->
         whole = output if is_url(output) else os.path.abspath(os.path.expanduser(output))
         variables[f"{name}.output"] = whole
     used = {"plugin", "input", *(option.name for job in jobs for option in job.plugin.all_options)}
-    for key in (key for key in defaults if key.replace("-", "_") not in used):
+    if key := next((key for key in defaults if key.replace("-", "_") not in used), ""):
         raise UserError(f"no job has the option `{key}` of [defaults].{suggestion(key, used)}")
     return jobs
 
@@ -161,11 +161,9 @@ def _filled(value: Toml, variables: Mapping[str, str]) -> Toml:
     def substitute(match: re.Match[str]) -> str:
         if match[1] or (name := match[2]) in variables:
             return match[0][1:] if match[1] else variables[name]
-        hint = suggestion(name, variables) or f" There are {listing([*variables])}." * bool(
-            variables
-        )
+        known = f" There are {listing([*variables])}." if variables else ""
         advice = f"Give it under [variables], or with --set {name}=VALUE."
-        raise UserError(f"{match[0]} has no value. {advice}{hint}")
+        raise UserError(f"{match[0]} has no value. {advice}{suggestion(name, variables) or known}")
 
     if isinstance(value, dict):
         return {key: _filled(item, variables) for key, item in value.items()}

@@ -145,16 +145,21 @@ class Job(Collectives):
             purpose: What needs them, as the start of the message.
             advice: What the user can do, as its end.
         """
-        everyone = self.allgather((os.uname().nodename, size, machine.free_memory()))
+        mine = os.uname().nodename, size, machine.free_memory(), limits.process_room()
+        everyone = self.allgather((*mine, limits.ulimit_advice()))
         for host, needs in groupby(sorted(everyone), operator.itemgetter(0)):
-            _, sizes, frees = zip(*needs, strict=True)
+            _, sizes, frees, *_ = zip(*needs, strict=True)
             if sum(sizes) > min(frees):
                 raise UserError(
                     f"{purpose} needs about {sum(sizes) / 1e9:,.1f} GB on {host}, "
                     f"which has {min(frees) / 1e9:,.1f} GB free. {advice}"
                 )
-        if problems := [*filter(None, self.allgather(limits.ulimit_problem(size)))]:
-            raise UserError(f"{purpose} {problems[0]} {advice}")
+        for _, need, _, room, of_ulimit in everyone:
+            if need > room:
+                raise UserError(
+                    f"{purpose} needs about {need / 1e9:,.2f} GB of memory in one worker, "
+                    f"which has {room / 1e9:,.2f} GB left. {of_ulimit} {advice}"
+                )
 
     def note(self, text: str) -> None:
         """Tell the user something on standard error, and keep it in `result.notes`.

@@ -5,12 +5,12 @@ import functools
 import inspect
 import math
 import numbers
-import operator
 import os
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import ge, gt, le, lt
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, get_args, get_origin
 
@@ -32,12 +32,6 @@ _KINDS = {
     Path: "a path",
 }
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
-_MEETS = {
-    "at least": operator.ge,
-    "above": operator.gt,
-    "at most": operator.le,
-    "below": operator.lt,
-}
 _UNIONS = Union, types.UnionType
 
 
@@ -58,15 +52,13 @@ class Range:
     below: float | None = None
 
     def __contains__(self, value: float) -> bool:
-        return all(_MEETS[word](value, bound) for word, bound in self._bounds())
+        tests = (self.least, ge), (self.above, gt), (self.most, le), (self.below, lt)
+        return all(bound is None or holds(value, bound) for bound, holds in tests)
 
     def __str__(self) -> str:
-        return " and ".join(f"{word} {bound:,}" for word, bound in self._bounds())
-
-    def _bounds(self) -> list[tuple[str, float]]:
-        """Those that are set, each after its words."""
-        pairs = zip(_MEETS, (self.least, self.above, self.most, self.below), strict=True)
-        return [(word, bound) for word, bound in pairs if bound is not None]
+        words = "at least", "above", "at most", "below"
+        pairs = zip(words, (self.least, self.above, self.most, self.below), strict=True)
+        return " and ".join(f"{word} {bound:,}" for word, bound in pairs if bound is not None)
 
 
 @dataclass(frozen=True)
@@ -182,8 +174,8 @@ def describe(parameter: inspect.Parameter, hint: Any) -> Option:
 def checked(given: Mapping[str, object], known: Iterable[Option], who: str) -> dict[str, Any]:
     """The given values as their options parse them, or an error for a name that none has."""
     options = {option.name: option for option in known}
-    for name in (name for name in given if name not in options):
-        raise UserError(f"{who} has no option {name!r}.{suggestion(name, options)}")
+    if strays := [name for name in given if name not in options]:
+        raise UserError(f"{who} has no option {strays[0]!r}.{suggestion(strays[0], options)}")
     return {name: options[name].parse(value) for name, value in given.items()}
 
 

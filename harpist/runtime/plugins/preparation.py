@@ -80,20 +80,16 @@ def prepare(
     if output.overwrite:
         _require_apart(output.path, plugin, identity)
     watched = [stamp_of(file) for group in files.values() for file in group if not file.dataset]
-    spelled = {name: [*map(str, group)] for name, group in paths.items()}
-    aliases = {path: known.alias for path, known in saved.items()}
-    return Request(
-        plugin, spelled, files, options, settings, output, notes, identity, watched, aliases
-    )
+    typed = {name: [*map(str, group)] for name, group in paths.items()}
+    names = {path: known.alias for path, known in saved.items()}
+    return Request(plugin, typed, files, options, settings, output, notes, identity, watched, names)
 
 
 def _require_apart(output: str, plugin: Plugin, identity: Identity) -> None:
     """Refuse to replace what the job reads, unless that is a model which it updates."""
-    read = dict.fromkeys(identity.contents, "") | {
-        entry["path"]: entry["input"] for entry in identity.fixed["inputs"] if "modified" in entry
-    }
+    stored = {it["path"]: it["input"] for it in identity.fixed["inputs"] if "modified" in it}
     real_folder = functools.cache(os.path.realpath)  # There may be very many files.
-    for path, name in read.items():
+    for path, name in (dict.fromkeys(identity.contents, "") | stored).items():
         real = os.path.realpath(path) if os.path.islink(path) else path
         if os.path.isabs(real):
             real = os.path.join(real_folder(os.path.dirname(real)), os.path.basename(real))
@@ -116,18 +112,15 @@ def _is_update(plugin: Plugin, name: str, result: str) -> bool:
 def _parsed(plugin: Plugin, given: Mapping[str, OptionValue]) -> tuple[Manifest, JobSettings]:
     """The values of the plugin's and its readers' options, defaults included, and of the job's."""
     inputs = {option.name for option in plugin.named_inputs}
-    values = checked(
-        {k: given[k] for k in given if k not in inputs}, plugin.all_options, plugin.name
-    )
-    for option in plugin.run_options:
-        if option.default is REQUIRED and option.name not in given:
-            raise UserError(f"{plugin.name} needs {option.flag}")
-    settings = JobSettings(
-        **{o.name: values[o.name] for o in plugin.job_options if o.name in given}
-    )
+    others = {name: value for name, value in given.items() if name not in inputs}
+    values = {option.name: option.default for option in plugin.all_options}
+    values |= checked(others, plugin.all_options, plugin.name)
+    if absent := [o for o in plugin.run_options if values[o.name] is REQUIRED]:
+        raise UserError(f"{plugin.name} needs {absent[0].flag}")
+    settings = JobSettings(**{o.name: values[o.name] for o in plugin.job_options})
     if (settings.resume or settings.checkpoint_every or settings.trace) and not settings.output:
         raise UserError("checkpoints and traces go with the output, so name one with -o")
-    return {o.name: values.get(o.name, o.default) for o in plugin.run_options}, settings
+    return {o.name: values[o.name] for o in plugin.run_options}, settings
 
 
 def _assigned(

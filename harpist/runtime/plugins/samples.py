@@ -56,10 +56,8 @@ def _text(folder: Path, random: np.random.Generator) -> None:
             if len((text := ast.get_docstring(node) or "").split()) >= 25:
                 rows.append((name, module[0], text))
             nodes += [(f"{name}.{n.name}", n) for n in node.body if isinstance(n, documented)]
-    with open(
-        folder / "docstrings.csv", "w", newline="", encoding="utf-8", errors="replace"
-    ) as out:
-        csv.writer(out).writerows(rows)
+    with (folder / "docstrings.csv").open("w", encoding="utf-8", errors="replace", newline="") as f:
+        csv.writer(f).writerows(rows)
 
 
 def _ratings(folder: Path, random: np.random.Generator) -> None:

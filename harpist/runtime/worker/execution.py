@@ -110,9 +110,8 @@ def _read_inputs(job: Job, request: Request) -> dict[str, object]:
     inputs = {each.name: each.option.default for each in plugin.inputs}
     given = [each for each in plugin.inputs if each.name in request.files]
     for each in given:
-        options = {
-            o.name: request.options[o.name] for o in each.reader.options if o.name not in own
-        }
+        names = [option.name for option in each.reader.options if option.name not in own]
+        options = {name: request.options[name] for name in names}
         inputs[each.name] = each.reader.read(job, request.files[each.name], **options)
     if len(tables := [each.name for each in given if each.reader.gives_rows]) > 1:
         from harpist.runtime.inputs.aligning import aligned

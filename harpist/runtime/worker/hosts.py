@@ -90,9 +90,7 @@ def require_same_view(job: Job, request: Request) -> bool:
     odd = [(name, seen) for name, seen in (view or {}).items() if not seen or seen != first[name]]
     for host, found in zip(hosts, job.allgather(odd[:1]), strict=True):
         for name, theirs in found:
-            problem = (
-                f"differs between {hosts[0]} and" if theirs else "is missing or has changed on"
-            )
+            problem = f"differs between {hosts[0]} and" if theirs else "is missing or changed on"
             advice = "Every host must see the same files at the same paths."
             raise UserError(f"{name} {problem} {host}. {advice}")
 

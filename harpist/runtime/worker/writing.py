@@ -77,9 +77,8 @@ class JointFile(io.RawIOBase):
         def pieces(wave: list[range]) -> Iterator[Iterable[_Share]]:
             for step in range(max(map(len, wave))):
                 due = {rank: run[step] for rank, run in enumerate(wave) if step < len(run)}
-                yield job.exchange(
-                    {r: share(p) for r, p in due.items() if cuts[p] < cuts[p + 1]}
-                ).values()
+                mine = {rank: share(p) for rank, p in due.items() if cuts[p] < cuts[p + 1]}
+                yield job.exchange(mine).values()
 
         for first in range(0, len(runs), job.size):
             wave = runs[first : first + job.size]
