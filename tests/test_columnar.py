@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import pickle
 import zipfile
 from collections import Counter
 from unittest.mock import patch
@@ -16,16 +17,18 @@ from scipy.special import expit
 from workers import on_workers, write
 
 from harpist import Dense, Names, RawTable, UserError
+from harpist.algorithms.moments import column_sums, group_sums
 from harpist.algorithms.moments.keys import Groups
 from harpist.algorithms.sgd.linear.batch.logistic import add_logistic
 from harpist.algorithms.sgd.linear.batch.rows import Batch
 from harpist.io.data.arrow import BadRow
-from harpist.io.data.buffers import as_coded_cells, as_rows
+from harpist.io.data.buffers import as_coded_cells
 from harpist.io.data.names import Encoder
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import CodedCells
 from harpist.io.parsing.records import Records, Syntax
 from harpist.io.storage.listing import list_files
+from harpist.kernels.columns import Columns
 from harpist.learn.quantiles import finder
 from harpist.runtime.inputs import scan
 
@@ -75,7 +78,37 @@ def test_slices_of_columns_with_nulls_become_the_rows_that_python_sees(rows):
     ]
     strided = random.normal(size=(rows, 2)).astype(np.float32)[:, 1]
     expected = np.array([*(column.to_pylist() for column in columns), strided], float).T
-    np.testing.assert_array_equal(as_rows([*columns, strided], rows), expected)
+    values, some = Columns([*columns, strided], rows), np.arange(rows)[::-7]
+    np.testing.assert_array_equal(np.asarray(values), expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(values)), expected)
+    np.testing.assert_array_equal(values[some, 2:9], expected[some, 2:9])
+
+
+def test_columns_are_summed_in_place_as_numpy_sums_their_rows():
+    random = np.random.default_rng(0)
+    cells = random.integers(-3, 4, (3000, 4)) + np.array([1e9, 0, 0, 0])
+    cells[0, 1], cells[:1500, 2], cells[random.random(3000) < 0.2, 0] = 1e7, np.nan, np.nan
+    kinds, groups = ["double", "int64", "float", "int32"], random.integers(0, 3, 3000)
+    columns = [pa.array(c, from_pandas=True).cast(k) for c, k in zip(cells.T, kinds, strict=True)]
+    lots = [Columns([column[n : n + 1100] for column in columns], 1100) for n in (0, 1100)]
+    sums, rows = np.zeros((4, len(group_sums.FIELDS), 4)), np.array([0, 0, 0, 3000])
+    for lot, members in zip([*lots, cells[2200:]], np.split(groups, [1100, 2200]), strict=True):
+        group_sums.add(lot, members, sums, rows)
+        column_sums.add(lot, sums[3])
+    found, parts = (
+        group_sums.statistics(sums, rows),
+        [*(cells[groups == n] for n in range(3)), cells],
+    )
+    for name, twin in {
+        "missing": lambda part: np.isnan(part).sum(axis=0),
+        "nonzero": lambda part: (abs(part) > 0).sum(axis=0),
+        "minimum": lambda part: np.nanmin(part, axis=0),
+        "maximum": lambda part: np.nanmax(part, axis=0),
+        "sum_squares": lambda part: np.nansum(part**2, axis=0),
+        "mean": lambda part: np.nanmean(part, axis=0),
+        "variance": lambda part: np.nanvar(part, axis=0, ddof=1),
+    }.items():
+        np.testing.assert_allclose(found[name], np.concatenate([*map(twin, parts)]), 1e-11)
 
 
 def test_a_dictionary_gives_codes_only_to_the_texts_that_occur_and_in_their_order():
@@ -152,10 +185,12 @@ def test_fields_get_one_code_only_if_they_are_the_same_text():
     random = np.random.default_rng(0)
     few = ["", "a", "a ", '"a"', "1234567", "12345678", "123456789", "\x08", "\x011234567"]
     few += [f"2024-01-01 {hour:02}:00:00Z" for hour in range(24)] + ['"say ""a"""']
+    few += ["x" * place + "y" + "x" * (69 - place) for place in range(70)]
     for texts in (few, [str(n) * (n % 5) for n in range(30_000)]):  # More than there are slots.
         cells = random.choice(np.array(texts, object), 40_000).tolist()
         records = Records.of("".join(f"x,{cell}\n" for cell in cells).encode(), Syntax())
-        coded = CodedCells.of_fields(records, records.firsts[:-1] + 1)
+        [coded, xs] = CodedCells.of_fields(records, records.firsts[:-1], [1, 0])
+        assert xs.texts() == ["x"] * len(cells) and len(xs.few.bounds) == 1
         assert coded.texts() == [row[0].strip() if row else "" for row in csv.reader(cells)]
         assert texts is not few or len(coded.few.bounds) < 10_000
 

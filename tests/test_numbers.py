@@ -50,6 +50,12 @@ def test_usual_forms_are_exact_and_need_no_fallback(form):
         read(cells)
 
 
+def test_whole_numbers_that_lie_halfway_need_no_fallback():
+    cells = [str(2**53 + 1 + 2 * n) for n in range(40)] + [str(2**60 + 128), ' "+5e-3" ', "7."]
+    with patch.object(Notation, "plain", side_effect=AssertionError):
+        assert read(cells)[0].tolist() == [float(cell.strip(' "')) for cell in cells]
+
+
 def test_numbers_at_and_beside_halfway_between_two_doubles_round_correctly():
     random, cells = np.random.default_rng(1), []
     for value in (random.random(4000) * 2.0 ** random.integers(-10, 63, 4000)).tolist():

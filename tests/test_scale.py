@@ -14,7 +14,7 @@ import pytest
 from harpist import JobError
 from harpist.collective.rotation import Rings
 from harpist.runtime import machine
-from harpist.runtime.inputs.plan import FAULTY, NO_START, SOUND, Plan, Reports, before_each
+from harpist.runtime.inputs.plan import Reports, cut_rounds
 from harpist.runtime.launch.hub import Hub, relay
 from harpist.runtime.launch.watch import Watch, WorkerDied
 from harpist.runtime.plugins.settings import JobSettings
@@ -37,34 +37,25 @@ ORDER = Order(b"job", [], "", [], True)
 def test_the_shares_cover_every_row_once_and_wrong_guesses_are_mended_together():
     """Rows are 100 bytes long. One worker in fifty first guesses a false start."""
     sizes = np.random.default_rng(0).integers(0, 10**7, 300) * 100
-    parts = [SimpleNamespace(span=(0, size)) for size in sizes] + [SimpleNamespace(span=None)]
-    plan = Plan(parts, WORKERS, 1 << 24)
+    spans = [*((0, size) for size in sizes), None]
+    parts = [SimpleNamespace(span=span, within=lambda *_: None) for span in spans]
+    quiet = SimpleNamespace(show_reading=lambda *_: None)
+    jobs = (SimpleNamespace(rank=rank, parts=quiet) for rank in range(WORKERS))
+    rounds = [*zip(*(cut_rounds(job, parts, WORKERS, 1 << 24, 1) for job in jobs), strict=True)]
     ends, rows = np.zeros((2, len(parts)), np.int64)
-    assert plan.rounds == 3
-    for round in range(plan.rounds):
-        runs = np.array([(r, *run) for r in range(WORKERS) for run in plan.share(round, r)])
-        assert np.bincount(runs[:, 0]).max() < 4  # What one worker has to plan.
-        rank, part, start, stop = runs.T
+    assert len(rounds) == 3
+    for shares in rounds:
+        assert max(map(len, shares)) < 4  # What one worker has to plan.
+        reads = [(r.part, r.start, r.stop, n) for n, share in enumerate(shares) for r in share]
+        part, start, stop, rank = np.array(reads).T
         first, end = -(-start // 100) * 100, -(-stop // 100) * 100
         is_false = (rank % 50 == 7) & (start > 0)
-        guess = np.where(first < stop, first + is_false, NO_START)
-        counts = (end - first) // 100
-        reports = Reports(
-            rank,
-            part,
-            stop,
-            guess,
-            end,
-            counts,
-            counts,
-            0 * counts,
-            np.where(is_false, FAULTY, SOUND),
-        )
-        wrong = plan.wrong_guesses(reports, ends)
-        assert wrong == {n: first[n] for n in np.flatnonzero(is_false)}
-        mended = reports._replace(start=guess - is_false, state=0 * counts)
-        assert plan.wrong_guesses(mended, ends) == {}
-        assert (rows[part] + before_each(part, counts) == first // 100).all()
+        guess, counts = np.where(first < stop, first + is_false, -1), (end - first) // 100
+        none = 0 * counts
+        reports = Reports(part, start, stop, rank, guess, end, counts, counts, none, is_false, none)
+        assert reports.wrong_guesses(ends) == {n: first[n] for n in np.flatnonzero(is_false)}
+        assert reports._replace(first=guess - is_false, has_fault=none).wrong_guesses(ends) == {}
+        assert (rows[part] + reports.before(counts) == first // 100).all()
         np.add.at(rows, part, counts)
         np.maximum.at(ends, part, end)
     assert rows[:-1].tolist() == (sizes // 100).tolist()

@@ -20,8 +20,7 @@ try:
     import daal4py
 except ImportError as error:
     raise UserError(
-        "--backend daal needs daal4py, which exists for x86-64 only: "
-        "pip install scikit-learn-intelex"
+        "--backend daal needs an extra, which exists for x86-64 only: pip install '.[daal]'"
     ) from error
 
 daal4py.daalinit(1)

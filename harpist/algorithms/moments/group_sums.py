@@ -3,12 +3,14 @@
 import numpy as np
 
 from harpist.kernels import helper, kernel
-from harpist.kernels.simd import REGISTER_BYTES, load, splat, store, where
+from harpist.kernels.columns import Columns, copy_rows
+from harpist.kernels.simd import REGISTER_BYTES, bits, load, multiply_add, splat, store, where
 from harpist.kernels.statistics import ColumnSummary
+from harpist.kernels.words import add_at
 
 # From LOW on, these are what `ColumnSummary.from_sums` takes. CENTRE is a series' first value.
 COUNT, NONZERO, LOW, HIGH, SUM, SUM_SQUARES, CENTRE, RESIDUAL, SQUARES = FIELDS = range(9)
-_LANES = REGISTER_BYTES // 8
+_LANES, _TILE_ROWS = REGISTER_BYTES // 8, 128
 
 
 def of_answers(no: np.ndarray, yes: np.ndarray) -> np.ndarray:
@@ -49,13 +51,34 @@ def merged(
     return distinct, total, np.add.reduceat(rows[order], starts)
 
 
+def add(
+    values: Columns | np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray
+) -> None:
+    """Add each row to its group's sums, and count it in `rows`."""
+    if isinstance(values, Columns):
+        tile = np.empty((min(_TILE_ROWS, len(groups)), values.shape[1]))
+        _add_columns(values.places, tile, groups, sums, rows)
+    else:
+        _add_rows(np.ascontiguousarray(values, np.float64), groups, sums, rows)
+
+
 @kernel
-def add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
-    """Add each row to its group's sums."""
+def _add_columns(
+    places: np.ndarray, tile: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray
+) -> None:
+    """Make rows of the columns, but only so many at a time as stay in the cache."""
+    for first in range(0, len(groups), len(tile)):
+        members = groups[first : first + len(tile)]
+        copy_rows(places, first, tile[: len(members)])
+        _add_rows(tile, members, sums, rows)
+
+
+@kernel
+def _add_rows(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
+    """Add as many of a matrix's rows as there are `groups`."""
     width = values.shape[1]
     whole, even = width - width % _LANES, width - width % 2
     for row, group in enumerate(groups):
-        rows[group] += 1
         own = group * sums.shape[1] * width
         for column in range(0, whole, _LANES):
             _add_cells(values, row * width + column, sums, own + column, _LANES)
@@ -63,27 +86,29 @@ def add(values: np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarr
             _add_cells(values, row * width + column, sums, own + column, 2)
         if even < width:
             _add_cells(values, row * width + even, sums, own + even, 1)
+        add_at(rows, group, 1)
 
 
 @helper
 def _add_cells(values: np.ndarray, cell: int, sums: np.ndarray, first: int, lanes: int) -> None:
     """Add a constant number of a row's cells to their sums, whose counts start at `first`."""
-    x, width = load(values, cell, lanes), values.shape[1]
+    x, width, one = load(values, cell, lanes), values.shape[1], splat(1.0, lanes)
     count, is_given = load(sums, first, lanes), x == x
-    is_first = (count == 0.0) & is_given
+    if bits(count == 0.0):
+        for field in (LOW, HIGH, CENTRE):
+            held = load(sums, first + field * width, lanes)
+            store(sums, first + field * width, where((count == 0.0) & is_given, x, held))
     low, high = load(sums, first + LOW * width, lanes), load(sums, first + HIGH * width, lanes)
-    centre = where(is_first, x, load(sums, first + CENTRE * width, lanes))
-    store(sums, first + LOW * width, where(is_first | (x < low), x, low))
-    store(sums, first + HIGH * width, where(is_first | (x > high), x, high))
-    store(sums, first + CENTRE * width, centre)
-    x, offset = where(is_given, x, 0.0), where(is_given, x - centre, 0.0)
-    one = splat(1.0, lanes)
-    for field, amount in (
-        (COUNT, where(is_given, one, 0.0)),
-        (NONZERO, where(x != 0.0, one, 0.0)),
-        (SUM, x),
-        (SUM_SQUARES, x * x),
-        (RESIDUAL, offset),
-        (SQUARES, offset * offset),
+    given = where(is_given, x, 0.0)
+    offset = where(is_given, x - load(sums, first + CENTRE * width, lanes), 0.0)
+    for field, value in (  # All is loaded before anything is stored, which is much faster.
+        (COUNT, count + where(is_given, one, 0.0)),
+        (NONZERO, load(sums, first + NONZERO * width, lanes) + where(given != 0.0, one, 0.0)),
+        (LOW, where(x < low, x, low)),
+        (HIGH, where(x > high, x, high)),
+        (SUM, load(sums, first + SUM * width, lanes) + given),
+        (SUM_SQUARES, multiply_add(given, given, load(sums, first + SUM_SQUARES * width, lanes))),
+        (RESIDUAL, load(sums, first + RESIDUAL * width, lanes) + offset),
+        (SQUARES, multiply_add(offset, offset, load(sums, first + SQUARES * width, lanes))),
     ):
-        store(sums, first + field * width, load(sums, first + field * width, lanes) + amount)
+        store(sums, first + field * width, value)

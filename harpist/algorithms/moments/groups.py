@@ -83,7 +83,7 @@ def _own_sums(
     """Make the pass, and name the yes/no columns. Groups that cannot fit are only counted."""
     width, most, yes_no = len(texts.table.columns), _room(job), YesNoColumns(texts)
     sums, rows = np.zeros((0, len(FIELDS), width)), np.zeros(0, np.int64)
-    for chunk in texts.table.unnumbered():
+    for chunk in texts.table.in_place():
         assert chunk.codes is not None
         members = groups.of(chunk.codes)
         yes_no.add(chunk.codes, members, count := len(groups))
@@ -94,7 +94,7 @@ def _own_sums(
         if count > len(rows):  # In place, which takes no second copy.
             sums.resize((count + count // 16, *sums.shape[1:]), refcheck=False)
             rows.resize(len(sums), refcheck=False)
-        group_sums.add(np.ascontiguousarray(chunk.values, np.float64), members, sums, rows)
+        group_sums.add(chunk.values, members, sums, rows)
         if cells and width:
             cells.keep(chunk.values, members)
     count = len(groups)

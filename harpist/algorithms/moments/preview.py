@@ -34,9 +34,9 @@ class Sample:
         self._widen(width)
         places = slice(self._held, self._held + len(chosen))
         picked = (
-            values[chosen, :width]
-            if isinstance(values, np.ndarray)
-            else values[chosen][:, :width].toarray()
+            values[chosen][:, :width].toarray()
+            if hasattr(values, "toarray")
+            else values[chosen, :width]
         )
         self._keys[places], self._rows[places, :width], self._held = (
             keys,

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from harpist import Frame, Job, Outputs, Table
+from harpist import Frame, Job, Outputs, Sparse, Table
+from harpist.algorithms.moments import column_sums
+from harpist.algorithms.moments.group_sums import COUNT, FIELDS, LOW, NONZERO
 from harpist.algorithms.moments.preview import ROWS, Sample, preview_of
 from harpist.algorithms.moments.texts import TextColumns
-from harpist.kernels import kernel
 from harpist.kernels.statistics import ColumnSummary
 
 _QUANTILE_ROWS = 40_000  # With a sample of so many, about 6% of the cells may be quartiles.
+_NARROW = 2000  # With more columns, a chunk has too few rows to be summed a column at a time.
 _UNCHECKED_COLUMNS = 1 << 20  # A wider table is summed only after the check of memory.
 # For each column: a summary, and the master's row of the result with its name.
 _SUMMARY_BYTES, _RESULT_BYTES = 80, 198
@@ -105,30 +107,30 @@ def _own_summary(
     if backend == "daal":
         from harpist.algorithms.moments import daal
     add, summary = daal.add if backend == "daal" else ColumnSummary.add, ColumnSummary.empty()
-    nonzero = np.zeros(0, np.int64)
-    for chunk in texts.table.unnumbered():
-        values = chunk.values
+    nonzero, rows, narrow = np.zeros(0, np.int64), 0, np.zeros((len(FIELDS), 0))
+    for chunk in texts.table.in_place():
+        values, width, is_sparse = chunk.values, chunk.values.shape[1], isinstance(chunk, Sparse)
         texts.add(len(chunk))
         for keep in keepers:
             keep(values)
-        if values.shape[1] > most and not texts.names:
+        if width > most and not texts.names:
             continue
-        summary = add(summary, values)
-        if values.shape[1] > len(nonzero):
-            nonzero = np.pad(nonzero, (0, values.shape[1] - len(nonzero)))
-        if isinstance(values, np.ndarray):
-            _count_nonzero(values, nonzero)
-        else:
+        if width <= _NARROW and backend == "numba" and not is_sparse:
+            narrow = narrow if rows else np.zeros((len(FIELDS), width))
+            column_sums.add(values, narrow)
+            rows += len(chunk)
+            continue
+        summary = add(summary, values := values if is_sparse else np.asarray(values))
+        if width > len(nonzero):
+            nonzero = np.pad(nonzero, (0, width - len(nonzero)))
+        if is_sparse:
             np.add.at(nonzero, values.indices[abs(values.data) > 0], 1)
+        else:
+            nonzero += (abs(values) > 0).sum(axis=0)
+    if rows:
+        summary = ColumnSummary.from_sums(rows, narrow[COUNT], narrow[LOW:])
+        nonzero = narrow[NONZERO].astype(np.int64)
     return summary, nonzero
-
-
-@kernel
-def _count_nonzero(values: np.ndarray, counts: np.ndarray) -> None:
-    """Add each column's cells that are neither zero nor missing to its count."""
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            counts[column] += abs(values[row, column]) > 0
 
 
 def _column_bytes(job: Job) -> int:

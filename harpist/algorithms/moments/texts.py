@@ -1,5 +1,6 @@
 """The count, the missing cells and the commonest values of each text column, and dates' ranges."""
 
+import heapq
 import operator
 from collections import Counter
 from typing import Any
@@ -75,7 +76,7 @@ class TextColumns:
         counts = Counter(dict(zip(names.texts(), names.counts.tolist(), strict=True)))
         is_listed = not job.allreduce(int(column in self._forgotten))
         if is_listed:
-            counts = job.allreduce(counts, operator.add)
+            counts = job.allreduce(counts, operator.add) if job.size > 1 else counts
             is_listed = len(counts.keys() - self._all_marks) <= MOST_DISTINCT
             marks = self.marks if is_listed and column not in self._dates else self._all_marks
             missing = sum(counts.pop(mark, 0) for mark in marks)
@@ -83,8 +84,10 @@ class TextColumns:
             missing = sum(counts[mark] for mark in self._all_marks)
             missing = job.allreduce(missing + self._forgotten.get(column, 0))
         values = Counter[str]()
-        for text, count in counts.items() if is_listed else ():
-            values[spelled(text)] += count
+        for text, count in (
+            zip(map(spelled, counts), counts.values(), strict=True) if is_listed else ()
+        ):
+            values[text] = values.get(text, 0) + count
         missing += values.pop("", 0)
         row = {"column": column, "count": rows - missing, "missing": missing}
         row["distinct"] = len(values) if is_listed else -1
@@ -99,8 +102,9 @@ class TextColumns:
 
 def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
     """List values that repeat, but none of a column such as mail addresses, where most do not."""
-    repeated = [(text, count) for text, count in counts.items() if count > 1]
-    if 2 * (len(counts) - len(repeated)) > counts.total():
-        repeated = []
-    repeated.sort(key=lambda pair: (-pair[1], pair[0]))
+    once = operator.countOf(counts.values(), 1)
+    first = heapq.nsmallest(
+        _COMMONEST, zip(map(operator.neg, counts.values()), counts, strict=True)
+    )
+    repeated = [(text, -less) for less, text in first if less < -1 and 2 * once <= counts.total()]
     return [*repeated, *[("", 0)] * _COMMONEST][:_COMMONEST]

@@ -52,6 +52,7 @@ class Selection:
     # To refuse what is missing is also to refuse blank texts and infinite numbers.
     refuses: Literal["nothing", "infinite", "missing"] = "nothing"
     dtype: str = "float64"  # Of the numbers. A format may give float64 all the same.
+    in_place: bool = False  # Whether a format may give `Columns` for the numbers.
 
     def through(self, positions: Sequence[int]) -> "Selection":
         """Translate the selection for a file that has the first one's column c at positions[c]."""

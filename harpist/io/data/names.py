@@ -7,7 +7,7 @@ import numpy as np
 from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.kernels import kernel
 from harpist.kernels.interner import Interner
-from harpist.kernels.words import add_at, at
+from harpist.kernels.words import add_at, at, put
 
 _NEVER = np.iinfo(np.int64).max
 # A place orders all cells. From its top bits down it has the source, the part, and the cell there.
@@ -82,7 +82,7 @@ class TextColumns:
         codes = np.empty((rows, len(self._columns)), np.int32, order="F")
         for column, (names, start, stride) in enumerate(self._columns):
             place = start + (part << _PART_SHIFT) + first * stride
-            codes[:, column] = names.encoder.encode(cells[column], place, stride)
+            names.encoder.encode(cells[column], place, stride, codes[:, column])
         return codes
 
 
@@ -101,7 +101,9 @@ class Encoder:
         """Return the text of each code."""
         return Cells(*self.interner.bounded())
 
-    def encode(self, cells: Cells | CodedCells, place: int, stride: int = 1) -> np.ndarray:
+    def encode(
+        self, cells: Cells | CodedCells, place: int, stride: int = 1, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the codes of a block at this place in the input. A block is counted only once."""
         if isinstance(cells, Cells):
             cells = CodedCells(cells, np.arange(len(cells.bounds), dtype=np.int32))
@@ -116,7 +118,15 @@ class Encoder:
             self._places.add(place)
             _tally(numbers, used, counts, rows, place, stride, self.tallies)
         counts[used] = numbers
-        return counts.take(cells.codes, mode="wrap")
+        _translate(cells.codes, counts, out := np.empty_like(cells.codes) if out is None else out)
+        return out
+
+
+@kernel
+def _translate(codes: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
+    """Look up each code's number. NumPy would first widen all the codes."""
+    for row, code in enumerate(codes):
+        put(out, row, at(numbers, code))
 
 
 @kernel

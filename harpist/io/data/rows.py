@@ -133,6 +133,10 @@ class Uncoded(Dense):
     cells: Sequence[Any] = ()
     bad: Any = None
 
+    @staticmethod
+    def _as_matrix(values: Matrix) -> Matrix:
+        return values  # They may be `Columns`.
+
 
 @dataclass(eq=False, repr=False)
 class Sparse(Rows):

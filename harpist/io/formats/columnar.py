@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-_BATCH_BYTES, _MOST_ROWS = 1 << 23, 1 << 16
+_BATCH_BYTES, _MOST_ROWS = 15_000_000, 1 << 18  # A little less than a part's blocks may have.
 
 
 class Parquet(Format):

@@ -24,7 +24,7 @@ from harpist.registry import FORMATS, loaded, registered
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_MOST_ROWS = 1 << 16  # In one batch.
+_MOST_ROWS = 1 << 18  # In one batch.
 _BUILT_IN = {  # Each is imported, and asked, only for a file that starts like this.
     "parquet": ("columnar:Parquet", rb"PAR1"),
     "orc": ("columnar:Orc", rb"ORC"),

@@ -271,7 +271,7 @@ class TextPart(Part[Content]):
         """Decode records in any encoding, and report any fault."""
         text = records.data[records.start : records.end]
         try:
-            if self._keeps_text and text.max(initial=0) > 127:
+            if self._keeps_text and not records.is_ascii:
                 str(text.data, "ascii" if self._layout.of_blocks == WESTERN else UTF8)
             return self._rows(records, is_done)
         except UnicodeDecodeError:

@@ -11,12 +11,12 @@ from numba import int64, uint64
 from harpist.io.parsing.records import PADDING, Records, Syntax, padded
 from harpist.io.parsing.tokenizer import PLAIN
 from harpist.kernels import helper, kernel
-from harpist.kernels.simd import load, prefetch, store
-from harpist.kernels.words import at, load_word, put
+from harpist.kernels.simd import bits, load, store
+from harpist.kernels.words import at, load_word, put, trailing_zeros
 
-_TAB, _SPACE, _MINUS, _ZERO = b"\t -0"
+_TAB, _SPACE, _MINUS, _ZERO, _BACKSLASH = b"\t -0\\"
 _SPARE = 8  # Bytes that kernels may read past a text.
-_SLOT_BITS, _AHEAD, _MIXER = 13, 8, uint64(0x9E3779B97F4A7C15)
+_SLOT_BITS, _TILE_ROWS, _MIXER = 13, 128, uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,6 @@ class Cells:
         """Encode Python strings."""
         raw = [text.encode() for text in texts]
         return Cells.end_to_end(b"".join(raw), np.cumsum([0, *map(len, raw)]))
-
-    @staticmethod
-    def of_fields(records: Records, fields: np.ndarray) -> Cells:
-        """Take some fields as `records.texts` gives them, without copying them if possible."""
-        bounds = records.bounds.take(fields, axis=0).astype(np.int64)
-        quote = records.syntax.marks[1]
-        if not records.syntax.has_escapes and _trim(records.data, bounds, quote):
-            return Cells(records.data, bounds)
-        return Cells.of_texts(records.texts(fields))
 
     @staticmethod
     def of_numbers(numbers: np.ndarray) -> Cells:
@@ -95,12 +86,16 @@ class CodedCells:
     codes: np.ndarray
 
     @staticmethod
-    def of_fields(records: Records, fields: np.ndarray) -> CodedCells:
-        """Copy some fields out of their block, but few of those that repeat an earlier one."""
-        (codes, firsts), keys = np.empty((2, len(fields)), np.int32), np.empty(len(fields), "u8")
-        slots, fields = np.zeros(1 << _SLOT_BITS, np.int32), fields.astype(np.int32, copy=False)
-        count = _code(records.data, records.bounds, fields, (slots, keys, firsts), codes)
-        return CodedCells(Cells.of_fields(records, firsts[:count]).take(np.arange(count)), codes)
+    def of_fields(records: Records, firsts: np.ndarray, columns: Sequence[int]) -> list[CodedCells]:
+        """Copy the fields firsts[r] + columns[c] as `records.texts` has them, but few repeats."""
+        shape, power = (len(columns), len(firsts)), min(_SLOT_BITS, len(firsts).bit_length() + 1)
+        slots, counts = np.zeros((len(columns), 1 << power, 2), np.uint64), np.zeros(shape[0], int)
+        codes, bounds = np.empty(shape, np.int32), np.empty((*shape, 2), np.int64)
+        data, found = np.empty(len(records.data), np.uint8), (slots, counts, codes, bounds)
+        fields = firsts.astype(np.int32, copy=False), np.array(columns, int)
+        size = _code(records.data, records.bounds, records.syntax.marks, *fields, found, data)
+        data, fews = data[: size + _SPARE].copy(), zip(bounds, counts, codes, strict=True)
+        return [CodedCells(Cells(data, few[:count].copy()), own) for few, count, own in fews]
 
     @property
     def lengths(self) -> np.ndarray:
@@ -119,71 +114,114 @@ class CodedCells:
 @kernel
 def _code(
     data: np.ndarray,
-    bounds: np.ndarray,
     fields: np.ndarray,
-    table: tuple[np.ndarray, ...],
-    codes: np.ndarray,
+    marks: np.ndarray,
+    firsts: np.ndarray,
+    columns: np.ndarray,
+    found: tuple[np.ndarray, ...],
+    packed: np.ndarray,
 ) -> int:
     """Give each field the code in its slot if that is of the same text, or else a new one.
 
-    The table gets each code's key and first field. The number of codes is returned.
+    A slot has a key, and a field above its code. Each column has its own slots, count of codes,
+    codes, and bounds of their texts in `packed`. The size of those texts is returned.
     """
-    (slots, keys, firsts), count = table, 0
-    for row, field in enumerate(fields):
-        prefetch(data, at(bounds, 2 * at(fields, min(row + _AHEAD, len(fields) - 1))))
-        start = at(bounds, 2 * field)
-        length, offset = at(bounds, 2 * field + 1) - start, 8
-        # Below eight bytes, the key is the text and its length. Otherwise it is only a hash.
-        key = _word(data, start, length) | uint64(min(length, 8))
-        while offset < length:
-            key = key * _MIXER ^ _word(data, start + offset, length - offset) | uint64(8)
-            offset += 8
-        slot = int64(key * _MIXER >> uint64(64 - _SLOT_BITS))
-        code = at(slots, slot)
-        is_known = count > 0 and at(keys, code) == key
-        if not (is_known and (length < 8 or _is_alike(data, bounds, at(firsts, code), field))):
-            keys[count], firsts[count], slots[slot] = key, field, count
-            code, count = count, count + 1
-        put(codes, row, code)
-    return count
-
-
-@helper
-def _is_alike(data: np.ndarray, bounds: np.ndarray, field: int, other: int) -> bool:
-    """Say whether two fields have the same bytes."""
-    start, shift = int64(at(bounds, 2 * field)), at(bounds, 2 * other) - at(bounds, 2 * field)
-    stop = at(bounds, 2 * field + 1)
-    is_alike = stop + shift == at(bounds, 2 * other + 1)
-    while is_alike and start < stop:
-        is_alike = _word(data, start, stop - start) == _word(data, start + shift, stop - start)
-        start += 8
-    return is_alike
-
-
-@helper
-def _word(data: np.ndarray, start: int, length: int) -> int:
-    """Load eight bytes, or if a text of this length ends sooner, its bytes above zeros."""
-    half = uint64(4 * max(0, 8 - length))  # One shift by all 64 bits would be undefined.
-    return load_word(data, start) << half << half
+    (slots, counts, codes, bounds), size = found, 0
+    for first in range(0, len(firsts), _TILE_ROWS):
+        tile = firsts[first : first + _TILE_ROWS]
+        for place, column in enumerate(columns):
+            own, coded, row = slots[place], codes[place, first:], 0
+            while True:
+                row, key, slot = _code_known(data, fields[column:], tile, row, own, coded)
+                if row == len(tile):
+                    break
+                (start, stop), code = fields[column + tile[row]], counts[place]
+                end = _append(data, int64(start), int64(stop), marks, packed, size)
+                own[slot, 0], own[slot, 1], coded[row] = key, tile[row] << 32 | code, code
+                bounds[place, code, 0], bounds[place, code, 1] = size, end
+                counts[place], size, row = code + 1, end, row + 1
+    return size
 
 
 @kernel
-def _trim(data: np.ndarray, bounds: np.ndarray, quote: int) -> bool:
-    """Move the bounds inside spaces and quotes. False if a quoted text holds a quote itself."""
-    for cell in range(len(bounds)):
-        start, stop = at(bounds, 2 * cell), at(bounds, 2 * cell + 1)
-        while start < stop and at(data, start) in (_SPACE, _TAB):
-            start += 1
-        while start < stop and at(data, stop - 1) in (_SPACE, _TAB):
-            stop -= 1
-        if stop - start > 1 and at(data, start) == quote and at(data, stop - 1) == quote:
-            start, stop = start + 1, stop - 1
-            for index in range(start, stop):
-                if at(data, index) == quote:
-                    return False
-        put(bounds, 2 * cell, start)
-        put(bounds, 2 * cell + 1, stop)
-    return True
+def _code_known(
+    data: np.ndarray,
+    fields: np.ndarray,
+    chosen: np.ndarray,
+    row: int,
+    slots: np.ndarray,
+    codes: np.ndarray,
+) -> tuple[int, int, int]:
+    """Code the chosen fields from `row` until one is new, and give its row, key and slot."""
+    key, slot, shift = uint64(0), 0, uint64(64 - trailing_zeros(len(slots)))
+    while row < len(chosen):
+        start, stop = int64(at(fields, 2 * at(chosen, row))), at(fields, 2 * at(chosen, row) + 1)
+        if stop - start < 8:  # The key is then the text and its length, and otherwise a hash.
+            key = load_word(data, start) << uint64(8) << uint64(56 - 8 * (stop - start))
+            key |= uint64(stop - start + 16)
+        else:
+            key = load_word(data, stop - 8)
+            for word in range(stop - start - 1 >> 3):
+                key = key * _MIXER ^ load_word(data, start + 8 * word)
+            key = key * _MIXER | uint64(8)
+        slot = int64(key * _MIXER >> shift)
+        entry = int64(at(slots, 2 * slot + 1))
+        if at(slots, 2 * slot) != key:
+            break
+        if stop - start >= 8 and _differs(data, start, stop, fields, entry >> 32):
+            break
+        put(codes, row, entry)
+        row += 1
+    return row, key, slot
+
+
+@helper
+def _differs(data: np.ndarray, start: int, stop: int, fields: np.ndarray, field: int) -> bool:
+    """Say whether a field has other bytes than data[start:stop]."""
+    shift = at(fields, 2 * field) - start
+    if at(fields, 2 * field + 1) != stop + shift:
+        return True
+    while True:
+        alike = trailing_zeros(bits(load(data, start, 32) != load(data, start + shift, 32)))
+        if alike < 32 or start + 32 >= stop:
+            return start + alike < stop
+        start += 32
+
+
+@helper
+def _append(
+    data: np.ndarray, start: int, stop: int, marks: np.ndarray, packed: np.ndarray, size: int
+) -> int:
+    """Add a field's text to the `size` bytes that are `packed`, and return their new number."""
+    quote, escape = marks[1], _BACKSLASH if marks[4] else marks[1]
+    first, stop = trimmed(data, start, stop, quote)
+    if first == start or at(data, first - 1) != quote:
+        return _copy(data, first, stop, packed, size)
+    while first < stop:
+        if at(data, first) == escape and first + 1 < stop:
+            first += (at(data, first + 1) == quote) | (at(data, first + 1) == escape)
+        put(packed, size, at(data, first))
+        first, size = first + 1, size + 1
+    return size
+
+
+@helper
+def _copy(data: np.ndarray, start: int, stop: int, packed: np.ndarray, size: int) -> int:
+    """Do the same for bytes that stay as they are."""
+    for word in range(stop - start + 7 >> 3):
+        store(packed, size + 8 * word, load(data, start + 8 * word, 8))
+    return size + stop - start
+
+
+@helper
+def trimmed(data: np.ndarray, start: int, stop: int, quote: int) -> tuple[int, int]:
+    """Give a field's bounds inside the spaces and the quotes around it."""
+    while start < stop and at(data, start) in (_SPACE, _TAB):
+        start += 1
+    while start < stop and at(data, stop - 1) in (_SPACE, _TAB):
+        stop -= 1
+    is_quoted = stop - start > 1 and at(data, start) == quote and at(data, stop - 1) == quote
+    return start + is_quoted, stop - is_quoted
 
 
 @kernel
@@ -209,8 +247,5 @@ def _pack(data: np.ndarray, bounds: np.ndarray, packed: np.ndarray) -> None:
     """Copy the texts end to end into `packed`, and move their bounds there."""
     size = 0
     for cell in range(len(bounds)):
-        start, stop = bounds[cell]
-        for word in range(stop - start + 7 >> 3):
-            store(packed, size + 8 * word, load(data, start + 8 * word, 8))
-        bounds[cell, 0], bounds[cell, 1] = size, size + stop - start
-        size += stop - start
+        end = _copy(data, bounds[cell, 0], bounds[cell, 1], packed, size)
+        bounds[cell, 0], bounds[cell, 1], size = size, end, end

@@ -1,105 +1,149 @@
 """Reads several cells like -12.345 at once: one in each 64-bit lane, eight characters a step."""
 
 import numpy as np
-from numba import float64, int32, int64, uint8, uint16, uint32, uint64
+from llvmlite import ir
+from numba import float64, int16, int32, int64, types, uint8, uint16, uint64
+from numba.extending import intrinsic
 
-from harpist.kernels import helper
-from harpist.kernels.simd import (
-    Vector,
-    bits,
-    convert,
-    fused_multiply_add,
-    gather,
-    splat,
-    view,
-    where,
-)
+from harpist.kernels import helper, simd
+from harpist.kernels.lanes import lane_numbers
+from harpist.kernels.simd import Vector, bits, convert, fused_multiply_add, load, splat, view, where
+from harpist.kernels.words import at, load_word, put, trailing_zeros
 
 LANES = 8  # Without AVX-512 they fill two registers, whose long chains of steps then overlap.
-_BYTES, _MOST_WORDS = 8 * LANES, 3
+_MOST_WORDS = 3
 _ZERO, _MINUS = b"0-"
+_ONES, _SIGN = uint64(0x0101010101010101), uint64(1 << 63)
 _MARGIN = 2.0**-40
 
 
 @helper
-def read_lanes(data: np.ndarray, bounds: Vector, point: int) -> tuple[Vector, int]:
-    """Return the cells' numbers, with NaN for an empty cell, and a bit for each that failed."""
-    stop = view(bounds >> 32, int64)
-    length = stop - view(bounds & 0xFFFFFFFF, int64)
-    stop = where(length > 0, stop, 8 * _MOST_WORDS)  # A lane past the last cell has no place.
-    if not bits(length > 8):  # With a constant here, the compiler drops the loop and much else.
-        return _read_words(data, stop, length, point, int64(1))
-    return _read_words(data, stop, length, point, 2 + (bits(length > 16) != 0))
+def read_lanes(
+    data: np.ndarray,
+    bounds: np.ndarray,
+    point: int,
+    factors: np.ndarray,
+    values: np.ndarray,
+    failed: np.ndarray,
+) -> int:
+    """Set values[c] to the double nearest to cell c times its factor, or to NaN if it is empty.
+
+    bounds[c] has the cell's start in `data` in its low half and its stop in the high one. There
+    may be no `factors`, or for each cell the sum of factors[0, c] and a far smaller factors[1, c].
+    The cells that `failed`, and those past the last whole vector, are listed and counted.
+    """
+    first, count, whole = 0, 0, len(bounds) - len(bounds) % LANES
+    cells = data, bounds, point, factors
+    while first < whole:
+        # In a loop of its own and with a constant, the usual case needs half the instructions.
+        while first < whole and _words(bounds, first, factors) == 1:
+            count = _read_words(cells, first, int64(1), values, failed, count)
+            first += LANES
+        while first < whole and _words(bounds, first, factors) > 1:
+            count = _read_words(cells, first, _words(bounds, first, factors), values, failed, count)
+            first += LANES
+    for cell in range(whole, len(bounds)):
+        failed[count], count = cell, count + 1
+    return count
+
+
+@helper
+def _lengths(bounds: np.ndarray, first: int) -> Vector:
+    """Measure the cells from `first`."""
+    ends = view(load(bounds, first, LANES), int64)
+    return (ends >> 32) - (ends & 0xFFFFFFFF)
+
+
+@helper
+def _words(bounds: np.ndarray, first: int, factors: np.ndarray) -> int:
+    """Count the 8-byte words that the longest of those cells fills. A factor needs the most."""
+    if factors.size and bits(load(factors, first, LANES) != 1.0):
+        return _MOST_WORDS
+    return 2 + (bits(_lengths(bounds, first) > 16) != 0) if bits(_lengths(bounds, first) > 8) else 1
 
 
 @helper
 def _read_words(
-    data: np.ndarray, stop: Vector, length: Vector, point: int, words: int
-) -> tuple[Vector, int]:
-    """Do that for the cells that end at `stop`, given the 8-byte words that the longest fills."""
-    mantissa = wrong = signs = points = splat(uint64(0), LANES)
-    scale = splat(1.0, LANES)
+    cells: tuple, first: int, words: int, values: np.ndarray, failed: np.ndarray, count: int
+) -> int:
+    """Read the cells from `first`, and add the failures to the `count` that have `failed`."""
+    (data, bounds, point, factors), length = cells, _lengths(cells[1], first)
+    wrong = signs = zeros = splat(uint64(0), LANES)
+    mantissa = lost = scale = splat(0.0, LANES)  # A scale is 0 until there is a point.
 
     # The cells are aligned at their ends, and what lies before a short one is read as zeros.
     for word in range(words, 0, -1):
-        before = 8 * word - length
-        shift = view(before & 7, uint64) << 3
-        inside = where(before <= 0, ~uint64(0), where(before < 8, ~uint64(0) << shift, 0))
-        digits = (gather(data, stop - 8 * word, uint64) ^ 0x3030303030303030) & inside
-        minus, dot = _ones_at(digits, _MINUS ^ _ZERO), _ones_at(digits, point ^ _ZERO)
-        digits &= (((minus | dot) << 8) - (minus | dot)) ^ ~uint64(0)
-        wrong |= view(where(view(digits, uint8) > 9, view(digits, uint8), 0), uint64)
-        wrong |= where(before >= 0, minus & ((1 << shift) ^ ~uint64(0)), minus)  # Not the first.
-        wrong |= dot & (dot - 1) | where(points != 0, dot, 0)  # A second point.
-        wrong |= where(mantissa > 9 * 10**10, inside, 0)  # It would outgrow 63 bits.
+        text, before = zeros, 8 * word - length
+        for lane in range(LANES):  # On most machines a vector's gather is slower.
+            own = load_word(data, int64(at(bounds, first + lane) >> uint64(32)) - 8 * word)
+            text = where(lane_numbers(LANES) == lane, own, text)
+        half = view(before << 2, uint64)  # One shift by all 64 bits would be undefined.
+        if words > 1:
+            half = where(before < 0, 0, where(before < 8, half, 32))
+        inside = ~uint64(0) << half << half
+        opening = inside ^ inside << 8
+        if words > 1:
+            opening = where(before < 0, 0, opening)
+        digits = view((text ^ _ONES * uint64(_ZERO)) & inside, uint8)
+        minus = where(digits == _MINUS ^ _ZERO, view(opening, uint8), 0)
+        is_dot = digits == point ^ _ZERO
+        dot = view(where(is_dot, view(zeros | _ONES, uint8), 0), uint64)
+        digits = where(is_dot, 0, digits) & (minus ^ 0xFF)
+        signs |= view(minus, uint64)
+        wrong |= view(where(digits > 9, digits - 9, 0), uint64) | dot & (dot - 1)
 
         # The digits before the point move up into its place.
-        whole = where(dot != 0, digits & (dot - 1), 0)
-        step = where(dot != 0, 10**7, splat(uint64(10**8), LANES))
-        mantissa = mantissa * step + _eight_digits((digits ^ whole) | whole << 8)
-        scale = where(points != 0, scale * 1e8, scale)
-        scale = where(dot & 0x0001000100010001 != 0, scale * 1e1, scale)
-        scale = where(dot & 0x0000010100000101 != 0, scale * 1e2, scale)
-        scale = where(dot & 0x0000000001010101 != 0, scale * 1e4, scale)
-        signs, points = signs | minus, points | dot
+        whole = where(dot != 0, view(digits, uint64) & (dot - 1), 0)
+        number = _eight_digits((view(digits, uint64) ^ whole) | whole << 8)
+        if word == words:
+            mantissa, scale = number, _eight_digits(dot)
+            continue
+        wrong |= where(scale > 0.0, dot, 0) | where(mantissa > 9e15, inside, 0)
+        step, scale = where(dot != 0, 1e7, splat(1e8, LANES)), scale * 1e8 + _eight_digits(dot)
+        mantissa, earlier = fused_multiply_add(mantissa, step, number), mantissa
+        lost = fused_multiply_add(earlier, step, 0.0 - mantissa) + number  # By rounding, exactly.
 
-    exact = view(mantissa, int64)  # Without AVX-512, only 32 bits convert in one instruction.
-    value = convert(convert(exact, int32), float64) if words == 1 else convert(exact, float64)
-    value /= scale  # Exact over exact: rounded once.
-    digit_count = (
-        length - where(signs != 0, splat(1, LANES), 0) - where(points != 0, splat(1, LANES), 0)
-    )
-    failures = bits((wrong != 0) | ((digit_count == 0) & (length > 0)))
+    marks = dot | view(minus, uint64)  # One of the last two characters must be a digit.
+    wrong |= marks & (marks | inside ^ ~uint64(0)) << 8 & 1 << 56
+    scale = where(scale > 1.0, scale, 1.0)
+    value = mantissa / scale  # Below three words it is exact over exact, and so rounded once.
+    failures = bits(wrong != 0)
     if words == _MOST_WORDS:
-        value, doubts = _refined(value, exact, scale)
-        failures |= doubts | bits((length > 8 * _MOST_WORDS) | (scale > 1e22))
-    value = view(view(value, uint64) | where(signs != 0, splat(uint64(1), LANES) << 63, 0), float64)
-    return where(length > 0, value, np.nan), failures
-
-
-@helper
-def _refined(quotient: Vector, mantissa: Vector, scale: Vector) -> tuple[Vector, int]:
-    """Correct a quotient whose mantissa a double cannot hold, by the exact remainder.
-
-    Also returns the lanes so near halfway between two doubles that the correction's own error
-    could decide.
-    """
-    high = convert(mantissa, float64)
-    low = convert(mantissa - convert(high, int64), float64)
-    correction = (fused_multiply_add(0.0 - quotient, scale, high) + low) / scale
-    value = quotient + correction * (1 - _MARGIN)
-    return value, bits(value != quotient + correction * (1 + _MARGIN))
-
-
-@helper
-def _ones_at(words: Vector, byte: int) -> Vector:
-    """Put 1 in each byte that equals `byte`, and 0 in the others."""
-    return view(where(view(words, uint8) == byte, splat(uint8(1), _BYTES), 0), uint64)
+        # The exact remainder corrects it, unless the correction's own error could decide.
+        correction = (fused_multiply_add(0.0 - value, scale, mantissa) + lost) / scale
+        is_rounded = scale == 1.0  # A whole number is, even if it lies halfway.
+        if factors.size:
+            high, low = load(factors, first, LANES), load(factors, len(bounds) + first, LANES)
+            rest = fused_multiply_add(value, high, 0.0 - value * high) + value * low
+            value, correction = value * high, correction * high + rest
+            is_rounded &= high == 1.0
+        correction = where(is_rounded, 0.0, correction)
+        value, other = value + correction * (1 - _MARGIN), value + correction * (1 + _MARGIN)
+        failures |= bits((value != other) | (length > 8 * _MOST_WORDS) | (scale > 1e22))
+    value = view(view(value, uint64) | where(signs != 0, zeros | _SIGN, 0), float64)
+    simd.store(values, first, where(length > 0, value, np.nan))
+    while failures:
+        put(failed, count, first + trailing_zeros(failures))
+        count, failures = count + 1, failures & failures - uint64(1)
+    return count
 
 
 @helper
 def _eight_digits(digits: Vector) -> Vector:
-    """Combine each lane's eight digits into a number. The lowest byte is the leading digit."""
-    pairs = view(digits, uint16) * (10 * 2**8 + 1) >> 8
-    fours = view(view(pairs, uint32) * (100 * 2**16 + 1) >> 16, uint64)
-    return (fours & 0xFFFFFFFF) * 10_000 + (fours >> 32)
+    """Combine each lane's eight digits into a double. The lowest byte is the leading digit."""
+    twos = view(view(digits, uint16) * (10 * 2**8 + 1) >> 8, int16)
+    return convert(_pair_sums(convert(_pair_sums(twos, 100), int16), 10_000), float64)
+
+
+@intrinsic(prefer_literal=True)
+def _pair_sums(_: simd.TypingContext, shorts: Vector, by: types.IntegerLiteral) -> simd.Lowering:
+    """Give each two lanes of int16 one of int32: the first times a constant, plus the second."""
+    sums = Vector(int32, shorts.lanes // 2)
+    wide, narrow = (ir.VectorType(ir.IntType(32), each.lanes) for each in (shorts, sums))
+
+    def emit(_: simd.Context, builder: simd.Builder, __: object, args: simd.Values) -> ir.Value:
+        terms = builder.mul(builder.sext(args[0], wide), wide([by.literal_value, 1] * sums.lanes))
+        halves = (narrow([*range(first, shorts.lanes, 2)]) for first in (0, 1))
+        return builder.add(*(builder.shuffle_vector(terms, terms, half) for half in halves))
+
+    return sums(shorts, by), emit

@@ -58,18 +58,21 @@ class Records:
     lines: int
     skipped: int  # Blank and comment lines.
     state: int  # The tokenizer's, where it stopped.
+    is_ascii: bool = False  # If false, it may be all the same.
 
     @staticmethod
     def split(data: np.ndarray, syntax: Syntax, start: int, stop: int, end: int) -> "Records":
         """Find the records of a padded buffer that start in [start, stop) and end by `end`."""
-        room = end - start + 1  # Only the part that is used is ever touched.
-        bounds, firsts = np.empty((room, 2), np.int32), np.empty(room // 2 + 2, np.int32)
+        marks = syntax.marks
+        room, is_ascii = tokenizer.survey(data, start, end, int(marks[0]))
+        bounds, firsts = np.empty((room, 2), np.int32), np.empty(room + 1, np.int32)
         firsts[0] = 0
         rows, position, lines, skipped, state = tokenizer.split_records(
-            data, start, stop, end, syntax.marks, bounds, firsts[1:]
+            data, start, stop, end, marks, bounds, firsts[1:]
         )
         bounds, firsts = bounds[: firsts[rows]], firsts[: rows + 1]
-        return Records(data, syntax, bounds, firsts, start, position, lines, skipped, state)
+        found = position, lines, skipped, state, is_ascii
+        return Records(data, syntax, bounds, firsts, start, *found)
 
     @staticmethod
     def of(text: bytes | memoryview, syntax: Syntax, is_whole: bool = True) -> "Records":

@@ -1,10 +1,10 @@
 """The kernel that finds the records and fields in delimited text."""
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint8, uint64
 
 from harpist.kernels import helper, kernel
-from harpist.kernels.simd import bits, load
+from harpist.kernels.simd import bits, load, splat
 from harpist.kernels.words import at, count_ones, leading_zeros, put, trailing_zeros
 
 STRIDE = 64  # Bytes looked at in one step. The data must be readable this far past its end.
@@ -118,6 +118,19 @@ def split_records(
                     fields = _add_field(bounds, fields, field_start, index)
                 field_start = index + 1
     return rows, position, lines, skipped, state
+
+
+@kernel
+def survey(data: np.ndarray, start: int, end: int, separator: int) -> tuple[int, bool]:
+    """Bound the number of fields in data[start:end], and say whether it is all ASCII."""
+    fields, everything = STRIDE, splat(uint8(0), STRIDE)
+    for base in range(start, end - STRIDE + 1, STRIDE):
+        window = load(data, base, STRIDE)
+        fields += count_ones(bits((window == separator) | (window <= _CR)))
+        everything |= window
+    for index in range(max(start, end - STRIDE), end):
+        everything |= at(data, index)
+    return fields, not bits(everything > 127)
 
 
 @helper

@@ -68,8 +68,8 @@ class QuantileFinder:
             values: Dense or sparse rows. NaN is a missing cell.
             groups: Each dense row's group, as this worker numbers them. See `renumber`.
         """
-        if isinstance(values, np.ndarray):
-            firsts = np.zeros(len(values)) if groups is None else groups
+        if not hasattr(values, "indices"):
+            firsts = np.zeros(values.shape[0]) if groups is None else groups
         else:
             values, firsts, self._is_sparse = values.data[:, None], values.indices, True
         piece = np.ascontiguousarray(values, np.float64).view(np.uint64), firsts.astype(np.int64)

@@ -45,6 +45,14 @@ class Chunks(ABC, Generic[Chunk]):
             The chunks without `row_ids`. A sparse one may also lack trailing empty columns.
         """
 
+    def in_place(self) -> Iterator[Chunk]:
+        """Read as `unnumbered` does, but without making rows of a format's typed columns.
+
+        Returns:
+            The chunks, whose `values` may be provisional `harpist.kernels.columns.Columns`.
+        """
+        return self.unnumbered()
+
     def first_row(self, place: int) -> int:
         """Number a table's chunk that came from `unnumbered`, once that pass has ended.
 

@@ -220,6 +220,13 @@ class DenseChunks(TableChunks):
         selection = replace(self._selection, numbers=numbers, texts=texts)
         return DenseChunks(self._job, self._table, selection, self._kind, [*names.values()]), names
 
+    def in_place(self) -> Iterator[Rows]:
+        """Leave typed columns as they are, unless a session keeps the rows anyway."""
+        if self._table.kept_as[0] or self._kind is not Dense:
+            return self.unnumbered()
+        parts = self._table.parts(replace(self._selection, in_place=True))
+        return (block.rows for block in self._blocks(Scan(self._job, parts)))
+
     def _converted(self, rows: Rows) -> Iterator[Rows]:
         values = rows.values if self._kind is Dense else _sparse(rows.values)
         yield self._kind(values, rows.row_ids, self._columns, rows.names, codes=rows.codes)

@@ -8,6 +8,7 @@ from harpist.algorithms.sgd.linear.model import LinearModel
 from harpist.algorithms.sgd.linear.report import METRICS, sections
 from harpist.algorithms.sgd.linear.settings import LinearSettings
 from harpist.learn.examples import LabelledTable
+from harpist.learn.report import answer_sections
 from harpist.learn.supervision import (
     ClassWeight,
     Holdout,
@@ -82,7 +83,7 @@ def linear(
     return fit(job, table, test, SpillStore.within(memory), settings, scoring)
 
 
-@plugin(title="Predictions", metrics=METRICS)
+@plugin(title="Predictions", report=answer_sections, metrics=METRICS)
 def linear_predict(
     job: Job,
     model: Annotated[Result, "a result of `harpist linear`"],

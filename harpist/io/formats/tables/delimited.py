@@ -4,20 +4,22 @@ import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import filterfalse
 from types import MappingProxyType
 
 import numpy as np
 
-from harpist.errors import UserError, listing, printable
+from harpist.errors import UserError, listing
 from harpist.io.data.columns import NumberedColumns, Selection, unique_names
 from harpist.io.data.rows import Uncoded
-from harpist.io.formats.parts import BadCells, Part
+from harpist.io.formats.parts import Part
 from harpist.io.formats.tables.base import TableFile
+from harpist.io.formats.tables.checking import RawBlock
 from harpist.io.formats.text_part import TextLayout, TextPart
 from harpist.io.options import TableOptions
-from harpist.io.parsing.cells import Cells, CodedCells
+from harpist.io.parsing.cells import CodedCells
 from harpist.io.parsing.numbers import unit_of
-from harpist.io.parsing.records import BadData, Records, even_rows
+from harpist.io.parsing.records import Records, even_rows
 from harpist.io.sniffing.dialect import Dialect, detect
 from harpist.io.sniffing.footer import Footer
 from harpist.io.sniffing.head import Head
@@ -26,7 +28,7 @@ from harpist.io.sniffing.kinds import are_booleans, are_dates, are_row_labels, i
 from harpist.io.sniffing.units import first_rows, learn
 
 _MARKUP = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)|%%MatrixMarket', re.IGNORECASE)
-_PLAIN = b"0123456789.+- \r"
+_PLAIN, _NUMBER = b"0123456789.+- \r", re.compile(r"-?[0-9]+\.?[0-9]*")
 _TELLING_ROWS, _LONGEST_ROW = 5, 1 << 16
 
 
@@ -96,9 +98,12 @@ class DelimitedFile(TableFile):
         dialect, dates, booleans, signs = self.dialect, set(), set(), dict(self._signs)
         self.type_counts = np.zeros((2, dialect.width), np.int64)
         for column, cells in zip(range(dialect.width), zip(*rows, strict=False), strict=False):
-            if not (given := [cell for cell in cells if not dialect.notation.is_missing(cell)]):
+            odd = {*filterfalse(_NUMBER.fullmatch, {*cells}), *dialect.notation.missing}
+            gaps = {*filter(dialect.notation.is_missing, odd)}
+            if not (given := [*filterfalse(gaps.__contains__, cells)]):
                 continue
-            numbers, name = sum(map(is_number, given)), self.names[column]
+            texts, name = {*filterfalse(is_number, odd - gaps)}, self.names[column]
+            numbers = len(given) - sum(map(texts.__contains__, given))
             self.type_counts[:, column] = numbers, len(given) - numbers
             if 2 * numbers < len(given):
                 dates |= {name} if are_dates(given) else set()
@@ -139,23 +144,19 @@ class DelimitedFile(TableFile):
         """Convert the selected fields, or raise `BadData` for a row or cell that is wrong."""
         firsts, ragged = even_rows(records, self.dialect.width)
         values, bad = self._numbers(selection.numbers, records, firsts)
-        passed = None
-        if self._is_lenient:
-            firsts, values, passed = self._allow_bad_cells(selection, records, firsts, values, bad)
-            bad = bad[:0]
-        cells = [CodedCells.of_fields(records, firsts + column) for column in selection.texts]
-        rows = Uncoded(values, cells=cells, bad=passed)
-        if refused := selection.first_refused(rows):
-            row, column, problem = refused
-            raise self._fault(records, firsts[row], column, verb=f"{problem}, not")
-        if len(bad):
-            row, position = divmod(int(bad[0]), values.shape[1])
-            raise self._not_a_number(records, firsts[row], selection.numbers[position])
+        rows = self._raw(records, firsts).rows(selection, values, bad, self._is_lenient)
         if ragged:
             raise ragged
-        if selection.id_column is not None:
-            rows.names = np.array(records.texts(firsts + selection.id_column), object)
         return rows
+
+    def _raw(self, records: Records, firsts: np.ndarray) -> RawBlock:
+        """View the rows that start at these fields."""
+        return RawBlock(
+            self.names,
+            partial(CodedCells.of_fields, records, firsts),
+            lambda row, column: records.line_at(records.bounds[firsts[row] + column, 0]),
+            self._advice,
+        )
 
     def _numbers(
         self,
@@ -174,7 +175,7 @@ class DelimitedFile(TableFile):
                 [cell] = records.texts(firsts[[row]] + columns[place])
                 if problem := learn(known, name, unit_of(cell)):
                     problem = f", and so {problem}, or leave it out with --exclude."
-                    raise self._fault(records, firsts[row], columns[place], problem)
+                    raise self._raw(records, firsts).fault(row, columns[place], problem)
         # Another worker may meet another sign that the sample lacks, so all rows must be compared.
         added = {name for name, sign in known.items() if sign != self._signs.get(name, "")}
         if added and seen is None:
@@ -183,48 +184,14 @@ class DelimitedFile(TableFile):
             self._signs = seen
         return values, bad
 
-    def _allow_bad_cells(
-        self,
-        selection: Selection,
-        records: Records,
-        firsts: np.ndarray,
-        values: np.ndarray,
-        bad: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, BadCells | None]:
-        """Count the bad cells, which are NaN already, and drop rows that lack a needed cell."""
-        kept, columns = np.ones(len(values), bool), list(selection.numbers)
-        if selection.refuses == "missing":
-            blanks = [Cells.of_fields(records, firsts + c).lengths == 0 for c in selection.texts]
-            is_bad = np.column_stack([~np.isfinite(values), *blanks])
-            bad, kept = np.flatnonzero(is_bad), np.count_nonzero(is_bad, axis=1) == 0
-            columns += selection.texts
-        if not len(bad):
-            return firsts, values, None
-        row, position = divmod(int(bad[0]), len(columns))
-        first = self._fault(records, firsts[row], columns[position])
-        return firsts[kept], values[kept], BadCells(len(bad), int((~kept).sum()), first)
-
-    def _not_a_number(self, records: Records, first: int, column: int) -> BadData:
-        """Make the error for text in a numeric column, with the advice that fits."""
-        [cell] = records.texts(np.array([first + column]))
-        advice = (
-            "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
-        )
+    def _advice(self, cell: str) -> str:
+        """Say what to do about text in a numeric column."""
         if is_number(cell):
-            advice = f"The file's decimal mark was taken to be '{self.dialect.notation.point}'"
-            advice += "; set it with --decimal"
-        elif is_date(cell):
-            advice = "It is a date, in a column of numbers"
-        elif not self.has_names:
-            advice += "; if the first row names the columns, pass --header"
-        problem = f", which is not a number. {advice}; to leave the column out, use --exclude."
-        problem += " A learner takes a column of codes with --categories."
-        return self._fault(records, first, column, problem)
-
-    def _fault(
-        self, records: Records, first: int, column: int, why: str = "", verb: str = "holds"
-    ) -> BadData:
-        """Make the error that shows a cell of the row whose `first` field is given."""
-        name, [cell] = self.names[column], records.texts(np.array([first + column]))
-        shown = f"column '{printable(name)}' {verb} '{printable(cell)}'{why}"
-        return records.fault(first + column, shown)
+            point = self.dialect.notation.point
+            return f"The file's decimal mark was taken to be '{point}'; set it with --decimal"
+        if is_date(cell):
+            return "It is a date, in a column of numbers"
+        return (
+            "If it stands for a missing value, pass it to --missing, or pass --bad-values missing"
+            + "; if the first row names the columns, pass --header" * (not self.has_names)
+        )

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harpist.errors import printable
+from harpist.errors import UserError, printable
 from harpist.io.data import arrow
 from harpist.io.data.arrow import BadRow
-from harpist.io.data.buffers import TYPES, as_cells, as_coded_cells, as_rows
+from harpist.io.data.buffers import as_cells, as_coded_cells
 from harpist.io.data.columns import Selection
-from harpist.io.data.rows import Uncoded
+from harpist.io.data.rows import Matrix, Uncoded
 from harpist.io.formats.interface import Piece
-from harpist.io.formats.parts import BadCells, Extent, Part
+from harpist.io.formats.parts import Extent, Part
 from harpist.io.formats.sources import Source, SourcePart
 from harpist.io.formats.tables.base import TableFile, without_marks
+from harpist.io.formats.tables.checking import RawBlock
 from harpist.io.parsing.cells import Cells, CodedCells
 from harpist.io.parsing.numbers import MISSING, Notation
 from harpist.io.parsing.records import BadData
 from harpist.io.sniffing.units import first_rows, learn
+from harpist.kernels.columns import TYPES, Columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -84,14 +86,12 @@ class _Batches(SourcePart[Uncoded]):
             self._piece, {*wanted, *vectors}, size, -(-size // row_bytes)
         ):
             try:
-                elements: dict[str, np.ndarray] = {}
-                for name, each in vectors.items():
-                    elements |= zip(
-                        each, arrow.as_matrix(batch[name], name, len(each)).T, strict=True
-                    )
-                yield self._convert(batch, elements, first)
+                yield self._convert(batch, vectors, first)
             except BadRow as fault:
                 raise source.error(first + fault.row, fault.problem) from None
+            except BadData as fault:
+                place = f"{self.file.path}, row {first + 1 + fault.line:,}"
+                raise UserError(f"{place}: {fault.problem}") from None
 
     def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
         return block, Extent(
@@ -109,55 +109,39 @@ class _Batches(SourcePart[Uncoded]):
                     self._numbers(name, batch[name])
 
     def _convert(
-        self, batch: pa.RecordBatch, elements: dict[str, np.ndarray], first: int
+        self, batch: pa.RecordBatch, vectors: Mapping[str, Sequence[str]], first: int
     ) -> Uncoded:
-        """Convert a batch that starts at row `first`, or raise `BadRow` for a cell in it."""
-        selection, names, count = self._selection, self._table.names, len(batch)
+        """Convert a batch that starts at row `first`, or raise for a cell in it."""
+        selection, names, elements = self._selection, self._table.names, dict[str, np.ndarray]()
+        for name, each in vectors.items():
+            elements |= zip(each, arrow.as_matrix(batch[name], name, len(each)).T, strict=True)
 
-        def cells(column: int) -> Cells | CodedCells:
-            name = names[column]
-            return (
+        def cells(columns: Sequence[int]) -> list[Cells | CodedCells]:
+            return [
                 Cells.of_numbers(elements[name])
                 if name in elements
                 else as_coded_cells(batch[name])
-            )
+                for name in (names[column] for column in columns)
+            ]
 
-        columns, is_bad = [], np.zeros((count, len(selection.numbers)), bool)
+        columns, bad = [], [np.empty(0, np.intp)]
         for position, name in enumerate(names[column] for column in selection.numbers):
             if name in elements:
                 columns.append(without_marks(elements[name], self._table.notation))
             else:
                 numbers, wrong = self._numbers(name, batch[name])
                 columns.append(numbers)
-                is_bad[wrong, position] = True
-        values = as_rows(columns, count)
-        rows = Uncoded(values, cells=[*map(cells, selection.texts)])
-        if selection.id_column is not None:
-            rows.names = np.array(cells(selection.id_column).texts(), object)
-        kept, drops_rows = np.arange(count), self._is_lenient and selection.refuses == "missing"
-        if drops_rows:
-            is_bad = ~np.isfinite(values)
-            kept = np.flatnonzero(~is_bad.any(axis=1))
-            rows.values, rows.cells = values[kept], [texts.take(kept) for texts in rows.cells]
-            rows.names = None if rows.names is None else rows.names[kept]
-        if is_bad.any():
-            row, position = divmod(int(is_bad.argmax()), is_bad.shape[1])
-            column = selection.numbers[position]
-            [cell] = cells(column).take(np.array([row])).texts()
-            problem = f"column '{printable(names[column])}' holds '{printable(cell)}'"
-            if not self._is_lenient:
-                raise BadRow(
-                    row,
-                    f"{problem}, which is not a number. See --missing, --bad-values and "
-                    "--decimal; to leave the column out, use --exclude. A learner takes a column "
-                    "of codes with --categories.",
-                )
-            fault = BadData(self._source.line(first + row) - 1 - first, problem)
-            rows.bad = BadCells(int(is_bad.sum()), count - len(kept), fault)
-        if refused := selection.first_refused(rows):
-            row, column, problem = refused
-            raise BadRow(kept[row], f"column '{printable(names[column])}' {problem}")
-        return rows
+                bad += [wrong * len(selection.numbers) + position] if len(wrong) else []
+        advice = "See --missing, --bad-values and --decimal"
+        raw = RawBlock(
+            names,
+            cells,
+            lambda row, _: self._source.line(first + row) - 1 - first,
+            lambda _: advice,
+        )
+        values: Matrix = Columns(columns, len(batch))
+        values = values if selection.in_place else np.asarray(values)
+        return raw.rows(selection, values, np.sort(np.concatenate(bad)), self._is_lenient)
 
     def _numbers(self, name: str, column: pa.Array) -> tuple[pa.Array | np.ndarray, np.ndarray]:
         """Read a column's numbers, with NaN for its other cells, and list the bad ones' rows."""
