@@ -214,7 +214,7 @@ def test_a_format_gives_ratings(job, folder):
     rows = [[n % 5 + 1, 100 + n % 3, f"u{n}"] for n in range(30)]
     path = write(job, folder / "r", lists(["stars", "film", "user"], *rows, ["?!", 1, "x"]))
     with installed(job, folder), blocks_of(20):
-        with pytest.raises(UserError, match=r"/r, row 31: column 'stars' holds '\?!'"):
+        with pytest.raises(UserError, match=r"/r, row 31: column 'stars' needs .* '\?!'"):
             Ratings.read(job, files(path), RatingOptions())
         mine = Ratings.read(job, files(path), RatingOptions(bad_values="missing"))
     users, items = mine.user_names.texts(), mine.item_names.texts()
