@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -93,13 +94,18 @@ def unique_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def find_column(name: str, names: Sequence[str], flag: str) -> int:
-    """Find a column by its name, else by that in any letter case, else by its number from 1."""
+def position_by_name(name: str, names: Sequence[str]) -> int | None:
+    """Find a column by its name, exactly or else in any letter case, but never by its number."""
     if name in names:
         return names.index(name)
     alike = [column for column, known in enumerate(names) if name_key(known) == name_key(name)]
-    if len(alike) == 1:
-        return alike[0]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(name: str, names: Sequence[str], flag: str) -> int:
+    """Find a column by its name, or else by its number from 1."""
+    if (column := position_by_name(name, names)) is not None:
+        return column
     if name.isascii() and name.isdigit() and 1 <= int(name) <= len(names):
         return int(name) - 1
     hint = suggestion(name, names[:10_000]) or f" The columns are {listing(names)}."
@@ -109,26 +115,23 @@ def find_column(name: str, names: Sequence[str], flag: str) -> int:
 def choose(
     names: Sequence[str],
     options: TableOptions,
-    vectors: Mapping[str, Sequence[str]] | None = None,
-    row_labels: Iterable[str] = (),
+    vectors: Mapping[int, Sequence[int]] = MappingProxyType({}),
+    row_labels: Iterable[int] = (),
 ) -> Selection:
     """Select the columns that the options leave.
 
     A vector's name stands for its elements, and row labels are read only if they are named.
     """
-    places = {name: column for column, name in enumerate(names)} if vectors or row_labels else {}
 
-    def named(given: list[str] | None, flag: str) -> Iterable[int]:
-        for column in (find_column(name, names, flag) for name in given or ()):
-            elements = (vectors or {}).get(names[column])
-            yield from [places[name] for name in elements] if elements else [column]
+    def named(given: list[str] | None, flag: str) -> list[int]:
+        columns = (find_column(name, names, flag) for name in given or ())
+        return [element for column in columns for element in vectors.get(column, [column])]
 
     id_column = None
     if options.id_column is not None:
         id_column = find_column(options.id_column, names, "--id-column")
-    unread = {id_column, *(places[name] for name in (*(vectors or ()), *row_labels))}
-    chosen = [*named(options.columns, "--columns")] or [
-        c for c in range(len(names)) if c not in unread
-    ]
-    excluded = {*named(options.exclude, "--exclude")}
-    return Selection([c for c in dict.fromkeys(chosen) if c not in excluded], id_column)
+    chosen = named(options.columns, "--columns")
+    left_out: set[int | None] = {*named(options.exclude, "--exclude")}
+    left_out.update(() if chosen else (*vectors, *row_labels, id_column))
+    columns = dict.fromkeys(chosen or range(len(names)))
+    return Selection([column for column in columns if column not in left_out], id_column)

@@ -6,12 +6,12 @@ import numpy as np
 
 from harpist.errors import UserError
 from harpist.io.data.arrow import spell
+from harpist.io.data.columns import position_by_name
 from harpist.io.data.frame import Coded
 from harpist.io.data.given import Given
 from harpist.io.formats.tables.roles import find_roles
 from harpist.io.options import RatingOptions
 from harpist.runtime.inputs.ratings import COLUMN_OPTIONS, Pairs
-from harpist.runtime.inputs.raw_table import position_by_name
 from harpist.runtime.result import Result
 
 

@@ -29,14 +29,6 @@ _BATCH_BYTES = 1 << 20  # Small blocks are counted together.
 _OPENING_BYTES = 240
 
 
-class _Detected(NamedTuple):
-    """What the heads of an input's files showed."""
-
-    files: list[DocumentFile]  # Empty if each file is one document, or the input is a result.
-    description: str
-    columns: list[str]  # `id` if the documents have ids, and the kept columns.
-
-
 class Openings(NamedTuple):
     """How each document that a worker read begins. They stay there, wherever the counts go."""
 
@@ -71,9 +63,7 @@ class Documents:
         self._job, self._files, self._options = job, files, options
         self.result = _earlier_result(files)
         self.openings: Openings | None = None  # For the framework, once raw texts are counted.
-        self._outcome: _Detected | UserError = _Detected([], "a result", ["id"])
-        if self.result is None:
-            self._outcome = self._detect()
+        self._outcome = [] if self.result is not None else self._detect()
         if isinstance(self._outcome, UserError) and (
             options.text_column or isinstance(self._detect(text_column="1"), UserError)
         ):
@@ -98,12 +88,12 @@ class Documents:
     @property
     def has_counts(self) -> bool:
         """Whether the files hold ready counts of words, and not texts."""
-        return any(file.has_counts for file in self._detected.files[:1])
+        return any(file.has_counts for file in self._detected[:1])
 
     @property
     def first_word(self) -> int:
         """The first word's id in ready counts: 1 in UCI, Matrix Market and .npz, or else 0."""
-        return max((file.first_word for file in self._detected.files), default=0)
+        return max((file.first_word for file in self._detected), default=0)
 
     def use_columns_of(self, model: Result) -> None:
         """Take the texts and ids from the columns that a model was trained with.
@@ -122,7 +112,7 @@ class Documents:
             flag = f"--{option.replace('_', '-')} {name}"
             if self._try_column(option, name):
                 self._job.note(f"Using the model's {flag}.")
-            elif option == "id_column" and "id" not in self._detected.columns:
+            elif option == "id_column" and any("id" not in file.columns for file in self._detected):
                 self._job.note(
                     f"The model was trained with {flag}, but this input has no column of that "
                     "name, so the ids are row numbers."
@@ -147,17 +137,15 @@ class Documents:
             A CSR array of counts, only as wide as this worker needs, and a frame of the documents'
             ids and kept columns, whose `order` holds their row ids.
         """
-        from harpist.io.formats.documents.plain import whole_files
         from harpist.runtime.inputs.scan import Scan
 
-        found, description, kept_columns = self._detected
-        self._job.note(f"Reading {counted(len(self._files), 'file')}: {description}.")
-        parts = (
-            [part for file in found for part in file.parts(words)]
-            if found
-            else whole_files(self._files, self._options.encoding)
-        )
-        scan, places, openings = Scan(self._job, parts), [], list[bytes]()
+        if not (found := self._detected):
+            raise UserError(
+                f"{os.path.dirname(self._files[0].path)} is a result, and not documents"
+            )
+        self._job.note(f"Reading {counted(len(self._files), 'file')}: {found[0].description}.")
+        scan = Scan(self._job, [part for file in found for part in file.parts(words)])
+        places, openings = [], list[bytes]()
 
         def batches() -> Iterator[Any]:
             texts, size = list[bytes](), 0
@@ -187,37 +175,50 @@ class Documents:
         if stated:
             return self._gather_lines(counts, row_ids, int(starts[-1]))
         columns: dict[str, np.ndarray] = {"id": row_ids}
-        for name in kept_columns:
+        for name in found[0].columns:
             columns[name] = np.array([cell for *_, kept in places for cell in kept[name]], object)
         documents = Frame(columns, order=row_ids)
         self.openings = counter and Openings(documents, openings)
         return counts, documents
 
     @property
-    def _detected(self) -> _Detected:
+    def _detected(self) -> list[DocumentFile]:
         """What the files hold. This raises the error for a text column that was never found."""
         if isinstance(self._outcome, UserError):
             raise self._outcome
         return self._outcome
 
-    def _detect(self, **changes: str) -> _Detected | UserError:
+    def _detect(self, **changes: Any) -> list[DocumentFile] | UserError:
         """Look at the files with some options changed, and return what they hold or the error."""
+        from harpist.io.formats.documents import choice, plain  # A launcher imports no kernel.
+
+        files, options = self._files, replace(self._options, **changes)
         try:
-            return _detect(self._job, self._files, replace(self._options, **changes))  # type: ignore[arg-type]
+            if choice.are_documents(files, options):
+                found = [plain.whole_files(files, options.encoding)]
+            else:
+                found = probe_files(
+                    self._job, files, lambda f, first: choice.probe(f, options, first)
+                )
         except UserError as error:
             return error
+        if not {*(options.keep_columns or ())} <= {*found[0].columns}:
+            return UserError(f"--keep-columns does not apply to {found[0].description}")
+        return found
 
-    def _try_column(self, option: str, name: str) -> bool:
+    def _try_column(self, option: str, name: Any) -> bool:
         """Set this option if the input has the named column, and tell whether it has."""
         # Naming a text column makes any file a CSV file, and a number may now mean another column.
-        known = self._outcome
-        if name.isdigit() or (
-            isinstance(known, _Detected) and not any(file.has_columns for file in known.files[:1])
+        is_plain = isinstance(known := self._outcome, list) and not any(
+            f.has_columns for f in known
+        )
+        if (
+            name.isdigit()
+            or is_plain
+            or isinstance(found := self._detect(**{option: name}), UserError)
         ):
             return False
-        if isinstance(outcome := self._detect(**{option: name}), UserError):
-            return False
-        self._options, self._outcome = replace(self._options, **{option: name}), outcome  # type: ignore[arg-type]
+        self._options, self._outcome = replace(self._options, **{option: name}), found
         return True
 
     def _gather_lines(
@@ -226,7 +227,7 @@ class Documents:
         """Bring each document's lines to one worker. UCI has a line for each of its words."""
         from scipy.sparse import coo_array
 
-        job, files = self._job, self._detected.files
+        job, files = self._job, self._detected
         edges = np.arange(job.size + 1) * documents // job.size
         rows, ids, counts = job.regroup_rows(
             np.repeat(row_ids, np.diff(lines.indptr)),
@@ -240,28 +241,12 @@ class Documents:
         return matrix, Frame({"id": mine + 1}, order=mine)
 
 
-def _detect(job: Job, files: list[File], options: DocumentOptions) -> _Detected:
-    """Find the input's format and columns from the heads of its files."""
-    from harpist.io.formats.documents import choice as formats  # A launcher imports no kernel.
-
-    if formats.are_documents(files, options):
-        detected = _Detected([], "plain text, a document a file", ["id"])
-    else:
-        found = probe_files(job, files, lambda file, first: formats.probe(file, options, first))
-        detected = _Detected(found, found[0].description, list(found[0].columns))
-    if not set(options.keep_columns or ()) <= set(detected.columns):
-        raise UserError(f"--keep-columns does not apply to {detected.description}")
-    return detected
-
-
 def _earlier_result(files: list[File]) -> Result | None:
     """Open the result that these files belong to, if they belong to one."""
     for file in files:
         if file.name == MANIFEST:
             folder = os.path.dirname(file.path)
             if not all(other.path.startswith(folder + os.sep) for other in files):
-                raise UserError(
-                    f"{folder} is a result, which cannot be read along with other files"
-                )
+                raise UserError(f"{folder} is a result, which cannot be read with other files")
             return load(folder)
     return None

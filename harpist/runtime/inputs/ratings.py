@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from harpist.errors import UserError, printable
-from harpist.io.data.columns import Selection, find_column
+from harpist.io.data.columns import Selection, find_column, position_by_name
 from harpist.io.data.rows import Dense, Rows
 from harpist.io.options import RatingOptions
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
-from harpist.runtime.inputs.raw_table import position_by_name, with_missing
+from harpist.runtime.inputs.raw_table import with_missing
 from harpist.runtime.job.job import Job
 
 if TYPE_CHECKING:

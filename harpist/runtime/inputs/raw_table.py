@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harpist.errors import listing, printable
-from harpist.io.data.columns import Kind, Selection, find_column, name_key
+from harpist.io.data.columns import Kind, Selection, find_column, position_by_name
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.formats.interface import Derived
 from harpist.io.options import DialectOptions, TableOptions
+from harpist.io.parsing.numbers import MISSING, unit_of
 from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import MISSING_MARKS, Chunks
 from harpist.runtime.job.job import Job
@@ -63,13 +64,9 @@ class RawTable:
         self.has_header = first.has_names
         self.columns: Sequence[str] = () if self.is_sparse else self._table.names
         self.first_index = first.first_index
-        self.decimal: str = (
-            first.dialect.notation.point if hasattr(first, "dialect") else options.decimal or "."
-        )
-        self.vectors: dict[str, list[int]] = {}
-        if self._table.vectors:
-            positions = {name: column for column, name in enumerate(self.columns)}
-            self.vectors = {n: [positions[e] for e in es] for n, es in self._table.vectors.items()}
+        dialect = getattr(first, "dialect", None)
+        self.decimal: str = dialect.notation.point if dialect else options.decimal or "."
+        self.vectors = self._table.elements
         self._kinds = Kinds(job, self._table)
         self._is_sampled = False
         self.id_column = options.id_column
@@ -188,8 +185,6 @@ class RawTable:
 
         All workers must ask.
         """
-        from harpist.io.parsing.numbers import unit_of
-
         chosen = [] if self.is_sparse else self.chosen()
         kinds, typed = zip(chosen, self._kinds(chosen), strict=True), self._table.declared()
         written = [column for column, kind in kinds if kind == "number" and column not in typed]
@@ -218,8 +213,6 @@ class RawTable:
         Returns:
             True if it is a spelling of a missing value.
         """
-        from harpist.io.parsing.numbers import MISSING
-
         return cell in MISSING or cell in self.missing
 
     def chunks(
@@ -267,11 +260,3 @@ def note_trained_ids(job: Job, table: RawTable, trained: str, position: int | No
         )
     else:
         job.note(f"Ids are in '{printable(table.columns[position])}', as in training.")
-
-
-def position_by_name(name: str, names: Sequence[str]) -> int | None:
-    """Find a column by its name, exactly or else in any letter case, but never by its number."""
-    if name in names:
-        return names.index(name)
-    alike = [column for column, known in enumerate(names) if name_key(known) == name_key(name)]
-    return alike[0] if len(alike) == 1 else None

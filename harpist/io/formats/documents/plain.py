@@ -38,10 +38,14 @@ def lines_of(records: Records) -> list[bytes]:
     return records.data[records.start : records.end].tobytes().splitlines()
 
 
-def whole_files(files: Sequence[File], encoding: str | None) -> list[Part[Block]]:
+def whole_files(files: Sequence[File], encoding: str | None) -> DocumentFile:
     """Make each file one document, named by its path from the folder that holds them all."""
     root = os.path.commonpath([os.path.dirname(file.path) for file in files])
-    return [_WholeFile(file, os.path.relpath(file.path, root), encoding) for file in files]
+
+    def parts(_: object) -> list[Part[Block]]:
+        return [_WholeFile(file, os.path.relpath(file.path, root), encoding) for file in files]
+
+    return DocumentFile(files[0], "text", "plain text, a document a file", parts, ["id"])
 
 
 class _WholeFile(Part[Block]):

@@ -53,6 +53,12 @@ class TableInput:
         vectors = [self.names[column] for column in self._written]
         return "; ".join(list(ways)[:3]) + f", vectors in {listing(vectors)}" * bool(vectors)
 
+    @property
+    def elements(self) -> dict[str, list[int]]:
+        """For the name of each column of vectors, the positions of its elements."""
+        places = {name: column for column, name in enumerate(self.names if self.vectors else ())}
+        return {vector: [places[name] for name in names] for vector, names in self.vectors.items()}
+
     def find_vectors(self, samples: Mapping[int, Sequence[str]]) -> None:
         """Add the elements of the columns whose sampled cells are like `[0.1, 0.2]`."""
         for column, cells in samples.items():
@@ -64,7 +70,8 @@ class TableInput:
 
     def choose(self, options: TableOptions) -> Selection:
         """Select the columns that the options leave."""
-        return choose(self.names, options, self.vectors, self._row_labels)
+        vectors = {self.names.index(name): each for name, each in self.elements.items()}
+        return choose(self.names, options, vectors, map(self.names.index, self._row_labels))
 
     def notes(self, selection: Selection) -> list[str]:
         """Tell what the user should know about the selected columns, and about an unread index."""
