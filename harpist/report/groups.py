@@ -27,9 +27,9 @@ def group_sections(result: ResultFolder, part: str, names: Sequence[object]) -> 
         return []
     rows, grouping = result["by_group"], result["grouping"]
     sizes = dict(zip(rows["group"].tolist(), rows["group_size"].tolist(), strict=True))
-    # Groups come largest first and months in order, and the rows without either come last.
     is_by_month = grouping["by_month"] and len(sizes.keys() - {""}) > 1
-    groups = [group for group in sizes if group][-_MONTHS:] if is_by_month else [*sizes][:_GROUPS]
+    largest = {*sorted(sizes, key=lambda group: -sizes[group])[:_GROUPS]}
+    groups = [group for group in sizes if (group if is_by_month else group in largest)][-_MONTHS:]
     totals = np.bincount(rows[part] + 1, rows["share"] * rows["group_size"])
     parts = (np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)] - 1).tolist()
     places = {group: place for place, group in enumerate(groups)}
