@@ -1,19 +1,17 @@
 """A worker's share of a table, as chunks of the kind that a plugin asked for."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from harpist.errors import UserError, listing
 from harpist.io.data.columns import Kind, NumberedColumns, Selection, choose, find_column
 from harpist.io.data.names import Names, TextColumns
-from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, csr, widened
+from harpist.io.data.rows import Dense, Matrix, Rows, Sparse, Uncoded, widened
 from harpist.io.formats.tables.table_input import TableInput
 from harpist.io.options import TableOptions
 from harpist.runtime import machine
@@ -22,9 +20,6 @@ from harpist.runtime.inputs.keeping import kept
 from harpist.runtime.inputs.probing import no_rows
 from harpist.runtime.inputs.scan import Block, Scan
 from harpist.runtime.job.job import Job
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 NOT_NUMERIC = {"text": "text", "date": "dates", "duration": "durations"}  # Kinds, and their nouns.
 
@@ -52,11 +47,13 @@ class _KeptPass:
         """Do nothing, as that note is kept with the pass."""
 
 
-_Pass: TypeAlias = "Scan[Rows] | _KeptPass"
+_Pass: TypeAlias = Scan[Rows] | _KeptPass
 
 
 class TableChunks(Chunks[Rows]):
     """What dense and sparse tables share: the passes, and the numbering of rows."""
+
+    _needs_width = False  # Whether that of the table must be known before a block is converted.
 
     def __init__(self, job: Job, table: TableInput, selection: Selection, kind: type[Rows]) -> None:
         self._job, self._table, self._selection, self._kind = job, table, selection, kind
@@ -79,7 +76,7 @@ class TableChunks(Chunks[Rows]):
 
     def unnumbered(self) -> Iterator[Rows]:
         """Read the chunks without their row ids."""
-        if self._needs_width():
+        if self._needs_width:
             self._measure()
         for block in self._blocks(self._scan()):
             place = block.part << _PART_BITS | block.first
@@ -105,10 +102,9 @@ class TableChunks(Chunks[Rows]):
         """Make a chunk without rows. For sparse text, all workers must call."""
         names = None if self._selection.id_column is None else np.empty(0, object)
         nothing = np.empty((0, len(self.columns)), self._selection.dtype)
-        values = nothing if self._kind is Dense else _sparse(nothing)
         labels = None if self._table.files[0].first_index is None else np.empty(0)
         codes = np.empty((0, len(self._selection.texts)), np.int32)
-        return self._kind(values, columns=self.columns, names=names, labels=labels, codes=codes)
+        return self._kind(nothing, columns=self.columns, names=names, labels=labels, codes=codes)
 
     def count(self) -> int:
         """Count the rows of the whole input, by a pass if need be. All workers must call."""
@@ -126,10 +122,6 @@ class TableChunks(Chunks[Rows]):
     def _converted(self, rows: Rows) -> Iterator[Rows]:
         """Convert a block to one or more chunks of the kind that was asked for."""
         raise NotImplementedError
-
-    def _needs_width(self) -> bool:
-        """Say whether the table's width must be known before a block can be converted."""
-        return False
 
     def _numbered(self, block: Block[Rows], counts_so_far: np.ndarray) -> Rows:
         """Give a block's rows their ids, from the numbers of rows in the parts before it."""
@@ -228,18 +220,15 @@ class DenseChunks(TableChunks):
         return (block.rows for block in self._blocks(Scan(self._job, parts)))
 
     def _converted(self, rows: Rows) -> Iterator[Rows]:
-        values = rows.values if self._kind is Dense else _sparse(rows.values)
-        yield self._kind(values, rows.row_ids, self._columns, rows.names, codes=rows.codes)
+        yield self._kind(rows.values, rows.row_ids, self._columns, rows.names, codes=rows.codes)
 
     def _require_numbers(self) -> None:
         """Refuse a table whose columns were all skipped. Only naming some as texts is of use."""
         if self._skipped and not self._columns:
-            names = {
-                kind: [n for n, k in self.skipped.items() if k == kind] for kind in NOT_NUMERIC
-            }
-            held = (
-                f"{NOT_NUMERIC[kind]} in {listing(names[kind])}" for kind in names if names[kind]
-            )
+            held = []
+            for kind, noun in NOT_NUMERIC.items():
+                if names := [name for name, its in self.skipped.items() if its == kind]:
+                    held.append(f"{noun} in {listing(names)}")
             raise UserError(
                 f"{self._table.files[0].file.path} has no numeric column, only "
                 f"{' and '.join(held)}. It was read as: {self._table.description}. "
@@ -273,6 +262,7 @@ class SparseChunks(TableChunks):
         self._options = options
         self._chooses_columns = bool(options.columns or options.exclude)
         self._chosen: Sequence[int] | None = None
+        self._needs_width = self._chooses_columns or kind is Dense
 
     @property
     def columns(self) -> Sequence[str]:
@@ -283,9 +273,6 @@ class SparseChunks(TableChunks):
             return names
         self._chosen = self._chosen or choose(names, self._options).numbers
         return [names[column] for column in self._chosen]
-
-    def _needs_width(self) -> bool:
-        return self._chooses_columns or self._kind is Dense
 
     def _converted(self, rows: Rows) -> Iterator[Rows]:
         if self._is_measured:
@@ -319,10 +306,3 @@ def joined(chunks: list[Rows]) -> Rows:
     whole.values = values
     chunks.clear()
     return whole
-
-
-def _sparse(values: np.ndarray) -> csr_array:
-    """Convert a dense array to CSR, keeping NaNs as entries."""
-    rows, columns = np.nonzero(values)
-    offsets = np.searchsorted(rows, np.arange(len(values) + 1))
-    return csr(values[rows, columns], columns, offsets, values.shape[1])
