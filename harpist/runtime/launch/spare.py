@@ -21,6 +21,7 @@ import numpy as np
 from harpist.errors import FAILED
 from harpist.runtime import machine
 from harpist.runtime.launch.mpiexec import worker_command
+from harpist.runtime.worker import execution  # noqa: F401  Both sides of the fork need most of it.
 from harpist.runtime.worker.link import outlast_interrupts
 from harpist.runtime.worker.main import main
 
@@ -100,9 +101,8 @@ def _detach(nothing: int, outputs: tuple[tuple[int, int], ...]) -> None:
 
 def _become_workers(orders: Connection, loads_numba: bool) -> None:
     """Wait for the number of workers. A lone one is this process, and needs no MPI launcher."""
-    with suppress(Exception):  # A worker will meet the same error, and report it.
-        import_module("harpist.runtime.worker.execution")
-        if loads_numba:
+    if loads_numba:
+        with suppress(Exception):  # A worker will meet the same error, and report it.
             import_module("harpist.kernels.timing")
     with orders:
         count, environment = orders.recv()

@@ -57,7 +57,7 @@ def _run(order: Order, link: Link) -> None:
     sys.path[:] = order.python_path
     with suppress(OSError):  # Another host may not have it.
         os.chdir(order.folder)
-    from harpist.runtime.inputs.keeping import keep_only  # If memory is short, the link tells it.
+    from harpist.runtime.inputs.keeping import keep_only  # These load while the heart beats.
     from harpist.runtime.worker.execution import execute
     from harpist.runtime.worker.hosts import threaded, world_transport
 
