@@ -54,8 +54,8 @@ def with_rows_of_results(files: list[File], by_file_too: bool = False) -> list[F
 
 def _with_rows(files: list[File], result: Result) -> list[File]:
     """Replace the files of one result."""
-    if "counts" in result and "document_count" in result:
-        return files
+    if "document_count" in result and ("counts" in result or result.declaration.rows not in result):
+        return files  # A corpus, or what is left of one.
     names = next((batch.columns for batch in result.row_batches()), [])
     kept = [name for name in result.options.get("keep_columns") or () if name in names]
     own, stem = f"{result.path}/", f"{result.path}/{result.rows_name}"
