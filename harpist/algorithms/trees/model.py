@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["TreeModel"]
 
 _BLOCK = 8192  # Rows, whose bins stay in a thread's cache.
+_EXPLAINED_NODES = 100_000_000  # Nodes times rows that TreeSHAP gets through in a few seconds.
 
 
 class TreeModel(SupervisedModel):
@@ -44,6 +45,8 @@ class TreeModel(SupervisedModel):
         self.decision = Decision(self.encoder.target, **schema)
         self._binner, self._trees = Binner.load(result), load_trees(result)
         self._link, self._pool = Link(**result["link"]), ThreadPool(self.threads)
+        fitting = max(1, _EXPLAINED_NODES // len(self._trees.nodes))
+        self.explained_at_once = min(self.explained_at_once, fitting)
         self._add_up = partial(
             sums_of, self._trees, outputs=len(self._link.centre), pool=ThreadPool(1)
         )
