@@ -9,6 +9,7 @@ import pytest
 import harpist
 from harpist import Job
 from harpist.algorithms.moments.preview import preview_of
+from harpist.learn.report import answer_sections, list_sections
 
 RANDOM = np.random.default_rng(0)
 STORED = Path(__file__).parent / "formats" / "0.2.0"
@@ -136,6 +137,21 @@ def test_the_commonest_confusion_comes_first():
     table = {"x": x, "y": np.repeat(list("abbcc"), [40, 15, 40, 5, 40])}
     bars = shown(run("linear", table, test=table, holdout=0), "confusions")["bars"]
     assert bars == [["b taken for a", 15, "15 of 55"], ["c taken for b", 5, "5 of 45"]]
+
+
+def test_answers_and_lists_are_summed_up():
+    @harpist.plugin(report=answer_sections)
+    def answers(job: Job):
+        return {"predictions": harpist.Frame({"prediction": list("abbb")}), "rows": 4}
+
+    @harpist.plugin(report=list_sections)
+    def lists(job: Job):
+        found = {"rank": [1, 2, 1, 2], "item": list("abca"), "score": [3.0, 1, 2, 1]}
+        return {"similar": harpist.Frame(found)}
+
+    assert "Among 4 rows, the commonest prediction is b, with 75%" in said(run(answers))
+    text = said(run(lists))
+    assert "2 lists of 2 entries" in text and "score of 2.5" in text and "a, is in 100%" in text
 
 
 def many_loops(job: Job):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 
 import numpy as np
@@ -65,7 +66,11 @@ def test_moments_sort_and_show_missing_values(report):
 
 
 def test_topics_can_be_compared_picked_and_searched(report):
-    page, result = report("lda", TEXTS, topics=[2, 3], iterations=30)
+    page, result = report(
+        "lda", TEXTS | {"desk": [HOSTILE, "b"] * 30}, topics=[2, 3], iterations=30, by="desk"
+    )
+    page.locator("#groups select").select_option(index=1)
+    expect(page.locator("#groups .bars")).to_contain_text(re.compile(f"{HOSTILE}.*% of 30"))
     expect(page.locator("#comparison tbody tr")).to_have_count(2)
     kept = page.locator("#comparison [aria-current] td").first
     expect(kept).to_have_text(f"{result['topic_count']} (kept)")
@@ -93,7 +98,11 @@ def test_sgd_shows_both_errors_and_the_coefficients(report):
 
 
 def test_the_flight_plays_and_names_the_bird_under_the_pointer(report):
-    page, result = report("flock", TEXTS, generations=40)
+    days = ["2023-12-24", "2024-01-31", "2024-03-01"] * 20
+    page, result = report("flock", TEXTS | {"day": days}, generations=40, by="day")
+    expect(page.locator("#groups svg")).to_contain_text("2024-01")
+    page.get_by_text("The shares as a table").press("Enter")
+    expect(page.locator("#groups tbody tr")).to_have_count(3)
     documents, canvas = result["documents"], page.locator("canvas")
     scale = canvas.bounding_box()["width"] / result.metrics["sky"]
     bird = (
@@ -139,9 +148,11 @@ def test_a_stemmed_model_is_searched_in_the_readers_order(report, tmp_path):
     having = np.flatnonzero(
         result["topic_word"].toarray()[:, result["vocabulary"].index("economi")]
     )
-    for word in ("economies", "Economies"):
+    for word in ("economies", "Economy"):
         page.get_by_role("searchbox").fill(word)
         expect(page.locator("#topics td:first-child")).to_have_text([str(n) for n in having[::-1]])
+    page.get_by_role("searchbox").fill("zincky")  # It only begins like a stem.
+    expect(page.get_by_role("status")).to_contain_text("“zincky” is not among the model's words")
     assert "excerpts" not in harpist.run("lda", path, iterations=1, excerpts=False, in_process=True)
 
 

@@ -2,7 +2,7 @@
 // Each group's or month's share of the largest topics or clusters, or of the one that is chosen.
 
 SECTIONS.groups = ({ part, is_by_month: isByMonth, groups, parts }) => {
-  const TOGETHER = 8, drawing = make("div");
+  const TOGETHER = isByMonth ? 8 : PALETTE.length, drawing = make("div");
   const nameOf = ([number, words]) => (number < 0 ? `no ${part}` : `${part} ${number}: ${words}`);
   // Up to the palette's end, a cluster has the colour that it has in the sky.
   const fillOf = ([number]) => colour(number);
@@ -19,7 +19,8 @@ SECTIONS.groups = ({ part, is_by_month: isByMonth, groups, parts }) => {
       make("span", { class: "track" }, chosen.map((each, place) => stretch(sum(chosen.slice(0, place), n), each[2][n], fillOf(each)))),
       make("span", { class: "number" }, `${chosen.length > 1 ? "" : `${percent(chosen[0][2][n])} of `}${shown(size, 15)}`),
     ]);
-    return make("div", {}, legend(chosen.map(nameOf), (n) => fillOf(chosen[n])), make("div", { class: "bars" }, rows));
+    const caption = make("figcaption", {}, "Shares of each group, beside its number of documents");
+    return make("figure", { class: "wide" }, caption, legend(chosen.map(nameOf), (n) => fillOf(chosen[n])), make("div", { class: "bars" }, rows));
   }
   function draw() {
     const chosen = menu.selectedIndex ? [parts[menu.selectedIndex - 1]] : parts.slice(0, TOGETHER);

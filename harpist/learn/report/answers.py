@@ -33,7 +33,7 @@ def answer_sections(result: Result) -> list[Section]:
     name = "doc_topics" if "doc_topics" in result else "predictions"
     columns = result.take(name, np.arange(0)).columns if name in result else []
     column = next((each for each in ("prediction", "cluster", "topic") if each in columns), None)
-    count = int(result.metrics.get("rows") or result.metrics.get("document_count") or 0)
+    count = int(max(result.metrics.get(each, 0) for each in ("rows", "pairs", "document_count")))
     if not (columns and count):
         return first_rows(result)
     if column is None:
@@ -66,6 +66,39 @@ def answer_sections(result: Result) -> list[Section]:
     return [conclusion(spread, *_doubts(result.metrics, column)), *drawn, *first_rows(result)]
 
 
+def list_sections(result: Result) -> list[Section]:
+    """Sum up lists of recommended or similar things.
+
+    Args:
+        result: A result with `recommendations` or `similar`: a table with `rank` from 1, then the
+            column of what is listed, and `score`.
+
+    Returns:
+        A conclusion, what is listed most often, and the first rows.
+    """
+    listed, scores, lists = Counter[object](), 0.0, 0
+    for batch in result.batches("similar" if "similar" in result else "recommendations"):
+        column = batch.columns[batch.columns.index("rank") + 1]
+        listed.update(batch[column].tolist())
+        firsts = batch["score"][batch["rank"] == 1]
+        scores, lists = scores + np.nansum(firsts), lists + len(firsts)
+    if not lists:
+        return [
+            conclusion("Every list is empty.", "The job's notes may say why."),
+            *first_rows(result),
+        ]
+    names = [str(name) for name, _ in listed.most_common(_BARS)]
+    shares = [count / lists for _, count in listed.most_common(_BARS)]
+    opening = conclusion(
+        f"The job made {counted(lists, 'list')} of {rounded(listed.total() / lists)} entries on "
+        f"average, and their first entries have a mean score of {rounded(scores / lists)}.",
+        f"They draw on {counted(len(listed), 'different id')}, and the commonest, "
+        f"{joined(names[:1], 1)}, is in {percent(shares[0])} of them.",
+    )
+    chart = bars("The ids that are in the most lists", names, shares, map(percent, shares))
+    return [opening, replace(chart, about=left_out(_BARS, len(listed), "ids")), *first_rows(result)]
+
+
 def _doubts(metrics: dict[str, float], column: str) -> list[str]:
     """Say how far some answers can be trusted."""
     if "accuracy" in metrics:
@@ -79,6 +112,6 @@ def _doubts(metrics: dict[str, float], column: str) -> list[str]:
     unknown, empty = (int(metrics.get(name, 0)) for name in ("unknown", "empty_documents"))
     return [
         score,
-        f"Training lacked the category of {counted(unknown, 'cell')}." * bool(unknown),
+        f"Values that training lacked came up {counted(unknown, 'time')}." * bool(unknown),
         f"The model knows no word of {counted(empty, 'document')}." * bool(empty),
     ]
