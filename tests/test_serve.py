@@ -133,6 +133,17 @@ def test_a_bad_request_is_told_its_field(recommender, route, body, status, words
     assert words in post(recommender[0] + route, status, data=body)
 
 
+def test_a_score_stands_beside_its_baselines():
+    result = run(
+        "als", CLICKS, rank=4, epochs=3, test={"user": ["u0", "u1"], "item": CLICKS["item"][2:4]}
+    )
+    with serving(result) as url:
+        recall, *others = requests.get(f"{url}openapi.json", timeout=30).json()["x-model"]["scores"]
+    assert recall["value"] == result.metrics[recall["name"]]
+    assert recall["baselines"] == {"popular baseline": result.metrics["test_popular_recall"]}
+    assert not any("popular" in score["name"] for score in others)
+
+
 def test_brackets_in_a_text_are_no_lists(recommender):
     name = '[{\\"' * 150_000
     assert post(f"{recommender[0]}recommend", json={"users": [name], "top": 1})[0]["user"] == name

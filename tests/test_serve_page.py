@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 from served import HOSTILE, RELEASED, serving
-from test_models import TABLE, X, Y, run
+from test_models import TABLE, TEXTS, X, Y, run
 
 from harpist import load
 from harpist.models.serve.live import LiveModel
@@ -64,10 +64,23 @@ def test_every_method_of_every_plugin_answers_its_own_form(page, model, width):
     is_new = model in ("boost", "forest")
     result = run(model, NASTY, target="kind", trees=5) if is_new else load(RELEASED / model)
     with opened(page, result, width):
+        assert len(page.inner_text("#purpose").partition("It has no score")[0]) > 20
         for _ in page.locator("#method option").all():
             assert (HOSTILE if is_new else "Answer") in sent(page)
             page.focus("#method")
             page.keyboard.press("ArrowDown")
+
+
+def test_a_text_gets_its_topics_words_and_stays_when_the_method_changes(page):
+    with opened(page, run("lda", TEXTS, topics=3, iterations=40)):
+        page.get_by_label("Text").fill(text := f"zinc iron lead tins {HOSTILE}")
+        assert "zinc" in sent(page)
+        page.select_option("#method", "transform")
+        assert page.inner_text("#answer") == ""
+        assert json.loads(page.input_value("#json")) == {"texts": [text]}
+        assert "zinc" in sent(page).split("%")[0]
+        page.select_option("#method", "similar")
+        assert json.loads(page.input_value("#json"))["texts"] == [text] and "score" in sent(page)
 
 
 def test_the_form_and_the_json_follow_each_other_and_notes_and_errors_show(page):

@@ -13,7 +13,7 @@ const isShare = (name, value) => /^(probability|weight$)/.test(name) && typeof v
 const chance = (share) => (share > 0 && share < 0.0005 ? "< 0.1%" : share < 1 && share >= 0.9995 ? "> 99.9%" : `${(100 * share).toFixed(1)}%`);
 const track = (share) => make("span", { class: "track" }, stretch(0, share, colour(0)));
 const cellText = (name, value) => (isShare(name, value) ? chance(value) : spelled(value));
-const isOnlyRow = (name, rows) => ["id", "query"].includes(name) && rows.every((row) => row[name] === 0); // Its number says nothing.
+const isOnlyRow = (name, value) => ["id", "query"].includes(name) && value === 0; // Its number says nothing.
 const leftOut = (count, what) => (count > 0 ? [make("p", { class: "tip" }, `The JSON has ${count.toLocaleString("en")} more ${what}.`)] : []);
 
 // Pairs of a name and a number, the largest first. Shares are drawn as parts of the whole.
@@ -37,7 +37,7 @@ function recordOf(row) {
   const cells = Object.entries(row);
   const classes = cells.filter(([name]) => name.startsWith("probability_")).map(([name, share]) => [name.slice("probability_".length), share]);
   const reasons = cells.filter(([name, column]) => /^reason_\d+$/.test(name) && column).map(([name, column]) => [column, row[name.replace("reason", "effect")]]);
-  const rest = cells.filter(([name, value]) => !/^(probability_|(reason|effect)_\d+$)/.test(name) && !isOnlyRow(name, [row]) && value !== "");
+  const rest = cells.filter(([name, value]) => !/^(probability_|(reason|effect)_\d+$)/.test(name) && !isOnlyRow(name, value) && value !== "");
   const fact = ([name, value]) => [make("dt", {}, name), make("dd", { class: /^(prediction|cluster$|topic$)/.test(name) ? "lead" : "" }, cellText(name, value))];
   return [
     make("dl", { class: "facts" }, rest.slice(0, MOST_ROWS).flatMap(fact)),
@@ -53,8 +53,11 @@ function resultOf(result, legend) {
   if (!Array.isArray(result)) return isObject(result) ? recordOf(result) : [make("p", {}, spelled(result))];
   if (!result.length) return [make("p", {}, "The answer has no rows.")];
   if (result.every(isObject)) {
-    const names = Object.keys(result[0]).filter((name) => !isOnlyRow(name, result));
-    return result.length === 1 ? recordOf(result[0]) : tableOf(names, result.map((row) => names.map((name) => row[name])));
+    if (result.length === 1) return recordOf(result[0]);
+    // The columns that open every row alike, such as the user of a list, are said once.
+    const names = Object.keys(result[0]), first = Math.max(0, names.findIndex((name) => result.some((row) => row[name] !== result[0][name])));
+    const alike = Object.fromEntries(Object.entries(result[0]).slice(0, first)), others = names.slice(first);
+    return [...recordOf(alike), ...tableOf(others, result.map((row) => others.map((name) => row[name])))];
   }
   if (result.every(Array.isArray)) {
     const [row] = result, names = labels.length === row.length ? labels : row.map((_, n) => `column ${n + 1}`);

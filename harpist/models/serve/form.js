@@ -88,14 +88,14 @@ function argumentField(name, schema, value, edited) {
 
 // What a call needs, and then its options.
 function formOf(method, values, model, set) {
-  const [usual, options] = [[], []];
+  const [cells, usual, options] = [[], [], []];
   for (const [name, schema] of Object.entries(method.schema.properties ?? {})) {
     const edited = (value) => set(name, value), value = values[name];
     const rows = name === method.rows && rowFields(value, model, edited);
     const fields = rows || [argumentField(name, schema, value, edited) ?? make("p", { class: "tip" }, `Edit “${name}” in the JSON.`)];
-    (Object.hasOwn(method.example, name) ? usual : options).push(...fields);
+    (rows ? cells : Object.hasOwn(method.example, name) ? usual : options).push(...fields);
   }
   const isUsed = Object.keys(values).some((name) => !Object.hasOwn(method.example, name));
   const more = make("details", isUsed ? { open: "" } : {}, make("summary", {}, "Options"), make("div", { class: "fields" }, options));
-  return [make("div", { class: "fields" }, usual), ...(options.length ? [more] : [])];
+  return [...[cells, usual].map((fields) => make("div", { class: "fields" }, fields)), ...(options.length ? [more] : [])];
 }

@@ -14,7 +14,8 @@ from harpist.version import __version__
 
 _LISTED = 1000  # The most columns of a form, and the most categories of a column.
 _UNSEEN = "test_", "holdout_"
-_NO_SCORES = "_loss", "_rows", "_users", "_unknown"  # Losses are for comparing models.
+_BASELINES = "popular", "recent"  # As in `test_popular_recall`.
+_NO_SCORES = "loss", "log_loss", "rows", "users", "unknown"  # Those losses say little alone.
 
 _REPLY = {"result": {}, "notes": {"type": "array", "items": {"type": "string"}}}
 _HEALTH = {"status": {"const": "ok"}, "plugin": {"type": "string"}, "checksum": {"type": "integer"}}
@@ -74,21 +75,24 @@ def _response(about: str, fields: dict[str, Any]) -> dict[str, object]:
 def _scores(loaded: Loaded) -> list[dict[str, object]]:
     """The metrics on rows that training did not see, and those that the model names."""
     metrics, phrases = loaded.result.metrics, loaded.result.declaration.metrics or {}
-    unseen = [it for it in metrics if it.startswith(_UNSEEN) and not it.endswith(_NO_SCORES)]
-    compared = "holdout_" if "holdout_loss" in metrics else "test_"  # The baseline's own rows.
-    baselines = {
-        compared + name.removeprefix("baseline_"): value
-        for name, value in metrics.items()
-        if name.startswith("baseline_")
-    }
+    unseen = [
+        name
+        for name in metrics
+        if name.startswith(_UNSEEN) and name.partition("_")[2] not in _NO_SCORES
+    ]
+    compared = "holdout" if "holdout_loss" in metrics else "test"  # The rows of `baseline_*`.
+    scores = {name: dict[str, float]() for name in [*unseen, *loaded.description.scores]}
+    for name, value in metrics.items():
+        part, _, rest = name.partition("_")
+        kind, _, measure = rest.partition("_")
+        if part == "baseline" and f"{compared}_{rest}" in unseen:
+            scores[f"{compared}_{rest}"]["baseline"] = value
+        elif kind in _BASELINES and f"{part}_{measure}" in unseen:
+            scores[f"{part}_{measure}"][f"{kind} baseline"] = value
+            del scores[name]
     return [
-        {
-            "name": name,
-            "value": metrics[name],
-            "baseline": baselines.get(name),
-            "about": meaning_of(name, phrases),
-        }
-        for name in dict.fromkeys([*unseen, *loaded.description.scores])
+        {"name": name, "value": metrics[name], "baselines": it, "about": meaning_of(name, phrases)}
+        for name, it in scores.items()
         if math.isfinite(metrics.get(name, math.nan))
     ]
 

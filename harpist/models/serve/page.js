@@ -81,8 +81,8 @@ function showMethod() {
   showJson();
 }
 
-function scoreOf({ name, value, baseline, about }) {
-  const beside = baseline === null ? [] : [" ", make("small", {}, `baseline ${digitsOf(baseline, 3)}`)];
+function scoreOf({ name, value, baselines, about }) {
+  const beside = Object.entries(baselines).flatMap(([kind, score]) => [" ", make("small", {}, `${kind} ${score === null ? "–" : digitsOf(score, 3)}`)]);
   return make("div", {}, make("dt", {}, name.replaceAll("_", " ")), make("dd", {}, digitsOf(value, 3), beside), make("dd", { class: "tip" }, about));
 }
 
