@@ -250,6 +250,9 @@ def test_lists_have_names_and_take_lists_of_items_in_any_form(job, folder):
     )
     mixed = run_here(job, "mf-recommend", model.path, users=["1", "2", "guest"], top=1)
     assert mixed["recommendations"]["user"].tolist() == ["1", "2", "guest"]
+    pairs = write(job, folder / "pairs", "user,item\n" + "1,100\n" * 500 + ",100\n")
+    scored = run_here(job, "mf-predict", model.path, pairs)["predictions"]
+    assert scored["user"].tolist() == ["1"] * 500 + [""] and {*scored["item"]} == {100}
 
 
 def test_a_first_row_of_texts_is_an_item_and_a_reviews_title_is_no_name(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array
 
-from harpist import Frame, Job, Outputs, Pairs, Result
+from harpist import Coded, Frame, Job, Outputs, Pairs, Result
 from harpist.algorithms.recommenders import rating_checks
 from harpist.algorithms.recommenders.model import Recommender
 from harpist.learn.doubts import gathered_doubts
@@ -33,15 +33,13 @@ def predict(job: Job, recommender: Recommender, asked: Pairs) -> Outputs:
 
 
 def with_one_type(job: Job, table: Frame) -> Frame:
-    """Widen this worker's whole ids to floats or texts, if another met an id that needs those."""
-    changed = {}
+    """Spell a column of ids that are numbers, unless every worker's are all whole numbers."""
+    changed: dict[str, np.ndarray | Coded] = {}
     for side in ("user", "item"):
-        mine = "ifO".index(table[:0][side].dtype.kind)
-        widest = job.allreduce(mine, "max")
-        if widest == 1:  # Floats would round a very large id.
-            widest += job.allreduce(int((abs(table[side]) > 2**53).any()), "max")
-        if widest > mine:
-            changed[side] = table[side].astype(float) if widest == 1 else id_texts(table[side])
+        kind = table[:0][side].dtype.kind
+        if job.allreduce(int(kind != "i")) and kind != "O":
+            distinct, codes = np.unique(table[side], return_inverse=True)
+            changed[side] = Coded(id_texts(distinct), codes)
     return Frame({name: table[name] for name in table} | changed) if changed else table
 
 

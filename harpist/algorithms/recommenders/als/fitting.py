@@ -21,7 +21,7 @@ from harpist.algorithms.recommenders import catalogue, evaluation
 from harpist.algorithms.recommenders.als import tuning
 from harpist.algorithms.recommenders.als.clicks import Clicks, Edges, summed
 from harpist.algorithms.recommenders.als.events import Events, Layout, ReadLog, read
-from harpist.algorithms.recommenders.als.settings import AlsSettings
+from harpist.algorithms.recommenders.als.settings import USUAL_EPOCHS, AlsSettings
 from harpist.algorithms.recommenders.als.training import Als
 from harpist.algorithms.recommenders.als.trends import Following
 from harpist.algorithms.recommenders.als.trials import Part, Recipe, Trained, Trial
@@ -78,9 +78,12 @@ def fit(
     whole = Part(job, summed(job, events, edges), timed, edges, settings.alpha)
     del events
     counts["repeated_pairs"] = _repeats(job, whole.clicks, counts, len(users), len(items))
-    if earlier:  # Each of its pairs came as one event, however many rows had made it.
-        for name in ("ratings", "repeated_pairs"):
-            counts[name] += int(earlier.result.metrics["repeated_pairs"])
+    epochs = settings.epochs or USUAL_EPOCHS
+    if earlier:
+        before = earlier.result.metrics
+        for name in ("ratings", "repeated_pairs"):  # Each stored pair came as one event.
+            counts[name] += int(before["repeated_pairs"])
+        epochs = settings.epochs or earlier.epochs(counts["ratings"] - int(before["ratings"]))
     old_names = earlier.names if earlier else None
     names = catalogue.item_names(job, log, items, settings.item_names, old_names)
     tested = test and _read_test(job, Log(job, test), layout, whole, (users, items), edges)
@@ -90,8 +93,8 @@ def fit(
     else:
         share = HELD_OUT * (timed is not None and test is None)
         share = share if settings.holdout is None else settings.holdout
-        recipe, found = _chosen(job, whole, settings, share)
-    model, recipe = _trained(job, whole, recipe, settings.epochs, earlier)
+        recipe, found = _chosen(job, whole, settings, epochs, share)
+    model, recipe = _trained(job, whole, recipe, epochs, earlier)
     mine, theirs = model.rows()
     if tested:
         trial, trained = Trial(job, whole, tested[0], settings.top), theirs.everyones(job)
@@ -125,7 +128,9 @@ def fit(
     }
 
 
-def _chosen(job: Job, whole: Part, settings: AlsSettings, share: float) -> tuple[Recipe, Outputs]:
+def _chosen(
+    job: Job, whole: Part, settings: AlsSettings, epochs: int, share: float
+) -> tuple[Recipe, Outputs]:
     """Choose how to train. With a share to hold out, choose without it, and score on it."""
     trial = None
     if share:
@@ -138,10 +143,10 @@ def _chosen(job: Job, whole: Part, settings: AlsSettings, share: float) -> tuple
             )
             trial = None
     part = trial.part if trial else whole
-    recipe, compared = tuning.tuned(job, part, settings.candidates, settings.epochs, settings.top)
+    recipe, compared = tuning.tuned(job, part, settings.candidates, epochs, settings.top)
     if not trial:
         return recipe, compared
-    model = part.trained(recipe, settings.epochs)
+    model = part.trained(recipe, epochs)
     scores = trial.scores(model, recipe.following)
     held = f"the latest {100 * share:g}% of the rows" if whole.trends else "the held-out pairs"
     job.note(

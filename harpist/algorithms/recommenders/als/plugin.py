@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from harpist import Chunks, Formerly, Job, Outputs, Pairs, Range, Result, UserError, plugin
-from harpist.algorithms.recommenders.als.settings import AlsSettings
+from harpist.algorithms.recommenders.als.settings import USUAL_EPOCHS, AlsSettings
 from harpist.algorithms.recommenders.comparison import candidates
 from harpist.algorithms.recommenders.model import MAX_RANK, Recommender
 from harpist.algorithms.recommenders.report import METRICS, sections
 
-_USUAL_RANK, _USUAL_EPOCHS, _UPDATE_EPOCHS = 128, 12, 1
+_USUAL_RANK = 128
 
 
 @plugin(
@@ -31,9 +31,9 @@ def als(
     ] = _USUAL_RANK,
     epochs: Annotated[
         int | None,
-        "how often to solve for the users and then the items (default: 12, and 1 in an update)",
+        "how often to solve for the users and then the items (default: 12; fewer in an update)",
         Range(1),
-        Formerly(_USUAL_EPOCHS),
+        Formerly(USUAL_EPOCHS),
     ] = None,
     l2: Annotated[
         float | list[float] | None,
@@ -87,7 +87,6 @@ def als(
             )
         if tried[0].rank not in (_USUAL_RANK, update.metrics["rank"]):
             raise UserError(f"an update keeps the rank {update.metrics['rank']}; leave out --rank")
-    epochs = epochs or (_USUAL_EPOCHS if update is None else _UPDATE_EPOCHS)
     settings = AlsSettings(tried, epochs, alpha, holdout, top, exact_ids, item_names)
     layout = Layout(time_column, date_order, event_column, event_weights)
     return fit(job, pairs, test, update, layout, settings)

@@ -8,6 +8,7 @@ import numpy as np
 from harpist import Job, Names, Result, UserError
 from harpist.algorithms.recommenders.als.clicks import Clicks, Edges, with_their_users
 from harpist.algorithms.recommenders.als.events import Events, Layout, Met
+from harpist.algorithms.recommenders.als.settings import USUAL_EPOCHS
 from harpist.algorithms.recommenders.als.training import Als
 from harpist.algorithms.recommenders.als.trends import Following
 from harpist.algorithms.recommenders.als.trials import Recipe
@@ -38,6 +39,10 @@ class Earlier:
         following = Following(metrics.get("trend_power", 0.0), metrics.get("trend_pull", 0.0))
         fades = bool(metrics.get("fades"))
         return Recipe(int(metrics["rank"]), given.l2 or metrics["l2"], fades, following)
+
+    def epochs(self, rows: int) -> int:
+        """Choose the epochs for so many new rows: 1 for a few, and all for half of its own."""
+        return min(USUAL_EPOCHS, 1 + int(2 * USUAL_EPOCHS * rows / self.result.metrics["ratings"]))
 
     def layout(self, given: Layout, log: Log) -> Layout:
         """Fill in what the user did not say again, as far as the new log has those columns."""
