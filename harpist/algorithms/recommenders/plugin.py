@@ -10,6 +10,7 @@ from harpist.algorithms.recommenders.model import Recommender
 from harpist.algorithms.recommenders.report import METRICS
 from harpist.algorithms.recommenders.scoring.side import Side, as_first_read
 from harpist.learn.doubts import gathered_doubts
+from harpist.learn.report import answer_sections, list_sections
 from harpist.text import read_lines
 
 _Model = Annotated[Result, "a result of `harpist mf` or `harpist als`"]
@@ -17,7 +18,7 @@ _ItemsFile = Annotated[Path | None, "a list or a table of the only items to offe
 _ExcludedFile = Annotated[Path | None, "a list or a table of items that are not to be offered"]
 
 
-@plugin(title="Predicted ratings", metrics=METRICS)
+@plugin(title="Predicted ratings", report=answer_sections, metrics=METRICS)
 def mf_predict(
     job: Job,
     model: _Model,
@@ -32,7 +33,7 @@ def mf_predict(
     return predict(job, Recommender(model, job.map, users, items), asked)
 
 
-@plugin(title="Recommendations", metrics=METRICS)
+@plugin(title="Recommendations", report=list_sections, metrics=METRICS)
 def mf_recommend(
     job: Job,
     model: _Model,
@@ -76,7 +77,7 @@ def mf_recommend(
     }
 
 
-@plugin(title="Similar items", metrics=METRICS)
+@plugin(title="Similar items", report=list_sections, metrics=METRICS)
 def mf_similar(
     job: Job,
     model: _Model,

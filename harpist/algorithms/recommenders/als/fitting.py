@@ -191,7 +191,7 @@ def _told(recipe: Recipe) -> str:
         "old clicks count less": recipe.fades,
     }
     if not (used := [text for text, is_used in uses.items() if is_used]):
-        return "The latest rows show no clear gain from favouring what is current, so it is not."
+        return "The model makes no use of time, as the latest rows show no clear gain from that."
     return f"As the latest rows show to help: {'; '.join(used)}."
 
 
