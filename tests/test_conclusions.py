@@ -144,12 +144,17 @@ def test_answers_and_lists_are_summed_up():
     def answers(job: Job):
         return {"predictions": harpist.Frame({"prediction": list("abbb")}), "rows": 4}
 
+    @harpist.plugin(report=answer_sections)
+    def matrix(job: Job):
+        return {"predictions": np.eye(3), "rows": 3}
+
     @harpist.plugin(report=list_sections)
     def lists(job: Job):
         found = {"rank": [1, 2, 1, 2], "item": list("abca"), "score": [3.0, 1, 2, 1]}
         return {"similar": harpist.Frame(found)}
 
     assert "Among 4 rows, the commonest prediction is b, with 75%" in said(run(answers))
+    assert "predictions.npy (3 rows)" in said(run(matrix))
     text = said(run(lists))
     assert "2 lists of 2 entries" in text and "score of 2.5" in text and "a, is in 100%" in text
 

@@ -31,7 +31,8 @@ def answer_sections(result: Result) -> list[Section]:
         A conclusion, how often each class, cluster or topic was given, and the first rows.
     """
     name = "doc_topics" if "doc_topics" in result else "predictions"
-    columns = result.take(name, np.arange(0)).columns if name in result else []
+    tables = {file["name"] for file in result.manifest["files"].values() if file["kind"] == "table"}
+    columns = result.take(name, np.arange(0)).columns if name in tables else []
     column = next((each for each in ("prediction", "cluster", "topic") if each in columns), None)
     count = int(max(result.metrics.get(each, 0) for each in ("rows", "pairs", "document_count")))
     if not (columns and count):
@@ -42,19 +43,20 @@ def answer_sections(result: Result) -> list[Section]:
     sizes, numbers = Counter[object](), []
     for batch in result.batches(name):
         if (values := batch[column]).dtype.kind == "f":
-            numbers.append((values.min(), values.max(), values.sum()))
+            if len(values := values[np.isfinite(values)]):
+                numbers.append((values.min(), values.max(), values.sum(), len(values)))
         else:
             kinds, places = np.unique(values, return_inverse=True)
             weights = np.bincount(places, batch["weight"] if name == "doc_topics" else None)
             sizes.update(dict(zip(kinds.tolist(), weights.tolist(), strict=True)))
     drawn, what = [], counted(count, "document" if name == "doc_topics" else "row")
     if numbers:
-        lows, highs, sums = np.transpose(numbers)
+        lows, highs, sums, counts = np.transpose(numbers)
         spread = (
             f"The predictions for {what} run from {rounded(lows.min())} to {rounded(highs.max())}, "
-            f"with a mean of {rounded(sums.sum() / count)}."
+            f"with a mean of {rounded(sums.sum() / counts.sum())}."
         )
-    else:
+    elif sizes:
         names = [str(kind) for kind, _ in sizes.most_common(_BARS)]
         shares = [size / sizes.total() for _, size in sizes.most_common(_BARS)]
         chart = bars(f"The share of each {column}", names, shares, map(percent, shares))
@@ -63,6 +65,8 @@ def answer_sections(result: Result) -> list[Section]:
             f"Among {what}, the commonest {column} is {joined(names[:1], 1)}, with "
             f"{percent(sum(shares[:1]))}."
         )
+    else:
+        spread = f"None of the {what} got an answer."
     return [conclusion(spread, *_doubts(result.metrics, column)), *drawn, *first_rows(result)]
 
 

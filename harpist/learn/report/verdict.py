@@ -14,6 +14,7 @@ _LOSSES = {  # A model is judged by the first of these that it has.
     "loss": "loss",
 }
 _NEXT_TO_NOTHING, _NEARLY_ALL = 0.02, 0.98  # Shares of the baseline's loss that a model removes.
+_TELLING_AUC = 0.6
 _OVERFIT = 0.15  # The share of the loss on new rows by which that on training rows may be lower.
 
 
@@ -93,7 +94,8 @@ class Verdict:
         result = self._result
         if self._part == "train":
             return "Training rows flatter a model, so pass `--holdout 0.2` for a fair score."
-        if self._gain < _NEXT_TO_NOTHING:
+        # Weights on the classes spoil the log loss of a model that still ranks the rows well.
+        if self._gain < _NEXT_TO_NOTHING and self._own.get("auc", 0) < _TELLING_AUC:
             return (
                 "It does hardly better than the guess, or worse, so look for columns that tell "
                 "more about the target, or for more rows."
