@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +21,8 @@ from harpist.spill import SpillStore, Stored, read_ahead
 if TYPE_CHECKING:
     from harpist.io.data.names import Names
 
-_SMALL_PIECE = 1 << 14  # Cells.
+_SMALL_PIECE, _LARGE_CHUNK = 1 << 14, 1 << 17  # Cells.
+_ROUNDING = 2.0**-20  # Of a column's range. A learner in float32 rounds nearly as much anyway.
 
 
 class Columns(NamedTuple):
@@ -68,6 +69,7 @@ class Source:
 
     Attributes:
         pieces: The rows that `lots` has not yet given out. They may be put in another order.
+        is_narrowed: Whether `pieces` may have numbers in float32, as the learner allowed.
         rows: How many of all workers' rows have a target, once `lots` has given them all.
     """
 
@@ -91,12 +93,28 @@ class Source:
         numbers = () if table.is_sparse else [*columns.numbers, *self._extras]
         self._reader = RowReader(table, places, numbers, texts, None, first_index)
         self.pieces: list[Stored[Piece]] = []
+        self.is_narrowed = False
 
-    def stage(self, store: SpillStore, in_small_pieces: bool) -> Iterator[Piece]:
-        """Read the rows into a store, and show each chunk on its way. All workers must read all."""
+    def stage(
+        self, store: SpillStore, in_small_pieces: bool, narrows: Callable[[], bool] = bool
+    ) -> Iterator[Piece]:
+        """Read the rows into a store, and show each chunk on its way. All workers must read all.
+
+        What is shown has a dense table's extras behind its numbers too. While `narrows` says so,
+        the numbers of a large chunk are stored as float32 if they fit.
+        """
+        from harpist.learn.narrowing import narrowed
+
         is_cut = in_small_pieces or self.table.is_sparse or bool(self.columns.texts)
+        self.pieces, self.is_narrowed, width = [], False, len(self.columns.numbers)
         for chunk in self._reader.read(numbered=False):
             yield (whole := self._piece(chunk))
+            if not self.table.is_sparse:
+                is_worth = whole.numbers.size > _LARGE_CHUNK and narrows()
+                narrow = narrowed(whole.numbers, width, _ROUNDING) if is_worth else None
+                self.is_narrowed |= narrow is not None
+                numbers = whole.numbers[:, :width].copy() if narrow is None else narrow
+                whole = whole._replace(numbers=numbers)
             rows, cells = len(chunk), max(1, whole.numbers.size + whole.codes.size)
             step = max(1, _SMALL_PIECE * rows // cells if is_cut else rows)
             for n in range(0, rows, step):
@@ -230,7 +248,7 @@ class Source:
         return f"If NA or None is a class, train with --categories {name}." if may_be_class else ""
 
     def _piece(self, chunk: Rows) -> Piece:
-        """Split a chunk into its parts. They are copies, as even an empty view would hold it."""
+        """Split a chunk into its parts. Even an empty view of it would keep it in memory."""
         if self.table.is_sparse:
             labels = np.full(len(chunk), np.nan) if chunk.labels is None else chunk.labels
             values, extras = chunk.values, labels[:, None]
@@ -242,8 +260,8 @@ class Source:
                 values, extras = values[:, :last], np.hstack([extras, values[:, last:].toarray()])
             return Piece(values, np.empty((len(chunk), 0), np.int32), extras, chunk.place)
         assert chunk.codes is not None
-        numbers, extras = np.hsplit(chunk.values, [len(self.columns.numbers)])
-        return Piece(numbers.copy(), chunk.codes.copy(), extras.copy(), chunk.place)
+        extras = chunk.values[:, len(self.columns.numbers) :].copy()
+        return Piece(np.ascontiguousarray(chunk.values), chunk.codes.copy(), extras, chunk.place)
 
     @cached_property
     def _target_texts(self) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ MAX_CLASSES = 1000
 _FEW_CLASSES = 10
 
 MemoryCheck = Callable[[int, int, int, int], None]
+Rounding = Literal["never", "for classes", "always"]
 
 
 class Survey(NamedTuple):
@@ -60,7 +61,13 @@ class Surveyor:
     """Reads a training table into a source, and then surveys it."""
 
     def __init__(
-        self, job: Job, source: Source, roles: Roles, store: SpillStore, in_small_pieces: bool
+        self,
+        job: Job,
+        source: Source,
+        roles: Roles,
+        store: SpillStore,
+        in_small_pieces: bool,
+        rounds: Rounding,
     ) -> None:
         from harpist.kernels.statistics import ColumnSummary
 
@@ -68,15 +75,23 @@ class Surveyor:
         self._numbers, targets = ColumnSummary.empty(), ColumnSummary.empty()
         self._extremes = Extremes()
         values, width, count = np.empty(0), 0, len(roles.targets) * (not roles.is_target_text)
-        for piece in source.stage(store, in_small_pieces):
+
+        def narrows() -> bool:
+            return rounds == "always" or (
+                rounds == "for classes" and len(values) <= _FEW_CLASSES + 1
+            )
+
+        for piece in source.stage(store, in_small_pieces, narrows):
             if not source.table.is_sparse:  # That may be too wide for memory, so it must wait.
                 self._numbers = self._numbers.add(piece.numbers)
-            width = max(width, piece.numbers.shape[1])
+            else:
+                width = max(width, piece.numbers.shape[1])
             targets = targets.add(np.ascontiguousarray(piece.extras[:, :count]))
             if count:
                 self._extremes.add(piece.extras[:, 0])
             if count and len(values) <= MAX_CLASSES + 1:
                 values = np.union1d(values, piece.extras[:, 0])
+        width = width if source.table.is_sparse else len(source.columns.numbers)
         self._values, self._width = values[: MAX_CLASSES + 2], job.allreduce(width, "max")
         self._targets = job.allreduce(targets, ColumnSummary.merge)
 

@@ -11,7 +11,7 @@ from harpist.learn.encoder.reading import places_in, require_same_kind
 from harpist.learn.examples.leaks import warn_of_leaks
 from harpist.learn.examples.source import Columns, Source
 from harpist.learn.examples.splitting import Split
-from harpist.learn.examples.survey import MemoryCheck, Survey, Surveyor
+from harpist.learn.examples.survey import MemoryCheck, Rounding, Survey, Surveyor
 from harpist.learn.roles import LearnerOptions, Roles
 from harpist.learn.roles.guessing import FEWEST_ROWS
 from harpist.learn.roles.names import names_a_person
@@ -67,6 +67,7 @@ class LabelledTable:
         in_small_pieces: bool = False,
         check: MemoryCheck | None = None,
         keeps_gaps: bool = False,
+        rounds: Rounding = "never",
     ) -> Survey:
         """Read the rows, fit the encoder, and tell the user the roles.
 
@@ -79,6 +80,8 @@ class LabelledTable:
                 numeric columns, of categories, of their texts' bytes, and of outputs.
             keeps_gaps: Whether the learner has a rule of its own for missing cells, so that the
                 user is not told that they count as the mean.
+            rounds: When a large table may wait as float32, for a learner that computes in it:
+                "never", "always", or "for classes", which is while the target has few values.
 
         Returns:
             What was learnt about the table.
@@ -91,11 +94,21 @@ class LabelledTable:
         )
         places = {name: place for place, name in enumerate(table.columns)}
         self.source = Source(job, table, places, columns, table.first_index)
-        surveyor = Surveyor(job, self.source, roles, store, in_small_pieces)
+        surveyor = Surveyor(job, self.source, roles, store, in_small_pieces, rounds)
         self._survey = surveyor.survey(classifies, self._options.date_order, check, keeps_gaps)
         self._files = {**roles.told(job), **self._survey.encoder.files()}
         warn_of_leaks(job, self.source)
         return self._survey
+
+    def unround(self, store: SpillStore) -> None:
+        """Read the rows again if `fit` rounded them for classes, and the target is a number.
+
+        Args:
+            store: Where they wait.
+        """
+        if self._job.allreduce(int(self.source.is_narrowed)):
+            for _ in self.source.stage(store, in_small_pieces=False):
+                pass
 
     def column(self, name: str, flag: str) -> str:
         """Find a column that the user has named, or raise `UserError`.

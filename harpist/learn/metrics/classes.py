@@ -156,9 +156,10 @@ class ClassTally:
     def _add_to_thresholds(self, classes: np.ndarray, margins: np.ndarray) -> None:
         """Count how many of the listed thresholds each row lies above."""
         edges = _as_margins(self._listed, self._has_probabilities)
-        passed = edges.searchsorted(_for_class(margins, self._positive))
-        cells = np.bincount(2 * passed + (classes == self._positive), minlength=self._passing.size)
-        self._passing += cells.reshape(-1, 2)
+        scores, is_positive = _for_class(margins, self._positive), classes == self._positive
+        for counts, rows in zip(self._passing.T, (~is_positive, is_positive), strict=True):
+            own = np.sort(scores.compress(rows))  # Far quicker than a search for each row.
+            counts += np.diff(own.searchsorted(edges, "right"), prepend=0, append=len(own))
 
     def _thresholds(self, passing: np.ndarray) -> Frame:
         """List the thresholds that flag any row."""

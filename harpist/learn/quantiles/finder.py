@@ -15,7 +15,9 @@ import numpy as np
 from numba import int64, uint64
 
 from harpist.kernels import helper, kernel
+from harpist.kernels.grouping import grouped
 from harpist.kernels.threads import ThreadPool
+from harpist.learn.narrowing import narrowed
 from harpist.learn.quantiles.brackets import Sieve, brackets_of
 from harpist.runtime.job.job import Job
 from harpist.spill import SpillStore, Stored, read_ahead
@@ -26,9 +28,10 @@ if TYPE_CHECKING:
 HELD_BYTES, COUNTERS, SORTED_CELLS = 1 << 25, 1 << 21, 1 << 20  # For each worker.
 _MOST_BITS, _FEWEST_BITS, _WORTHWHILE_BITS = 16, 2, 4  # Of a histogram's number of bins.
 _MOST_HISTOGRAMS = 4  # Each thread that counts has its own.
+_LARGE_PIECE = 1 << 16  # Cells. It waits as float32 if that holds it exactly.
 _SIGN = np.uint64(1 << 63)
 
-Piece = tuple[np.ndarray, np.ndarray]  # Rows of values' bits, and each row's first series.
+Piece = tuple[np.ndarray, np.ndarray]  # Rows of values or their bits, and each row's first series.
 Outcome = TypeVar("Outcome")
 
 
@@ -68,12 +71,12 @@ class QuantileFinder:
             values: Dense or sparse rows. NaN is a missing cell.
             groups: Each dense row's group, as this worker numbers them. See `renumber`.
         """
-        if not hasattr(values, "indices"):
-            firsts = np.zeros(values.shape[0]) if groups is None else groups
-        else:
-            values, firsts, self._is_sparse = values.data[:, None], values.indices, True
-        piece = np.ascontiguousarray(values, np.float64).view(np.uint64), firsts.astype(np.int64)
-        self._pieces.append(self._store.keep(piece))
+        if hasattr(values, "indices"):
+            values, groups, self._is_sparse = values.data[:, None], values.indices, True
+        rows = np.ascontiguousarray(values, np.float64)
+        narrow = narrowed(rows, rows.shape[1]) if rows.size > _LARGE_PIECE else None
+        firsts = np.zeros(0, np.int64) if groups is None else groups.astype(np.int64)
+        self._pieces.append(self._store.keep((rows if narrow is None else narrow, firsts)))
 
     def renumber(self, firsts: np.ndarray) -> None:
         """Give this worker's groups the numbers that all workers share, before `find`.
@@ -184,7 +187,9 @@ class QuantileFinder:
 
     def _read(self, pieces: slice = slice(None)) -> Iterator[Piece]:
         """Make a pass over the kept pieces, or over some."""
-        for bits, firsts in read_ahead(self._pieces[pieces]):
+        for values, firsts in read_ahead(self._pieces[pieces]):
+            bits = values.astype(np.float64, copy=False).view(np.uint64)
+            firsts = firsts if len(firsts) else np.zeros(len(bits), np.int64)
             yield bits, firsts if self._renumbering is None else self._renumbering[firsts]
 
     def _each(self, job: Job, work: Callable[..., Outcome]) -> Iterator[Outcome]:
@@ -252,8 +257,9 @@ class QuantileFinder:
             mine = map(np.concatenate, zip(nothing, *read_ahead(batch), strict=True))
             places, keys = job.regroup_rows(*mine, owner=lambda places: places // width % job.size)
             if len(places):
-                order = np.lexsort((keys, places))
-                places, keys = places[order], keys[order]
+                order, least = keys.argsort(), places.min()
+                keys, edges = grouped(keys[order], places[order] - least, np.ptp(places) + 1)
+                places = least + np.arange(len(edges) - 1).repeat(np.diff(edges))
                 wanted = np.arange(places[0], names.searchsorted(places[-1], "right"))
                 starts = places.searchsorted(names[wanted])
                 is_here = places[starts] == names[wanted]

@@ -16,6 +16,7 @@ from harpist.algorithms.sgd.linear.losses import classifies
 from harpist.algorithms.sgd.linear.scaling import Scaling
 from harpist.algorithms.sgd.linear.schema import Schema
 from harpist.algorithms.sgd.linear.settings import LinearSettings
+from harpist.kernels.threads import ThreadPool, one_blas_thread
 from harpist.learn.examples import LabelledTable, Source, Split, Survey
 from harpist.learn.scorecard import Part, Scorecard
 from harpist.learn.supervision import Scoring
@@ -38,9 +39,12 @@ def fit(
         also=[by] if by else [],
         in_small_pieces=settings.may_descend,
         check=partial(_require_memory, job, settings),
+        rounds=settings.rounding,
     )
     decision = scoring.decision(job, survey)
     solver = chosen_solver(job, survey, Schema(decision), settings, table.roles.having("weight"))
+    if solver == "exact":
+        table.unround(store.staging())
     schema = Schema(decision, solver != "sgd" and len(decision.target.classes or ()) > 2)
     settings = settings._replace(solver=solver)
     run = _Run(job, survey, schema, settings, store)
@@ -135,10 +139,14 @@ class _Run:
         self, weights: np.ndarray, batches: Iterator[Batch]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each batch's targets and the model's outputs, in the user's units."""
-        for batch in batches:
+
+        def outputs(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
             batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
             found = self._schema.linked(batch.margins(weights))
-            yield self.scaling.unscaled(batch.targets), self.scaling.unscaled(found)
+            return self.scaling.unscaled(batch.targets), self.scaling.unscaled(found)
+
+        with one_blas_thread():
+            yield from ThreadPool(self._job.threads).stream(outputs, batches)
 
 
 def _require_memory(

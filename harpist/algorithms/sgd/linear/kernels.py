@@ -10,7 +10,16 @@ from numba import float32, float64, int64
 from harpist.algorithms.sgd.linear.losses import Loss
 from harpist.kernels import helper, kernel
 from harpist.kernels.lanes import lane_sum
-from harpist.kernels.simd import convert, load, multiply_add, prefetch, splat, store
+from harpist.kernels.simd import (
+    convert,
+    load,
+    load_first,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from harpist.kernels.words import at, put
 
 LANES = 8
@@ -99,11 +108,18 @@ def penalise(weights: np.ndarray, penalties: np.ndarray, l1: float, l2: float) -
 def standardise(
     numbers: np.ndarray, centres: np.ndarray, factors: np.ndarray, into: np.ndarray
 ) -> None:
-    """Write each number, less its column's mean and times its factor, to `into`. NaN gives 0."""
+    """Write each number, less its column's mean and times its factor, to `into`. NaN gives 0.
+
+    All but the numbers are padded to whole vectors. `into` may be the numbers themselves.
+    """
+    width = numbers.shape[1]
     for row in range(len(numbers)):
-        for column in range(len(centres)):
-            scaled = (numbers[row, column] - centres[column]) * factors[column]
-            into[row, column] = scaled if scaled == scaled else 0
+        for column in range(0, len(centres), LANES):
+            cells = load_first(numbers, row * width + column, min(LANES, width - column), LANES)
+            cells = convert(cells, float64) - load(centres, column, LANES)
+            cells *= load(factors, column, LANES)
+            scaled = convert(where(cells == cells, cells, 0.0), into.dtype.type)
+            store(into, row * len(centres) + column, scaled)
 
 
 @helper

@@ -55,6 +55,8 @@ class Scaling:
             self._factors = np.where(units > 0, boosts / units, 0)
         self.feature_count = len(densities)
         self._centres = means[self._dense]
+        spare = [(0, 0), (0, self.dense_width - len(self._dense))]
+        self._padded = np.pad([self._centres, self._factors[self._dense]], spare)
         self.penalties = np.zeros(self.dense_width + len(self._sparse) + 1)
         self.penalties[self._places] = boosts
         self.mean_entries = 1 + self.dense_width + densities[self._sparse].sum()
@@ -68,8 +70,13 @@ class Scaling:
         """Turn targets or predictions back into the user's units."""
         return targets * self.target[1] + self.target[0]
 
-    def features(self, features: Features, kind: type) -> tuple[np.ndarray, csr_array | None]:
-        """Scale the rows' dense and sparse features, as floats of this kind."""
+    def features(
+        self, features: Features, kind: type, in_place: bool = False
+    ) -> tuple[np.ndarray, csr_array | None]:
+        """Scale the rows' dense and sparse features, as floats of this kind.
+
+        With `in_place`, the result may take the memory of the features' numbers.
+        """
         numbers, sparse = features.numbers, None
         if not isinstance(numbers, np.ndarray):
             numbers = features.filled()
@@ -79,8 +86,10 @@ class Scaling:
         if sparse is not None:
             factors = self._factors[self._sparse[sparse.indices]]
             sparse.data = (sparse.data * factors).astype(kind)
-        dense: np.ndarray = np.zeros((len(features), self.dense_width), kind)
-        standardise(numbers, self._centres, self._factors[self._dense], dense)
+        numbers, shape = np.ascontiguousarray(numbers), (len(features), self.dense_width)
+        is_reused = in_place and numbers.shape == shape and numbers.dtype == kind
+        dense = numbers if is_reused else np.empty(shape, kind)
+        standardise(numbers, *self._padded, dense)
         return dense, sparse
 
     def could_have_trained(self, weights: np.ndarray, has_l1: bool) -> bool:

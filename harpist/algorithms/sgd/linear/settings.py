@@ -1,6 +1,6 @@
 """How a linear model is trained."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from harpist.algorithms.sgd.linear.losses import BATCH_LOSSES
 
@@ -28,6 +28,13 @@ class LinearSettings(NamedTuple):
             "--sync gradient": self.sync != "average",
         }
         return next((name for name, is_given in options.items() if is_given), "")
+
+    @property
+    def rounding(self) -> Literal["never", "for classes", "always"]:
+        """When the rows may wait as float32. Only least squares computes in doubles."""
+        if self.may_descend or self.solver == "lbfgs" or self.loss not in ("auto", "squared"):
+            return "always"
+        return "for classes" if self.loss == self.solver == "auto" else "never"
 
     @property
     def may_descend(self) -> bool:

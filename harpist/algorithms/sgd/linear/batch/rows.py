@@ -70,7 +70,10 @@ def into_batches(
     """Scale this worker's rows to floats of this `kind`, and mark those that are held out."""
 
     def scaled(rows: Labelled) -> tuple[Batch, np.ndarray]:
-        features, folds = scaling.features(rows.features, kind), np.zeros(len(rows.targets), "i1")
+        features, folds = (
+            scaling.features(rows.features, kind, True),
+            np.zeros(len(rows.targets), "i1"),
+        )
         return Batch(*features, scaling.scaled(rows.targets), rows.weights, folds), rows.row_ids
 
     batches = []
