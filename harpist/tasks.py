@@ -26,7 +26,8 @@ class Task(Generic[Outcome]):
         self._error: BaseException | None = None
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
-        _queue(threads).put(self)
+        if threads:
+            _queue(threads).put(self)
 
     def run(self) -> None:
         """Make the call in this thread, unless another has begun it."""
@@ -40,6 +41,11 @@ class Task(Generic[Outcome]):
             self._error = error
         del call
         self._unfinished.release()
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the call has ended."""
+        return not self._unfinished.locked()
 
     def result(self) -> Outcome:
         """Wait for the call's end, and return its result or raise its error. Ask only once."""

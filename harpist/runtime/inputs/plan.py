@@ -19,6 +19,8 @@ from harpist.runtime.job.job import Job
 if TYPE_CHECKING:
     from harpist.collective.transport import Transport
 
+Outcome = tuple[object, Extent]  # A block's rows, or None, and what it held.
+
 _NO_START = -1
 
 
@@ -32,7 +34,7 @@ class Read:
     stop: int = 0
     packet: Packet = None
 
-    def outcome(self, reached: int) -> tuple[object, Extent]:
+    def outcome(self, reached: int) -> Outcome:
         """Read it, knowing that a row of a part that is cut starts at `reached`."""
         try:
             if not self.stop:
@@ -127,7 +129,7 @@ class Reports(NamedTuple):
     has_error: np.ndarray
 
     @staticmethod
-    def of_all(transport: Transport, outcomes: Mapping[Read, tuple[object, Extent]]) -> Reports:
+    def of_all(transport: Transport, outcomes: Mapping[Read, Outcome]) -> Reports:
         """Exchange the reports on each worker's reads."""
         mine = np.empty((len(outcomes), len(Reports._fields)), np.int64)
         for entry, (read, (_, found)) in zip(mine, outcomes.items(), strict=True):

@@ -5,19 +5,18 @@ every guess about where a row starts, and gives each block its true row and line
 before any of it is used. A worker's threads read a round while the one before it is used.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Generic, NamedTuple, cast
 
 import numpy as np
 
 from harpist.errors import UserError, counted
-from harpist.io.formats.parts import Content, Extent, Part
+from harpist.io.formats.parts import Content, Part
 from harpist.io.formats.remarks import Remarks, described, example
 from harpist.runtime import faults
 from harpist.runtime.inputs.changes import require_unchanged, watch
-from harpist.runtime.inputs.plan import Read, Reports, cut_rounds, streamed_rounds
+from harpist.runtime.inputs.plan import Outcome, Read, Reports, cut_rounds, streamed_rounds
 from harpist.runtime.job.job import Job
 from harpist.tasks import Task
 
@@ -72,8 +71,11 @@ class Scan(Generic[Content]):
             streamed_rounds(job, parts, readers, BLOCK_BYTES, _THREAD_BLOCKS * job.threads),
             [[]],
         )
-        for begun, _ in pairwise([(read, self._begun(read)) for read in each] for each in rounds):
-            yield from self._settled(begun)
+        for begun, coming in pairwise(map(self._begun, rounds)):
+            for task in (*begun.values(), *coming.values()):  # Rather than wait, it reads on.
+                if not all(each.is_done for each in begun.values()):
+                    task.run()
+            yield from self._settled({read: task.result() for read, task in begun.items()})
         require_unchanged(job, self._files, is_strict=True)
         for part, rows in zip(parts, self.rows, strict=True):
             if part.stated_rows not in (None, rows):
@@ -85,17 +87,14 @@ class Scan(Generic[Content]):
         for note in self._remarks.notes(parts) if job.rank == 0 else ():
             job.note(note)
 
-    def _begun(self, read: Read) -> Callable[[], tuple[object, Extent]]:
-        """Offer a read to the other threads, and return the function that finishes it."""
-        call, threads = partial(read.outcome, int(self._ends[read.part])), self._job.threads
-        return Task(threads, call).result if threads > 1 else call
+    def _begun(self, reads: list[Read]) -> dict[Read, Task[Outcome]]:
+        """Offer a round's reads to the other threads."""
+        others = self._job.threads - 1
+        return {read: Task(others, read.outcome, int(self._ends[read.part])) for read in reads}
 
-    def _settled(
-        self, begun: list[tuple[Read, Callable[[], tuple[object, Extent]]]]
-    ) -> Iterator[Block[Content]]:
-        """Finish a round, read again wherever a guess was wrong, and yield its blocks."""
+    def _settled(self, outcomes: dict[Read, Outcome]) -> Iterator[Block[Content]]:
+        """Read a round again wherever a guess was wrong, and yield its blocks."""
         job, gate = self._job, self._job.parts.gate
-        outcomes = {read: finish() for read, finish in begun}
         while True:
             with gate.call("allgather of what was read"):
                 reports = Reports.of_all(gate.transport, outcomes)
@@ -118,7 +117,6 @@ class Scan(Generic[Content]):
         np.add.at(self._lines, reports.part, reports.lines)
         np.maximum.at(self._ends, reports.part, reports.end)
         self._skipped += int(reports.skipped.sum())
-        begun.clear()  # Each block is freed once it has been used.
         for place, read in mine.items():
             content, extent = outcomes.pop(read)
             self._remarks.add(read.part, int(lines[place]), extent)
