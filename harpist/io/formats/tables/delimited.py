@@ -110,7 +110,7 @@ class DelimitedFile(TableFile):
             elif are_booleans(given):
                 booleans.add(name)
             else:
-                has_signs, plain = unit_of(" ".join(given)), dialect.notation.plain
+                has_signs, plain = unit_of(" ".join(odd - gaps)), dialect.notation.plain
                 neutral = 0, *dialect.notation.missing_numbers
                 for cell in given:
                     sign = has_signs and unit_of(cell)
