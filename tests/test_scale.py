@@ -38,7 +38,7 @@ def test_the_shares_cover_every_row_once_and_wrong_guesses_are_mended_together()
     """Rows are 100 bytes long. One worker in fifty first guesses a false start."""
     sizes = np.random.default_rng(0).integers(0, 10**7, 300) * 100
     spans = [*((0, size) for size in sizes), None]
-    parts = [SimpleNamespace(span=span, within=lambda *_: None) for span in spans]
+    parts = [SimpleNamespace(span=span, bulk=1) for span in spans]
     quiet = SimpleNamespace(show_reading=lambda *_: None)
     jobs = (SimpleNamespace(rank=rank, parts=quiet) for rank in range(WORKERS))
     rounds = [*zip(*(cut_rounds(job, parts, WORKERS, 1 << 24, 1) for job in jobs), strict=True)]

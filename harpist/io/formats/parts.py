@@ -50,13 +50,9 @@ class Part(Generic[Content]):
     span: tuple[int, int] | None = None
     rows: int | None = None  # If known without reading.
     stated_rows: int | None = None  # If a header states them. Reading must find as many.
-    bulk = 1  # Its streamed blocks are best so many times as large as usual.
+    bulk = 1  # Its blocks are best so many times as large as usual.
     note = ""  # What the user should know was left out of it.
     unit, first_line = "line", 1  # How a message names a place.
-
-    def within(self, start: int, stop: int) -> "Part[Content]":
-        """Return the part from which to `read` the ranges that make up this one."""
-        return self
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop). Unless `is_exact`, guess the first's start."""

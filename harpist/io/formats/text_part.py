@@ -1,12 +1,10 @@
 """A file of text records, cut at any byte or streamed."""
 
 import functools
-import io
 import re
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import BinaryIO, cast
+from typing import cast
 
 import numpy as np
 
@@ -163,29 +161,17 @@ class TextLayout:
 class TextPart(Part[Content]):
     """The records of a text file, which `decode` turns into rows a block at a time.
 
-    Unless the rows keep some of the text (`keeps_text`), its encoding is not checked. The bytes
-    in `run` are fetched together.
+    Unless the rows keep some of the text (`keeps_text`), its encoding is not checked.
     """
 
     def __init__(
-        self,
-        layout: TextLayout,
-        decode: Callable[[Records], Content],
-        keeps_text: bool = True,
-        run: range = range(0),
+        self, layout: TextLayout, decode: Callable[[Records], Content], keeps_text: bool = True
     ) -> None:
         self.file, self.first_line, self.note = layout.file, layout.first_line, layout.note
         self.span = None if layout.stop is None else (layout.start, layout.stop)
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
+        self.bulk = 2 if is_url(self.file.path) else 1  # Each block costs a NameNode a request.
         self._layout, self._decode, self._keeps_text = layout, decode, keeps_text
-        self._run, self._fetched, self._fetching = run, b"", threading.Lock()
-
-    def within(self, start: int, stop: int) -> "TextPart[Content]":
-        """Plan one request for a remote range, as each also costs the NameNode one."""
-        run = (
-            range(max(0, start - 1), stop + _OVERRUN_BYTES) if is_url(self.file.path) else range(0)
-        )
-        return TextPart(self._layout, self._decode, self._keeps_text, run)
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop), reading past `stop` to finish the last."""
@@ -250,22 +236,13 @@ class TextPart(Part[Content]):
 
     def _load(self, start: int, stop: int) -> np.ndarray:
         """Read a range of the file into a padded buffer."""
-        data, is_fetched = padded(stop - start), start in self._run and stop <= self._run.stop
-        with self._run_stream() if is_fetched else self.file.open_raw() as stream:
-            stream.seek(start - is_fetched * self._run.start)
+        data = padded(stop - start)
+        with self.file.open_raw() as stream:
+            stream.seek(start)
             count = stream.readinto(data[PADDING : PADDING + stop - start])  # type: ignore[attr-defined]
         if count < stop - start:
             raise UserError(f"{self.file.path} became shorter while it was being read")
         return data
-
-    def _run_stream(self) -> BinaryIO:
-        """Open the run's bytes, which the first thread to need them fetches."""
-        with self._fetching:
-            if not self._fetched:
-                with self.file.open_raw() as stream:
-                    stream.seek(self._run.start)
-                    self._fetched = stream.read(len(self._run))
-        return io.BytesIO(self._fetched)
 
     def _decoded(self, records: Records, is_done: bool) -> tuple[Content | None, Extent]:
         """Decode records in any encoding, and report any fault."""

@@ -104,7 +104,7 @@ class CodedCells:
 
     def texts(self) -> list[str]:
         """Decode the texts to Python strings."""
-        return Cells(self.few.data, self.few.bounds[self.codes]).texts()
+        return self.few.take(self.codes).texts()
 
     def take(self, rows: np.ndarray) -> CodedCells:
         """Pick some of the texts."""

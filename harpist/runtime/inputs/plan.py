@@ -55,6 +55,7 @@ def cut_rounds(
     """Lay the parts that can be cut end to end, and give each reader about a `lot` a round."""
     spans = np.array([part.span or (0, 0) for part in parts], np.int64).reshape(-1, 2)
     offsets = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
+    size *= max((part.bulk for part in parts if part.span), default=1)
     rounds = -(-(total := int(offsets[-1])) // (readers * lot * size))
     for round in range(rounds):
         share, reads = round * readers + job.rank, list[Read]()
@@ -63,7 +64,7 @@ def cut_rounds(
             part = int(offsets.searchsorted(here, side="right")) - 1
             start = here + int(spans[part, 0] - offsets[part])
             stop = min(int(spans[part, 1]), start + there - here)
-            source, here = parts[part].within(start, stop), here + stop - start
+            source, here = parts[part], here + stop - start
             reads += [Read(source, part, n, min(stop, n + size)) for n in range(start, stop, size)]
         yield reads
         job.parts.show_reading(round + 1, rounds)

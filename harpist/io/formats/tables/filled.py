@@ -135,10 +135,6 @@ class FilledPart:
     def __getattr__(self, name: str) -> object:
         return getattr(self._part, name)
 
-    def within(self, start: int, stop: int) -> "FilledPart":
-        """Narrow the part to a range."""
-        return FilledPart(self._part.within(start, stop), self._filling)
-
     def read(self, start: int, stop: int, is_exact: bool) -> Outcome:
         """Read a range of the part, with all the selected columns."""
         return self._filling.fill(*self._part.read(start, stop, is_exact))
