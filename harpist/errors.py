@@ -8,6 +8,8 @@ FAILED, BAD_USAGE, WORTH_RETRYING = 1, 2, 75  # Exit statuses.
 class UserError(ValueError):
     """The input or the options are at fault. Shown without a traceback, with exit status 2."""
 
+    status = BAD_USAGE
+
 
 class DataWarning(UserWarning):
     """A model has answered, but has a doubt about the rows, such as a category that it lacks."""

@@ -6,7 +6,7 @@ import time
 from contextlib import AbstractContextManager
 from typing import Any, TextIO
 
-from harpist.runtime.events import Event, Failure, Note, Progress, Summary, status_of
+from harpist.runtime.events import Event, Failure, Note, Progress, Summary
 
 _BAR_AFTER_SECONDS = 0.5
 _LINE_SECONDS = 5.0
@@ -25,7 +25,7 @@ def write(text: str, stream: TextIO) -> None:
 def complain(failure: Failure) -> int:
     """Tell the user why the command failed, and return its exit status."""
     write(f"harpist: {failure}\n", sys.stderr)
-    return status_of(failure)
+    return failure.status
 
 
 class Console(AbstractContextManager["Console"]):

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harpist.errors import BAD_USAGE, WORTH_RETRYING, Interrupted, JobError, UserError, printable
+from harpist.errors import WORTH_RETRYING, Interrupted, JobError, UserError, printable
 from harpist.runtime import limits
 
 
@@ -56,11 +56,6 @@ def failure_of(error: BaseException, rank: int | None = None) -> Failure:
         problem = f"MPI failed on worker {rank}, as it does when a peer or a link is lost"
         return JobError(f"{problem}:\n{trace}", WORTH_RETRYING)
     return JobError(trace if rank is None else f"worker {rank} failed:\n{trace}")
-
-
-def status_of(failure: Failure) -> int:
-    """The exit status for a failure."""
-    return failure.status if isinstance(failure, JobError) else BAD_USAGE
 
 
 def is_from_mpi(error: BaseException) -> bool:

@@ -26,10 +26,12 @@ _ULIMITS = {"-v": (resource.RLIMIT_AS, "VmSize:"), "-d": (resource.RLIMIT_DATA, 
 _NEAR_BYTES = 16 << 20
 
 
-def entry(path: Path, name: str) -> int:
-    """Read the number after a name in one of the system's files."""
-    words = path.read_text().split()
-    return int(words[words.index(name) + 1])
+def entry(path: Path, name: str, default: float = 0) -> float:
+    """Read the number after a name in one of the system's files, if the system has both."""
+    with suppress(OSError, ValueError):
+        words = path.read_text().split()
+        return int(words[words.index(name) + 1])
+    return default
 
 
 def cgroup_cores() -> Iterator[int]:
@@ -44,7 +46,7 @@ def cgroup_cores() -> Iterator[int]:
                 yield math.ceil(share / int((folder / "cpu.cfs_period_us").read_text()))
 
 
-def cgroup_room() -> Iterator[int]:
+def cgroup_room() -> Iterator[float]:
     """Yield the bytes left under each cgroup's memory limit. Cached files count as free."""
     for controller, limit_file, used in (
         ("", "memory.max", ("anon", "shmem")),
@@ -52,13 +54,10 @@ def cgroup_room() -> Iterator[int]:
     ):
         for folder in _cgroups(controller):
             with suppress(OSError, ValueError):  # No such file, or no limit.
-                limit, counts = int((folder / limit_file).read_text()), {}
-                with suppress(OSError):
-                    words = (folder / "memory.stat").read_text().split()
-                    counts = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+                limit, counts = int((folder / limit_file).read_text()), folder / "memory.stat"
                 # Version 1 also tells of ancestors that a container cannot see.
-                limit = min(limit, counts.get("hierarchical_memory_limit", limit))
-                yield limit - sum(counts.get(name, 0) for name in used)
+                least = min(limit, entry(counts, "hierarchical_memory_limit", limit))
+                yield least - sum(entry(counts, name) for name in used)
 
 
 def _cgroups(controller: str) -> list[Path]:
@@ -77,10 +76,8 @@ def slurm_room() -> float:
     per_node, per_core, cores = map(number, _SLURM_MEMORY)
     if not (megabytes := per_node or per_core * cores):
         return math.inf
-    workers, used = number("MPI_LOCALNRANKS") or number("OMPI_COMM_WORLD_LOCAL_SIZE") or 1, 0
-    with suppress(OSError, ValueError):
-        used = 1024 * entry(PROC / "self/status", "RssAnon:")
-    return (megabytes << 20) - workers * used
+    workers = number("MPI_LOCALNRANKS") or number("OMPI_COMM_WORLD_LOCAL_SIZE") or 1
+    return (megabytes << 20) - workers * 1024 * entry(PROC / "self/status", "RssAnon:")
 
 
 def number(variable: str) -> int:
@@ -96,12 +93,9 @@ def ulimits() -> dict[str, int]:
 
 def process_room(pid: int | str = "self") -> float:
     """Return the bytes that `ulimit` still allows this process, or a child of it."""
-    rooms = [math.inf]
-    for flag, limit in ulimits().items():
-        with suppress(OSError, ValueError):
-            limit -= 1024 * entry(PROC / f"{pid}/status", _ULIMITS[flag][1])
-        rooms.append(max(0, limit))
-    return min(rooms)
+    status = PROC / f"{pid}/status"
+    rooms = (limit - 1024 * entry(status, _ULIMITS[flag][1]) for flag, limit in ulimits().items())
+    return max(0, min(rooms, default=math.inf))
 
 
 def ulimit_advice() -> str:

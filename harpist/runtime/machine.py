@@ -58,9 +58,7 @@ def free_memory() -> float:
 
     It is infinite where the system does not tell. `limits.process_room` bounds each one alone.
     """
-    available = math.inf
-    with suppress(OSError, ValueError):
-        available = 1024 * limits.entry(limits.PROC / "meminfo", "MemAvailable:")
+    available = 1024 * limits.entry(limits.PROC / "meminfo", "MemAvailable:", math.inf)
     return max(0, min(available, limits.slurm_room(), *limits.cgroup_room()))
 
 
@@ -93,13 +91,18 @@ def _is_in_slurm_shell() -> bool:
     return True
 
 
-def worker_environment(threads: int) -> dict[str, str]:
-    """This process's environment, without the marks of a world that it may be in."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(_WORLD_PREFIXES) or name in limits.SLURM_VARIABLES
-    }
+def worker_environment(threads: int, keeps_site: bool = False) -> dict[str, str]:
+    """This process's environment, without the marks of a world that it may be in.
+
+    If it `keeps_site`, the variables by which a site configures its Open MPI and PMIx stay.
+    """
+
+    def is_kept(name: str) -> bool:
+        if keeps_site and _SITE_SETTINGS.match(name):
+            return not ("OMPI_COMM_WORLD_RANK" in os.environ and _OPEN_MPI_WORLD.match(name))
+        return not name.startswith(_WORLD_PREFIXES) or name in limits.SLURM_VARIABLES
+
+    kept = {name: value for name, value in os.environ.items() if is_kept(name)}
     kept.pop("MPI4PY_LIBMPI", None)  # The library must be that of the bundled launcher.
     counts = dict.fromkeys([*THREAD_VARIABLES, "NUMBA_NUM_THREADS"], str(threads))
     return NO_SPINNING | kept | counts | {"PYTHONUNBUFFERED": "1"}
@@ -122,16 +125,6 @@ def thread_limit(threads: int) -> Iterator[None]:
         os.environ.update(before)
 
 
-def site_mpi_settings() -> dict[str, str]:
-    """The variables by which a site configures its Open MPI and PMIx."""
-    is_in_world = "OMPI_COMM_WORLD_RANK" in os.environ
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if _SITE_SETTINGS.match(name) and not (is_in_world and _OPEN_MPI_WORLD.match(name))
-    }
-
-
 def addresses(interface: str | None) -> list[str]:
     """This machine's IPv4 addresses, or that of one interface. Without one, loopback comes last."""
     found, ask_address = [], 0x8915  # Linux's SIOCGIFADDR.
@@ -144,11 +137,9 @@ def addresses(interface: str | None) -> list[str]:
     return sorted(found, key=lambda address: address.startswith("127.")) or [socket.gethostname()]
 
 
-def kills_for_memory() -> int:
+def kills_for_memory() -> float:
     """How many processes the system has killed for lack of memory."""
-    with suppress(OSError, ValueError):
-        return limits.entry(limits.PROC / "vmstat", "oom_kill")
-    return 0
+    return limits.entry(limits.PROC / "vmstat", "oom_kill")
 
 
 def fit_shared_memory() -> None:

@@ -6,7 +6,7 @@ import sys
 import threading
 import weakref
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from itertools import chain
 from typing import Self
@@ -37,7 +37,7 @@ from harpist.runtime.result import Result
 _OF_THE_WORKERS = ("workers", "threads", "hosts", "hostfile", "interface", "mpi")
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """Workers that stay up for many jobs, as in `with harpist.Session(workers=4) as session`.
 
     A job that fails raises as in `harpist.run`, and the session stays usable. Its workers end when
@@ -66,9 +66,6 @@ class Session:
         self._held = ExitStack()  # Its workers and its files.
         self._end = weakref.finalize(self, self._held.close)
         self._start()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

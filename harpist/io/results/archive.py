@@ -1,6 +1,7 @@
 """Nested values in one .npz file, with nothing pickled. Checkpoints are made of these."""
 
 import json
+from collections.abc import Callable
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,15 @@ from harpist.io.data.rows import Dense, Sparse, csr
 Nested: TypeAlias = Any  # Arrays, numbers, text, rows and frames, in lists, tuples and dicts.
 
 _ROW_FIELDS = ("values", "row_ids", "names", "labels", "codes")
+_MAKERS: dict[str, Callable[..., Nested]] = {  # They put each kind of value together again.
+    "list": lambda *items: list(items),
+    "tuple": lambda *items: items,
+    "objects": lambda *items: np.fromiter(items, object, len(items)),
+    "frame": Frame,
+    "dense": lambda fields: Dense(**fields),
+    "sparse": lambda fields: Sparse(**fields),
+    "csr": csr,
+}
 
 
 def write_archive(stream: IO[bytes], value: Nested) -> None:
@@ -46,7 +56,7 @@ def read_archive(stream: IO[bytes]) -> Nested:
             return array if kind == "array" else array[()]
         if kind == "dict":
             return {value(key): value(each) for key, each in content}
-        return _put_together(kind, [value(part) for part in content])
+        return _MAKERS[kind](*map(value, content))
 
     with np.load(stream) as members:
         return value(json.loads(members["outline"].tobytes()))
@@ -70,21 +80,3 @@ def _taken_apart(item: Nested) -> tuple[str, list[Nested]]:
         f"cannot save a {type(item).__name__}: use arrays, numbers and text, "
         "or lists, tuples and dicts of them"
     )
-
-
-def _put_together(kind: str, parts: list[Nested]) -> Nested:
-    """The value of this kind that is made of these parts."""
-    match kind:
-        case "list":
-            return parts
-        case "tuple":
-            return tuple(parts)
-        case "objects":
-            return np.fromiter(parts, object, len(parts))
-        case "frame":
-            return Frame(*parts)
-        case "dense" | "sparse":
-            return (Dense if kind == "dense" else Sparse)(**parts[0])
-        case "csr":
-            return csr(*parts)
-    raise ValueError(f"it holds an unknown kind of value, {kind!r}")

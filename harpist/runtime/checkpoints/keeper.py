@@ -14,12 +14,13 @@ from harpist.runtime.checkpoints import files
 from harpist.runtime.checkpoints.resuming import resume
 from harpist.runtime.checkpoints.states import content_of
 from harpist.runtime.job.job import Job
+from harpist.runtime.job.steps import Checkpointer
 from harpist.runtime.plugins.request import Request
 
 _WORK_PER_SAVE = 50  # Unasked checkpoints come no more often than this many times their cost.
 
 
-class Checkpoints:
+class Checkpoints(Checkpointer):
     """Saves a job between its steps. An earlier run's checkpoints stay until one is replaced."""
 
     def __init__(self, job: Job, request: Request) -> None:

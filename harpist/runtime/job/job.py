@@ -83,8 +83,7 @@ class Job(Collectives):
         """
         require_same(self, initial, "job.state")
         self.parts.states.append(state := SimpleNamespace(**initial))
-        if checkpoints := self.parts.loop.checkpoints:
-            checkpoints.restore(len(self.parts.states) - 1, state)
+        self.parts.loop.checkpoints.restore(len(self.parts.states) - 1, state)
         return state
 
     def steps(

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from types import CodeType, SimpleNamespace
-from typing import Protocol
 
 from harpist.clock import Clock
 from harpist.errors import JobError
@@ -15,27 +14,29 @@ from harpist.runtime.job.log import RunLog
 from harpist.stack import plugin_place
 
 
-class Checkpointer(Protocol):
-    """Saves between the steps of outermost loops, which are numbered from 1."""
+class Checkpointer:
+    """Is told of the steps of outermost loops, which count from 1. This one saves nothing."""
 
     def restore(self, index: int, state: SimpleNamespace) -> None:
         """If the job is resuming, fill its state of this number with the saved values."""
 
     def first_step(self, loop: int, count: int) -> int:
         """The step at which a loop of `count` steps starts: 0, unless the job is resuming."""
+        return 0
 
     def after_step(self, loop: int, done: int, count: int) -> None:
         """Save if that is due. Raises `Interrupted` once it has saved for a stop."""
 
     def stop_after_step(self) -> bool:
         """Have the job end at this step's end. Returns whether there is a state to save then."""
+        return False
 
 
 class StepLoop:
     """A worker's place in the job's loops, which may be nested."""
 
     def __init__(self, clock: Clock, log: RunLog) -> None:
-        self.checkpoints: Checkpointer | None = None
+        self.checkpoints = Checkpointer()
         self.loops = 0  # How many outermost loops have begun.
         self.steps: list[int] = []  # The step of each loop that is under way, outermost first.
         self._clock, self._log = clock, log
@@ -114,8 +115,7 @@ class StepLoop:
                 machine.return_freed_memory()
             self._step_began = time.perf_counter()
         steps.place = self.loops, len(self.steps)
-        checkpoints = None if self.steps else self.checkpoints
-        return checkpoints.first_step(self.loops, steps.count) if checkpoints else 0
+        return 0 if self.steps else self.checkpoints.first_step(self.loops, steps.count)
 
     def _end_step(self, steps: "Steps", done: int) -> None:
         """Show the progress of an outermost loop, and perhaps save a checkpoint."""
@@ -124,8 +124,7 @@ class StepLoop:
         self._step_began = time.perf_counter()
         self._usual_reports |= self._reports
         self._reports = Counter()
-        if self.checkpoints:
-            self.checkpoints.after_step(self.loops, done, steps.count)
+        self.checkpoints.after_step(self.loops, done, steps.count)
 
     def _suspect_late_reports(self) -> None:
         """A loop stayed open past its end. That did harm if its last step got extra reports."""
@@ -168,12 +167,6 @@ class Steps(Iterator[int]):
         if is_enough := bool(self._until and self._until()):
             self.count = done
         return is_enough
-
-    def close(self) -> None:
-        """Leave the loop for good."""
-        if self._by_hand:
-            self._by_hand.close()
-        self.current = self.count
 
 
 def _resumer() -> CodeType | None:

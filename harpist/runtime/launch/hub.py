@@ -30,15 +30,12 @@ class Hub:
     def __init__(self, server: socket.socket, address: Address, workers: int) -> None:
         self._server, self._address = unshared(server), address
         self._selector = selectors.DefaultSelector()
+        self.fileno = self._selector.fileno  # It is ready to read whenever there is news.
         self._selector.register(server, selectors.EVENT_READ)
         self._channels: dict[Connection, Hello] = {}
         self._relayed: dict[Connection, set[Hello]] = {}  # The workers behind each relay.
         self._requests: list[object] = []  # What a worker that comes late must be told.
         machine.allow_files_for(workers)
-
-    def fileno(self) -> int:
-        """A descriptor that is ready to read whenever there is news."""
-        return self._selector.fileno()
 
     def news(self) -> News:
         """Take what has arrived, without waiting."""

@@ -54,9 +54,8 @@ def worker_command(
 
 def worker_environment(settings: JobSettings) -> dict[str, str]:
     """The environment for `worker_command`."""
-    environment = machine.worker_environment(settings.threads or 1)
+    environment = machine.worker_environment(settings.threads or 1, settings.mpi == "system")
     if settings.mpi == "system":
-        environment |= machine.site_mpi_settings()
         # Else the bundled library would be found first.
         environment["MPI4PY_LIBMPI"] = os.getenv("MPI4PY_LIBMPI") or _system_library()
     elif not hosts_of(settings):

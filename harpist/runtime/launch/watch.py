@@ -18,7 +18,7 @@ from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
 from harpist.process import Scratch
 from harpist.runtime import limits, machine
 from harpist.runtime.console import Console, complain
-from harpist.runtime.events import Event, Failure, Listener, Note, status_of
+from harpist.runtime.events import Event, Failure, Listener, Note
 from harpist.runtime.launch.hub import Hub
 from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.worker import link
@@ -129,7 +129,7 @@ class Watch:
             elif isinstance(event, Event):
                 self._listener(event)
             elif isinstance(event, Failure):
-                worker.status = status_of(event)
+                worker.status = event.status
                 errors.append(event)
             elif event == LEFT and not worker.is_done:
                 errors.append(WorkerDied(worker))

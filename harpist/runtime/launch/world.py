@@ -18,7 +18,7 @@ from harpist.errors import JobError, UserError
 from harpist.io.results.output import Output
 from harpist.runtime import machine
 from harpist.runtime.console import Console, complain
-from harpist.runtime.events import Failure, Listener, Note, failure_of, status_of
+from harpist.runtime.events import Failure, Listener, Note, failure_of
 from harpist.runtime.plugins.request import Request
 from harpist.runtime.plugins.settings import JobSettings
 from harpist.runtime.worker.execution import execute
@@ -116,8 +116,8 @@ class World(AbstractContextManager["World"]):
             if self._output:
                 self._output.abandon()
         time.sleep(0.1 if transport.rank == failed[0] else _PATIENCE_SECONDS)
-        transport.abort(status_of(failure))
-        os._exit(status_of(failure))
+        transport.abort(failure.status)
+        os._exit(failure.status)
 
 
 def join(requests: Iterator[Request]) -> int:
@@ -143,7 +143,7 @@ def join(requests: Iterator[Request]) -> int:
                         world.run(request, console)
     except BaseException as error:
         failure = failure_of(error, rank)
-        return status_of(failure) if rank else complain(failure)
+        return failure.status if rank else complain(failure)
     return 0
 
 

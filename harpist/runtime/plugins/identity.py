@@ -14,7 +14,6 @@ from harpist.io.storage.schemes import is_url
 from harpist.io.storage.swap import place_of, recover
 from harpist.runtime.discovery import package_of
 from harpist.runtime.plugins import fingerprints
-from harpist.runtime.plugins.code_files import files_named_by
 from harpist.runtime.plugins.options import OptionValue
 from harpist.runtime.plugins.signature import Plugin
 
@@ -131,7 +130,7 @@ def _named_files(value: OptionValue) -> Iterator[str]:
     elif isinstance(value, str | Path):
         for text in {str(value), str(value).rpartition(":")[0]}:
             if os.path.isfile(path := os.path.abspath(os.path.expanduser(text))):
-                yield from map(str, files_named_by(Path(path))[0])
+                yield from map(str, fingerprints.files_named_by(Path(path))[0])
 
 
 def _as_json(value: OptionValue) -> object:

@@ -170,8 +170,7 @@ class Link:
 
     def _stop_after_step(self) -> bool:
         """Ask the job to stop, and return whether it has a state to save first."""
-        checkpoints = self.parts and self.parts.loop.checkpoints
-        return bool(checkpoints and checkpoints.stop_after_step())
+        return (parts := self.parts) is not None and parts.loop.checkpoints.stop_after_step()
 
 
 def outlast_interrupts() -> None:

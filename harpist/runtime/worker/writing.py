@@ -39,7 +39,8 @@ class JointFile(io.RawIOBase):
         self._shortest_run = output.shortest_part if is_shared else math.inf
         self.checksum = summed(b"")  # It is whole on the master.
         self._starts = {0}  # Of the parts.
-        self._part, self._put = ExitStack(), list[Callable[[Any], object]]()
+        self._part = ExitStack()
+        self._put: Callable[[Any], object] | None = None  # Adds to the part that is open.
 
     def __exit__(self, *failure: Any) -> None:
         self._part.__exit__(*failure)
@@ -88,7 +89,7 @@ class JointFile(io.RawIOBase):
                     sums[start] = joined(sums.get(start, summed(b"")), checksum)
             if len(runs) > 1:
                 self._part.close()
-                self._put.clear()
+                self._put = None
         self._starts.update(starts[run.start] for run in runs[1:])
         everyone = sorted(item for each in job.gather(sums) or () for item in each.items())
         checksum = reduce(joined, (each for _, each in everyone), summed(b""))
@@ -99,8 +100,8 @@ class JointFile(io.RawIOBase):
         """Add to this worker's part, after opening one that begins at `start` if it has none."""
         if not self._put:
             self._starts.add(start)
-            self._put.append(self._part.enter_context(self._output.create_part(self._name, start)))
-        self._put[0](data)
+            self._put = self._part.enter_context(self._output.create_part(self._name, start))
+        self._put(data)
 
 
 def _piece_cuts(job: Job, keys: np.ndarray, lengths: np.ndarray) -> list[int]:
