@@ -75,15 +75,16 @@ def list_sections(result: Result) -> list[Section]:
 
     Args:
         result: A result with `recommendations` or `similar`: a table with `rank` from 1, then the
-            column of what is listed, and `score`.
+            column of what is listed, `score`, and perhaps its `name`.
 
     Returns:
         A conclusion, what is listed most often, and the first rows.
     """
-    listed, scores, lists = Counter[object](), 0.0, 0
+    listed, scores, lists = Counter[tuple[object, str]](), 0.0, 0
     for batch in result.batches("similar" if "similar" in result else "recommendations"):
         column = batch.columns[batch.columns.index("rank") + 1]
-        listed.update(batch[column].tolist())
+        names = batch["name"].tolist() if "name" in batch.columns else [""] * len(batch)
+        listed.update(zip(batch[column].tolist(), names, strict=True))
         firsts = batch["score"][batch["rank"] == 1]
         scores, lists = scores + np.nansum(firsts), lists + len(firsts)
     if not lists:
@@ -91,7 +92,7 @@ def list_sections(result: Result) -> list[Section]:
             conclusion("Every list is empty.", "The job's notes may say why."),
             *first_rows(result),
         ]
-    names = [str(name) for name, _ in listed.most_common(_BARS)]
+    names = [f"{id} {name}".strip() for (id, name), _ in listed.most_common(_BARS)]
     shares = [count / lists for _, count in listed.most_common(_BARS)]
     opening = conclusion(
         f"The job made {counted(lists, 'list')} of {rounded(listed.total() / lists)} entries on "
