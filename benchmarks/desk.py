@@ -12,7 +12,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 import harpist
 from harpist.learn.doubts import gathered_doubts
 
-UNTUNED = "agnews", "tweets", "german", "chinese"  # No subset of these had a say in the cut.
+UNTUNED = "agnews", "tweets", "german", "chinese"  # The cut was tuned on subsets of the others.
 SIZE = 1000  # The most documents in each half of a skewed collection.
 
 

@@ -8,13 +8,14 @@ from scipy.sparse import coo_array, csr_array
 from harpist import Job, Table, UserError
 from harpist.algorithms.flocking.space.anchors import FEW_ANCHORS
 from harpist.algorithms.flocking.space.reduction import summed
-from harpist.algorithms.flocking.tree import MOST_LEAVES, Tree, nearest_centres
+from harpist.algorithms.flocking.tree import MOST_LEAVES, Jury, Tree, nearest_centres
 from harpist.algorithms.flocking.vectors import Vectors
 from harpist.kernels.threads import one_blas_thread
 
 _SMALLEST_FLOCK = 5
 _MOST_LINKS = 300_000  # By which a cut is judged.
 _FULL_VOTES = 0.1  # This share of the anchors, those least like their neighbours, count in full.
+_FAR_MEAN = 0.25  # Among subjects of prose, the mean by votes has a length under 0.15.
 
 
 class Clusters(NamedTuple):
@@ -38,29 +39,32 @@ def tree_and_cut(
             raise UserError(f"--clusters {clusters}: only {len(anchors):,} documents are distinct")
         job.note(f"Only {len(leaves):,} flocks formed, so single documents are merged instead.")
         leaves = job.random("leaves").permutation(anchors)[:MOST_LEAVES]
-    tree = job.broadcast(Tree.of(leaves) if job.rank == 0 else None)
-    (votes, links), tried = _votes(vectors.anchors.graph), tree.candidates()
+    jury = _jury(job, anchors, vectors.anchors.graph)
+    tree = job.broadcast(Tree.of(leaves, jury.origin) if job.rank == 0 else None)
+    tried, share = tree.candidates(), slice(job.rank, None, job.size)
     merits = np.zeros(len(tried))
-    share = slice(job.rank, None, job.size)
     with one_blas_thread():
-        merits[share] = job.map(lambda cut: tree.merit(cut, anchors, votes, links), tried[share])
+        merits[share] = job.map(lambda count: tree.merit(count, jury), tried[share])
     return tree, tried[job.allreduce(merits).argmax()] if tried else 1
 
 
-def _votes(graph: csr_array) -> tuple[np.ndarray, coo_array]:
-    """Weigh each anchor's say in the cut, and spread that over its links.
+def _jury(job: Job, anchors: np.ndarray, graph: csr_array) -> Jury:
+    """Weigh each anchor's say, so that documents which follow a template do not decide alone.
 
-    Documents that follow a template have far higher cosines with their neighbours than prose has.
-    Counted alike, they would decide the cut alone, so a vote falls with the square of that cosine.
+    Those have far higher cosines with their neighbours than prose has, so a vote falls with the
+    square of that cosine. If they are many, they also pull the mean toward them, from which all
+    other documents then look alike. The tree is then built from the mean by votes instead.
     """
     strengths = np.maximum(graph.sum(axis=1, dtype=np.float64), 1e-9)
     cosines = strengths / np.maximum(np.diff(graph.indptr), 1)
-    loose = np.quantile(cosines[cosines > 1e-9], _FULL_VOTES) if graph.nnz else 1
+    loose = np.quantile(cosines[cosines > 1e-9], _FULL_VOTES) if (cosines > 1e-9).any() else 1
     votes = np.minimum(1, loose / cosines) ** 2
     whole, some = graph.tocoo(), slice(None, None, 1 + graph.nnz // _MOST_LINKS)
     rows, columns = whole.row[some], whole.col[some]
-    weights = whole.data[some] * (votes / strengths)[rows]
-    return votes, coo_array((weights, (rows, columns)), graph.shape)
+    links = coo_array((whole.data[some] * (votes / strengths)[rows], (rows, columns)), graph.shape)
+    mean = votes @ anchors / votes.sum()
+    is_far = len(anchors) >= FEW_ANCHORS and np.linalg.norm(mean) > _FAR_MEAN
+    return Jury(anchors, votes, links, job.broadcast(mean if is_far else None))
 
 
 def assigned(job: Job, vectors: np.ndarray, tree: Tree, count: int) -> Clusters:

@@ -12,8 +12,18 @@ from harpist.algorithms.flocking.space.reduction import summed, unit_rows
 MOST_LEAVES = 3000
 _MOST_CHOSEN = 500  # Clusters, unless the user asks for more.
 # Chosen on eight labelled collections, and on even and skewed subsets of four of them.
-_CHANCE, _SILHOUETTE, _COST, _COSTLY_CLUSTERS = 0.75, 0.25, 0.04, 22
+_SILHOUETTE, _COST, _COSTLY_CLUSTERS = 0.25, 0.04, 22
+_CHANCE, _CHANCE_WITH_TEMPLATE = 0.75, 1.0
 _BATCH_CELLS = 1 << 22
+
+
+class Jury(NamedTuple):
+    """The anchors, by which a cut is judged."""
+
+    vectors: np.ndarray
+    votes: np.ndarray  # Each one's say, from 0 to 1.
+    links: coo_array  # Between near ones. A row adds up to that anchor's vote, before sampling.
+    origin: np.ndarray | None  # Their mean by votes, if a template has pushed it far from zero.
 
 
 class Tree(NamedTuple):
@@ -24,9 +34,10 @@ class Tree(NamedTuple):
     cosines: np.ndarray  # The mean cosine between the leaves of those two. It never rises.
 
     @staticmethod
-    def of(leaves: np.ndarray) -> "Tree":
-        """Merge the leaves by average linkage."""
+    def of(leaves: np.ndarray, origin: np.ndarray | None = None) -> "Tree":
+        """Merge the leaves by average linkage of their directions, as seen from an origin."""
         directions = unit_rows(leaves.astype(np.float64))
+        directions = directions if origin is None else unit_rows(directions - origin)
         distances = (1 - directions @ directions.T)[np.triu_indices(len(leaves), 1)]
         merges = linkage(distances.clip(0), "average") if len(distances) else np.empty((0, 4))
         return Tree(leaves, merges[:, :2].astype(np.int64), 1 - merges[:, 2])
@@ -76,15 +87,14 @@ class Tree(NamedTuple):
         counts = np.unique(np.geomspace(2, _MOST_CHOSEN, 110).round().astype(int))
         return counts[counts <= (self.cosines < 0.999).sum() + 1].tolist()
 
-    def merit(
-        self, clusters: int, vectors: np.ndarray, votes: np.ndarray, links: coo_array
-    ) -> float:
-        """Judge a cut by the anchors' `vectors` and `votes`, and the `links` between near ones.
+    def merit(self, clusters: int, jury: Jury) -> float:
+        """Judge a cut.
 
         It gains by the links that stay inside clusters, beyond those that would by chance, and by
         vectors that are far nearer to their own centre than to the next. It loses by the number of
         clusters.
         """
+        vectors, votes, links, origin = jury
         cosines = vectors @ self.centres(clusters).T
         rows, members = np.arange(len(vectors)), cosines.argmax(axis=1)
         own, cosines[rows, members] = cosines[rows, members], -1
@@ -93,7 +103,7 @@ class Tree(NamedTuple):
         chance = (np.bincount(members[links.row], shares) ** 2).sum()
         return float(
             inside
-            - _CHANCE * chance
+            - (_CHANCE if origin is None else _CHANCE_WITH_TEMPLATE) * chance
             + _SILHOUETTE * np.average((own - second) / (1 + 1e-6 - second), weights=votes)
             - _COST * np.log(min(clusters, _COSTLY_CLUSTERS))
         )
