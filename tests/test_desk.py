@@ -196,6 +196,16 @@ def test_a_text_unlike_every_cluster_is_in_none_in_training_and_after(job, folde
     assert 0 < new["cosine"][0] < result.metrics["least_cosine"] < new["cosine"][1] <= 1
 
 
+def test_a_vector_that_lacks_what_all_others_share_is_in_no_cluster():
+    axes, noise = np.eye(8), np.random.default_rng(0).normal(0, 0.05, (240, 8))
+    result = trained("flock", 2 * axes[3] + axes[KINDS] + noise)
+    assert result.metrics["unlike_documents"] == 0
+    with pytest.warns(DataWarning, match="unlike every cluster: 1"):
+        found = result.model.apply(np.array([2 * axes[3] + axes[0], axes[0] + axes[7]]))
+    assert found["cluster"].tolist() == [result["documents"]["cluster"][0], -1]
+    np.testing.assert_allclose(found["cosine"], [1, 0.1**0.5], atol=0.02)
+
+
 def test_unknown_words_are_those_that_pass_the_cleaning():
     corpus = Corpus.pipeline_of(trained("lda"))
     counts, unknown = corpus.counts_and_unknown(["the card of 12 zebras, zebras and okapis", ""])

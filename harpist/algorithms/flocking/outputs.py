@@ -114,15 +114,15 @@ def _likeness(
     job: Job, collection: Collection, vectors: Vectors, centres: np.ndarray
 ) -> tuple[Likeness, np.ndarray]:
     """Learn what the clusters with these centres are like, and measure each document by that."""
-    scaling, unknown = vectors.anchors.space.scaling, None
+    rarity = unknown = None
     if collection.vectors is None:
-        assert collection.corpus is not None and vectors.rarity is not None
-        scaling, unknown = vectors.rarity, collection.corpus.unknown
+        assert collection.corpus is not None
+        rarity, unknown = vectors.rarity, collection.corpus.unknown
     unknown = None if unknown is None else unknown[vectors.has_vector]
     mine = np.isin(vectors.ids, vectors.anchors.ids)
     members, _ = nearest_centres(vectors.values[mine], job.broadcast(centres))
     sample = vectors.given[mine], None if unknown is None else unknown[mine]
-    likeness = Likeness.of(job, *sample, scaling, members, len(centres))
+    likeness = Likeness.of(job, *sample, rarity, members, len(centres))
     return likeness, likeness.cosines(vectors.given, unknown)
 
 
