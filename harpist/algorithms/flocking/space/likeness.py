@@ -53,9 +53,11 @@ class Likeness:
         rest = lengths[members] ** 2 - 2 * products + 1
         cosines[own] = (products - 1) / np.sqrt(np.maximum(rest, 0.01))
         found = cosines.max(axis=1).clip(0, 1) * draft._known_shares(anchors, unknown)
-        low, median = np.quantile(job.allreduce(found, "concat"), [_DOUBTED_SHARE, 0.5])
+        found = job.allreduce(found, "concat")
+        low, median = np.quantile(found, [_DOUBTED_SHARE, 0.5])
+        trust = min(1, len(found) * _DOUBTED_SHARE)  # A few cannot show how low that share lies.
         part = _PART_FOR_VECTORS if rarity is None else _PART_FOR_WORDS
-        return replace(draft, least=round(float(min(low, part * median)), 4))
+        return replace(draft, least=round(float(trust * min(low, part * median)), 4))
 
     @staticmethod
     def saved_in(result: Result) -> "Likeness | None":
