@@ -84,16 +84,22 @@ def test_slices_of_columns_with_nulls_become_the_rows_that_python_sees(rows):
     np.testing.assert_array_equal(values[some, 2:9], expected[some, 2:9])
 
 
-def test_columns_are_summed_in_place_as_numpy_sums_their_rows():
+@pytest.mark.parametrize(
+    ("add_by_group", "tolerance"), [(group_sums.add, 1e-9), (column_sums.add_by_group, 1e-11)]
+)
+def test_columns_are_summed_in_place_as_numpy_sums_their_rows(add_by_group, tolerance):
+    """One column starts with an outlier, which costs digits if it stays the centre."""
     random = np.random.default_rng(0)
-    cells = random.integers(-3, 4, (3000, 4)) + np.array([1e9, 0, 0, 0])
-    cells[0, 1], cells[:1500, 2], cells[random.random(3000) < 0.2, 0] = 1e7, np.nan, np.nan
-    kinds, groups = ["double", "int64", "float", "int32"], random.integers(0, 3, 3000)
+    cells = random.integers(-3, 4, (30_000, 4)) + np.array([1e9, 0, 0, 0])
+    cells[0, 1], cells[:15_000, 2], cells[random.random(30_000) < 0.2, 0] = 1e7, np.nan, np.nan
+    kinds, groups = ["double", "int64", "float", "int32"], random.integers(0, 3, 30_000)
     columns = [pa.array(c, from_pandas=True).cast(k) for c, k in zip(cells.T, kinds, strict=True)]
-    lots = [Columns([column[n : n + 1100] for column in columns], 1100) for n in (0, 1100)]
-    sums, rows = np.zeros((4, len(group_sums.FIELDS), 4)), np.array([0, 0, 0, 3000])
-    for lot, members in zip([*lots, cells[2200:]], np.split(groups, [1100, 2200]), strict=True):
-        group_sums.add(lot, members, sums, rows)
+    lots = [Columns([column[n : n + 11_000] for column in columns], 11_000) for n in (0, 11_000)]
+    sums, rows = np.zeros((4, len(group_sums.FIELDS), 4)), np.array([0, 0, 0, 30_000])
+    for lot, members in zip(
+        [*lots, cells[22_000:]], np.split(groups, [11_000, 22_000]), strict=True
+    ):
+        add_by_group(lot, members, sums, rows)
         column_sums.add(lot, sums[3])
     found, parts = (
         group_sums.statistics(sums, rows),
@@ -108,7 +114,7 @@ def test_columns_are_summed_in_place_as_numpy_sums_their_rows():
         "mean": lambda part: np.nanmean(part, axis=0),
         "variance": lambda part: np.nanvar(part, axis=0, ddof=1),
     }.items():
-        np.testing.assert_allclose(found[name], np.concatenate([*map(twin, parts)]), 1e-11)
+        np.testing.assert_allclose(found[name], np.concatenate([*map(twin, parts)]), tolerance)
 
 
 def test_a_dictionary_gives_codes_only_to_the_texts_that_occur_and_in_their_order():

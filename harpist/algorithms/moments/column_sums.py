@@ -3,6 +3,7 @@
 import numpy as np
 from numba import float64, int64
 
+from harpist.algorithms.moments import group_sums
 from harpist.algorithms.moments.group_sums import (
     CENTRE,
     COUNT,
@@ -18,10 +19,11 @@ from harpist.kernels import helper, kernel
 from harpist.kernels.columns import Columns, copy_column
 from harpist.kernels.lanes import lane_min, lane_sum
 from harpist.kernels.simd import REGISTER_BYTES, convert, load, multiply_add, splat, where
-from harpist.kernels.words import at, put
+from harpist.kernels.words import add_at, at, put
 
 _LANES = REGISTER_BYTES // 8
 _TILE_ROWS = 512  # Between moves of the centre.
+_SORTED_ROWS, _FEWEST_ROWS = 8192, 64  # Sorted by group at a time; of those, in a mean group.
 
 
 def add(values: Columns | np.ndarray, sums: np.ndarray) -> None:
@@ -31,6 +33,49 @@ def add(values: Columns | np.ndarray, sums: np.ndarray) -> None:
         _add_columns(values.places, values.shape[0], tile, sums)
     else:
         _add_rows(np.ascontiguousarray(values, np.float64), tile, sums)
+
+
+def add_by_group(
+    values: Columns | np.ndarray, groups: np.ndarray, sums: np.ndarray, rows: np.ndarray
+) -> None:
+    """Do what `group_sums.add` does, but a column at a time if each group has many rows."""
+    if not isinstance(values, Columns) or len(rows) * _FEWEST_ROWS > _SORTED_ROWS:
+        group_sums.add(values, groups, sums, rows)
+        return
+    tiles, order = np.empty((2, _SORTED_ROWS + _LANES)), np.empty(_SORTED_ROWS, np.int32)
+    _add_sorted(values.places, groups, tiles, order, np.empty_like(rows), sums, rows)
+
+
+@kernel
+def _add_sorted(
+    places: np.ndarray,
+    groups: np.ndarray,
+    tiles: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    sums: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Sort some rows at a time by group, and add each group's run of each column as a tile."""
+    cells, tile = tiles[0], tiles[1]
+    for first in range(0, len(groups), _SORTED_ROWS):
+        members, start = groups[first : first + _SORTED_ROWS], 0
+        ends[:] = 0
+        for group in members:
+            add_at(ends, group, 1)
+        for group, size in enumerate(ends):
+            rows[group], ends[group], start = rows[group] + size, start, start + size
+        for row, group in enumerate(members):
+            put(order, at(ends, group), row)
+            add_at(ends, group, 1)
+        for column in range(len(places)):
+            copy_column(places, column, first, len(members), cells, 0, 1)
+            for group, end in enumerate(ends):
+                run = order[ends[group - 1] if group else 0 : end]
+                for cell in range(len(run)):
+                    put(tile, cell, at(cells, at(run, cell)))
+                if len(run):
+                    _add_tile(tile, len(run), sums[group, :, column])
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harpist import Coded, Frame, Job, Outputs, UserError
-from harpist.algorithms.moments import group_sums
+from harpist.algorithms.moments import column_sums, group_sums
 from harpist.algorithms.moments.group_sums import COUNT, FIELDS
 from harpist.algorithms.moments.keys import Groups
 from harpist.algorithms.moments.rates import YesNoColumns, quantiles_of
@@ -94,7 +94,7 @@ def _own_sums(
         if count > len(rows):  # In place, which takes no second copy.
             sums.resize((count + count // 16, *sums.shape[1:]), refcheck=False)
             rows.resize(len(sums), refcheck=False)
-        group_sums.add(chunk.values, members, sums, rows)
+        column_sums.add_by_group(chunk.values, members, sums, rows)
         if cells and width:
             cells.keep(chunk.values, members)
     count = len(groups)

@@ -120,13 +120,13 @@ def _own_summary(
             column_sums.add(values, narrow)
             rows += len(chunk)
             continue
-        summary = add(summary, values := values if is_sparse else np.asarray(values))
+        summary = add(summary, values if is_sparse else np.asarray(values))
         if width > len(nonzero):
             nonzero = np.pad(nonzero, (0, width - len(nonzero)))
         if is_sparse:
             np.add.at(nonzero, values.indices[abs(values.data) > 0], 1)
         else:
-            nonzero += (abs(values) > 0).sum(axis=0)
+            nonzero += (np.abs(values) > 0).sum(axis=0)
     if rows:
         summary = ColumnSummary.from_sums(rows, narrow[COUNT], narrow[LOW:])
         nonzero = narrow[NONZERO].astype(np.int64)

@@ -19,7 +19,7 @@ class Extremes:
     def add(self, values: np.ndarray) -> None:
         """Look at some more of this worker's rows."""
         for end in {np.fmin.reduce(values), np.fmax.reduce(values)} if len(values) else ():
-            self._counts[float(end)] += np.count_nonzero(values == end)
+            self._counts[float(end)] += int((values == end).sum())
 
     def stray(self, job: Job, found: dict[str, np.ndarray]) -> tuple[float, int] | None:
         """Give such a value and its count, by the first column's statistics. All must call."""

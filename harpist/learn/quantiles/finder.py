@@ -72,7 +72,8 @@ class QuantileFinder:
             groups: Each dense row's group, as this worker numbers them. See `renumber`.
         """
         if hasattr(values, "indices"):
-            values, groups, self._is_sparse = values.data[:, None], values.indices, True
+            sparse: csr_array = values
+            values, groups, self._is_sparse = sparse.data[:, None], sparse.indices, True
         rows = np.ascontiguousarray(values, np.float64)
         narrow = narrowed(rows, rows.shape[1]) if rows.size > _LARGE_PIECE else None
         firsts = np.zeros(0, np.int64) if groups is None else groups.astype(np.int64)

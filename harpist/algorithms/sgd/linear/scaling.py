@@ -89,7 +89,7 @@ class Scaling:
         numbers, shape = np.ascontiguousarray(numbers), (len(features), self.dense_width)
         is_reused = in_place and numbers.shape == shape and numbers.dtype == kind
         dense = numbers if is_reused else np.empty(shape, kind)
-        standardise(numbers, *self._padded, dense)
+        standardise(numbers, self._padded[0], self._padded[1], dense)
         return dense, sparse
 
     def could_have_trained(self, weights: np.ndarray, has_l1: bool) -> bool:
