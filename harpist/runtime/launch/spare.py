@@ -102,8 +102,13 @@ def _detach(nothing: int, outputs: tuple[tuple[int, int], ...]) -> None:
 def _become_workers(orders: Connection, loads_numba: bool) -> None:
     """Wait for the number of workers. A lone one is this process, and needs no MPI launcher."""
     if loads_numba:
+        # Numba would spend 30 ms on importing SciPy for its version, and PyYAML for this one file.
+        unused = {"scipy"} if os.path.exists(".numba_config.yaml") else {"scipy", "yaml"}
+        sys.modules.update(hidden := dict.fromkeys(unused - sys.modules.keys()))  # type: ignore[arg-type]
         with suppress(Exception):  # A worker will meet the same error, and report it.
             import_module("harpist.kernels.timing")
+        for name in hidden:
+            del sys.modules[name]
     with orders:
         count, environment = orders.recv()
     os.environ.clear()
