@@ -17,6 +17,7 @@ from harpist import (
     plugin,
 )
 from harpist.learn.documents.search import MOST_LISTED
+from harpist.learn.report import list_sections
 from harpist.models.applying import Answers
 from harpist.models.documents import DocumentModel
 from harpist.models.model import Model
@@ -40,7 +41,11 @@ class _Searching(Model):
         return table[np.argsort(queries, kind="stable")]
 
 
-@plugin(title="Similar documents", metrics={"queries": "the new documents that were read"})
+@plugin(
+    report=list_sections,
+    title="Similar documents",
+    metrics={"queries": "the new documents that were read"},
+)
 def similar(
     job: Job,
     model: Annotated[Result, "a result that holds a model of documents"],

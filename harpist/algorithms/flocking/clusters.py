@@ -39,7 +39,7 @@ def tree_and_cut(
             raise UserError(f"--clusters {clusters}: only {len(anchors):,} documents are distinct")
         job.note(f"Only {len(leaves):,} flocks formed, so single documents are merged instead.")
         leaves = job.random("leaves").permutation(anchors)[:MOST_LEAVES]
-    jury = _jury(job, anchors, vectors.anchors.graph)
+    jury = _jury(job, anchors, vectors.anchors.graph, not isinstance(vectors.given, np.ndarray))
     tree = job.broadcast(Tree.of(leaves, jury.origin) if job.rank == 0 else None)
     tried, share = tree.candidates(), slice(job.rank, None, job.size)
     merits = np.zeros(len(tried))
@@ -48,23 +48,27 @@ def tree_and_cut(
     return tree, tried[job.allreduce(merits).argmax()] if tried else 1
 
 
-def _jury(job: Job, anchors: np.ndarray, graph: csr_array) -> Jury:
+def _jury(job: Job, anchors: np.ndarray, graph: csr_array, are_of_words: bool) -> Jury:
     """Weigh each anchor's say, so that documents which follow a template do not decide alone.
 
     Those have far higher cosines with their neighbours than prose has, so a vote falls with the
     square of that cosine. If they are many, they also pull the mean toward them, from which all
     other documents then look alike. The tree is then built from the mean by votes instead.
+    Among given vectors, votes count only then, as they made the cuts of embeddings too coarse.
     """
     strengths = np.maximum(graph.sum(axis=1, dtype=np.float64), 1e-9)
     cosines = strengths / np.maximum(np.diff(graph.indptr), 1)
     loose = np.quantile(cosines[cosines > 1e-9], _FULL_VOTES) if (cosines > 1e-9).any() else 1
     votes = np.minimum(1, loose / cosines) ** 2
+    mean = votes @ anchors / votes.sum()
+    is_far = len(anchors) >= FEW_ANCHORS and np.linalg.norm(mean) > _FAR_MEAN
+    origin = job.broadcast(mean if is_far else None)
+    if origin is None and not are_of_words:
+        votes = strengths = np.ones(len(anchors))
     whole, some = graph.tocoo(), slice(None, None, 1 + graph.nnz // _MOST_LINKS)
     rows, columns = whole.row[some], whole.col[some]
     links = coo_array((whole.data[some] * (votes / strengths)[rows], (rows, columns)), graph.shape)
-    mean = votes @ anchors / votes.sum()
-    is_far = len(anchors) >= FEW_ANCHORS and np.linalg.norm(mean) > _FAR_MEAN
-    return Jury(anchors, votes, links, job.broadcast(mean if is_far else None))
+    return Jury(anchors, votes, links, origin)
 
 
 def assigned(job: Job, vectors: np.ndarray, tree: Tree, count: int) -> Clusters:
