@@ -144,9 +144,8 @@ def test_rows_that_wait_for_their_scales_hold_no_more_than_their_own_cells(job, 
     real, seen = Source.stage, []
 
     def stage(source, *arguments):
-        for piece in real(source, *arguments):
-            seen.extend(part.base is None for part in piece[:3])
-            yield piece
+        yield from real(source, *arguments)
+        seen.extend(part.base is None for piece in source.pieces for part in piece.get()[:3])
 
     with patch.object(Source, "stage", stage):
         run_here(job, "linear", saved(job, folder, label=NOISE > 0))
