@@ -28,7 +28,7 @@ def version(job, *, number: int):
 
 def drafted(path, result):
     """An output whose draft holds a copy of a result, and a folder."""
-    (output := Output.at(path, overwrite=True)).begin()
+    (output := Output(path, overwrite=True)).begin()
     state = [(name, io.BytesIO(b"%d" % result.options["number"])) for name in STATE]
     for name, source in itertools.chain(result.stored_files(), state):
         if name != "_SUCCESS":

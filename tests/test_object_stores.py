@@ -262,7 +262,7 @@ def test_a_killed_job_resumes_from_a_checkpoint_whose_manifest_came_last(s3, tmp
 
 def test_the_lock_keeps_out_a_second_job_and_outlasts_no_holder(s3, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
-    first, second = (Output.at("s3://data/locked", False) for _ in range(2))
+    first, second = (Output("s3://data/locked", False) for _ in range(2))
     with first.exclusively():
         [name] = s3.keys("locked/")
         with pytest.raises(JobError, match="another job is writing"), second.exclusively():

@@ -102,8 +102,8 @@ class Given:
             matrix.resize((matrix.shape[0], len(columns)))  # Sparse files end at their last entry.
             return matrix
         rows, own = self.matrix, self.parsed.columns if self.parsed else self._layouts[0]
-        is_ready = rows is not None and rows.dtype.kind in "biuf"
-        if is_ready and rows.ndim == 2 and len(own) == rows.shape[1] and _starts_with(own, columns):
+        is_ready = rows is not None and rows.dtype.kind in "biuf" and rows.shape[1:] == (len(own),)
+        if is_ready and (own is columns or own[: len(columns)] == columns[:]):
             values = rows[:, : len(columns)].astype(np.float64, order="C")
         else:
             values = np.empty((len(self), len(columns)))
@@ -291,8 +291,3 @@ def _is_series(rows: object) -> bool:
     """Whether these are the cells of one column, whose name does not matter."""
     is_table = hasattr(rows, "columns") or hasattr(rows, "collect_schema")
     return not is_table and not isinstance(rows, Mapping | list)
-
-
-def _starts_with(names: Sequence[str], first: Sequence[str]) -> bool:
-    """Whether some names are the first of others."""
-    return names is first or names[: len(first)] == first[:]

@@ -45,7 +45,7 @@ class Derived(File):
     """The rows of a result, which this one of its files stands for."""
 
     format: Format = field(compare=False)
-    has_ids: bool  # Whether the column `id` names them.
+    options: Mapping[str, object] = field(compare=False)  # Those that keep its ids and columns.
     kept: list[str] = field(compare=False)  # The columns that the earlier job only copied.
 
 

@@ -20,8 +20,3 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     if any("sha256" in entry for entry in manifest.get("inputs", ())):
         lacking["package"] = None
     return lacking | manifest
-
-
-def with_all_lists(shared: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's shared values. The states of 0.1.0 list their tables, but nothing else."""
-    return shared | {"states": [{"rows": [], "own": []} | state for state in shared["states"]]}

@@ -8,6 +8,7 @@ def upgraded(shared: dict[str, Any], manifest: Mapping[str, Any]) -> dict[str, A
     """Give a factorisation by SGD the `pace` of its release. Only 0.2.0 stored a `recipe`."""
     for state in shared["states"] if manifest["format"] == 1 else ():
         values = state["values"]
+        state |= {"rows": [], "own": []} | state  # 0.1.0 listed only the tables.
         if state["tables"] == ["items", "users"] and "held_out_errors" in values:
             first = {"usual_rate": 0.04, "many_ratings": 200, "last_share": 0.055}
             first["epochs"] = manifest["count"]

@@ -8,7 +8,6 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from typing import BinaryIO
 
 from harpist.errors import WORTH_RETRYING, JobError, UserError, listing
@@ -22,19 +21,13 @@ DERIVED = {MANIFEST, MARKER, STATE, TRACE, REPORT, ".DS_Store"}
 _JOINED_BYTES = 1 << 23  # S3 joins no parts under 5 MiB.
 
 
-@dataclass(frozen=True)
 class Output:
     """Files are written into a hidden draft folder, which `commit` moves into place."""
 
-    path: str
-    overwrite: bool
-    draft: str
-
-    @staticmethod
-    def at(path: str, overwrite: bool) -> "Output":
-        """The output at a path, after checking that the place is free. No draft is made yet."""
+    def __init__(self, path: str, overwrite: bool) -> None:
+        """Check that the place is free. No draft is made yet."""
         storage = storage_for(path)
-        path = storage.absolute(path)
+        self.path, self.overwrite = (path := storage.absolute(path)), overwrite
         with _explained(path):
             exists = storage.find(path) is not None
             if is_url(path) and not is_url(os.path.dirname(path)):
@@ -45,24 +38,18 @@ class Output:
             # A folder that exists may be a mount point or someone's working directory: keep it.
             # An object store cannot rename a folder, so there too the files move one by one.
             if exists or is_object_store(path):
-                stem = os.path.join(path, INNER)
+                self._stem = os.path.join(path, INNER)  # All attempts' drafts begin with it.
             else:
                 code = zlib.crc32(os.fsencode(os.path.basename(path)))
-                stem = os.path.join(os.path.dirname(path), f"{DRAFT}{code:08x}")
-            output = Output(path, overwrite, f"{stem}-{os.urandom(6).hex()}")
+                self._stem = os.path.join(os.path.dirname(path), f"{DRAFT}{code:08x}")
+            self.draft = f"{self._stem}-{os.urandom(6).hex()}"
             if not (exists and recover(path)):  # Else taking the lock will tell what is wrong.
-                output._replaceable()
-        return output
+                self._replaceable()
 
     @property
     def _storage(self) -> Storage:
         """The storage that holds it."""
         return storage_for(self.path)
-
-    @property
-    def _stem(self) -> str:
-        """What the drafts of all attempts at this output begin with."""
-        return self.draft.rpartition("-")[0]
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -157,7 +144,7 @@ class Output:
                 restrict(self.draft, self.path)
                 swap(self.draft, earlier)
             elif storage.find(self.path):  # The folder was made while the job ran.
-                with (inside := Output.at(self.path, self.overwrite)).exclusively():
+                with (inside := Output(self.path, self.overwrite)).exclusively():
                     storage.rename(self.draft, inside.draft)
                     inside.commit()
             else:

@@ -43,25 +43,14 @@ def value_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
 
 def write_parquet(stream: IO[bytes], frames: Iterable[Frame]) -> None:
     """Write one worker's part. There must be a frame, and all must have the same types."""
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    tables = map(_as_arrow, frames)
+    tables = (pa.table(frame).append_column(ORDER_COLUMN, [frame.order]) for frame in frames)
     first = next(tables)
     with pq.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
-
-
-def _as_arrow(frame: Frame) -> pa.Table:
-    """A frame as an Arrow table, with its order as a column."""
-    import pyarrow as pa
-
-    columns = {name: frame[name] for name in frame}
-    if frame.order is not None:
-        columns[ORDER_COLUMN] = frame.order
-    text = pa.large_string()
-    arrays = [pa.array(c, text if c.dtype.hasobject else None) for c in columns.values()]
-    return pa.table(arrays, names=list(columns))
 
 
 def read_parts(
@@ -94,8 +83,7 @@ def _batches(parts: Sequence[Opener], columns: list[str] | None = None) -> Itera
         with part() as stream:
             file = pq.ParquetFile(stream)
             yield file.schema_arrow.empty_table()
-            for batch in file.iter_batches(columns=columns, use_threads=False):
-                yield pa.Table.from_batches([batch])
+            yield from map(pa.table, file.iter_batches(columns=columns, use_threads=False))
 
 
 def _assembled(tables: list[pa.Table], entry: FileEntry) -> Frame | np.ndarray | csr_array:

@@ -121,16 +121,10 @@ def detect(
             top, has_header = top - 1, True
         below, heading = top + has_header, ""  # The first row of data, and what two headers gave.
         names = [""] * is_r_header(top) + rows[top] if has_header else None
-        if (
-            names
-            and prose is None
-            and (
-                both := header.two_row_header(
-                    [names, *rows[below:]], blanks, options, line_of(below) + 1
-                )
-            )
-        ):
-            (names, heading), below = both, below + 1
+        if names and prose is None:
+            table, second_line = [names, *rows[below:]], line_of(below) + 1
+            if both := header.two_row_header(table, blanks, options, second_line):
+                (names, heading), below = both, below + 1
     except UserError as doubt:
         raise UserError(f"{path}: {doubt}") from None
     width = header.table_width(names, body := rows[below:])
@@ -244,12 +238,10 @@ def _syntax(
     if b"#" not in text or not (lines := _COMMENT.findall(text)[:200]):
         return syntax
     width = _usual_width(rows_by(separator))[0]
-    for first, *rest in (
-        Records.of(b"#" + line, syntax).row(0) for line in lines if b'"' not in line
-    ):
-        if first in MISSING or (
-            first != "#" and len(rest) + 1 == width and any(map(is_number, rest))
-        ):
+    unquoted = (b"#" + line for line in lines if b'"' not in line)
+    for first, *rest in (Records.of(line, syntax).row(0) for line in unquoted):
+        is_row = first != "#" and len(rest) + 1 == width and any(map(is_number, rest))
+        if is_row or first in MISSING:
             return syntax
     return replace(syntax, comment="#")
 

@@ -141,12 +141,10 @@ def zip_directory(file: File, allowance: Allowance) -> list[zipfile.ZipInfo]:
         guarded: Any = SimpleNamespace(read=read, seek=stream.seek, tell=stream.tell)
         infos = zipfile.ZipFile(guarded).infolist()
     allowance.spend(expanded=sum(info.file_size for info in infos))
+    # Python sets no bound on what a piece of the other methods expands to.
+    safe_methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
     for info in infos:
-        # Python sets no bound on what a piece of the other methods expands to.
-        if info.flag_bits & 1 or info.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):
+        if info.flag_bits & 1 or info.compress_type not in safe_methods:
             problem = "encrypted" if info.flag_bits & 1 else "not compressed by deflate"
             name = printable(info.filename, 200)
             raise UserError(f"{file.path}/{name} is {problem}; unpack the archive first")
@@ -161,10 +159,8 @@ def _entries(file: File, allowance: Allowance) -> Iterator[_Listed] | None:
         return _tar_entries(file, allowance)
     if not head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return None
-    is_named, doubt = (
-        name.endswith(".zip"),
-        "starts like a zip archive or an Excel workbook, but is",
-    )
+    is_named = name.endswith(".zip")
+    doubt = "starts like a zip archive or an Excel workbook, but is"
     with refusing_damage(file, "is" if is_named else doubt):
         infos = zip_directory(file, allowance)
     is_workbook = any(info.filename in ("[Content_Types].xml", "mimetype") for info in infos)

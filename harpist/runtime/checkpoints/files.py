@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 
 from harpist.collective.agreement import together
 from harpist.errors import CollectiveError, UserError
-from harpist.io.migrations import manifests, states
+from harpist.io.migrations import states
 from harpist.io.results import checksums
 from harpist.io.results.archive import Nested, read_archive, write_archive
 from harpist.io.results.checksums import Checksum, Manifest
@@ -114,7 +114,7 @@ def read(job: Job, folder: str, manifest: Manifest) -> list[Nested]:
                     checksums.require_content(stream, manifest["checksums"][name])
                     stream.seek(0)
                 contents.append(read_archive(stream))
-    return [states.upgraded(manifests.with_all_lists(contents[0]), manifest), *contents[1:]]
+    return [states.upgraded(contents[0], manifest), *contents[1:]]
 
 
 @contextmanager

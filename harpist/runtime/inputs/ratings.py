@@ -18,11 +18,10 @@ from harpist.io.storage.file import File
 from harpist.runtime.inputs.chunks import Chunks
 from harpist.runtime.inputs.raw_table import with_missing
 from harpist.runtime.job.job import Job
+from harpist.runtime.result import Result
 
 if TYPE_CHECKING:
     from harpist.io.data.names import Names
-    from harpist.runtime.result import Result
-
 COLUMN_OPTIONS = {f"{role}_column": f"--{role}-column" for role in ("user", "item", "rating")}
 _ROUNDED = re.compile(r"[1-9]([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)")  # Shorter numbers keep all digits.
 
@@ -47,7 +46,6 @@ class Ratings:
     user_names: Names
     item_names: Names
 
-    _needs_values: ClassVar[bool] = True
     _bytes_per_worker: ClassVar[int] = 1 << 21  # Even streamed, they are gone over many times.
 
     def __len__(self) -> int:
@@ -79,7 +77,7 @@ class Ratings:
         Returns:
             This worker's rows, a chunk at a time.
         """
-        return RatingChunks(job, files, options, cls, cls._needs_values)  # type: ignore[return-value]
+        return RatingChunks(job, files, options, cls)  # type: ignore[return-value]
 
     @classmethod
     def read_like(cls, chunks: Chunks[Self], result: Result) -> Chunks[Self]:
@@ -108,28 +106,20 @@ class Pairs(Ratings):
     the files have no column of ratings.
     """
 
-    _needs_values = False
-
 
 class RatingChunks(Chunks[Ratings]):
     """Streams ratings. Pairs get their columns at first use, so `read_like` can come first."""
 
-    def __init__(
-        self,
-        job: Job,
-        files: list[File],
-        options: RatingOptions,
-        kind: type[Ratings],
-        needs_values: bool,
-    ) -> None:
+    def __init__(self, job: Job, files: list[File], options: RatingOptions, kind: type) -> None:
         from harpist.io.data.names import Names
         from harpist.io.formats.tables import ratings  # These import kernels; a launcher must not.
         from harpist.runtime.inputs.tables import probe_table
 
         self._job, self._files, self.options = job, files, options
-        self._kind, self._needs_values, self._names = kind, needs_values, (Names(), Names())
+        self._kind, self._names = kind, (Names(), Names())
+        self._needs_values = not issubclass(kind, Pairs)
         self.table = probe_table(job, files, options, ratings.probe)
-        if needs_values:
+        if self._needs_values:
             _ = self.selection  # A test file without ratings is refused before any long read.
 
     def like(self, result: Result) -> RatingChunks:
@@ -144,7 +134,7 @@ class RatingChunks(Chunks[Ratings]):
             if (name := result.options.get(key)) and not getattr(options, key)
         }
         # The names also help to tell a header from a first row of ids.
-        table = self._reopened(replace(options, **earlier)).table
+        table = self._reopened(replace(options, **earlier), Pairs).table
         names = table.names if table.files[0].has_names else ()
         taken = {find_column(name, table.names, flag) for name, flag in given if name != "none"}
         for key, name in earlier.items():
@@ -157,7 +147,7 @@ class RatingChunks(Chunks[Ratings]):
                     f"{self._files[0].path} has no free column of that name. "
                     "If the wrong column is taken, pass that flag."
                 )
-        return self._reopened(options, self._needs_values)
+        return self._reopened(options, self._kind)
 
     @property
     def columns(self) -> Sequence[str]:
@@ -198,11 +188,11 @@ class RatingChunks(Chunks[Ratings]):
         values = rows.values[:, 0] if rows.values.shape[1] else np.full(len(rows), np.nan)
         return self._kind(rows.codes[:, 0], rows.codes[:, 1], values, rows.row_ids, *self._names)
 
-    def _reopened(self, options: RatingOptions, needs_values: bool = False) -> RatingChunks:
+    def _reopened(self, options: RatingOptions, kind: type) -> RatingChunks:
         """Open the same files with other options."""
         if options == self.options:
             return self
-        return RatingChunks(self._job, self._files, options, self._kind, needs_values)
+        return RatingChunks(self._job, self._files, options, kind)
 
     def _names_of(self, selection: Selection) -> list[str]:
         """Name the user's, the item's and, if there is one, the rating's column."""
@@ -215,12 +205,8 @@ class RatingChunks(Chunks[Ratings]):
         from harpist.runtime.inputs.kinds import Kinds
         from harpist.runtime.inputs.tables import announce
 
-        selection = ratings.select(
-            announce(self._job, self.table),
-            self.options,
-            self._needs_values,
-            Kinds(self._job, self.table),
-        )
+        table = announce(self._job, self.table)
+        selection = ratings.select(table, self.options, self._needs_values, Kinds(self._job, table))
         roles = zip(("Users", "items", "ratings"), self._names_of(selection), strict=False)
         self._job.note(
             ", ".join(f"{role} are in '{printable(name)}'" for role, name in roles) + "."

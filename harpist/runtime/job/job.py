@@ -132,7 +132,8 @@ class Job(Collectives):
         Returns:
             This worker's new rows, in the same form.
         """
-        random = self.random("shuffle", self.parts.loop.next_shuffle(), self.rank)
+        self.parts.loop.shuffles += 1
+        random = self.random("shuffle", self.parts.loop.shuffles, self.rank)
         with self.parts.gate.call("shuffle"):
             return shuffle(self.parts.gate.transport, rows, random)
 

@@ -41,7 +41,7 @@ class StepLoop:
         self.steps: list[int] = []  # The step of each loop that is under way, outermost first.
         self._clock, self._log = clock, log
         self._step_began = 0.0
-        self._shuffles = 0
+        self.shuffles = 0  # In this step.
         self._reports: Counter[str] = Counter()  # How often this outermost step reported a name,
         self._usual_reports: Counter[str] = Counter()  # and the most that a finished one did.
         self._source: str | None = None  # The line that began the outermost loop.
@@ -51,11 +51,6 @@ class StepLoop:
     def seconds_in_step(self) -> float:
         """How long the outermost step has taken so far. Any thread may ask."""
         return time.perf_counter() - self._step_began if self.steps else 0.0
-
-    def next_shuffle(self) -> int:
-        """Count one more shuffle in this step, and return its number."""
-        self._shuffles += 1
-        return self._shuffles
 
     def report(self, values: Mapping[str, object]) -> None:
         """Add values to the history, under the outermost step."""
@@ -86,7 +81,7 @@ class StepLoop:
                 self._end_step(steps, first)
             for step in range(first, steps.count):
                 self.steps[-1] = steps.current = step
-                self._shuffles, driver = 0, _resumer()
+                self.shuffles, driver = 0, _resumer()
                 if not (is_continued and step == first):
                     yield step
                 is_last = steps.ends_after(step + 1)
@@ -101,7 +96,7 @@ class StepLoop:
             raise
         finally:
             self.steps.pop()
-            self._shuffles = 0
+            self.shuffles = 0
             if is_outermost and self.loops == 1:
                 machine.return_freed_memory()
 

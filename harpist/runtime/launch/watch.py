@@ -40,11 +40,7 @@ class Worker:
     is_done: bool = False
     status: int = 0  # Of its failure.
     _progress: tuple[str, int] | None = None  # Near a `ulimit`: its place and its page faults,
-    _stalled: tuple[float, int, int] = (
-        0,
-        0,
-        0,
-    )  # and the time and its ticks when those last changed.
+    _stalled: tuple[float, int, int] = 0, 0, 0  # and the time and its ticks when those changed.
 
     def __str__(self) -> str:
         return f"worker {self.hello.rank} (process {self.hello.pid} on {self.hello.host})"

@@ -62,13 +62,6 @@ def _with_rows(files: list[File], result: Result) -> list[File]:
     table = next((file for file in files if file.path.startswith((f"{stem}.", f"{stem}/"))), None)
     if table is None:
         return files
-    rows = Derived(**vars(table), format=_Rows(result), has_ids="id" in names, kept=kept)
+    options = {"id_column": "id" * ("id" in names), "keep_columns": kept}
+    rows = Derived(**vars(table), format=_Rows(result), kept=kept, options=options)
     return [rows if f is table else f for f in files if f is table or not f.path.startswith(own)]
-
-
-def options_handed_on(files: list[File]) -> dict[str, object]:
-    """The options that keep an earlier result's ids and kept columns, if the files are its rows."""
-    if not (files and isinstance(first := files[0], Derived)):
-        return {}
-    options = {"id_column": "id" * first.has_ids, "keep_columns": first.kept}
-    return {name: value for name, value in options.items() if value}

@@ -83,12 +83,9 @@ def of_surroundings(function: Callable[..., object]) -> str:
                 hasher.update(name.encode() + used.tobytes())
             elif isinstance(used, int | float | str | bytes | np.generic):
                 hasher.update(f"{name} {used!r}".encode())
-            elif (
-                (inspect.isfunction(used) or inspect.isclass(used))
-                and used.__module__ == function.__module__
-                and not any(used is seen for seen in queue)
-            ):
-                queue.append(used)
+            elif inspect.isfunction(used) or inspect.isclass(used):
+                is_new = not any(used is seen for seen in queue)
+                queue += [used] if is_new and used.__module__ == function.__module__ else []
     return hasher.hexdigest()
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from harpist.errors import UserError, counted
+from harpist.io.formats.interface import Derived
 from harpist.io.results.checksums import Manifest
 from harpist.io.results.folder import read_manifest
 from harpist.io.results.output import MANIFEST, Output
@@ -14,7 +15,7 @@ from harpist.io.storage.schemes import locate, storage_for
 from harpist.registry import PLUGINS, registered
 from harpist.runtime import machine
 from harpist.runtime.in_memory import KnownPath
-from harpist.runtime.plugins.chains import options_handed_on, with_rows_of_results
+from harpist.runtime.plugins.chains import with_rows_of_results
 from harpist.runtime.plugins.identity import Identity, described, identity_of, stamp_of
 from harpist.runtime.plugins.options import REQUIRED, OptionValue, checked
 from harpist.runtime.plugins.request import Request
@@ -59,12 +60,13 @@ def prepare(
             listed += _files(each, present(others), notes, settings.require_success)
         if each.reader.has("separator"):
             listed = with_rows_of_results(listed, each.reader.has("keep_columns"))
-            handed_on = options_handed_on(listed) if each.is_positional else {}
-            options |= {k: v for k, v in handed_on.items() if each.reader.has(k) and k not in given}
+            if each.is_positional and listed and isinstance(first := listed[0], Derived):
+                usable = (name for name in first.options if each.reader.has(name))
+                options |= {k: v for k in usable if k not in given and (v := first.options[k])}
         files[each.name] = listed
     options |= {k: UrlPath(located(v)) for k, v in options.items() if isinstance(v, UrlPath)}
     place = located(settings.output or os.path.join(scratch, "result"))
-    output = Output.at(place, settings.overwrite or settings.resume)
+    output = Output(place, settings.overwrite or settings.resume)
 
     saved = {storage_for(p).absolute(p): p for group in paths.values() for p in group if p.alias}
 

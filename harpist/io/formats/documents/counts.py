@@ -45,17 +45,13 @@ def format_of(head: Head) -> str | None:
 
 def ldac(head: Head) -> DocumentFile:
     """Open LDA-C, in which each line is a document: `N id:count id:count ...`, with ids from 0."""
-    parts = partial(
-        _parts, TextLayout.of(head.require_text(), _SYNTAX, head.start), _ldac_block, None
-    )
-    return _counts_file(head.file, "ldac", "LDA-C counts", parts)
+    layout = TextLayout.of(head.require_text(), _SYNTAX, head.start)
+    return _counts_file(head.file, "ldac", "LDA-C counts", partial(_parts, layout, _ldac_block))
 
 
 def harp_ids(head: Head) -> DocumentFile:
     """Open Harp's format, in which each line is `name id id ...`, with an id from 0 a token."""
-    parts = partial(
-        _parts, TextLayout.of(head.require_text(), _SYNTAX, head.start), _harp_block, None
-    )
+    parts = partial(_parts, TextLayout.of(head.require_text(), _SYNTAX, head.start), _harp_block)
     return _counts_file(head.file, "harp", "Harp's lists of word ids", parts, ["id"])
 
 
@@ -79,7 +75,7 @@ def uci(head: Head) -> DocumentFile:
             f"the limits are 1,000 documents an entry and {MAX_WORDS:,} words"
         )
     layout = TextLayout.of(head, syntax, header.start, header.lines + 1)
-    parts = partial(_parts, layout, partial(_uci_block, header), entries)
+    parts = partial(_parts, layout, partial(_uci_block, header), entries=entries)
     told = "UCI counts" if syntax is _SYNTAX else "Matrix Market counts, a document a row"
     return _counts_file(
         head.file, "uci", told, parts, documents=documents, words=words, first_word=1
@@ -94,7 +90,7 @@ def npz(head: Head) -> DocumentFile:
 
 
 def _parts(
-    layout: TextLayout, decode: Callable[..., Block], entries: int | None, words: int | None
+    layout: TextLayout, decode: Callable[..., Block], words: int | None, entries: int | None = None
 ) -> list[Part[Block]]:
     """Give a text file as one part, which must have so many entries if its header states them."""
     part = TextPart(layout, partial(decode, words))

@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -68,10 +69,8 @@ class _CsrFile(TableFile):
     def _block(self, offsets: np.ndarray, indices: "_Cursor", values: "_Cursor") -> Sparse:
         """Read and check the entries of the rows that have these offsets."""
         first, offsets = indices.position, offsets.astype(np.int64)
-        columns, limit = (
-            indices.take(offsets[-1]) - self.base,
-            len(self.names) or MAX_SPARSE_COLUMNS,
-        )
+        columns = indices.take(offsets[-1]) - self.base
+        limit = len(self.names) or MAX_SPARSE_COLUMNS
         if (is_wrong := (columns < 0) | (columns >= limit) | (columns != np.floor(columns))).any():
             problem = (
                 f"a column must be a whole number from {self.base} to {limit - 1 + self.base:,}"
@@ -193,8 +192,6 @@ class NpzFile(_CsrFile):
     base, places = 0, ("indptr", "indices", "data", "labels")
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
-        from zipfile import BadZipFile
-
         self.file = head.require_uncompressed(self.description).file
         try:
             with self.file.open_raw() as stream, np.load(stream) as members:
@@ -214,8 +211,6 @@ class NpzFile(_CsrFile):
 
     def array(self, which: int) -> Iterator[np.ndarray]:
         """Read one member of the archive, in pieces."""
-        from zipfile import ZipFile
-
         from scipy.sparse import load_npz
 
         with self.file.open_raw() as stream:

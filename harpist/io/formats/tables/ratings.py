@@ -18,6 +18,7 @@ from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.dialect import detect
 from harpist.io.sniffing.head import Head
 from harpist.io.sniffing.header import is_number
+from harpist.io.sniffing.matrix_market import is_matrix_market
 from harpist.io.storage.file import File
 
 _MANY_ITEMS = 10
@@ -27,7 +28,7 @@ def probe(file: File, options: RatingOptions, first: TableFile | None) -> TableF
     """Find out what a file of ratings holds, or return None if it is empty."""
     as_table = TableOptions.like(options)
     found = identify(file, as_table, options.format)
-    if isinstance(found, Head) and MatrixMarketFile.recognises(found):
+    if isinstance(found, Head) and is_matrix_market(found):
         return MatrixMarketFile(found, as_table, first)
     table = choice.opened(found, as_table, first, among=("npy", "npz", "csv"))
     if table and options.header is None and _header_is_data(table, options):

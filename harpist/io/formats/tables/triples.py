@@ -14,7 +14,7 @@ from harpist.io.options import TableOptions
 from harpist.io.parsing.numbers import Notation
 from harpist.io.sniffing.dialect import Dialect
 from harpist.io.sniffing.head import Head
-from harpist.io.sniffing.matrix_market import SYNTAX, MatrixHeader, is_matrix_market
+from harpist.io.sniffing.matrix_market import SYNTAX, MatrixHeader
 
 _NAMES = ["row", "column", "value"]
 
@@ -31,11 +31,6 @@ class MatrixMarketFile(DelimitedFile):
             SYNTAX, Notation(), None, header.width, header.start, header.lines, 0
         )
         self._layout = TextLayout.of(head, SYNTAX, header.start, header.lines + 1)
-
-    @staticmethod
-    def recognises(head: Head) -> bool:
-        """Say whether a file starts with Matrix Market's banner."""
-        return is_matrix_market(head)
 
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
         """Return one part, which must have as many entries as the file states."""

@@ -4,8 +4,7 @@ import errno
 import functools
 import os
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import Any, BinaryIO, TypeAlias
@@ -16,6 +15,7 @@ from harpist.io.storage.lease import lease
 from harpist.io.storage.objects.connection import place_at, split
 from harpist.io.storage.remote import Place, RemoteStorage
 from harpist.io.storage.streams import Sender, in_pieces
+from harpist.tasks import mapped
 
 Details: TypeAlias = dict[str, Any]  # What fsspec says of an object. Each store has its own keys.
 
@@ -81,7 +81,8 @@ class ObjectStorage(RemoteStorage):
         old = self.at(path)
         if not (sizes := _sizes(old)):
             raise FileNotFoundError(errno.ENOENT, "no such object", path)
-        _for_each(lambda key: _copy(key, self.at(to + key[len(old.path) :]), sizes[key]), sizes)
+        places = {key: self.at(to + key[len(old.path) :]) for key in sizes}
+        mapped(lambda key: _copy(key, places[key], sizes[key]), [*sizes], _THREADS)
         _delete(old, sizes)
 
     def remove(self, path: str) -> None:
@@ -181,10 +182,4 @@ def _delete(folder: Place, keys: Iterable[str]) -> None:
         with suppress(FileNotFoundError):
             folder.call(lambda files: files.rm_file(key))
 
-    _for_each(delete, keys)
-
-
-def _for_each(action: Callable[[str], object], keys: Iterable[str]) -> None:
-    """Run an action on several objects at a time."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(action, keys))
+    mapped(delete, [*keys], _THREADS)
