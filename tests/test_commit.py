@@ -96,7 +96,7 @@ def test_an_output_that_is_or_holds_an_input_is_refused(out, tmp_path):
         (applied, [tmp_path / "alias"], {"resume": True}),
         ("moments", [out / "same.npy"], {}),
         ("moments", [tmp_path / "link.npy"], {}),
-        ("moments", [tmp_path / "*"], {"output": tmp_path / "alias"}),
+        ("moments", [tmp_path / "*" / "*.npy"], {"output": tmp_path / "alias"}),
         (summed, [np.eye(2)], {"words": str(out / "only_0.txt")}),
         (summed, [np.eye(2)], {"side": out}),
     ]:

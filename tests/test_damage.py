@@ -11,7 +11,7 @@ from support import BIN, command, refusal
 
 import harpist
 from harpist import Dense, Frame, Job, UserError
-from harpist.runtime.cli.report import write_report
+from harpist.runtime.cli.tools import report_command
 
 
 def every_kind(job: Job):
@@ -54,7 +54,7 @@ def test_damage_to_any_file_of_a_result_shows_and_resume_mends_it(tmp_path, dama
     for number, file in enumerate(files):
         copy = shutil.copytree(tmp_path / "whole", tmp_path / str(number))
         DAMAGES[damage](copy / file.relative_to(tmp_path / "whole"))
-        for use in (lambda path: dict(harpist.load(path)), write_report):
+        for use in (lambda path: dict(harpist.load(path)), report_command):
             with pytest.raises(UserError, match=f"{file.name} of the result .* is damaged"):
                 use(str(copy))
         mended = harpist.run(every_kind, output=copy, resume=True, **options)

@@ -13,7 +13,7 @@ from support import command
 import harpist
 from harpist import Job
 from harpist.report import Section
-from harpist.runtime.cli.report import write_report
+from harpist.runtime.cli.tools import report_command
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +44,8 @@ def report(browser, tmp_path):
 
     def opened(plugin, *inputs, **options):
         result = harpist.run(plugin, *inputs, output=tmp_path / "out", in_process=True, **options)
-        page.goto(f"file://{write_report(result.path)}")
+        report_command(result.path)
+        page.goto(f"file://{result.path}/report.html")
         return page, result
 
     yield opened
@@ -176,7 +177,8 @@ def test_a_classifier_shows_its_classes_and_its_predictions(report):
     expect(page.locator("#figures")).to_contain_text("their right class, on the test data")
     expect(page.locator("#facts")).to_contain_text("input (test)")
     predictions = harpist.run("predict", result, table, in_process=True)
-    page.goto(f"file://{write_report(predictions.path)}")
+    report_command(predictions.path)
+    page.goto(f"file://{predictions.path}/report.html")
     expect(page.locator("#table tbody tr").nth(1)).to_contain_text(HOSTILE)
 
 
@@ -247,7 +249,8 @@ def test_any_plugin_gets_curves_in_a_notebook_too_and_overwrite_still_works(repo
 
 def test_a_page_stays_small_however_large_the_result(tmp_path):
     wide = harpist.run("moments", np.ones((2, 40_000)), in_process=True)
-    page = open(write_report(wide.path, str(tmp_path / "page"))).read()  # noqa: SIM115
+    report_command(wide.path, str(tmp_path / "page"))
+    page = (tmp_path / "page").read_text()
     [table] = [
         s
         for s in json.loads(page.split('id="data">')[1].split("</script>")[0])

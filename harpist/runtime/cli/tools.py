@@ -1,18 +1,21 @@
 """The small subcommands: `list`, `report`, `sample` and `compile`."""
 
 import inspect
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from harpist.errors import UserError
 from harpist.folders import cache_folder
+from harpist.io.results.output import REPORT
 from harpist.registry import PLUGINS, registered
-from harpist.runtime.cli.report import write_report
+from harpist.report.page import write_page
 from harpist.runtime.console import write
 from harpist.runtime.plugins.options import REQUIRED
 from harpist.runtime.plugins.samples import write_sample
 from harpist.runtime.plugins.signature import find_plugin
+from harpist.runtime.result import load
 from harpist.runtime.worker.rehearsal import BUILT_IN
 
 
@@ -26,9 +29,11 @@ def list_command() -> None:
         write(f"{name:{max(map(len, names))}}  {about}\n", sys.stdout)
 
 
-def report_command(folder: str, output: str | None, plugin: str | None) -> None:
-    """Write a result's report, and print where it went."""
-    write(f"{write_report(folder, output, plugin)}\n", sys.stdout)
+def report_command(folder: str, output: str | None = None, plugin: str | None = None) -> None:
+    """Write a result's report, by default into its folder, and print where it went."""
+    result = load(folder, plugin)
+    write_page(result.report_page(), path := output or os.path.join(result.path, REPORT))
+    write(f"{path}\n", sys.stdout)
 
 
 def sample_command(kind: str, folder: Path) -> None:

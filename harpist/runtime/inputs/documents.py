@@ -209,14 +209,10 @@ class Documents:
     def _try_column(self, option: str, name: Any) -> bool:
         """Set this option if the input has the named column, and tell whether it has."""
         # Naming a text column makes any file a CSV file, and a number may now mean another column.
-        is_plain = isinstance(known := self._outcome, list) and not any(
-            f.has_columns for f in known
-        )
-        if (
-            name.isdigit()
-            or is_plain
-            or isinstance(found := self._detect(**{option: name}), UserError)
-        ):
+        known = self._outcome
+        if name.isdigit() or (isinstance(known, list) and not any(f.has_columns for f in known)):
+            return False
+        if isinstance(found := self._detect(**{option: name}), UserError):
             return False
         self._options, self._outcome = replace(self._options, **{option: name}), found
         return True

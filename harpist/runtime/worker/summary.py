@@ -74,11 +74,8 @@ def tabulated(frame: Frame, width: int | None) -> str:
 
 def _preview(file: str, entry: FileEntry, value: object, width: int | None) -> str:
     """A file's name and size, and the start of its value. A bare name would tell nothing."""
-    size = (
-        counted(entry["rows"], "row")
-        if "rows" in entry
-        else " x ".join(map(str, entry.get("shape", ())))
-    )
+    shape = " x ".join(map(str, entry.get("shape", ())))
+    size = counted(entry["rows"], "row") if "rows" in entry else shape
     title = f"{file} ({size})" if size else file
     if isinstance(value, Frame):
         count = entry["rows"] if entry["rows"] <= _WHOLE_ROWS else _PREVIEW_ROWS
