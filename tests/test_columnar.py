@@ -21,12 +21,11 @@ from harpist.algorithms.moments import column_sums, group_sums
 from harpist.algorithms.moments.keys import Groups
 from harpist.algorithms.sgd.linear.batch.logistic import add_logistic
 from harpist.algorithms.sgd.linear.batch.rows import Batch
-from harpist.io.data.arrow import BadRow
 from harpist.io.data.buffers import as_coded_cells
 from harpist.io.data.names import Encoder
 from harpist.io.options import TableOptions
 from harpist.io.parsing.cells import CodedCells
-from harpist.io.parsing.records import Records, Syntax
+from harpist.io.parsing.records import BadData, Records, Syntax
 from harpist.io.storage.listing import list_files
 from harpist.kernels.columns import Columns
 from harpist.learn.quantiles import finder
@@ -129,7 +128,7 @@ def test_a_dictionary_gives_codes_only_to_the_texts_that_occur_and_in_their_orde
 
 @pytest.mark.parametrize("code", [-1, 2])
 def test_a_code_outside_its_dictionary_is_refused(code):
-    with pytest.raises(BadRow, match="row 2: a code is not in its dictionary"):
+    with pytest.raises(BadData, match="1, 'a code is not in its dictionary"):
         as_coded_cells(pa.DictionaryArray.from_arrays([0, code], ["a", "b"], safe=False))
 
 

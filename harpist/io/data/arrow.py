@@ -1,9 +1,9 @@
-"""Arrow columns as numbers, texts and vectors, so that a value has one spelling from any source."""
+"""Arrow columns as numbers and texts, so that a value has one spelling from any source."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from harpist.errors import UserError, printable
 from harpist.io.data.columns import Kind
 
 if TYPE_CHECKING:
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 
     Column: TypeAlias = pa.Array | pa.ChunkedArray
 
-MAX_VECTOR_LENGTH = 100_000
-_SPARK_VECTOR = ["type", "size", "indices", "values"]  # Type 0 is sparse, and type 1 is dense.
 _WHOLE = 1e16  # A larger float has lost digits, which its exponent then shows.
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # In a second.
 _TIME_SPELLINGS = [
@@ -29,17 +26,6 @@ _TIME_SPELLINGS = [
     ("Z$", "+0000"),
     (r"([-+]\d\d)(\d\d)$", r"\1:\2"),
 ]
-
-
-class BadRow(UserError):
-    """A `problem` in a `row` of a column, which counts from 0."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(int(row), problem)
-        self.row, self.problem = int(row), problem
-
-    def __str__(self) -> str:
-        return f"row {self.row + 1:,}: {self.problem}"
 
 
 def kind_of(kind: pa.DataType) -> Kind | None:
@@ -161,11 +147,8 @@ def spell(cell: object) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, float):
-        return (
-            ""
-            if cell != cell
-            else str(int(cell) if cell.is_integer() and abs(cell) < _WHOLE else float(cell))
-        )
+        is_whole = cell.is_integer() and abs(cell) < _WHOLE
+        return "" if cell != cell else str(int(cell) if is_whole else float(cell))
     if is_missing(cell):
         return ""
     if type(cell) is int or (type(cell) is datetime and not (cell.tzinfo or cell.microsecond)):
@@ -180,11 +163,8 @@ def spell(cell: object) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if isinstance(cell, bool | list | tuple | dict | np.ndarray):
-        return json.dumps(
-            cell.tolist() if isinstance(cell, np.ndarray) else cell,
-            ensure_ascii=False,
-            default=spell,
-        )
+        plain = cell.tolist() if isinstance(cell, np.ndarray) else cell
+        return json.dumps(plain, ensure_ascii=False, default=spell)
     return str(cell)
 
 
@@ -202,81 +182,3 @@ def _strings(texts: list[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, raw)])
     parts = np.packbits(np.diff(offsets) > 0, bitorder="little"), offsets, b"".join(raw)
     return pa.Array.from_buffers(pa.large_string(), len(raw), [*map(pa.py_buffer, parts)])
-
-
-def may_be_vector(kind: pa.DataType) -> bool:
-    """Say whether a type is Spark's vector, or a list of numbers."""
-    from pyarrow import types
-
-    if types.is_struct(kind):
-        return [field.name for field in kind] == _SPARK_VECTOR and may_be_vector(kind[3].type)
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    return is_list and is_numeric(kind.value_type)
-
-
-def element_names(name: str, sample: Column, taken: Collection[str]) -> list[str]:
-    """Name a vector's elements, from 0. Lists of several lengths are no vector, and have none."""
-    lengths = _vector_lengths(as_column(sample))
-    distinct = np.unique(lengths[~np.isnan(lengths)])
-    if len(distinct) != 1 or distinct[0] > MAX_VECTOR_LENGTH:
-        return []
-    return numbered_elements(name, int(distinct[0]), taken)
-
-
-def numbered_elements(name: str, length: int, taken: Collection[str]) -> list[str]:
-    """Name so many elements of a vector, in a way that avoids the `taken` names."""
-    names = [f"{name}_{element}" for element in range(length)]
-    return names if {*taken}.isdisjoint(names) else [f"{name}[{n}]" for n in range(len(names))]
-
-
-def as_matrix(column: Column, name: str, length: int) -> np.ndarray:
-    """Convert vectors to rows, with NaNs for a null. Raises `BadRow` for one that does not fit."""
-    import pyarrow as pa
-
-    def fault(row: np.integer, problem: str) -> BadRow:
-        return BadRow(
-            int(row), f"column '{printable(name)}' {problem}. To leave it out, use --exclude."
-        )
-
-    column = as_column(column)
-    matrix = np.full((len(column), length), np.nan)
-    if column.null_count == len(column):
-        return matrix
-    if not may_be_vector(column.type):
-        raise fault(as_numbers(column.is_valid()).argmax(), "does not hold a list of numbers")
-    lengths = _vector_lengths(column)
-    is_given = ~np.isnan(lengths)
-    if len(wrong := np.flatnonzero(is_given & (lengths != length))):
-        problem = f"holds {lengths[wrong[0]]:,.0f} numbers, but the first rows hold {length:,}"
-        raise fault(wrong[0], problem)
-    if not pa.types.is_struct(column.type):
-        matrix[is_given] = as_numbers(column.flatten()).reshape(-1, length)
-        return matrix
-
-    kinds, _, indices, values = column.flatten()
-    counts, is_sparse = _list_lengths(values), as_numbers(kinds) == 0
-    if len(wrong := np.flatnonzero(_list_lengths(indices) != counts * is_sparse)):
-        raise fault(wrong[0], "holds a vector whose indices and values do not match")
-    rows = np.repeat(np.arange(len(column)), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-    places[is_sparse[rows]] = np.nan_to_num(as_numbers(indices.flatten()), nan=-1)
-    if len(wrong := rows[(places < 0) | (places >= length)]):
-        raise fault(wrong[0], f"holds a vector with an index outside its size of {length:,}")
-    matrix[is_given] = 0
-    matrix[rows, places] = as_numbers(values.flatten())
-    return matrix
-
-
-def _vector_lengths(column: pa.Array) -> np.ndarray:
-    """Return each vector's length, with NaN for a null."""
-    import pyarrow as pa
-
-    if not pa.types.is_struct(column.type):
-        return as_numbers(column.value_lengths())
-    kinds, sizes, _, values = column.flatten()
-    return np.where(as_numbers(kinds) == 0, as_numbers(sizes), as_numbers(values.value_lengths()))
-
-
-def _list_lengths(lists: pa.Array) -> np.ndarray:
-    """Return each list's length, with 0 for a null."""
-    return np.nan_to_num(as_numbers(lists.value_lengths())).astype(np.intp)

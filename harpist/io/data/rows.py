@@ -31,6 +31,7 @@ class Rows:
     labels: np.ndarray | None = None
     codes: np.ndarray | None = None
     place: int = field(default=0, kw_only=True)  # Of a chunk's first row: see `Chunks.first_row`.
+    bad: Any = field(default=None, init=False)  # A format's `BadCells`, under --bad-values.
 
     def __post_init__(self) -> None:
         self.values = self._as_matrix(self.values)
@@ -131,7 +132,6 @@ class Uncoded(Dense):
     """As a format gives it: with `Cells` for each text column, which become the `codes`."""
 
     cells: Sequence[Any] = ()
-    bad: Any = None
 
     @staticmethod
     def _as_matrix(values: Matrix) -> Matrix:

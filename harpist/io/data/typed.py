@@ -8,7 +8,9 @@ import numpy as np
 
 from harpist.errors import UserError, printable
 from harpist.io.data import arrow
+from harpist.io.data.foreign import as_arrow
 from harpist.io.data.frame import Coded
+from harpist.io.parsing.numbers import MISSING, Notation, unit_of
 
 Column: TypeAlias = Any  # A one-dimensional NumPy array, `Coded` texts, or a column of Arrow.
 
@@ -22,8 +24,6 @@ def column_of(cells: Any) -> Column:
     cells = list(cells.values()) if isinstance(cells, dict) else cells  # As pandas' to_dict has it.
     if isinstance(cells, list | tuple | range):
         return np.fromiter(cells, object, len(cells))
-    from harpist.io.data.foreign import as_arrow
-
     return as_arrow(cells).column(-1) if np.ndim(cells) == 1 else np.asarray(cells)
 
 
@@ -67,8 +67,6 @@ def parsed_numbers(
             raise UserError(f"column {name!r} must hold finite numbers") from None
     if not is_text.any():
         return values, ""
-    from harpist.io.parsing.numbers import MISSING, Notation, unit_of
-
     texts, notation = as_coded(column, name), Notation(decimal, MISSING.union(missing))
     given = [text for text in texts.texts if not notation.is_missing(text)]
     numbers = {text: notation.plain(text) for text in given}

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
 from harpist.errors import UserError
 from harpist.io.data.arrow import is_string
@@ -17,7 +18,6 @@ from harpist.io.options import DialectOptions
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
 _BATCH_BYTES, _MOST_ROWS = 15_000_000, 1 << 18  # A little less than a part's blocks may have.
@@ -34,7 +34,6 @@ class Parquet(Format):
 
     def survey(self, file: File, options: DialectOptions) -> Layout:
         """Read the footer."""
-        import pyarrow as pa
 
         footer, schema = _footer(file, file.revision)
         groups = map(footer.row_group, range(footer.num_row_groups))
@@ -53,7 +52,6 @@ class Parquet(Format):
         self, file: File, options: DialectOptions, columns: Sequence[str] | None
     ) -> Iterator[pa.RecordBatch]:
         """Read some columns of a row group. Strings that it stores as codes stay codes."""
-        import pyarrow as pa
         import pyarrow.parquet as pq
 
         assert isinstance(file, Piece)
@@ -113,7 +111,6 @@ class Orc(Format):
 @contextmanager
 def _opened(file: File, format: str) -> Iterator[BinaryIO]:
     """Open a file. Errors in reading it become a `UserError` that names it."""
-    import pyarrow as pa
 
     with file.open_raw() as stream:
         try:

@@ -66,6 +66,10 @@ class Part(Generic[Content]):
         """Decode a block from `stream`, and report what it held."""
         return block, Extent(rows=len(block))
 
+    def located(self, fault: BadData, line: int) -> str:
+        """Describe a fault of the block that starts at this line, with its file and its place."""
+        return f"{self.file.path}, {self.unit} {line + fault.line:,}: {fault.problem}"
+
 
 class RowPart(Part[Uncoded]):
     """A part of a table that is not text, so that messages name a row and not a line."""

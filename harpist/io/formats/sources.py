@@ -17,6 +17,7 @@ from harpist.io.data.columns import NumberedColumns, unique_names
 from harpist.io.formats.interface import Batch, Derived, Format, Layout, Piece
 from harpist.io.formats.parts import Content, Part
 from harpist.io.options import DialectOptions
+from harpist.io.parsing.records import BadData
 from harpist.io.sniffing.head import HEAD_BYTES, Head
 from harpist.io.storage.file import File
 from harpist.registry import FORMATS, loaded, registered
@@ -102,14 +103,6 @@ class Source:
                 yield first, batch
                 first += len(batch)
 
-    def line(self, row: int) -> int:
-        """Give the number by which the user knows a row of data, which counts from 0."""
-        return row + 1 + bisect_right(self.layout.gaps, row)
-
-    def error(self, row: int, problem: str) -> UserError:
-        """Make the error for a problem in a row."""
-        return UserError(f"{self.file.path}, row {self.line(row):,}: {problem}")
-
     def _tables(self, piece: Piece | None, wanted: Collection[str]) -> Iterator[pa.Table]:
         """Read the format's batches as tables of the wanted columns, or else of the first one."""
         names, rows = self.names, piece.first if piece else 0
@@ -156,6 +149,11 @@ class SourcePart(Part[Content]):
         self.file, self.note = source.file, source.layout.note
         self.first_line = 1 + (piece.first if piece else 0)
         self.rows, self.size = (piece.rows, piece.size) if piece else (None, 3 * self.file.size)
+
+    def located(self, fault: BadData, line: int) -> str:
+        """Describe a fault by the number that the user knows its row by, skipped ones counted."""
+        skipped = bisect_right(self._source.layout.gaps, line - 1 + fault.line)
+        return super().located(fault, line + skipped)
 
 
 def _runs(tables: Iterator[pa.Table], size: int, rows: int) -> Iterator[list[pa.Table]]:

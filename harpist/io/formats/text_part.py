@@ -53,6 +53,7 @@ class TextLayout:
     notation: Notation | None  # If there is one, a last row of totals is left out.
     stop: int | None = None  # None if the file cannot be cut.
     note: str = ""  # About the footer, if the file can be cut.
+    stated_rows: int | None = None  # As in `Part`.
 
     @staticmethod
     def of(
@@ -65,9 +66,7 @@ class TextLayout:
         notation: Notation | None = None,
     ) -> "TextLayout":
         """Lay out a file whose rows begin at `start`, and find their end if it can be cut."""
-        if (
-            is_western := head.encoding.name == WESTERN
-        ):  # The head is converted, but blocks are not.
+        if is_western := head.encoding.name == WESTERN:  # The head is converted, unlike blocks.
             start = len(head.data[:start].decode())
         rules = head.encoding, footer or Footer(syntax), check or RowCheck(), notation
         layout, size = TextLayout(head.file, syntax, start, first_line, *rules), _TAIL_BYTES
@@ -130,8 +129,8 @@ class TextLayout:
 
         part, line = TextPart(replace(self, notation=None), decode), self.first_line
         for rows, extent in map(part.unpack, part.stream(4 * _TAIL_BYTES)):
-            if fault := extent.fault:
-                raise UserError(f"{self.file.path}, line {line + fault.line:,}: {fault.problem}")
+            if extent.fault:
+                raise UserError(part.located(extent.fault, line))
             line += extent.lines
             yield cast(np.ndarray, rows)
 
@@ -172,6 +171,7 @@ class TextPart(Part[Content]):
         self.size = 3 * self.file.size if layout.stop is None else layout.stop - layout.start
         self.bulk = 2 if is_url(self.file.path) else 1  # Each block costs a NameNode a request.
         self._layout, self._decode, self._keeps_text = layout, decode, keeps_text
+        self.stated_rows = layout.stated_rows
 
     def read(self, start: int, stop: int, is_exact: bool) -> tuple[Content | None, Extent]:
         """Read the rows that start in [start, stop), reading past `stop` to finish the last."""

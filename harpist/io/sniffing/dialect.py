@@ -55,7 +55,7 @@ class Dialect:
     width: int
     start: int  # The offset of the first row of data,
     line: int  # and how many lines lie before it.
-    titles: int  # Lines passed over above the table.
+    titles: int = 0  # Lines passed over above the table.
     title: str = ""  # The first of them that is not blank.
     check: RowCheck = field(default_factory=RowCheck)
     heading: str = ""  # What was made of a second header row.

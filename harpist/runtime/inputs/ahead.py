@@ -1,15 +1,15 @@
 """Reads a session's new dataset at once, in the way that its jobs are most likely to want."""
 
-from collections.abc import Iterator
+from collections import deque
 from contextlib import suppress
-from dataclasses import fields
+from types import SimpleNamespace
 from typing import Any
 
 from harpist.errors import UserError
 from harpist.io.data.rows import Dense, Sparse
 from harpist.io.options import RatingOptions, TableOptions
 from harpist.io.storage.file import File
-from harpist.runtime.inputs.keeping import guessing
+from harpist.runtime.inputs.keeping import dataset_of, mark_as_guess
 from harpist.runtime.inputs.ratings import Pairs, Ratings
 from harpist.runtime.job.job import Job
 
@@ -20,26 +20,14 @@ def read_ahead(job: Job, files: list[File], options: dict[str, object]) -> None:
     from harpist.runtime.inputs.kinds import Kinds
     from harpist.runtime.inputs.tables import open_table, probe_table
 
-    def given(kind: type) -> dict[str, Any]:
-        return {field.name: options[field.name] for field in fields(kind) if field.name in options}
-
-    as_table, as_ratings = (
-        TableOptions(**given(TableOptions)),
-        RatingOptions(**given(RatingOptions)),
-    )
-    chunks: Iterator[object]
-    with guessing(), suppress(UserError):  # That job reports the fault, if it is one for it.
+    given: Any = SimpleNamespace(**options)
+    as_table, as_ratings = TableOptions.like(given), RatingOptions.like(given)
+    with suppress(UserError):  # That job reports the fault, if it is one for it.
         table = probe_table(job, files, as_table)
         roles, width = named_roles(table.names, as_ratings), len(table.names)
         if {"user", "item"} <= roles:
-            chunks = (
-                (Ratings if "rating" in roles else Pairs)
-                .stream(job, files, as_ratings)
-                .unnumbered()
-            )
+            kind = Ratings if "rating" in roles else Pairs
+            deque(kind.stream(job, files, as_ratings).unnumbered(), maxlen=0)
         elif table.is_sparse or 2 * Kinds(job, table)(range(width)).count("number") >= width:
-            chunks = open_table(job, files, as_table, {Dense, Sparse}).unnumbered()
-        else:
-            return
-        for _ in chunks:
-            pass
+            deque(open_table(job, files, as_table, {Dense, Sparse}).unnumbered(), maxlen=0)
+    mark_as_guess(dataset_of(files))

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from harpist.errors import UserError
+from harpist.io.data.columns import Kind
 
 if TYPE_CHECKING:
-    from harpist.io.data.columns import Kind
     from harpist.io.data.names import Names
 
 Chunk = TypeVar("Chunk")

@@ -165,8 +165,6 @@ class Documents:
         matrices = mapped(counter, batches(), threads) if counter else list(batches())
         if not scan.rows.any():
             raise no_rows(self._files)
-        scan.note_skipped_lines()
-
         stated = [file.documents for file in found if file.documents is not None]
         starts = np.cumsum([0, *(stated or scan.rows)])
         row_ids = np.concatenate([starts[:0], *(starts[part] + rows for part, rows, _ in places)])
@@ -197,9 +195,7 @@ class Documents:
             if choice.are_documents(files, options):
                 found = [plain.whole_files(files, options.encoding)]
             else:
-                found = probe_files(
-                    self._job, files, lambda f, first: choice.probe(f, options, first)
-                )
+                found = probe_files(self._job, files, options, choice.probe)
         except UserError as error:
             return error
         if not {*(options.keep_columns or ())} <= {*found[0].columns}:

@@ -1,7 +1,6 @@
 """What the workers of a session keep of an input between jobs, so that it is parsed once."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,11 +16,10 @@ class _Entry:
 
     value: Any
     notes: list[str]  # Those that the reading gave, on the master.
-    is_guess: bool  # Whether it was read ahead, and no job has used it yet.
+    is_guess: bool = False  # Whether it was read ahead, and no job has used it yet.
 
 
 _entries: dict[str, dict[Hashable, _Entry]] = {}  # By dataset.
-_is_guessing = False
 
 
 def dataset_of(files: Sequence[File]) -> str:
@@ -44,26 +42,21 @@ def kept(job: Job, dataset: str, way: Hashable, read: Callable[[], Value]) -> Va
         return read()
     entries, notes = _entries.setdefault(dataset, {}), job.parts.log.notes
     if job.allreduce(int(way in entries)) < job.size:  # After a failure, only some may have it.
-        for unused in [key for key, entry in entries.items() if entry.is_guess > _is_guessing]:
+        for unused in [key for key, entry in entries.items() if entry.is_guess]:
             del entries[unused]
         earlier = len(notes)
-        entries[way] = _Entry(read(), notes[earlier:], _is_guessing)
+        entries[way] = _Entry(read(), notes[earlier:])
     entry = entries[way]
-    entry.is_guess &= _is_guessing
+    entry.is_guess = False
     for note in entry.notes:
         job.note(note)
     return entry.value
 
 
-@contextmanager
-def guessing() -> Iterator[None]:
-    """What is read in this block is dropped again if the first job wants something else."""
-    global _is_guessing
-    _is_guessing = True
-    try:
-        yield
-    finally:
-        _is_guessing = False
+def mark_as_guess(dataset: str) -> None:
+    """Have what was read of a dataset so far dropped again, if its first job wants another way."""
+    for entry in _entries.get(dataset, {}).values():
+        entry.is_guess = True
 
 
 def keep_only(datasets: Collection[str]) -> None:

@@ -8,16 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from harpist.collective.transport import Transport
 from harpist.errors import UserError
 from harpist.io.formats.parts import Extent, Packet, Part
 from harpist.runtime.job.job import Job
-
-if TYPE_CHECKING:
-    from harpist.collective.transport import Transport
 
 Outcome = tuple[object, Extent]  # A block's rows, or None, and what it held.
 

@@ -1,6 +1,7 @@
 """Looks at the start of each file of an input, with the work shared among the workers."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain, zip_longest
 from typing import TypeVar
 
 from harpist.errors import UserError, listing
@@ -12,37 +13,29 @@ Probe = TypeVar("Probe")
 
 
 def probe_files(
-    job: Job, files: Sequence[File], probe: Callable[[File, Probe | None], Probe | None]
+    job: Job, files: Sequence[File], options: object, probe: Callable[..., Probe | None]
 ) -> list[Probe]:
     """Probe the first file that is not empty, then share out the rest to be probed like it."""
     from harpist.io.formats.sources import broken_formats, passed_over  # It imports kernels.
 
-    def explained(file: File, first: Probe | None) -> Probe | None:
+    def outcome(file: File, first: Probe | None) -> Probe | UserError | None:
         try:
-            return probe(file, first)
+            return probe(file, options, first)
         except UserError as error:
-            if hints := [hint for hint in broken_formats(file) if hint not in str(error)]:
-                raise UserError(" ".join([f"{str(error).rstrip('.')}.", *hints])) from error
-            raise
+            hints = [hint for hint in broken_formats(file) if hint not in str(error)]
+            return UserError(" ".join([f"{str(error).rstrip('.')}.", *hints])) if hints else error
 
     watch(job, files)
     remaining = iter(files)
-    first = next(filter(None, (explained(file, None) for file in remaining)), None)
-    if first is None:
-        raise no_rows(files)
-    others = list(remaining)
-    mine: list[Probe | UserError | None] = []
-    for file in others[job.rank :: job.size]:
-        try:
-            mine.append(explained(file, first))
-        except UserError as error:
-            mine.append(error)
-    shares, probes = job.allgather(mine), [first]
-    for index in range(len(others)):
-        if isinstance(found := shares[index % job.size][index // job.size], UserError):
+    first = next(filter(None, (outcome(file, None) for file in remaining)), no_rows(files))
+    if isinstance(first, UserError):
+        raise first
+    mine = [outcome(file, first) for file in list(remaining)[job.rank :: job.size]]
+    probes = [first]
+    for found in filter(None, chain(*zip_longest(*job.allgather(mine)))):
+        if isinstance(found, UserError):
             raise found
-        if found is not None:
-            probes.append(found)
+        probes.append(found)
     for note in passed_over(files):
         job.note(note)
     return probes

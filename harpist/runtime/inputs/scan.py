@@ -12,8 +12,7 @@ from typing import Generic, NamedTuple, cast
 import numpy as np
 
 from harpist.errors import UserError, counted
-from harpist.io.formats.parts import Content, Part
-from harpist.io.formats.remarks import Remarks, described, example
+from harpist.io.formats.parts import Content, Extent, Part
 from harpist.runtime import faults
 from harpist.runtime.inputs.changes import require_unchanged, watch
 from harpist.runtime.inputs.plan import Outcome, Read, Reports, cut_rounds, streamed_rounds
@@ -23,6 +22,9 @@ from harpist.tasks import Task
 BLOCK_BYTES = 4_000_000  # Python takes over a millisecond for a block, whatever its size.
 ROUND_BLOCKS = 4  # A worker's share of a round. More evens out delays; fewer holds less memory.
 _THREAD_BLOCKS = 2  # A share has at least so many for each thread.
+_MOST_NOTES = 3  # On footers.
+
+_Remark = tuple[int, int, Extent]  # A block to tell the user of, after its part and its first line.
 
 
 class Block(NamedTuple, Generic[Content]):
@@ -39,7 +41,7 @@ class Scan(Generic[Content]):
     def __init__(self, job: Job, parts: Sequence[Part[Content]]) -> None:
         self._job, self._parts, self._files = job, parts, [part.file for part in parts]
         self.rows = np.zeros(len(parts), np.int64)  # In each part, so far.
-        self._skipped, self._remarks = 0, Remarks()
+        self._skipped, self._remarks = 0, list[_Remark]()
         self._lines = np.array([part.first_line for part in parts], np.int64)
         # Where each part's next row starts.
         self._ends = np.array([part.span[0] if part.span else 0 for part in parts], np.int64)
@@ -52,13 +54,6 @@ class Scan(Generic[Content]):
             if block is None:
                 return
             yield block
-
-    def note_skipped_lines(self) -> None:
-        """After the pass, tell the user how many lines held no row, and show the first comment."""
-        if self._skipped:
-            firsts = (described(self._parts, each) for each in self._remarks.first_comment)
-            comment = "".join(f" The first comment is in {first}." for first in firsts)
-            self._job.note(f"Skipped {counted(self._skipped, 'blank or comment line')}.{comment}")
 
     def _blocks(self) -> Iterator[Block[Content]]:
         """Read the parts that can be cut, then stream the others, then check the files."""
@@ -82,10 +77,28 @@ class Scan(Generic[Content]):
                 raise UserError(
                     f"{part.file.path} states {part.stated_rows:,} entries but has {rows:,}"
                 )
-        for theirs in (job.gather(self._remarks) or ())[1:]:
-            self._remarks.merge(theirs)
-        for note in self._remarks.notes(parts) if job.rank == 0 else ():
+        remarks = sorted(chain(*job.gather(self._remarks) or ()), key=lambda remark: remark[:2])
+        for note in self._notes(remarks):
             job.note(note)
+
+    def _notes(self, remarks: list[_Remark]) -> Iterator[str]:
+        """Describe the footers, the bad cells and the lines that held no row."""
+        parts = self._parts
+        footers = {(part, extent.note) for part, _, extent in remarks if extent.note}
+        footers |= {(number, part.note) for number, part in enumerate(parts) if part.note}
+        for part, note in sorted(footers)[:_MOST_NOTES]:
+            yield f"{note}, in {parts[part].file.path}."
+        if len(footers) > _MOST_NOTES:
+            yield f"Likewise in {counted(len(footers) - _MOST_NOTES, 'more file')}."
+        if bad := [(parts[n].located(e.bad.first, line), e.bad) for n, line, e in remarks if e.bad]:
+            cells, rows = sum(each.cells for _, each in bad), sum(each.rows for _, each in bad)
+            dropped = f", which drops {counted(rows, 'row')}" * bool(rows)
+            first = f"The first is in {bad[0][0]}."
+            yield f"Took {counted(cells, 'bad cell')} as missing{dropped}. {first}"
+        if self._skipped:
+            comments = [parts[n].located(e.comment, line) for n, line, e in remarks if e.comment]
+            first = f" The first comment is in {comments[0]}." if comments else ""
+            yield f"Skipped {counted(self._skipped, 'blank or comment line')}.{first}"
 
     def _begun(self, reads: list[Read]) -> dict[Read, Task[Outcome]]:
         """Offer a round's reads to the other threads."""
@@ -108,9 +121,8 @@ class Scan(Generic[Content]):
         if len(failed := np.flatnonzero(reports.has_fault | reports.has_error)):
             message, first = "", int(failed[0])
             if read := mine.get(first):
-                message, fault = outcomes[read][1].error, outcomes[read][1].fault
-                if fault:
-                    message = described(self._parts, example(read.part, int(lines[first]), fault))
+                extent, line = outcomes[read][1], int(lines[first])
+                message = read.source.located(extent.fault, line) if extent.fault else extent.error
             require_unchanged(job, self._files, is_strict=True)  # A change may explain it.
             raise UserError(job.broadcast(message, int(reports.rank[first])))
         np.add.at(self.rows, reports.part, reports.rows)
@@ -119,6 +131,7 @@ class Scan(Generic[Content]):
         self._skipped += int(reports.skipped.sum())
         for place, read in mine.items():
             content, extent = outcomes.pop(read)
-            self._remarks.add(read.part, int(lines[place]), extent)
+            if extent.bad or extent.comment or extent.note:
+                self._remarks.append((read.part, int(lines[place]), extent))
             if extent.rows:
                 yield Block(read.part, int(rows[place]), cast(Content, content))

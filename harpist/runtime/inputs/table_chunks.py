@@ -34,7 +34,6 @@ class _KeptPass:
     def __init__(self, scan: Scan[Rows]) -> None:
         self._blocks = list(scan)
         self.rows = scan.rows
-        scan.note_skipped_lines()
 
     def __iter__(self) -> Iterator[Block[Rows]]:
         for block in self._blocks:
@@ -42,9 +41,6 @@ class _KeptPass:
             rows.values, rows.names = rows.values.copy(), copy.copy(rows.names)
             rows.labels = copy.copy(rows.labels)
             yield block._replace(rows=rows)
-
-    def note_skipped_lines(self) -> None:
-        """Do nothing, as that note is kept with the pass."""
 
 
 _Pass: TypeAlias = Scan[Rows] | _KeptPass
@@ -149,7 +145,6 @@ class TableChunks(Chunks[Rows]):
         if not self._is_measured:
             self._is_measured, self._counts = True, scan.rows
             self._width = self._job.allreduce(width, "max")
-            scan.note_skipped_lines()
 
     def _narrowed(self, block: Block[Rows]) -> Matrix:
         """Return a block's values in the type that was asked for, if they all fit in it."""

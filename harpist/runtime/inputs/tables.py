@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from harpist.runtime.inputs.kinds import Kinds, first_cells
 from harpist.runtime.inputs.probing import probe_files
 from harpist.runtime.inputs.table_chunks import NOT_NUMERIC, DenseChunks, SparseChunks, TableChunks
 from harpist.runtime.job.job import Job
-
-Options = TypeVar("Options", bound=DialectOptions)
 
 _VECTOR_ROWS = 20  # By which a column of text is seen to hold vectors.
 
@@ -47,15 +44,14 @@ def open_table(
 def probe_table(
     job: Job,
     files: list[File],
-    options: Options,
-    probe: Callable[[File, Options, TableFile | None], TableFile | None] = choice.probe,  # type: ignore[assignment]
+    options: DialectOptions,
+    probe: Callable[..., TableFile | None] = choice.probe,
 ) -> TableInput:
     """Find out what each file holds, and match their columns."""
     dataset, way = dataset_of(files), (probe.__module__, repr(options))
 
     def probed() -> TableInput:
-        found = probe_files(job, files, lambda file, first: probe(file, options, first))
-        table = TableInput(found, options.missing, kept_as=(dataset, way))
+        table = TableInput(probe_files(job, files, options, probe), options.missing, (dataset, way))
         if isinstance(options, TableOptions) and not table.is_sparse:
             table.find_vectors(first_cells(table, _may_be_vectors(table, options), _VECTOR_ROWS))
         return table

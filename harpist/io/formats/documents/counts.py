@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -75,7 +76,7 @@ def uci(head: Head) -> DocumentFile:
             f"the limits are 1,000 documents an entry and {MAX_WORDS:,} words"
         )
     layout = TextLayout.of(head, syntax, header.start, header.lines + 1)
-    parts = partial(_parts, layout, partial(_uci_block, header), entries=entries)
+    parts = partial(_parts, replace(layout, stated_rows=entries), partial(_uci_block, header))
     told = "UCI counts" if syntax is _SYNTAX else "Matrix Market counts, a document a row"
     return _counts_file(
         head.file, "uci", told, parts, documents=documents, words=words, first_word=1
@@ -89,13 +90,9 @@ def npz(head: Head) -> DocumentFile:
     return _counts_file(head.file, "npz", told, partial(_npz_parts, matrix), **sizes)
 
 
-def _parts(
-    layout: TextLayout, decode: Callable[..., Block], words: int | None, entries: int | None = None
-) -> list[Part[Block]]:
-    """Give a text file as one part, which must have so many entries if its header states them."""
-    part = TextPart(layout, partial(decode, words))
-    part.stated_rows = entries
-    return [part]
+def _parts(layout: TextLayout, decode: Callable[..., Block], words: int | None) -> list[Part]:
+    """Give a text file as one part, whose decoder is told the vocabulary's size."""
+    return [TextPart(layout, partial(decode, words))]
 
 
 def _ldac_block(words: int | None, records: Records) -> Block:

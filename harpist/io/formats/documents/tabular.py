@@ -150,7 +150,8 @@ class _Batches(SourcePart[Block]):
             if None in texts:
                 row = texts.index(None)
                 problem = f"holds {printable(repr(cells[row]))}, which is not text"
-                raise self._source.error(first + row, f"column '{printable(self._text)}' {problem}")
+                fault = BadData(row, f"column '{printable(self._text)}' {problem}")
+                raise UserError(self.located(fault, first + 1))
             yield Block(texts, {name: as_texts(batch[key]) for name, key in self._kept.items()})
 
 

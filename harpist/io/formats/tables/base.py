@@ -32,6 +32,7 @@ class TableFile(ABC):
     description: str
     names: Sequence[str] = ()  # Empty if only reading all the rows tells the width.
     has_names = False
+    is_empty = False  # Whether the file is known to hold no rows.
     # The number of a sparse table's first column, if its rows have labels.
     first_index: int | None = None
     # The names of the columns that label the rows, that hold dates, and that hold TRUE and FALSE.
@@ -50,8 +51,8 @@ class TableFile(ABC):
 
     @staticmethod
     def recognises(head: Head) -> bool:
-        """Say whether a file starts like one of this format."""
-        return False
+        """Say whether a file starts like one of this format. The last to be tried takes any."""
+        return True
 
     @abstractmethod
     def parts(self, selection: Selection) -> Sequence[Part[Rows]]:
@@ -59,11 +60,6 @@ class TableFile(ABC):
 
         A dense block has the selected columns, and a sparse one has all.
         """
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether the file is known to hold no rows."""
-        return False
 
 
 def kind_of_cells(cells: Sequence[str], is_strict: bool = False) -> Kind:

@@ -57,7 +57,7 @@ class DelimitedFile(TableFile):
             footer = like._layout.footer  # noqa: SLF001
         else:
             footer = self._detect(head, options, like)
-        dialect = self.dialect
+        dialect, self.is_empty = self.dialect, not self.dialect.width
         rules = footer, dialect.check, dialect.notation
         self._layout = TextLayout.of(head, dialect.syntax, dialect.start, dialect.line + 1, *rules)
 
@@ -124,16 +124,6 @@ class DelimitedFile(TableFile):
         if dialect.names and labels and are_row_labels(dialect.names[0], labels):
             self.row_labels = self.names[:1]
             self.description += f", row labels in {self.names[0]} (read only if a flag names it)"
-
-    @staticmethod
-    def recognises(head: Head) -> bool:
-        """Accept any file, as this format is tried last."""
-        return True
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether the file has no columns."""
-        return self.dialect.width == 0
 
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
         """Return the file as one part, which can be cut unless it is compressed or converted."""

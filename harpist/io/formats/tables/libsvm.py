@@ -22,12 +22,6 @@ _LABELS = re.compile(rb"(?<![^\r\n])\d+(,\d+)+\s")
 _CLOCK_TIME = re.compile(rb"(\d{4}-\S+\s+)?\d\d?:\d\d\s*")
 
 
-class _SparseBlock(Sparse):
-    """Sparse rows, with any values in them that --bad-values took as missing."""
-
-    bad: BadCells | None = None
-
-
 class LibsvmFile(TableFile):
     """A LIBSVM file, whose indices count from `first_index`."""
 
@@ -78,7 +72,7 @@ class LibsvmFile(TableFile):
             | {"repeats an index of its row": fields[repeated_entries(indices, entries.offsets)]}
         )
         matrix = csr(entries.values, indices, entries.offsets, int(indices.max(initial=-1)) + 1)
-        rows = _SparseBlock(matrix, labels=entries.labels)
+        rows = Sparse(matrix, labels=entries.labels)
         if len(bad):
             first = records.fault(bad[0], f"'{printable(records.texts(bad[:1])[0])}'")
             rows.bad = BadCells(len(bad), 0, first)

@@ -45,16 +45,12 @@ class NpyFile(TableFile):
             raise UserError(f"{self.file.path} is truncated: it is too short for shape {shape}")
         self.notation = Notation(options.decimal or ".", frozenset(options.missing or ()))
         self.rows, self.names = shape[0], NumberedColumns(math.prod(shape[1:]))
+        self.is_empty = 0 in shape
 
     @staticmethod
     def recognises(head: Head) -> bool:
         """Say whether a file starts with NumPy's magic bytes."""
         return head.data.startswith(b"\x93NUMPY")
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether the array has no rows or no columns."""
-        return not self.rows or not self.names
 
     def parts(self, selection: Selection) -> list[Part[Uncoded]]:
         """Return the array as one part, which can be cut between rows."""

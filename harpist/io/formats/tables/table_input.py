@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from harpist.errors import UserError, counted, listing, printable
-from harpist.io.data.arrow import numbered_elements
+from harpist.io.data.buffers import numbered_elements
 from harpist.io.data.columns import Kind, Selection, choose, name_key
 from harpist.io.data.rows import Rows
 from harpist.io.formats.parts import Part

@@ -1,6 +1,7 @@
 """Sparse matrices seen as tables of `row, column, value`, which is how ratings are read."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,17 +27,10 @@ class MatrixMarketFile(DelimitedFile):
 
     def __init__(self, head: Head, options: TableOptions, first: TableFile | None) -> None:
         header = MatrixHeader.of(head)
-        self.file, self.names, self._entries = head.file, _NAMES[: header.width], header.entries
-        self.dialect = Dialect(
-            SYNTAX, Notation(), None, header.width, header.start, header.lines, 0
-        )
-        self._layout = TextLayout.of(head, SYNTAX, header.start, header.lines + 1)
-
-    def parts(self, selection: Selection) -> list[Part[Uncoded]]:
-        """Return one part, which must have as many entries as the file states."""
-        [part] = super().parts(selection)
-        part.stated_rows = self._entries
-        return [part]
+        self.file, self.names = head.file, _NAMES[: header.width]
+        self.dialect = Dialect(SYNTAX, Notation(), None, header.width, header.start, header.lines)
+        layout = TextLayout.of(head, SYNTAX, header.start, header.lines + 1)
+        self._layout = replace(layout, stated_rows=header.entries)
 
 
 class SparseEntries(TableFile):

@@ -10,8 +10,13 @@ import numpy as np
 
 from harpist.errors import UserError, printable
 from harpist.io.data import arrow
-from harpist.io.data.arrow import BadRow
-from harpist.io.data.buffers import as_cells, as_coded_cells
+from harpist.io.data.buffers import (
+    as_cells,
+    as_coded_cells,
+    as_matrix,
+    element_names,
+    may_be_vector,
+)
 from harpist.io.data.columns import Selection
 from harpist.io.data.rows import Matrix, Uncoded
 from harpist.io.formats.interface import Piece
@@ -42,7 +47,7 @@ class TypedTable(TableFile):
         self.names, self.row_labels, self.vectors = stored, layout.row_labels, {}
         types = dict(zip(stored, layout.schema.types, strict=False))
         self.declared = {name: kind for name in stored if (kind := arrow.kind_of(types[name]))}
-        for name in (name for name in stored if arrow.may_be_vector(types[name])):
+        for name in (name for name in stored if may_be_vector(types[name])):
             if elements := self._elements_of(name):
                 self.vectors[name], self.names = elements, [*self.names, *elements]
                 self.declared |= dict.fromkeys(elements, "number")
@@ -57,7 +62,7 @@ class TypedTable(TableFile):
         for piece in self.source.pieces:
             for _, batch in self.source.batches(piece, [name], _SAMPLE_BYTES, _SAMPLE_ROWS):
                 if batch[name].null_count < len(batch):
-                    return arrow.element_names(name, batch[name], self.names)
+                    return element_names(name, batch[name], self.names)
         return []
 
 
@@ -86,12 +91,9 @@ class _Batches(SourcePart[Uncoded]):
             self._piece, {*wanted, *vectors}, size, -(-size // row_bytes)
         ):
             try:
-                yield self._convert(batch, vectors, first)
-            except BadRow as fault:
-                raise source.error(first + fault.row, fault.problem) from None
+                yield self._convert(batch, vectors)
             except BadData as fault:
-                place = f"{self.file.path}, row {first + 1 + fault.line:,}"
-                raise UserError(f"{place}: {fault.problem}") from None
+                raise UserError(self.located(fault, first + 1)) from None
 
     def unpack(self, block: Uncoded) -> tuple[Uncoded | None, Extent]:
         return block, Extent(
@@ -104,17 +106,15 @@ class _Batches(SourcePart[Uncoded]):
         names = {table.names[column] for column in self._selection.numbers} - {*table.declared}
         if names and self._piece and self._piece.first:
             _, batch = next(source.batches(source.pieces[0], names, _SAMPLE_BYTES, _SAMPLE_ROWS))
-            with suppress(BadRow):  # The first piece reports it.
+            with suppress(BadData):  # The first piece reports it.
                 for name in names:
                     self._numbers(name, batch[name])
 
-    def _convert(
-        self, batch: pa.RecordBatch, vectors: Mapping[str, Sequence[str]], first: int
-    ) -> Uncoded:
-        """Convert a batch that starts at row `first`, or raise for a cell in it."""
+    def _convert(self, batch: pa.RecordBatch, vectors: Mapping[str, Sequence[str]]) -> Uncoded:
+        """Convert a batch, or raise `BadData` for a cell in it."""
         selection, names, elements = self._selection, self._table.names, dict[str, np.ndarray]()
         for name, each in vectors.items():
-            elements |= zip(each, arrow.as_matrix(batch[name], name, len(each)).T, strict=True)
+            elements |= zip(each, as_matrix(batch[name], name, len(each)).T, strict=True)
 
         def cells(columns: Sequence[int]) -> list[Cells | CodedCells]:
             return [
@@ -133,12 +133,7 @@ class _Batches(SourcePart[Uncoded]):
                 columns.append(numbers)
                 bad += [wrong * len(selection.numbers) + position] if len(wrong) else []
         advice = "See --missing, --bad-values and --decimal"
-        raw = RawBlock(
-            names,
-            cells,
-            lambda row, _: self._source.line(first + row) - 1 - first,
-            lambda _: advice,
-        )
+        raw = RawBlock(names, cells, lambda row, _: row, lambda _: advice)
         values: Matrix = Columns(columns, len(batch))
         values = values if selection.in_place else np.asarray(values)
         return raw.rows(selection, values, np.sort(np.concatenate(bad)), self._is_lenient)
@@ -162,5 +157,5 @@ class _Batches(SourcePart[Uncoded]):
             for row in first_rows(values, units):
                 if problem := learn(self._signs, name, "" if units is None else units[row]):
                     problem += ", or leave it out with --exclude."
-                    raise BadRow(row, f"column '{printable(name)}' {problem}")
+                    raise BadData(row, f"column '{printable(name)}' {problem}")
         return values, bad
