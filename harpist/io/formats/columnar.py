@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, BinaryIO
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from harpist.errors import UserError
 from harpist.io.data.arrow import is_string
 from harpist.io.formats.interface import Format, Layout, Piece
 from harpist.io.options import DialectOptions
@@ -62,7 +61,7 @@ class Parquet(Format):
         share = len(names or schema) / len(schema)
         row_bytes = max(8 * len(names or schema), share * file.size / file.rows)
         rows = int(np.clip(_BATCH_BYTES / row_bytes, 1, _MOST_ROWS))
-        with _opened(file.whole, self.description) as stream:
+        with file.whole.open_raw() as stream:
             stored = pq.ParquetFile(
                 stream,
                 metadata=footer,
@@ -91,7 +90,7 @@ class Orc(Format):
         """Read the footer, and one column, without which the library does not count a stripe."""
         from pyarrow import orc
 
-        with _opened(file, self.description) as stream:
+        with file.open_raw() as stream:
             stored = orc.ORCFile(stream)
             counts = [len(stored.read_stripe(n, [0])) for n in range(stored.nstripes)]
             sizes = [(rows, 3 * file.size * rows // max(1, stored.nrows)) for rows in counts]
@@ -104,20 +103,8 @@ class Orc(Format):
         from pyarrow import orc
 
         assert isinstance(file, Piece)
-        with _opened(file.whole, self.description) as stream:
+        with file.whole.open_raw() as stream:
             yield orc.ORCFile(stream).read_stripe(file.number, columns)
-
-
-@contextmanager
-def _opened(file: File, format: str) -> Iterator[BinaryIO]:
-    """Open a file. Errors in reading it become a `UserError` that names it."""
-
-    with file.open_raw() as stream:
-        try:
-            yield stream
-        except (pa.ArrowException, OSError) as error:
-            problem = f"is damaged, or is not a whole {format} file"
-            raise UserError(f"{file.path} {problem}: {error}") from error
 
 
 @functools.lru_cache(1)
@@ -125,7 +112,7 @@ def _footer(file: File, revision: str) -> tuple[pq.FileMetaData, pa.Schema]:
     """Read a Parquet file's footer, once for all its row groups. The revision is only a key."""
     import pyarrow.parquet as pq
 
-    with _opened(file, Parquet.description) as stream:
+    with file.open_raw() as stream:
         stored = pq.ParquetFile(stream)
         return stored.metadata, stored.schema_arrow
 

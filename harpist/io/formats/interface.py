@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING, TypeAlias
 
+from harpist.io.options import DialectOptions
 from harpist.io.storage.file import File
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
-
-    from harpist.io.options import DialectOptions
 
 Batch: TypeAlias = "pa.RecordBatch | pa.Table | Mapping[str, Sequence[object] | np.ndarray]"
 """Some consecutive rows: an Arrow record batch or table, or a dict of columns by name."""

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MOST_ROWS = 1 << 18  # In one batch.
+_DAMAGED = ". The file is damaged, or is not whole."  # Arrow's errors seldom say so.
 _BUILT_IN = {  # Each is imported, and asked, only for a file that starts like this.
     "parquet": ("columnar:Parquet", rb"PAR1"),
     "orc": ("columnar:Orc", rb"ORC"),
@@ -136,7 +137,8 @@ class Source:
                 raise
             what = format.description or f"the {self.format} format"
             what += f", after row {rows():,}" if rows() else ""
-            raise UserError(f"cannot read {self.file.path} as {what}: {_reason(error)}") from error
+            problem = f"cannot read {self.file.path} as {what}: {_reason(error)}"
+            raise UserError(problem + _DAMAGED * (self.format in ("parquet", "orc"))) from error
 
 
 class SourcePart(Part[Content]):
