@@ -60,12 +60,18 @@ class _Download(io.RawIOBase):
         return len(piece)
 
 
+def _stop(sender: Sender) -> None:
+    """End a sender, unless another thread is still in it as the process exits."""
+    with suppress(ValueError):
+        sender.close()
+
+
 class _Upload(io.RawIOBase):
     """The stream of `in_pieces`."""
 
     def __init__(self, sender: Sender) -> None:
         self._sender, self._written = sender, 0
-        self._abandon = weakref.finalize(self, sender.close)
+        self._abandon = weakref.finalize(self, _stop, sender)
         next(sender)
 
     def writable(self) -> bool:
