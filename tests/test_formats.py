@@ -54,6 +54,8 @@ def assert_same(found, stored, name):
     if isinstance(stored, harpist.Frame):
         for column in stored:
             assert_same(found[column], stored[column], f"{name}: {column}")
+    elif hasattr(stored, "toarray"):
+        assert_same(found.toarray(), stored.toarray(), name)
     elif np.asarray(stored).dtype.kind == "f":
         np.testing.assert_allclose(found, stored, rtol=1e-5, atol=1e-5, err_msg=name)
     else:

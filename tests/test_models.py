@@ -97,7 +97,7 @@ def test_predict_gives_the_models_answers(job, folder):
         for data, new, given in ((TABLE, path, rows), (TEXTS, texts, NEW)):
             result = trained(plugin, data, clusters=3)
             written = run_here(job, "predict", result.path, new)["predictions"]
-            assert written.columns == ["id", "cluster"]
+            assert written.columns == ["id", "cluster", *["cosine"] * (plugin == "flock")]
             assert written["cluster"].tolist() == result.model.predict(given).tolist()
             assert written["id"].tolist() == ([0, 1, 2, 3] if given is NEW else ["p", "q", "r"])
     result = trained("pca", TABLE, components=2)
@@ -142,7 +142,7 @@ def test_one_users_list_is_that_of_a_batch():
     model = run("mf", ratings, epochs=3).model
     for options in ({"min_ratings": 0}, {"top": 5000}, {"include_rated": True, "min_ratings": 0}):
         batch = model.recommend([3, 7], **options)
-        alone, batch = model.recommend([3], **options), batch[batch["user"] == "3"]
+        alone, batch = model.recommend([3], **options), batch[batch["user"] == 3]
         np.testing.assert_allclose(alone["score"], batch["score"], atol=1e-5)
         assert alone["item"][:5].tolist() == batch["item"][:5].tolist()
 

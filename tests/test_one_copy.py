@@ -64,6 +64,6 @@ def test_a_text_file_on_hdfs_is_fetched_a_run_of_blocks_at_a_time():
     content = b"a,b\n" + b"1234.5,17\n" * rows
     with mock(content, lambda query, body: asked.append(len(body)) or body) as url:
         assert harpist.run(summed, url, in_process=True).metrics["total"] == 1251.5 * rows
-    assert sum(size > 500_000 for size in asked) <= 5
+    assert sum(size > 500_000 for size in asked) <= 6  # Two rounds of 20 MB, 8 MB at a time.
     assert len(asked) < 20
     assert sum(asked) < 1.1 * len(content)

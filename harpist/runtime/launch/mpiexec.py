@@ -71,10 +71,13 @@ def cores_of_each_host(settings: JobSettings) -> int:
     would end at once, and leave its proxies on the others waiting for ever.
     """
     patience, python = max(settings.stall_timeout, 20), ("-c", _COUNT_CORES)
+    commands = {  # Made here, as `sysconfig` is not safe on threads.
+        host: worker_command(1, *python, settings=replace(settings, hosts=[host], hostfile=None))
+        for host, _ in hosts_of(settings)
+    }
 
     def ask(host: str) -> int:
-        alone = replace(settings, hosts=[host], hostfile=None)
-        words, env = worker_command(1, *python, settings=alone), worker_environment(settings)
+        words, env = commands[host], worker_environment(settings)
         try:
             done = subprocess.run(words, env=env, input=b"", capture_output=True, timeout=patience)
         except subprocess.TimeoutExpired:
@@ -86,8 +89,7 @@ def cores_of_each_host(settings: JobSettings) -> int:
         problem = f"{host} cannot be reached, or has no Harpist in {sys.executable}"
         raise JobError(f"{problem}:\n{last}", WORTH_RETRYING)
 
-    hosts = [host for host, _ in hosts_of(settings)]
-    return min(tasks.mapped(ask, hosts, _ASKED_AT_ONCE)) if hosts else machine.cores()
+    return min(tasks.mapped(ask, [*commands], _ASKED_AT_ONCE)) if commands else machine.cores()
 
 
 def _mpiexec(mpi: str) -> str:
