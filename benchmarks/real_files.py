@@ -71,8 +71,11 @@ def race(work: str, path: Path, keys: list[str]) -> None:
         by = ["--by", ",".join(keys)] if keys else []
         ours = partial(run, HARPIST, "moments", path, *by, "-o", folder, "--overwrite")
         ours()
-        best = min(peers, key=lambda name: time_of(partial(peer, name)))
-        seconds, theirs = medians(ours, partial(peer, best), runs=3, warm_up=False)
+        firsts = {name: time_of(partial(peer, name)) for name in peers}
+        # A first run may be slow by chance, so only a peer that is far behind is left out.
+        close = [name for name in peers if firsts[name] < 1.4 * min(firsts.values())]
+        seconds, *others = medians(ours, *(partial(peer, n) for n in close), runs=3, warm_up=False)
+        theirs, best = min(zip(others, close, strict=True))
         result = harpist.load(folder)
         variances, distinct = result["moments"]["variance"], result["text_columns"]["distinct"]
     for answer in map(json.loads, answers.values()):

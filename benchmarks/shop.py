@@ -116,4 +116,4 @@ def update() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([last_tenths, update], [], "harpist")
+    run_parts([last_tenths, update], [], "numba")
