@@ -1,7 +1,6 @@
 """Runs the benchmarks, and puts each one's table in its place in the docs.
 
 `all.py linear flocking` runs only those. The docs hold only default runs, so it takes no flags.
-`cores` and `gpu` need 16 cores and a GPU, and run only if they are named.
 """
 
 import re
@@ -41,7 +40,7 @@ if __name__ == "__main__":
     if IS_SMOKE_RUN:
         sys.exit("A smoke run's times mean nothing. Unset HARPIST_BENCH_SMOKE to publish tables.")
     failed = []
-    for name in sys.argv[1:] or [name for name in pages if name not in ("cores", "gpu")]:
+    for name in sys.argv[1:] or pages:
         if table := measured(name):
             publish(pages[name], name, table)
         else:
